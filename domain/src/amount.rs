@@ -1,0 +1,71 @@
+use std::{iter::Sum, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The largest count. It fits the RateLimit fields, and a few of them add up exactly in Lua.
+pub const MAX_COUNT: i64 = 999_999_999_999_999;
+
+/// What a limit counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Counts {
+    Requests,
+    Quantity,
+    Units,
+}
+
+impl Counts {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Requests => "requests",
+            Self::Quantity => "quantity",
+            Self::Units => "units",
+        }
+    }
+}
+
+/// Usage, in all three of the ways it is counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Amount {
+    pub requests: i64,
+    pub quantity: i64,
+    pub units: i64,
+}
+
+impl Amount {
+    /// One item's amount, unless it is too large to count.
+    pub fn of_item(requests: i64, quantity: i64, cost: i64) -> Option<Self> {
+        let units = quantity.checked_mul(cost)?;
+        (quantity.max(units) <= MAX_COUNT).then_some(Self { requests, quantity, units })
+    }
+
+    pub fn get(self, counts: Counts) -> i64 {
+        match counts {
+            Counts::Requests => self.requests,
+            Counts::Quantity => self.quantity,
+            Counts::Units => self.units,
+        }
+    }
+
+    pub fn negated(self) -> Self {
+        Self { requests: -self.requests, quantity: -self.quantity, units: -self.units }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.requests = self.requests.saturating_add(other.requests);
+        self.quantity = self.quantity.saturating_add(other.quantity);
+        self.units = self.units.saturating_add(other.units);
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), |mut sum, amount| {
+            sum += amount;
+            sum
+        })
+    }
+}

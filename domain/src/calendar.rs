@@ -1,0 +1,238 @@
+//! Where a tenant's days, weeks and months begin.
+
+use std::{fmt, str::FromStr, sync::LazyLock};
+
+use jiff::{
+    ToSpan,
+    civil::Date,
+    tz::{TimeZone, TimeZoneDatabase},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Time, invalid::quote};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Day,
+    Week,
+    Month,
+    Lifetime,
+}
+
+/// From `start` up to, but not including, `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Interval {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Interval {
+    pub const ALWAYS: Self = Self { start: Time::EPOCH, end: Time::END };
+
+    pub fn contains(self, time: Time) -> bool {
+        self.start <= time && time < self.end
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Weekday {
+    #[default]
+    Monday,
+    Tuesday,
+    Wednesday,
+    Thursday,
+    Friday,
+    Saturday,
+    Sunday,
+}
+
+/// An IANA time zone, from the database in the binary, so that every node agrees on midnight.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Zone(TimeZone);
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self(TimeZone::UTC)
+    }
+}
+
+impl FromStr for Zone {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+        let zone = ZONES.get(name).ok().filter(|zone| zone.iana_name().is_some());
+        zone.map(Self).ok_or_else(|| {
+            format!("{} is not an IANA time zone, such as `Europe/Berlin` or `UTC`", quote(name))
+        })
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0.iana_name().unwrap_or_default())
+    }
+}
+
+crate::serde_as_text!(Zone, "a time zone such as `Europe/Berlin`");
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calendar {
+    pub time_zone: Zone,
+    pub billing_day: i8,
+    pub week_start: Weekday,
+}
+
+impl Default for Calendar {
+    fn default() -> Self {
+        Self { time_zone: Zone::default(), billing_day: 1, week_start: Weekday::Monday }
+    }
+}
+
+impl Calendar {
+    pub fn period(&self, period: Period, at: Time) -> Interval {
+        let today = self.date(at);
+        let (first, next) = match period {
+            Period::Lifetime => return Interval::ALWAYS,
+            Period::Day => (today, today + 1.day()),
+            Period::Week => {
+                let days = today.weekday().to_monday_zero_offset() - self.week_start as i8;
+                let first = today - days.rem_euclid(7).days();
+                (first, first + 7.days())
+            }
+            Period::Month => {
+                let month = today.first_of_month();
+                let early = today < self.billing_date(month);
+                let month = if early { month - 1.month() } else { month };
+                (self.billing_date(month), self.billing_date(month + 1.month()))
+            }
+        };
+        Interval { start: self.start_of(first), end: self.start_of(next) }
+    }
+
+    /// A day lasts until the next one has first begun, even if clocks then go back across midnight.
+    fn date(&self, at: Time) -> Date {
+        let date = self.time_zone.0.to_datetime(at.timestamp()).date();
+        let next = date + 1.day();
+        if self.start_of(next) <= at { next } else { date }
+    }
+
+    fn billing_date(&self, month: Date) -> Date {
+        month + (self.billing_day.min(month.days_in_month()) - 1).days()
+    }
+
+    /// The day's first instant, also where midnight is skipped or repeated.
+    fn start_of(&self, date: Date) -> Time {
+        let start = self.time_zone.0.to_timestamp(date.into());
+        start.map_or(Time::END, |start| Time(start.as_millisecond()))
+    }
+}
+
+/// A tenant's calendars in order, each with the time from which it holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calendars {
+    first: Calendar,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    changes: Vec<(Time, Calendar)>,
+}
+
+impl Calendars {
+    pub fn new(first: Calendar) -> Self {
+        Self { first, changes: Vec::new() }
+    }
+
+    /// The calendar last asked for, which may not have begun yet.
+    pub fn latest(&self) -> &Calendar {
+        self.changes.last().map_or(&self.first, |(_, calendar)| calendar)
+    }
+
+    /// Changes the calendar when the current month ends, in place of any change still to come.
+    pub fn change(&mut self, calendar: Calendar, now: Time) {
+        self.changes.retain(|(from, _)| *from <= now);
+        if *self.latest() != calendar {
+            self.changes.push((self.period(Period::Month, now).end, calendar));
+        }
+    }
+
+    /// The calendar in force at `at`, and for how long it is.
+    fn at(&self, at: Time) -> (&Calendar, Interval) {
+        let begun = self.changes.partition_point(|(from, _)| *from <= at);
+        let end = self.changes.get(begun).map_or(Time::END, |(from, _)| *from);
+        match self.changes[..begun].last() {
+            Some((start, calendar)) => (calendar, Interval { start: *start, end }),
+            None => (&self.first, Interval { start: Time::EPOCH, end }),
+        }
+    }
+
+    /// The period that holds `at`. A change of calendar ends one period and begins another.
+    pub fn period(&self, period: Period, at: Time) -> Interval {
+        if period == Period::Lifetime {
+            return Interval::ALWAYS;
+        }
+        let (calendar, holds) = self.at(at);
+        let whole = calendar.period(period, at);
+        Interval { start: whole.start.max(holds.start), end: whole.end.min(holds.end) }
+    }
+
+    /// When a local date begins.
+    pub fn start_of(&self, date: Date) -> Time {
+        self.at(self.first.start_of(date)).0.start_of(date)
+    }
+
+    /// The local date of `at`.
+    pub fn date(&self, at: Time) -> Date {
+        self.at(at).0.date(at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn calendar(zone: &str, billing_day: i8) -> Calendar {
+        Calendar { time_zone: zone.parse().unwrap(), billing_day, ..Calendar::default() }
+    }
+
+    #[test]
+    fn a_change_waits_for_the_end_of_the_month_and_then_runs_to_its_own_boundary() {
+        let time = |text: &str| text.parse::<Time>().unwrap();
+        let mut calendars = Calendars::new(Calendar::default());
+        calendars.change(calendar("Asia/Tokyo", 15), time("2027-01-10T00:00:00Z"));
+
+        let month = |at| calendars.period(Period::Month, time(at));
+        assert_eq!(month("2027-01-20T00:00:00Z").end, time("2027-02-01T00:00:00Z"));
+        assert_eq!(month("2027-02-01T00:00:00Z").start, time("2027-02-01T00:00:00Z"));
+        assert_eq!(month("2027-02-01T00:00:00Z").end, time("2027-02-14T15:00:00Z"));
+
+        calendars.change(Calendar::default(), time("2027-01-11T00:00:00Z"));
+        assert_eq!(calendars, Calendars::new(Calendar::default()));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::with_cases(2000)
+        })]
+
+        #[test]
+        fn periods_hold_their_instant_and_leave_no_gap(
+            zone in prop::sample::select(&[
+                "UTC", "America/Havana", "America/St_Johns", "Pacific/Apia", "Australia/Lord_Howe",
+            ][..]),
+            billing_day in 1..=31_i8,
+            period in prop::sample::select(&[Period::Day, Period::Week, Period::Month][..]),
+            at in 1_100_000_000_000..2_000_000_000_000_i64,
+        ) {
+            let calendar = calendar(zone, billing_day);
+            let interval = calendar.period(period, Time(at));
+            prop_assert!(interval.contains(Time(at)));
+            prop_assert_eq!(calendar.period(period, interval.end).start, interval.end);
+            prop_assert_eq!(calendar.period(period, Time(interval.end.0 - 1)), interval);
+        }
+    }
+}

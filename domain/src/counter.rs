@@ -1,0 +1,140 @@
+//! Which count a limit reads. These names outlive a process, so they must never change.
+
+use std::net::IpAddr;
+
+use sha2::{Digest, Sha256};
+
+use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Rule};
+
+/// Fourteen digits, which Lua prints exactly.
+const CELL_MASK: i64 = (1 << 46) - 1;
+
+/// A limit, ready to be applied.
+#[derive(Clone, Debug)]
+pub struct Counter {
+    pub name: Name,
+    pub limit: Limit,
+    /// Equal for limits that share a count.
+    pub id: i64,
+    /// The ids of `limit.operations`.
+    pub operations: Option<Vec<OperationId>>,
+}
+
+/// What a check can be counted by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attributes<'a> {
+    pub key: Option<KeyId>,
+    pub user: Option<&'a str>,
+    pub ip: Option<IpAddr>,
+    pub resource: Option<&'a str>,
+    /// A guard's checks have no key, so there the address stands in for a missing user.
+    pub anonymous: bool,
+}
+
+impl Counter {
+    /// A quota is named by what it counts, so that its usage outlasts its name, size and plan.
+    /// Any other limit goes by its name and by the fields that give its state a meaning.
+    pub fn new(name: Name, limit: Limit, id_of: impl Fn(&Name) -> Option<OperationId>) -> Self {
+        let per: Vec<_> = limit.per.iter().map(|per| *per as u8).collect();
+        let (kind, a, b) = match limit.rule {
+            Rule::Quota(quota) => ("quota", quota.period as i64, 0),
+            Rule::TokenBucket(bucket) => ("token_bucket", bucket.rate.weight, 0),
+            Rule::LeakyBucket(bucket) => ("leaky_bucket", bucket.rate.weight, bucket.rate.drain),
+            Rule::FixedWindow(rule) => ("fixed_window", rule.window.0, 0),
+            Rule::SlidingWindow(rule) => ("sliding_window", rule.window.0, 0),
+            Rule::SlidingLog(rule) => ("sliding_log", rule.window.0, 0),
+            Rule::Concurrency(_) => ("concurrency", 0, 0),
+            Rule::Backoff(_) => ("backoff", 0, 0),
+        };
+        let label = match limit.rule {
+            Rule::Quota(_) => {
+                limit.operations.iter().flatten().map(|name| format!("{name},")).collect()
+            }
+            _ => name.to_string(),
+        };
+        let parts = [kind, limit.counts.as_str(), &label].map(str::as_bytes);
+        let id = digest(parts.into_iter().chain([&per[..], &a.to_le_bytes(), &b.to_le_bytes()]));
+        let operations =
+            limit.operations.as_ref().map(|names| names.iter().filter_map(id_of).collect());
+        Self { name, limit, id: id as i64 & CELL_MASK, operations }
+    }
+
+    /// A key's own limit counts that key alone.
+    pub fn of_key(
+        name: Name,
+        mut limit: Limit,
+        id_of: impl Fn(&Name) -> Option<OperationId>,
+    ) -> Self {
+        limit.per.insert(Per::Key);
+        Self { name: name.clone(), ..Self::new(name.of_key(), limit, id_of) }
+    }
+
+    pub fn covers(&self, operation: OperationId) -> bool {
+        self.operations.as_ref().is_none_or(|covered| covered.contains(&operation))
+    }
+
+    pub fn period(&self) -> Option<Period> {
+        match self.limit.rule {
+            Rule::Quota(quota) => Some(quota.period),
+            _ => None,
+        }
+    }
+
+    pub fn is_visible(&self) -> bool {
+        self.limit.mode != Mode::Shadow
+    }
+
+    /// Its place in a subject's state. Each period of a quota has its own.
+    pub fn cell(&self, period: Interval) -> i64 {
+        (self.id + period.start.0) & CELL_MASK
+    }
+
+    /// Whose count it is within the tenant: zero for the tenant as a whole, or else a hash.
+    pub fn scope(&self, of: &Attributes, operation: OperationId) -> u128 {
+        if self.limit.per.is_empty() {
+            return 0;
+        }
+        let mut hash = Sha256::new();
+        for per in &self.limit.per {
+            let (tag, value) = match (per, of.user) {
+                (Per::User, Some(user)) => (b'u', user.as_bytes()),
+                (Per::User, None) if of.anonymous => (b'a', &network(of.ip)[..]),
+                (Per::User, None) => (b'n', &of.key.map_or(0, |key| key.0).to_le_bytes()[..]),
+                (Per::Key, _) => (b'k', &of.key.map_or(0, |key| key.0).to_le_bytes()[..]),
+                (Per::Operation, _) => (b'o', &operation.0.to_le_bytes()[..]),
+                (Per::Ip, _) => (b'i', &network(of.ip)[..]),
+                (Per::Resource, _) => (b'r', of.resource.unwrap_or_default().as_bytes()),
+                (Per::Service | Per::Tenant, _) => (b's', &[][..]),
+            };
+            hash.update([tag]);
+            absorb(&mut hash, value);
+        }
+        finish(hash)
+    }
+}
+
+/// An IPv4 address, or the /64 that one IPv6 subscriber gets.
+fn network(ip: Option<IpAddr>) -> [u8; 16] {
+    match ip.map(|ip| ip.to_canonical()) {
+        None => [0xff; 16],
+        Some(IpAddr::V4(ip)) => ip.to_ipv6_mapped().octets(),
+        Some(IpAddr::V6(ip)) => (ip.to_bits() >> 64 << 64).to_be_bytes(),
+    }
+}
+
+/// 128 bits of SHA-256 over a list of byte strings.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
+    let mut hash = Sha256::new();
+    parts.into_iter().for_each(|part| absorb(&mut hash, part));
+    finish(hash)
+}
+
+fn absorb(hash: &mut Sha256, part: &[u8]) {
+    hash.update((part.len() as u32).to_le_bytes());
+    hash.update(part);
+}
+
+fn finish(hash: Sha256) -> u128 {
+    let hash = hash.finalize();
+    u128::from_le_bytes(std::array::from_fn(|index| hash[index]))
+}

@@ -1,0 +1,38 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, sqlx::Type)]
+        #[sqlx(transparent)]
+        pub struct $name(pub $inner);
+    };
+}
+
+id!(TenantId(i64));
+id!(SubscriptionId(i64));
+id!(OperationId(i32));
+id!(
+    /// Random and positive. People see it as `key_` and 16 hexadecimal digits.
+    KeyId(i64)
+);
+
+impl fmt::Display for KeyId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "key_{:016x}", self.0)
+    }
+}
+
+impl FromStr for KeyId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = text.strip_prefix("key_").filter(|digits| digits.len() == 16);
+        let id = digits.and_then(|digits| i64::from_str_radix(digits, 16).ok());
+        id.filter(|id| *id > 0)
+            .map(Self)
+            .ok_or_else(|| "a key's id is `key_` and 16 hexadecimal digits".into())
+    }
+}

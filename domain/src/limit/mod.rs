@@ -1,0 +1,88 @@
+mod written;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Counts, Invalid, Name, Operations, Rule, Text};
+
+/// In one plan, in a tenant's or a key's own limits, and among the guards.
+pub const MAX_LIMITS: usize = 32;
+
+pub type Limits = BTreeMap<Name, Limit>;
+
+/// A rule with what it counts and for whom. One that has been read makes sense on its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "written::Written", into = "written::Written")]
+pub struct Limit {
+    pub rule: Rule,
+    pub counts: Counts,
+    /// What it is counted by within the tenant; empty for the tenant as a whole.
+    pub per: BTreeSet<Per>,
+    /// `None` covers every operation.
+    pub operations: Option<BTreeSet<Name>>,
+    pub mode: Mode,
+    pub note: Option<Text<2000>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Per {
+    Tenant,
+    Key,
+    User,
+    Operation,
+    Ip,
+    Resource,
+    Service,
+}
+
+/// `soft` and `shadow` never refuse; `challenge` refuses unless a challenge was passed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Soft,
+    Shadow,
+    Challenge,
+}
+
+impl Limit {
+    /// Whether the operations that it lists exist, and suit it.
+    pub(crate) fn check_operations(&self, operations: &Operations) -> Result<(), Invalid> {
+        for name in self.operations.iter().flatten() {
+            let Some(operation) = operations.get(name) else {
+                return Err(
+                    Invalid::unknown("operation", name, operations.keys()).within("operations")
+                );
+            };
+            if matches!(self.rule, Rule::Concurrency(_)) && operation.reserve.is_none() {
+                let reason = format!(
+                    "concurrency counts open reservations, so the operation `{name}` needs a `reserve`, such as `reserve: 10m`"
+                );
+                return Err(Invalid::at("operations", reason));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks the limits of a plan, a tenant or a key against the catalog's operations.
+pub fn check_limits<'a>(
+    limits: impl IntoIterator<Item = (&'a Name, &'a Limit)>,
+    operations: &Operations,
+) -> Result<(), Invalid> {
+    for (index, (name, limit)) in limits.into_iter().enumerate() {
+        if index == MAX_LIMITS {
+            return Err(Invalid::new(format!("there can be at most {MAX_LIMITS} limits here")));
+        }
+        if limit.per.contains(&Per::Service) {
+            let reason = "only a guard can be per `service`: move it under `guards`";
+            return Err(Invalid::at("per", reason).within(name));
+        }
+        limit.check_operations(operations).map_err(|invalid| invalid.within(name))?;
+    }
+    Ok(())
+}

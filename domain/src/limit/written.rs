@@ -1,0 +1,259 @@
+//! A limit as people write it: one flat map, whose `type` says which fields belong.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::{Limit, Mode, Per};
+use crate::{Counts, Duration, MAX_COUNT, Name, Period, Text, is_default, listing, rule::*};
+
+/// A gateway keeps a connection open for as long as a check is delayed.
+const MAX_SHAPING_DELAY: Duration = Duration(300_000);
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Type {
+    #[default]
+    Quota,
+    TokenBucket,
+    LeakyBucket,
+    FixedWindow,
+    SlidingWindow,
+    SlidingLog,
+    Concurrency,
+    Backoff,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a limit, such as `{type: quota, max: 1000, period: day}`"
+)]
+pub(super) struct Written {
+    r#type: Type,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    period: Option<Period>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    burst: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    free_attempts: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_delay: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forget_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counts: Option<Counts>,
+    #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "is_default")]
+    per: BTreeSet<Per>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operations: Option<BTreeSet<Name>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<Text<2000>>,
+}
+
+impl Type {
+    /// Its name, the fields that it needs, and those that it may have.
+    fn fields(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
+        match self {
+            Self::Quota => ("quota", &["max", "period"], &[]),
+            Self::TokenBucket => ("token_bucket", &["max", "window"], &["burst"]),
+            Self::LeakyBucket => ("leaky_bucket", &["max", "window", "max_delay"], &[]),
+            Self::FixedWindow => ("fixed_window", &["max", "window"], &[]),
+            Self::SlidingWindow => ("sliding_window", &["max", "window"], &[]),
+            Self::SlidingLog => ("sliding_log", &["max", "window"], &[]),
+            Self::Concurrency => ("concurrency", &["max"], &[]),
+            Self::Backoff => {
+                ("backoff", &["free_attempts", "delay", "max_delay"], &["forget_after"])
+            }
+        }
+    }
+
+    fn default_counts(self) -> Counts {
+        if matches!(self, Self::Quota) { Counts::Units } else { Counts::Requests }
+    }
+}
+
+impl Written {
+    fn check_fields(&self) -> Result<(), String> {
+        let (kind, needed, optional) = self.r#type.fields();
+        for (field, given) in [
+            ("max", self.max.is_some()),
+            ("period", self.period.is_some()),
+            ("window", self.window.is_some()),
+            ("burst", self.burst.is_some()),
+            ("free_attempts", self.free_attempts.is_some()),
+            ("delay", self.delay.is_some()),
+            ("max_delay", self.max_delay.is_some()),
+            ("forget_after", self.forget_after.is_some()),
+        ] {
+            if !given && needed.contains(&field) {
+                return Err(format!("`{field}` is missing: a {kind} needs {}", listing(needed)));
+            }
+            if given && !needed.contains(&field) && !optional.contains(&field) {
+                let own = listing(needed.iter().chain(optional));
+                return Err(format!("a {kind} has no `{field}`; its own fields are {own}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn rule(&self) -> Result<Rule, String> {
+        self.check_fields()?;
+        let max = |least| count("max", self.max, least, MAX_COUNT);
+        let window = || positive("window", self.window);
+        Ok(match self.r#type {
+            Type::Quota => {
+                Rule::Quota(Quota { max: max(0)?, period: self.period.unwrap_or(Period::Lifetime) })
+            }
+            Type::TokenBucket => {
+                let rate = Rate::new(max(1)?, window()?);
+                let burst = count("burst", self.burst.or(self.max), 1, MAX_COUNT)?;
+                exact("burst", burst, rate.weight)?;
+                Rule::TokenBucket(TokenBucket { rate, burst })
+            }
+            Type::LeakyBucket => {
+                let max_delay = self.max_delay.filter(|delay| *delay <= MAX_SHAPING_DELAY);
+                let max_delay =
+                    max_delay.ok_or(format!("`max_delay` is at most {MAX_SHAPING_DELAY}"))?;
+                let bucket = LeakyBucket { rate: Rate::new(max(1)?, window()?), max_delay };
+                if bucket.largest() < bucket.rate.max {
+                    return Err("this rate cannot be computed exactly: use a rounder `max`, or a shorter `window` or `max_delay`".into());
+                }
+                Rule::LeakyBucket(bucket)
+            }
+            Type::FixedWindow => Rule::FixedWindow(FixedWindow { max: max(0)?, window: window()? }),
+            Type::SlidingWindow => {
+                exact("max", max(0)?, window()?.0)?;
+                Rule::SlidingWindow(SlidingWindow { max: max(0)?, window: window()? })
+            }
+            Type::SlidingLog => {
+                let max = count("max", self.max, 0, SlidingLog::LARGEST)
+                    .map_err(|reason| format!("{reason}; for more, use a sliding_window"))?;
+                Rule::SlidingLog(SlidingLog { max, window: window()? })
+            }
+            Type::Concurrency => Rule::Concurrency(Concurrency { max: max(0)? }),
+            Type::Backoff => Rule::Backoff(self.backoff()?),
+        })
+    }
+
+    fn backoff(&self) -> Result<Backoff, String> {
+        let backoff = Backoff {
+            free_attempts: count("free_attempts", self.free_attempts, 1, MAX_COUNT)?,
+            delay: positive("delay", self.delay)?,
+            max_delay: positive("max_delay", self.max_delay)?,
+            forget_after: self.forget_after.unwrap_or(Duration::days(1)),
+        };
+        if backoff.max_delay < backoff.delay {
+            Err("`max_delay` must be at least `delay`".into())
+        } else if backoff.forget_after < backoff.max_delay {
+            Err("`forget_after` (1d unless given) must be at least `max_delay`".into())
+        } else {
+            Ok(backoff)
+        }
+    }
+}
+
+fn count(field: &str, value: Option<i64>, least: i64, most: i64) -> Result<i64, String> {
+    value
+        .filter(|value| (least..=most).contains(value))
+        .ok_or_else(|| format!("`{field}` must be a whole number from {least} to {most}"))
+}
+
+fn positive(field: &str, value: Option<Duration>) -> Result<Duration, String> {
+    value.filter(|value| value.0 > 0).ok_or_else(|| format!("`{field}` must be at least 1ms"))
+}
+
+fn exact(field: &str, value: i64, factor: i64) -> Result<(), String> {
+    let most = EXACT / factor;
+    if value <= most {
+        return Ok(());
+    }
+    Err(format!(
+        "this limit cannot be computed exactly: `{field}` can be at most {most} here; shorten the `window`, or use a fixed_window or a quota"
+    ))
+}
+
+impl TryFrom<Written> for Limit {
+    type Error = String;
+
+    fn try_from(written: Written) -> Result<Self, String> {
+        let rule = written.rule()?;
+        let counts = written.counts.unwrap_or(written.r#type.default_counts());
+        let Written { mut per, operations, mode, note, .. } = written;
+        per.remove(&Per::Tenant);
+        let unbilled = per.contains(&Per::Ip) || per.contains(&Per::Resource);
+        let reason = match rule {
+            _ if operations.as_ref().is_some_and(BTreeSet::is_empty) => {
+                "`operations` is empty, so the limit would cover nothing; leave it out to cover all"
+            }
+            Rule::Quota(_) if unbilled => {
+                "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window"
+            }
+            Rule::Concurrency(_) if operations.is_none() => {
+                "`operations` is missing: a concurrency limit lists the operations whose reservations it counts"
+            }
+            Rule::Concurrency(_) | Rule::Backoff(_) if counts != Counts::Requests => {
+                "`counts` can only be `requests` here: each check counts once"
+            }
+            _ => return Ok(Self { rule, counts, per, operations, mode, note }),
+        };
+        Err(reason.into())
+    }
+}
+
+impl From<Limit> for Written {
+    fn from(Limit { rule, counts, per, operations, mode, note }: Limit) -> Self {
+        let (max, window) = rule.allowance();
+        let base = Self { max: Some(max), window, per, operations, mode, note, ..Self::default() };
+        let written = match rule {
+            Rule::Quota(Quota { period, .. }) => Self { period: Some(period), ..base },
+            Rule::TokenBucket(TokenBucket { burst, .. }) => {
+                Self { r#type: Type::TokenBucket, burst: (burst != max).then_some(burst), ..base }
+            }
+            Rule::LeakyBucket(LeakyBucket { max_delay, .. }) => {
+                Self { r#type: Type::LeakyBucket, max_delay: Some(max_delay), ..base }
+            }
+            Rule::FixedWindow(_) => Self { r#type: Type::FixedWindow, ..base },
+            Rule::SlidingWindow(_) => Self { r#type: Type::SlidingWindow, ..base },
+            Rule::SlidingLog(_) => Self { r#type: Type::SlidingLog, ..base },
+            Rule::Concurrency(_) => Self { r#type: Type::Concurrency, ..base },
+            Rule::Backoff(backoff) => Self {
+                r#type: Type::Backoff,
+                max: None,
+                free_attempts: Some(backoff.free_attempts),
+                delay: Some(backoff.delay),
+                max_delay: Some(backoff.max_delay),
+                forget_after: Some(backoff.forget_after),
+                ..base
+            },
+        };
+        Self { counts: (counts != written.r#type.default_counts()).then_some(counts), ..written }
+    }
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<Per>, D::Error> {
+    struct OneOrMore;
+    impl<'de> de::Visitor<'de> for OneOrMore {
+        type Value = BTreeSet<Per>;
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str(
+                "`tenant`, `key`, `user`, `operation`, `ip` or `resource`, or a list of them",
+            )
+        }
+        fn visit_str<E: de::Error>(self, one: &str) -> Result<Self::Value, E> {
+            Ok([Per::deserialize(de::value::StrDeserializer::new(one))?].into())
+        }
+        fn visit_seq<A: de::SeqAccess<'de>>(self, more: A) -> Result<Self::Value, A::Error> {
+            Deserialize::deserialize(de::value::SeqAccessDeserializer::new(more))
+        }
+    }
+    deserializer.deserialize_any(OneOrMore)
+}

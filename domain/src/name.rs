@@ -1,0 +1,50 @@
+use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
+
+/// The name of an operation, plan, limit or tenant. Safe in a header, a path and a quoted string.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Arc<str>);
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if starts_well && text.len() <= 64 && text.bytes().all(allowed) {
+            return Ok(Self(text.into()));
+        }
+        Err(format!(
+            "{} is not a name: use 1 to 64 letters, digits, `.`, `_` or `-`, starting with a letter or digit",
+            crate::invalid::quote(text)
+        ))
+    }
+}
+
+impl Name {
+    /// How a key's own limit is shown when its tenant has a limit of the same name.
+    pub fn of_key(&self) -> Self {
+        Self(format!("key.{self}").into())
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+crate::serde_as_text!(Name, "a name");

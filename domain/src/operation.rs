@@ -1,0 +1,97 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Duration, Invalid, MAX_COUNT, Name, Route, is_default};
+
+pub type Operations = BTreeMap<Name, Operation>;
+
+/// The longest that a reservation is made or extended for at a time.
+pub const MAX_RESERVE: Duration = Duration::days(7);
+const MAX_ROUTES: usize = 1000;
+
+/// A named action of the operator's API.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an operation, such as `{cost: 5}`")]
+pub struct Operation {
+    #[serde(skip_serializing_if = "is_default")]
+    pub routes: Vec<Route>,
+    pub cost: i64,
+    /// 0 for an item that only accompanies another in the same call.
+    #[serde(skip_serializing_if = "is_one")]
+    pub requests: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_quantity: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserve: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_expiry: OnExpiry,
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_outage: OnOutage,
+    #[serde(skip_serializing_if = "is_default")]
+    pub public: bool,
+}
+
+/// What becomes of a reservation that nobody ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnExpiry {
+    #[default]
+    Bill,
+    Release,
+}
+
+/// The answer while Redis cannot decide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnOutage {
+    #[default]
+    Deny,
+    Allow,
+}
+
+impl Default for Operation {
+    fn default() -> Self {
+        Self {
+            routes: Vec::new(),
+            cost: 1,
+            requests: 1,
+            max_quantity: None,
+            reserve: None,
+            on_expiry: OnExpiry::Bill,
+            on_outage: OnOutage::Deny,
+            public: false,
+        }
+    }
+}
+
+fn is_one(count: &i64) -> bool {
+    *count == 1
+}
+
+pub(crate) fn check_cost(cost: i64) -> Result<(), Invalid> {
+    if (0..=MAX_COUNT).contains(&cost) {
+        return Ok(());
+    }
+    Err(Invalid::new(format!("a cost is a whole number from 0 to {MAX_COUNT}")))
+}
+
+impl Operation {
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_cost(self.cost).map_err(|invalid| invalid.within("cost"))?;
+        let (field, reason) = if self.routes.len() > MAX_ROUTES {
+            ("routes", format!("an operation has at most {MAX_ROUTES} routes"))
+        } else if !(0..=1).contains(&self.requests) {
+            ("requests", "must be 1 or 0; to weigh an operation, give it a `cost`".into())
+        } else if self.max_quantity.is_some_and(|max| !(1..=MAX_COUNT).contains(&max)) {
+            ("max_quantity", format!("must be a whole number from 1 to {MAX_COUNT}"))
+        } else if self.reserve.is_some_and(|time| time.0 == 0 || time > MAX_RESERVE) {
+            ("reserve", format!("must be from 1ms to {MAX_RESERVE}"))
+        } else if self.public && self.reserve.is_some() {
+            ("reserve", "a public operation has no tenant to hold a reservation for".into())
+        } else {
+            return Ok(());
+        };
+        Err(Invalid::at(field, reason))
+    }
+}

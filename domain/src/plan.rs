@@ -1,0 +1,81 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Invalid, Limits, Name, Operations, check_limits, is_default, operation::check_cost};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a plan, such as `{limits: {…}}`")]
+pub struct Plan {
+    /// `None` allows every operation, those added later too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operations: Option<BTreeSet<Name>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub costs: BTreeMap<Name, i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+}
+
+impl Plan {
+    pub fn allows(&self, operation: &str) -> bool {
+        self.operations.as_ref().is_none_or(|allowed| allowed.contains(operation))
+    }
+
+    /// What each of its operations costs today: the part of the catalog that a version freezes.
+    pub fn current_costs(&self, operations: &Operations) -> BTreeMap<Name, i64> {
+        let billed = operations.iter().filter(|(name, op)| self.allows(name) && !op.public);
+        billed.map(|(name, op)| (name.clone(), *self.costs.get(name).unwrap_or(&op.cost))).collect()
+    }
+
+    pub fn check(&self, operations: &Operations) -> Result<(), Invalid> {
+        let known = |name: &Name| match operations.get(name) {
+            Some(_) => Ok(()),
+            None => Err(Invalid::unknown("operation", name, operations.keys())),
+        };
+        for name in self.operations.iter().flatten() {
+            known(name).map_err(|invalid| invalid.within("operations"))?;
+        }
+        for (name, cost) in &self.costs {
+            let unsold = || Invalid::new(format!("`{name}` is not among this plan's `operations`"));
+            known(name)
+                .and_then(|()| check_cost(*cost))
+                .and_then(|()| self.allows(name).then_some(()).ok_or_else(unsold))
+                .map_err(|invalid| invalid.within(name).within("costs"))?;
+        }
+        check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))
+    }
+}
+
+/// `starter` for a plan's latest version, or `starter@3`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlanRef {
+    pub name: Name,
+    pub version: Option<i32>,
+}
+
+impl FromStr for PlanRef {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((name, version)) = text.split_once('@') else {
+            return Ok(Self { name: text.parse()?, version: None });
+        };
+        let version = version.parse().map_err(|_| "a version is a number, as in `starter@3`")?;
+        Ok(Self { name: name.parse()?, version: Some(version) })
+    }
+}
+
+impl fmt::Display for PlanRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.version {
+            Some(version) => write!(f, "{}@{version}", self.name),
+            None => self.name.fmt(f),
+        }
+    }
+}
+
+crate::serde_as_text!(PlanRef, "a plan's name");

@@ -1,0 +1,108 @@
+//! Operations, guards, issuers and the gateway's settings.
+
+use std::collections::BTreeMap;
+
+use kontingent_domain::{CatalogFile, Invalid, MAX_LIMITS, Name, Operations, Router};
+use serde::Serialize;
+
+use crate::{Change, Result, Shared, edit::Edit, json};
+
+const MAX_OPERATIONS: usize = 10_000;
+const MAX_ISSUERS: usize = 1000;
+
+/// Returns all operations, as they are afterwards.
+pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operations> {
+    let mut shared = Shared::load(&mut edit.tx).await?;
+    let changes = &mut edit.changes;
+    let operations = file.operations.iter().map(|(name, operation)| (name, Some(operation)));
+    merge(changes, "operation", &mut shared.operations, operations);
+    merge(
+        changes,
+        "guard",
+        &mut shared.guards,
+        file.guards.iter().map(|(name, new)| (name, new.as_ref())),
+    );
+    merge(
+        changes,
+        "issuer",
+        &mut shared.issuers,
+        file.issuers.iter().map(|(name, new)| (name, new.as_ref())),
+    );
+    if let Some(gateway) = file.gateway.as_ref().filter(|gateway| **gateway != shared.gateway) {
+        changes.push(Change::new("gateway", "settings", Some(&shared.gateway), Some(gateway)));
+        shared.gateway = gateway.clone();
+    }
+    if !changes.is_empty() {
+        check(&shared, &file.operations)?;
+        save(edit, &shared).await?;
+    }
+    Ok(shared.operations)
+}
+
+/// Sets each given entry, or removes it where it is `None`.
+fn merge<'a, T: Clone + PartialEq + Serialize + 'a>(
+    changes: &mut Vec<Change>,
+    kind: &'static str,
+    stored: &mut BTreeMap<Name, T>,
+    given: impl Iterator<Item = (&'a Name, Option<&'a T>)>,
+) {
+    for (name, after) in given {
+        let before = stored.remove(name);
+        if before.as_ref() != after {
+            changes.push(Change::new(kind, name, before.as_ref(), after));
+        }
+        stored.extend(after.map(|after| (name.clone(), after.clone())));
+    }
+}
+
+fn check(shared: &Shared, given: &Operations) -> Result<(), Invalid> {
+    let Shared { operations, guards, issuers, .. } = shared;
+    check_each("operations", operations, MAX_OPERATIONS, |operation| operation.check())?;
+    let untouched = operations.iter().filter(|(name, _)| !given.contains_key(*name));
+    Router::new(untouched.chain(given)).map_err(|invalid| invalid.within("operations"))?;
+    check_each("guards", guards, MAX_LIMITS, |guard| guard.check(operations))?;
+    check_each("issuers", issuers, MAX_ISSUERS, crate::issuer::check)?;
+    shared.gateway.check().map_err(|invalid| invalid.within("gateway"))
+}
+
+fn check_each<T>(
+    section: &str,
+    entries: &BTreeMap<Name, T>,
+    most: usize,
+    check: impl Fn(&T) -> Result<(), Invalid>,
+) -> Result<(), Invalid> {
+    if entries.len() > most {
+        return Err(Invalid::at(section, format!("a catalog has at most {most} {section}")));
+    }
+    entries.iter().try_for_each(|(name, entry)| {
+        check(entry).map_err(|invalid| invalid.within(name).within(section))
+    })
+}
+
+async fn save(edit: &mut Edit, shared: &Shared) -> sqlx::Result<()> {
+    sqlx::query!(
+        "merge into operations using jsonb_each($1) as given on name = given.key
+         when matched and definition <> given.value then update set definition = given.value
+         when not matched then insert (name, definition, first_cost)
+             values (given.key, given.value, (given.value ->> 'cost')::bigint)",
+        json(&shared.operations)
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    sqlx::query!(
+        "with guards as (delete from guards), issuers as (delete from issuers)
+         update installation set gateway = $1, shared_revision = revision",
+        json(&shared.gateway)
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    sqlx::query!(
+        "with guards as (insert into guards select * from jsonb_each($1))
+         insert into issuers select * from jsonb_each($2)",
+        json(&shared.guards),
+        json(&shared.issuers),
+    )
+    .execute(&mut *edit.tx)
+    .await
+    .map(drop)
+}

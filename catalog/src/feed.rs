@@ -1,0 +1,181 @@
+//! The catalog's changes, for processes that keep a copy of it in memory.
+
+use std::time::Duration;
+
+use kontingent_domain::{
+    Calendars, KeyId, Limits, Name, OwnLimits, Status, SubscriptionId, TenantId, Time,
+};
+use serde::Deserialize;
+use sqlx::{
+    Acquire, Connection, PgConnection, PgPool,
+    postgres::{PgListener, PgPoolOptions},
+    types::Json,
+};
+use tokio::time::{sleep, timeout};
+
+use crate::{PlanVersion, Postgres, Role, SecretHash, Shared};
+
+pub(crate) const CHANNEL: &str = "kontingent_catalog";
+/// The poll behind NOTIFY: it catches a lost notification, and a connection that is half open.
+const POLL: Duration = Duration::from_millis(400);
+/// Postgres counts as away when it takes longer than this to say what the revision is.
+const PATIENCE: Duration = Duration::from_secs(2);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// All that has changed since the last update, as of one instant.
+pub struct Update {
+    pub revision: i64,
+    pub shared: Option<Shared>,
+    pub plan_versions: Vec<PlanVersion>,
+    pub tenants: Vec<Tenant>,
+    pub keys: Vec<Key>,
+    pub tokens: Vec<Token>,
+}
+
+pub struct Tenant {
+    pub id: TenantId,
+    pub name: Json<Name>,
+    pub status: Status,
+    pub calendars: Json<Calendars>,
+    /// Oldest first, and never empty.
+    pub subscriptions: Json<Vec<Subscription>>,
+}
+
+#[derive(Deserialize)]
+pub struct Subscription {
+    pub id: SubscriptionId,
+    pub plan_version_id: Option<i32>,
+    pub limits: OwnLimits,
+    pub starts_at: Time,
+}
+
+pub struct Key {
+    pub id: KeyId,
+    pub tenant_id: TenantId,
+    pub secret_hash: SecretHash,
+    pub limits: Option<Json<Limits>>,
+    pub revoked: bool,
+}
+
+pub struct Token {
+    pub secret_hash: SecretHash,
+    pub role: Role,
+}
+
+pub struct Feed {
+    postgres: Postgres,
+    /// Its own, so that a busy pool does not look like an outage.
+    pool: PgPool,
+    listener: Option<PgListener>,
+    revision: i64,
+}
+
+impl Feed {
+    /// The first update holds the whole catalog.
+    pub async fn open(postgres: &Postgres) -> sqlx::Result<(Self, Update)> {
+        let options = (*postgres.pool.connect_options()).clone();
+        let pool = PgPoolOptions::new().max_connections(4).connect_lazy_with(options);
+        let update = read(&mut *postgres.pool.acquire().await?, -1).await?;
+        Ok((
+            Self { postgres: postgres.clone(), pool, listener: None, revision: update.revision },
+            update,
+        ))
+    }
+
+    /// Waits for the next change, through any outage. Meanwhile it keeps `Postgres::is_away` true.
+    pub async fn next(&mut self) -> Update {
+        loop {
+            match self.poll().await {
+                Ok(Some(update)) => return update,
+                Ok(None) => {}
+                Err(error) => {
+                    self.listener = None;
+                    if self.postgres.set_away(true) {
+                        tracing::warn!(%error, "Postgres is away; deciding from the catalog in memory");
+                    }
+                    sleep(POLL / 4).await;
+                }
+            }
+        }
+    }
+
+    async fn poll(&mut self) -> sqlx::Result<Option<Update>> {
+        let listener = match &mut self.listener {
+            Some(listener) => listener,
+            none => none.insert(within(POLL * 2, listen(&self.pool)).await?),
+        };
+        let asked =
+            sqlx::query_scalar!("select revision from installation").fetch_one(&mut *listener);
+        let revision = within(PATIENCE, asked).await?;
+        let mut update = None;
+        if revision > self.revision {
+            let changes =
+                within(READ_TIMEOUT, read(listener.acquire().await?, self.revision)).await?;
+            self.revision = changes.revision;
+            update = Some(changes);
+        }
+        if self.postgres.set_away(false) {
+            tracing::info!("Postgres is back");
+        }
+        if update.is_none()
+            && let Ok(notification) = timeout(POLL, listener.try_recv()).await
+        {
+            notification?.ok_or_else(|| std::io::Error::other("the connection closed"))?;
+            while listener.next_buffered().is_some() {}
+        }
+        Ok(update)
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    timeout(limit, work).await.map_err(std::io::Error::from)?
+}
+
+async fn listen(pool: &PgPool) -> sqlx::Result<PgListener> {
+    let mut listener = PgListener::connect_with(pool).await?;
+    listener.eager_reconnect(false);
+    listener.listen(CHANNEL).await?;
+    Ok(listener)
+}
+
+async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update> {
+    let begin = "begin isolation level repeatable read read only; set local jit = off";
+    let mut tx = connection.begin_with(begin).await?;
+    let now = sqlx::query!("select revision, shared_revision from installation")
+        .fetch_one(&mut *tx)
+        .await?;
+    let shared =
+        if now.shared_revision > since { Some(Shared::load(&mut tx).await?) } else { None };
+    let plan_versions = PlanVersion::since(&mut tx, since).await?;
+    let tenants = sqlx::query_as!(
+        Tenant,
+        r#"select id as "id: _", to_jsonb(name) as "name!: _", status, calendars as "calendars: _",
+               (select jsonb_agg(s order by s.id) from subscriptions s where s.tenant_id = t.id)
+                   as "subscriptions!: _"
+           from tenants t where revision > $1"#,
+        since
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    let keys = sqlx::query_as!(
+        Key,
+        r#"select id as "id: _", tenant_id as "tenant_id: _", secret_hash as "secret_hash: _",
+               limits as "limits: _", revoked_at is not null as "revoked!"
+           from keys where revision > $1"#,
+        since
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    let tokens = sqlx::query_as!(
+        Token,
+        r#"select secret_hash as "secret_hash: _", role from tokens where revision > $1"#,
+        since
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    tx.commit().await?;
+    Ok(Update { revision: now.revision, shared, plan_versions, tenants, keys, tokens })
+}

@@ -1,0 +1,79 @@
+use kontingent_domain::TenantId;
+
+use crate::{
+    Ending, Entry, KeyedCheck, Source, Usage,
+    lines::Lines,
+    refusals::{Refusal, Refusals},
+};
+
+/// A segment's entries, with plain checks added up.
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    pub(crate) checked: Lines,
+    pub(crate) keyed: Vec<KeyedCheck>,
+    pub(crate) ended: Vec<Ending>,
+    pub(crate) refusals: Refusals,
+}
+
+impl Contents {
+    pub fn add(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Checked(usage) => self.add_checked(usage),
+            Entry::Keyed(check) => self.keyed.push(check.clone()),
+            Entry::Ended(ending) => self.ended.push(ending.clone()),
+        }
+    }
+
+    pub fn add_checked(&mut self, usage: &Usage) {
+        self.checked.add(Source::Checked, usage);
+    }
+
+    pub fn add_refusal(&mut self, refusal: Refusal) {
+        *self.refusals.entry(refusal).or_default() += 1;
+    }
+
+    /// The shortest list of entries that bills the same.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        let keyed = self.keyed.iter().cloned().map(Entry::Keyed);
+        let ended = self.ended.iter().cloned().map(Entry::Ended);
+        self.checked.usages().map(Entry::Checked).chain(keyed).chain(ended)
+    }
+
+    /// How many entries are named by an id, and so cannot be added up.
+    pub fn named(&self) -> usize {
+        self.keyed.len() + self.ended.len()
+    }
+
+    pub fn lines(&self) -> usize {
+        self.checked.0.len() + self.named()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines() == 0 && self.refusals.is_empty()
+    }
+
+    /// Whose usage it holds, with repeats.
+    pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
+        let named = self
+            .keyed
+            .iter()
+            .map(|check| &check.usage)
+            .chain(self.ended.iter().map(|ending| &ending.billed));
+        let accounts = self
+            .checked
+            .0
+            .keys()
+            .map(|line| &line.account)
+            .chain(named.map(|usage| &usage.account));
+        accounts.map(|account| account.tenant)
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.checked.merge(&other.checked);
+        self.keyed.extend_from_slice(&other.keyed);
+        self.ended.extend_from_slice(&other.ended);
+        for (refusal, checks) in &other.refusals {
+            *self.refusals.entry(refusal.clone()).or_default() += checks;
+        }
+    }
+}

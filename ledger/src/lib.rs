@@ -1,0 +1,51 @@
+//! Usage in Postgres: the only source of bills, and what quota counters are a cache of.
+
+mod contents;
+mod entry;
+pub mod figures;
+mod keyed;
+mod lines;
+pub mod refusals;
+pub mod report;
+pub mod reported;
+mod reservations;
+pub mod rollup;
+pub mod segments;
+
+pub use contents::Contents;
+pub use entry::{Account, Ending, Entry, Item, KeyedCheck, Usage};
+use kontingent_domain::{Duration, TenantId};
+pub use lines::{Source, count_set_aside};
+pub use reservations::{any_unfreed, mark_freed};
+use sqlx::{PgConnection, PgPool, PgTransaction};
+
+/// How long a repeat is recognised, and an expired reservation can be corrected.
+pub const MEMORY: Duration = Duration::days(35);
+
+/// A writer that is paused inside this must not hold other writers' rows for long.
+async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
+    pool.begin_with("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off").await
+}
+
+/// Lets one transaction at a time look for repeats, and add to reported usage, for these tenants.
+/// Tenants share a bounded number of locks, taken in order.
+async fn lock(
+    connection: &mut PgConnection,
+    tenants: impl Iterator<Item = TenantId>,
+) -> sqlx::Result<()> {
+    let locks: std::collections::BTreeSet<_> =
+        tenants.map(|tenant| (tenant.0 % 256) as i32).collect();
+    if !locks.is_empty() {
+        sqlx::query!(
+            "select from unnest($1::int[]) as lock, pg_advisory_xact_lock(7400, lock)",
+            &Vec::from_iter(locks)
+        )
+        .execute(connection)
+        .await?;
+    }
+    Ok(())
+}
+
+fn json(value: &impl serde::Serialize) -> serde_json::Value {
+    serde_json::to_value(value).expect("the ledger's values have no maps")
+}

@@ -1,0 +1,132 @@
+//! Sums of usage, and how they are added to the `usage` table.
+
+use foldhash::HashMap;
+use kontingent_domain::{Amount, Duration, OperationId, Time};
+use serde::Serialize;
+use sqlx::{Connection, PgConnection};
+
+use crate::{Account, Item, Usage, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "usage_source", rename_all = "snake_case")]
+pub enum Source {
+    Checked,
+    Reported,
+    Refunded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) struct Line {
+    pub account: Account,
+    pub quarter_hour: Time,
+    pub operation: OperationId,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lines(pub HashMap<Line, Amount>);
+
+impl Lines {
+    pub fn add(&mut self, source: Source, usage: &Usage) {
+        let quarter_hour = usage.at.floor(Duration::QUARTER_HOUR);
+        for &Item { operation, amount } in &usage.items {
+            let line = Line { account: usage.account.clone(), quarter_hour, operation, source };
+            *self.0.entry(line).or_default() += amount;
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0.reserve(other.0.len());
+        for (line, amount) in &other.0 {
+            *self.0.entry(line.clone()).or_default() += *amount;
+        }
+    }
+
+    pub fn usages(&self) -> impl Iterator<Item = Usage> {
+        self.0.iter().map(|(line, &amount)| Usage {
+            account: line.account.clone(),
+            at: line.quarter_hour,
+            items: vec![Item { operation: line.operation, amount }],
+        })
+    }
+
+    /// Adds them to the table. A line that Postgres rejects is set aside, and blocks no other.
+    pub async fn write(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        // In one order, so that writers cannot deadlock.
+        let mut lines: Vec<_> =
+            self.0.iter().filter(|(_, amount)| **amount != Amount::default()).collect();
+        lines.sort_unstable_by_key(|(line, _)| *line);
+        let mut pending: Vec<_> = lines.chunks(50_000).rev().collect();
+        while let Some(lines) = pending.pop() {
+            let mut savepoint = connection.begin().await?;
+            let error = match upsert(&mut savepoint, lines).await {
+                Ok(()) => {
+                    savepoint.commit().await?;
+                    continue;
+                }
+                Err(error) if is_about_data(&error) => error,
+                Err(error) => return Err(error),
+            };
+            savepoint.rollback().await?;
+            if let [line] = lines {
+                set_aside(connection, &error.to_string(), json(line)).await?;
+            } else {
+                let (first, second) = lines.split_at(lines.len() / 2);
+                pending.extend([second, first]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Classes 22 and 23: a value out of range, or a violated constraint.
+fn is_about_data(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| code.starts_with("22") || code.starts_with("23"))
+}
+
+pub(crate) async fn set_aside(
+    connection: &mut PgConnection,
+    reason: &str,
+    content: serde_json::Value,
+) -> sqlx::Result<()> {
+    tracing::error!(reason, "usage is not billed, but kept in the table `set_aside`");
+    sqlx::query!("insert into set_aside (reason, content) values ($1, $2)", reason, content)
+        .execute(connection)
+        .await
+        .map(drop)
+}
+
+async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sqlx::Result<()> {
+    fn column<'a, T>(lines: &[(&'a Line, &Amount)], of: impl Fn(&'a Line, &Amount) -> T) -> Vec<T> {
+        lines.iter().map(|(line, amount)| of(line, amount)).collect()
+    }
+    sqlx::query!(
+        "insert into usage as old (tenant_id, subscription_id, key_id, user_id, quarter_hour, operation_id, source,
+                                   requests, quantity, units)
+         select * from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::timestamptz[], $6::int[],
+                              $7::usage_source[], $8::bigint[], $9::bigint[], $10::bigint[])
+         on conflict on constraint usage_pkey do update set
+             requests = old.requests + excluded.requests,
+             quantity = old.quantity + excluded.quantity,
+             units = old.units + excluded.units",
+        &column(lines, |line, _| line.account.tenant.0),
+        &column(lines, |line, _| line.account.subscription.0),
+        &column(lines, |line, _| line.account.key.map_or(0, |key| key.0)),
+        column(lines, |line, _| line.account.user.as_deref().unwrap_or_default()) as _,
+        column(lines, |line, _| line.quarter_hour) as _,
+        &column(lines, |line, _| line.operation.0),
+        column(lines, |line, _| line.source) as _,
+        &column(lines, |_, amount| amount.requests),
+        &column(lines, |_, amount| amount.quantity),
+        &column(lines, |_, amount| amount.units),
+    )
+    .execute(connection)
+    .await
+    .map(drop)
+}
+
+pub async fn count_set_aside(pool: &sqlx::PgPool) -> sqlx::Result<i64> {
+    sqlx::query_scalar!(r#"select count(*) as "count!" from set_aside"#).fetch_one(pool).await
+}

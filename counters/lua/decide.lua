@@ -1,0 +1,162 @@
+-- Decides a list of checks in order. counters/src/call.rs writes the call and reads the reply.
+--
+-- KEYS: the segment, its partition's list of segments, the segment's seal, and then the subjects.
+-- ARGV: the call; and the segment's entries so far, if they are to be rewritten more briefly.
+local RAN, LATE, SEALED = 0, 1, 2
+local REFUSED, ADMITTED, REPLAYED, CONFLICT, MISSING, STARVED, FAILED = 0, 1, 2, 3, 4, 5, 6
+
+local time = redis.call('TIME')
+real_us = time[1] * 1000000 + time[2]
+if real_us > call[1] * 1000 then
+  return cmsgpack.pack({ real_us, LATE })
+end
+local stored = redis.call('MGET', unpack(KEYS, 3))
+if stored[1] then
+  return cmsgpack.pack({ real_us, SEALED })
+end
+
+-- By position in KEYS. Leased tokens are counted at 0, which is never saved.
+local subjects = { [0] = { 0 } }
+local entries = { ARGV[2] }
+local reply, replied = { real_us, RAN }, 2
+local cell_at, charged = {}, {}
+
+local function cell(subject, id)
+  local c = subjects[subject]
+  if not c then
+    c = unpack_cells(stored[subject - 2])
+    subjects[subject] = c
+  end
+  local at = find_cell(c, id)
+  if not at then
+    at = #c + 1
+    c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
+  end
+  return c, at
+end
+
+-- Each claim is: rule, whether it may refuse, subject, cell, n, and the rule's parameters.
+local function read_claims(i, claims)
+  local admitted, out = true, replied + 1
+  reply[out] = FAILED
+  for claim = 1, claims do
+    local rule, subject, n = RULES[call[i]], call[i + 2], call[i + 4]
+    local c, at = cell(subject, call[i + 3])
+    local fits
+    fits, reply[out + 1], reply[out + 2], reply[out + 3] = rule.read(c, at, n, i + 5, KEYS[subject])
+    if n > 0 and not fits and call[i + 1] then
+      admitted = false
+    end
+    cell_at[claim], charged[claim] = at, n > 0 and (fits or rule.counts_all)
+    i, out = i + 5 + rule.width, out + 3
+  end
+  return admitted
+end
+
+local function charge_claims(i, claims)
+  for claim = 1, claims do
+    local rule, subject = RULES[call[i]], call[i + 2]
+    if charged[claim] then
+      local c = subjects[subject]
+      rule.charge(c, cell_at[claim], call[i + 4], i + 5, KEYS[subject])
+      c.changed = true
+    end
+    i = i + 5 + rule.width
+  end
+end
+
+-- A check is: its length, its number of claims, dry run?, degraded?, its entry for the segment, its
+-- idempotency key, its reservation, and then the claims.
+local function decide(i)
+  local claims, dry_run, degraded, entry, once, reservation = unpack(call, i + 1, i + 6)
+  missing, starved = false, false
+  local admitted = read_claims(i + 7, claims)
+
+  local first = once and redis.call('GET', once[1])
+  first = first and cmsgpack.unpack(first)
+  if first and first[2] > now then
+    if first[1] ~= once[2] then
+      return CONFLICT
+    end
+    entries[#entries + 1] = not dry_run and first[3] or nil
+    return REPLAYED, first[3], first[4]
+  elseif missing and not degraded then
+    return MISSING
+  elseif not admitted then
+    return REFUSED
+  elseif starved then
+    return STARVED
+  elseif dry_run then
+    return ADMITTED
+  end
+
+  hold = reservation and { id = reservation[2], expires_at = reservation[3], shares = {}, slots = {} }
+  charge_claims(i + 7, claims)
+  if hold then
+    redis.call('HSET', reservation[1] .. 'holds', hold.id, cmsgpack.pack({ reservation[4], hold.shares, hold.slots }))
+    redis.call('ZADD', reservation[1] .. 'expiries', hold.expires_at, hold.id)
+  end
+  if once then
+    redis.call('SET', once[1], cmsgpack.pack({ once[2], once[3], entry, hold and reservation[4] }))
+    keep_until(once[1], once[3])
+  end
+  entries[#entries + 1] = entry or nil
+  return ADMITTED
+end
+
+local function save(key, c)
+  local kept, expires_at = 1, 0
+  for at = 2, #c, WIDTH do
+    if c[at + 1] > now then
+      if at > kept + 1 then
+        for offset = 0, WIDTH - 1 do
+          c[kept + 1 + offset] = c[at + offset]
+        end
+      end
+      kept = kept + WIDTH
+      if c[at + 1] > expires_at then
+        expires_at = c[at + 1]
+      end
+    end
+  end
+  for index = #c, kept + 1, -1 do
+    c[index] = nil
+  end
+  c.changed = nil
+  if kept == 1 then
+    redis.call('DEL', key)
+  elseif expires_at == c[1] and least_ttl == 0 then
+    redis.call('SET', key, cmsgpack.pack(c), 'KEEPTTL')
+  else
+    c[1] = expires_at
+    redis.call('SET', key, cmsgpack.pack(c), 'PX', max(expires_at - now, least_ttl))
+  end
+end
+
+local i = 7
+while call[i] do
+  local ok, verdict, first_entry, first_reservation = pcall(decide, i)
+  if ok then
+    reply[replied + 1], replied = verdict, replied + 1 + 3 * call[i + 1]
+  else
+    reply[replied + 1], reply[replied + 2] = FAILED, type(verdict) == 'table' and verdict.err or tostring(verdict)
+    replied = replied + 2
+  end
+  if verdict == REPLAYED then
+    reply[replied + 1], reply[replied + 2], replied = first_entry or '', first_reservation or '', replied + 2
+  end
+  i = i + call[i]
+end
+
+for subject = 4, #KEYS do
+  local c = subjects[subject]
+  if type(c) == 'table' and c.changed then
+    save(KEYS[subject], c)
+  end
+end
+write_logs()
+if entries[1] then
+  redis.call(ARGV[2] and 'SET' or 'APPEND', KEYS[1], table.concat(entries))
+  redis.call('ZADD', KEYS[2], call[5], call[6])
+end
+return cmsgpack.pack(reply)

@@ -1,0 +1,165 @@
+//! What is asked of the counters, and what they answer.
+
+use std::sync::Arc;
+
+use kontingent_domain::{
+    Counter, Interval, OnOutage, OperationId, Per, TenantId, Time,
+    rule::{Fit, Left, State},
+};
+use kontingent_ledger::{Account, Entry, figures::Filter};
+
+use crate::names::GUARDS;
+
+#[derive(Clone, Debug, Default)]
+pub struct Check {
+    /// What an admission is booked as; for a reservation, what its expiry would be. `None` where
+    /// there is no tenant, and the claims are on guards.
+    pub entry: Option<Entry>,
+    pub claims: Vec<Claim>,
+    pub dry_run: bool,
+    pub once: Option<Once>,
+    pub hold: Option<Hold>,
+    pub on_outage: OnOutage,
+}
+
+/// A check's demand on one count.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub counter: Arc<Counter>,
+    /// From `Counter::scope`.
+    pub scope: u128,
+    /// The operation that it is for, if the counter is per operation.
+    pub operation: OperationId,
+    pub period: Interval,
+    pub n: i64,
+    pub say: Say,
+    /// A `service` guard is in another slot, so it is paid in tokens that were leased from it.
+    pub leased: bool,
+}
+
+/// How much a claim has to say in the decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Say {
+    MayRefuse,
+    /// It is judged and shown, but does not refuse.
+    Advises,
+    /// A quota counter of an earlier plan, which is only kept up.
+    None,
+}
+
+/// An idempotency key.
+#[derive(Clone, Copy, Debug)]
+pub struct Once {
+    pub key_hash: u128,
+    /// Of the check's content, within 53 bits.
+    pub fingerprint: i64,
+    pub until: Time,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hold {
+    pub id: u128,
+    pub expires_at: Time,
+    /// The reservation as callers know it.
+    pub reservation: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Admitted,
+    /// Admitted before under the same idempotency key, with this reservation if any.
+    Replayed(Option<String>),
+    Refused,
+    /// The idempotency key belongs to another check.
+    Conflict,
+    Unavailable,
+    /// Shed, because too many checks are waiting.
+    Overloaded,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    /// One for each claim, if the check was decided.
+    pub findings: Vec<Finding>,
+    /// Decided without Redis, or without Postgres.
+    pub degraded: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub fit: Fit,
+    /// After the decision.
+    pub left: Left,
+    /// A quota's use after the decision, which can be above its `max`.
+    pub used: i64,
+}
+
+/// One quota counter: where it is in Redis, and what it counts in the ledger.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Quota {
+    pub(crate) scope: u128,
+    pub(crate) cell: i64,
+    pub filter: Filter,
+}
+
+impl Check {
+    pub(crate) fn account(&self) -> Option<&Account> {
+        self.entry.as_ref().map(|entry| &entry.usage().account)
+    }
+
+    pub(crate) fn tenant(&self) -> TenantId {
+        self.account().map_or(GUARDS, |account| account.tenant)
+    }
+
+    /// Whether an admission goes into a segment. A reservation is billed when it ends.
+    pub(crate) fn booking(&self) -> Option<&Entry> {
+        self.entry.as_ref().filter(|_| self.hold.is_none() && !self.dry_run)
+    }
+
+    /// Whether an earlier claim is on the same count, and so charges it.
+    pub(crate) fn repeats(&self, index: usize) -> bool {
+        let claim = &self.claims[index];
+        self.claims[..index]
+            .iter()
+            .any(|other| other.counter.id == claim.counter.id && other.scope == claim.scope)
+    }
+}
+
+impl Claim {
+    pub(crate) fn cell(&self) -> i64 {
+        self.counter.cell(self.period)
+    }
+
+    /// The counter that the claim is on, if it is on a quota.
+    pub fn quota(&self, account: &Account) -> Option<Quota> {
+        self.counter.period()?;
+        let per = |per| self.counter.limit.per.contains(&per);
+        let by_key = per(Per::Key) || per(Per::User) && account.user.is_none();
+        let filter = Filter {
+            tenant_id: account.tenant,
+            starts_at: self.period.start,
+            ends_at: self.period.end,
+            key_id: by_key.then(|| account.key.map_or(0, |key| key.0)),
+            user_id: per(Per::User).then(|| account.user.clone()),
+            operation_ids: if per(Per::Operation) {
+                Some(vec![self.operation])
+            } else {
+                self.counter.operations.clone()
+            },
+            counts: self.counter.limit.counts,
+        };
+        Some(Quota { scope: self.scope, cell: self.cell(), filter })
+    }
+
+    /// What a state, as it was before the decision, means for this claim.
+    pub(crate) fn finding(&self, before: State, now: Time, charged: bool) -> Finding {
+        let rule = &self.counter.limit.rule;
+        let after = if charged { rule.charge(before, now, self.n) } else { before };
+        Finding {
+            fit: rule.fit(before, now, self.n),
+            left: rule.left(after, now),
+            used: after[0].max(0),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Instant,
+};
+
+use kontingent_catalog::Clock;
+use redis::{Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
+use tokio::time::timeout;
+
+use super::{
+    PATIENCE,
+    topology::{Address, Topology},
+};
+
+/// One connection to one server.
+pub(crate) struct Session {
+    pub(super) address: Address,
+    /// That server's clock.
+    pub clock: Clock,
+    /// The server may have lost any writes before this. So a quota counter is trusted only if it
+    /// has been raised to the ledger since.
+    pub began_us: i64,
+    connection: MultiplexedConnection,
+    broken: AtomicBool,
+    takes_writes: AtomicBool,
+}
+
+impl Session {
+    pub(super) async fn open(topology: &Topology, address: &Address) -> Result<Self, String> {
+        let mut session = Self {
+            address: address.clone(),
+            clock: Clock::new(None),
+            began_us: 0,
+            connection: topology.connect(address).await?,
+            broken: false.into(),
+            takes_writes: false.into(),
+        };
+        session.began_us = session.time(&redis::cmd("TIME"), None).await?;
+        Ok(session)
+    }
+
+    /// Asks for the time, in a script that a replica or a full server refuses as it would a check.
+    pub(super) async fn beat(&self, follower: Option<&Clock>) -> Result<(), String> {
+        let time = self
+            .time(redis::cmd("EVAL").arg("#!lua\nreturn redis.call('TIME')").arg(0), follower)
+            .await;
+        self.takes_writes.store(time.is_ok(), Relaxed);
+        time.map(drop)
+    }
+
+    async fn time(&self, command: &Cmd, follower: Option<&Clock>) -> Result<i64, String> {
+        let sent = Instant::now();
+        let Ok(reply) = timeout(PATIENCE, self.send::<(i64, i64)>(command)).await else {
+            self.broken.store(true, Relaxed);
+            return Err("no answer".into());
+        };
+        let time_us = reply
+            .map(|(seconds, micros)| seconds * 1_000_000 + micros)
+            .map_err(|error| error.to_string())?;
+        follower.into_iter().chain([&self.clock]).for_each(|clock| clock.follow(time_us, sent));
+        Ok(time_us)
+    }
+
+    pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        let result: RedisResult<T> = command.query_async(&mut self.connection.clone()).await;
+        // A server that has been a replica may come back with other data on the same connection.
+        let is_fatal = |error: &redis::RedisError| {
+            error.is_io_error()
+                || error.is_unrecoverable_error()
+                || matches!(error.code(), Some("READONLY" | "MASTERDOWN" | "LOADING"))
+        };
+        if result.as_ref().is_err_and(is_fatal) {
+            self.broken.store(true, Relaxed);
+        }
+        result
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.broken.load(Relaxed)
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        self.takes_writes.load(Relaxed) && !self.is_broken()
+    }
+
+    pub(super) async fn warn_of_eviction(&self) {
+        let info: Result<RedisResult<redis::InfoDict>, _> =
+            timeout(PATIENCE, self.send(redis::cmd("INFO").arg("memory"))).await;
+        let policy = info.ok().and_then(|info| info.ok()?.get::<String>("maxmemory_policy"));
+        if let Some(policy) = policy.filter(|policy| policy != "noeviction") {
+            tracing::warn!(
+                "Redis at {} would evict counters and unposted usage when it is full: set maxmemory-policy to noeviction, not {policy}",
+                self.address
+            );
+        }
+    }
+}

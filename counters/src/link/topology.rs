@@ -1,0 +1,235 @@
+//! Which server is the primary of each lane.
+
+use std::{fmt, time::Duration};
+
+use redis::{
+    AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
+    Pipeline, RedisConnectionInfo, RedisResult, Value, aio::MultiplexedConnection,
+    io::tcp::TcpSettings,
+};
+use tokio::time::timeout;
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub struct RedisSettings {
+    /// One server, some nodes of a cluster, or the sentinels. The first one's scheme and
+    /// credentials are used for all servers that hold data.
+    pub urls: Vec<String>,
+    /// The name under which the sentinels know the primary.
+    pub sentinel_primary: Option<String>,
+    pub sentinel_password: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreachable {
+    #[error("the Redis URL is not like redis://:password@host:6379")]
+    Url,
+    #[error("cannot use Redis at {place}: {cause}")]
+    Server { place: String, cause: String },
+}
+
+impl Unreachable {
+    pub(super) fn at(address: &Address, cause: String) -> Self {
+        Self::Server { place: address.to_string(), cause }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Address(String, u16);
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}
+
+enum Kind {
+    Single,
+    Sentinel {
+        primary: String,
+        login: RedisConnectionInfo,
+    },
+    /// With each partition's slot.
+    Cluster(Vec<u16>),
+}
+
+pub(super) struct Topology {
+    kind: Kind,
+    template: ConnectionInfo,
+    /// Whom to ask, the last to answer first.
+    guides: Vec<Address>,
+    guide: Option<MultiplexedConnection>,
+}
+
+impl Topology {
+    /// Also returns the primaries. A cluster is recognised by itself.
+    pub async fn discover(
+        settings: RedisSettings,
+        homes: &[String],
+    ) -> Result<(Self, Vec<Address>), Unreachable> {
+        // The parser's own message could quote the password.
+        let infos = settings.urls.iter().map(|url| url.as_str().into_connection_info().ok());
+        let infos: Vec<_> = infos.collect::<Option<_>>().ok_or(Unreachable::Url)?;
+        let guides = infos.iter().map(|info| match info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Ok(Address(host.clone(), *port))
+            }
+            _ => Err(Unreachable::Url),
+        });
+        let guides = guides.collect::<Result<_, _>>()?;
+        let template = infos.into_iter().next().ok_or(Unreachable::Url)?;
+        let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let mut topology = Self { kind: Kind::Single, template, guides, guide: None };
+
+        if let Some(primary) = settings.sentinel_primary {
+            let login = settings
+                .sentinel_password
+                .into_iter()
+                .fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_password);
+            topology.kind = Kind::Sentinel { primary, login };
+        } else {
+            let mut slots = redis::pipe();
+            // Valkey computes slots even where it is no cluster.
+            slots.cmd("CLUSTER").arg("INFO").ignore();
+            for home in homes {
+                slots.cmd("CLUSTER").arg("KEYSLOT").arg(home);
+            }
+            topology.kind = topology.ask(&slots).await?.map_or(Kind::Single, Kind::Cluster);
+            topology.guide = None;
+        }
+        let primaries = topology.primaries().await?;
+        Ok((topology, primaries))
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.kind, Kind::Cluster(_))
+    }
+
+    /// One for each lane.
+    pub async fn primaries(&mut self) -> Result<Vec<Address>, Unreachable> {
+        let mut question = redis::pipe();
+        let answer = match &self.kind {
+            Kind::Single => return Ok(self.guides[..1].into()),
+            Kind::Sentinel { primary, .. } => {
+                question.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(primary);
+                self.ask(&question).await?.map(|(primary,): (Option<(String, u16)>,)| {
+                    primary
+                        .map(|(host, port)| vec![Address(host, port)])
+                        .ok_or("this sentinel knows no primary of that name")
+                })
+            }
+            Kind::Cluster(slots) => {
+                let slots = slots.clone();
+                self.ask(question.cmd("CLUSTER").arg("SLOTS"))
+                    .await?
+                    .map(|(ranges,): (Vec<Vec<Value>>,)| self.owners(&slots, &ranges))
+            }
+        };
+        answer.map_err(|error| error.to_string()).and_then(|primaries| Ok(primaries?)).map_err(
+            |cause| {
+                let unreachable = Unreachable::at(&self.guides[0], cause);
+                self.guide = None;
+                self.guides.rotate_left(1);
+                unreachable
+            },
+        )
+    }
+
+    /// Reads `CLUSTER SLOTS`, and remembers each primary as somebody to ask.
+    fn owners(
+        &mut self,
+        slots: &[u16],
+        ranges: &[Vec<Value>],
+    ) -> Result<Vec<Address>, &'static str> {
+        let ranges: Vec<_> =
+            ranges.iter().filter_map(|range| read_range(range, &self.guides[0])).collect();
+        for (_, primary) in &ranges {
+            if !self.guides.contains(primary) {
+                self.guides.push(primary.clone());
+            }
+        }
+        let owner = |slot| {
+            ranges.iter().find(|(slots, _)| slots.contains(slot)).map(|(_, owner)| owner.clone())
+        };
+        slots
+            .iter()
+            .map(owner)
+            .collect::<Option<_>>()
+            .ok_or("the cluster does not serve all its slots")
+    }
+
+    /// Asks one guide after another, until one answers, if only with an error.
+    async fn ask<T: FromRedisValue>(
+        &mut self,
+        question: &Pipeline,
+    ) -> Result<RedisResult<T>, Unreachable> {
+        let mut failure = Unreachable::Url;
+        for _ in 0..self.guides.len() {
+            let (address, known) = (self.guides[0].clone(), self.guide.take());
+            let asking = async {
+                let mut guide = match (known, &self.kind) {
+                    (Some(guide), _) => guide,
+                    (None, Kind::Sentinel { login, .. }) => {
+                        open(self.info(&address).set_redis_settings(login.clone())).await?
+                    }
+                    (None, _) => self.connect(&address).await?,
+                };
+                match question.query_async(&mut guide).await {
+                    Err(error) if error.is_io_error() => Err(error.to_string()),
+                    answer => Ok((answer, guide)),
+                }
+            };
+            match timeout(TIMEOUT * 2, asking).await.unwrap_or_else(|_| Err("no answer".into())) {
+                Ok((answer, guide)) => {
+                    self.guide = Some(guide);
+                    return Ok(answer);
+                }
+                Err(cause) => failure = Unreachable::at(&address, cause),
+            }
+            self.guides.rotate_left(1);
+        }
+        Err(failure)
+    }
+
+    pub async fn connect(&self, address: &Address) -> Result<MultiplexedConnection, String> {
+        open(self.info(address)).await
+    }
+
+    fn info(&self, Address(own_host, own_port): &Address) -> ConnectionInfo {
+        let mut addr = self.template.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
+            &mut addr
+        {
+            (*host, *port) = (own_host.clone(), *own_port);
+        }
+        self.template.clone().set_addr(addr)
+    }
+}
+
+async fn open(info: ConnectionInfo) -> Result<MultiplexedConnection, String> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(TIMEOUT))
+        .set_response_timeout(None);
+    let client = redis::Client::open(info).map_err(|error| error.to_string())?;
+    client
+        .get_multiplexed_async_connection_with_config(&config)
+        .await
+        .map_err(|error| error.to_string())
+}
+
+/// One entry of `CLUSTER SLOTS`. A node that does not know its own host means the one we asked.
+fn read_range(
+    range: &[Value],
+    asked: &Address,
+) -> Option<(std::ops::RangeInclusive<u16>, Address)> {
+    let [Value::Int(first), Value::Int(last), Value::Array(primary), ..] = range else {
+        return None;
+    };
+    let [host, Value::Int(port), ..] = &primary[..] else { return None };
+    let host = redis::from_redis_value_ref::<String>(host).ok().filter(|host| !host.is_empty());
+    Some((
+        *first as u16..=*last as u16,
+        Address(host.unwrap_or_else(|| asked.0.clone()), *port as u16),
+    ))
+}

@@ -1,0 +1,95 @@
+//! Every key in Redis is `ktg1:<installation>:{<partition>}:` and then one of:
+//!
+//! | Name | Holds |
+//! |---|---|
+//! | `t<tenant>[:<scope>]` | a subject's cells (`lua/cells.lua`); guards are tenant 0 |
+//! | `t<tenant>[:<scope>]:<cell>` | a sliding log's entries, or a concurrency limit's slots |
+//! | `t<tenant>:once:<hash>` | the first check with an idempotency key |
+//! | `holds`, `expiries` | open reservations |
+//! | `segments` | the names of unposted segments, by when each counts as abandoned |
+//! | `segment:<name>`, `seal:<name>` | a segment's entries; that a worker has taken it |
+//!
+//! The `1` is the version of all these formats.
+
+use std::fmt::Write;
+
+use kontingent_catalog::Installation;
+use kontingent_domain::{TenantId, Time};
+use kontingent_ledger::segments::SegmentName;
+
+pub(crate) const GUARDS: TenantId = TenantId(0);
+
+pub(crate) struct Names {
+    homes: Vec<String>,
+}
+
+impl Names {
+    pub fn new(Installation { id, partitions }: &Installation) -> Self {
+        Self {
+            homes: (0..*partitions)
+                .map(|partition| format!("ktg1:{id}:{{{partition}}}:"))
+                .collect(),
+        }
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.homes.len()
+    }
+
+    pub fn partition(&self, tenant: TenantId) -> usize {
+        tenant.0 as usize % self.homes.len()
+    }
+
+    /// What the names of a partition's keys start with.
+    pub fn home(&self, partition: usize) -> &str {
+        &self.homes[partition]
+    }
+
+    pub fn key(&self, partition: usize, name: impl std::fmt::Display) -> String {
+        format!("{}{name}", self.home(partition))
+    }
+
+    pub fn subject(&self, tenant: TenantId, scope: u128) -> String {
+        let mut key = String::with_capacity(80);
+        key.extend([self.home(self.partition(tenant)), "t", itoa::Buffer::new().format(tenant.0)]);
+        if scope != 0 {
+            let _ = write!(key, ":{scope:032x}");
+        }
+        key
+    }
+
+    pub fn once(&self, tenant: TenantId, key_hash: u128) -> String {
+        format!("{}:once:{key_hash:032x}", self.subject(tenant, 0))
+    }
+
+    /// A segment's own key, the list that it is in, and its seal.
+    pub fn segment(&self, partition: usize, label: &str) -> [String; 3] {
+        let home = self.home(partition);
+        [
+            [home, "segment:", label].concat(),
+            [home, "segments"].concat(),
+            [home, "seal:", label].concat(),
+        ]
+    }
+
+    pub fn holds(&self, partition: usize) -> [String; 2] {
+        ["holds", "expiries"].map(|name| self.key(partition, name))
+    }
+}
+
+pub(crate) fn hold_label(reservation: u128) -> String {
+    format!("{reservation:032x}")
+}
+
+pub(crate) fn segment_label(SegmentName { writer, serial, end }: SegmentName) -> String {
+    format!("{writer}-{serial}-{}", end.0)
+}
+
+pub(crate) fn parse_segment_label(label: &str) -> Option<SegmentName> {
+    let mut numbers = label.split('-').map(|number| number.parse().ok());
+    Some(SegmentName {
+        writer: numbers.next()??,
+        serial: numbers.next()??,
+        end: Time(numbers.next()??),
+    })
+}

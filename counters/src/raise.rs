@@ -1,0 +1,150 @@
+//! Raising quota counters to the ledger's figures.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use futures_util::future::join_all;
+use kontingent_domain::TenantId;
+use kontingent_ledger::figures::{self, Figure, Figures};
+
+use crate::{Counters, Error, Quota, RedisError, names::hold_label, scripts::RAISE};
+
+/// By then every healthy enforcer has posted what it had admitted.
+const LATER: Duration = Duration::from_millis(1500);
+/// Any beyond these are left to reconciliation.
+const MAX_OWED: usize = 200_000;
+
+/// A quota counter in Redis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub parts: Figure,
+    pub held: i64,
+    /// Whether it has ever been raised to the ledger. One that has not decides nothing.
+    pub seeded: bool,
+}
+
+impl Counters {
+    /// The ledger's figures, with all of this process's own admissions in them.
+    pub async fn figures(self: &Arc<Self>, quotas: &[Quota]) -> sqlx::Result<Figures> {
+        let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
+        if self.journal.has_usage_of(&filters.iter().map(|filter| filter.tenant_id).collect()) {
+            self.flush().await?;
+        }
+        self.postgres.unless_away(figures::read(&self.postgres.pool, &filters)).await
+    }
+
+    /// Raises those counters that exist, and frees the holds of the reservations that are `over`,
+    /// in one step for each tenant. Returns the counters as they were.
+    pub async fn raise(
+        &self,
+        quotas: &[Quota],
+        figures: &Figures,
+        over: &[(TenantId, u128)],
+    ) -> Result<Vec<Option<Count>>, RedisError> {
+        over.iter().for_each(|(_, id)| self.local.lock().free(*id));
+        let landings =
+            quotas.iter().zip(&figures.figures).map(|(quota, figure)| (quota, *figure, 0));
+        self.land(landings, &figures.ended, over).await
+    }
+
+    /// The counters as they are, for those that exist.
+    pub async fn read(&self, quotas: &[Quota]) -> Result<Vec<Option<Count>>, RedisError> {
+        self.land(quotas.iter().map(|quota| (quota, Figure::default(), 0)), &[], &[]).await
+    }
+
+    pub async fn raise_to_ledger(self: &Arc<Self>, quotas: &[Quota]) -> Result<(), Error> {
+        let figures = self.figures(quotas).await?;
+        Ok(self.raise(quotas, &figures, &[]).await.map(drop)?)
+    }
+
+    /// For counters that are known to be behind: raises them soon, or when the stores are back.
+    pub fn raise_later(&self, quotas: &[Quota]) {
+        let mut owed = self.owed.lock();
+        for quota in quotas.iter().take(MAX_OWED.saturating_sub(owed.len())) {
+            let now = Instant::now();
+            owed.entry(quota.clone()).or_insert((now, now)).1 = now;
+        }
+    }
+
+    pub(crate) async fn keep_raising(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(LATER / 6).await;
+            if self.ledger_is_away() || !self.link.is_up() {
+                continue;
+            }
+            let mut due = Vec::new();
+            self.owed.lock().retain(|quota, (first, last)| {
+                if first.elapsed() > LATER {
+                    due.push(quota.clone());
+                    *first = *last;
+                }
+                last.elapsed() <= LATER
+            });
+            for quotas in due.chunks(500) {
+                if self.raise_to_ledger(quotas).await.is_err() {
+                    self.raise_later(quotas);
+                }
+            }
+        }
+    }
+
+    /// A figure with a token also ends its counter's being missing.
+    pub(crate) async fn land(
+        &self,
+        landings: impl Iterator<Item = (&Quota, Figure, i64)>,
+        included: &[(TenantId, u128)],
+        over: &[(TenantId, u128)],
+    ) -> Result<Vec<Option<Count>>, RedisError> {
+        let names = &self.names;
+        let lane = |tenant| names.partition(tenant) % self.link.lanes();
+        let home = |tenant| names.home(names.partition(tenant));
+        let mut holds = HashMap::<_, Vec<_>>::default();
+        for (tenant, id) in included {
+            holds.entry(*tenant).or_default().push(hold_label(*id));
+        }
+
+        let mut calls = BTreeMap::<usize, (Vec<_>, Vec<_>, Vec<_>)>::new();
+        let mut counts = Vec::new();
+        for (quota, Figure { checked, reported, refunded }, token) in landings {
+            let tenant = quota.filter.tenant_id;
+            let (positions, figures, _) = calls.entry(lane(tenant)).or_default();
+            let ended = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
+            let subject = names.subject(tenant, quota.scope);
+            figures.push((
+                subject,
+                quota.cell,
+                token,
+                [checked, reported, refunded],
+                home(tenant),
+                ended,
+            ));
+            positions.push(counts.len());
+            counts.push(None);
+        }
+        for (tenant, id) in over {
+            calls.entry(lane(*tenant)).or_default().2.push((home(*tenant), hold_label(*id)));
+        }
+
+        let replies = join_all(calls.iter().map(|(lane, (_, figures, over))| async move {
+            let keys: Vec<_> = figures.iter().map(|figure| figure.0.clone()).collect();
+            let arguments = [crate::pack(figures), crate::pack(over)];
+            self.link.script::<Vec<Vec<i64>>>(*lane, &RAISE, &keys, &arguments.as_slice()).await
+        }));
+        for ((positions, ..), reply) in calls.values().zip(replies.await) {
+            for (position, before) in positions.iter().zip(reply?) {
+                if let [checked, reported, refunded, held, since] = before[..] {
+                    counts[*position] = Some(Count {
+                        parts: Figure { checked, reported, refunded },
+                        held,
+                        seeded: since > 0,
+                    });
+                }
+            }
+        }
+        Ok(counts)
+    }
+}

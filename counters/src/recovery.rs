@@ -1,0 +1,89 @@
+//! Posts the segments of enforcers that have died or are paused. Any number of workers may: the
+//! segment's name makes a repeat harmless, and a writer that wakes up has the last word.
+
+use kontingent_domain::{Duration, Time};
+use kontingent_ledger::{Contents, Entry, segments};
+
+use crate::{Counters, Error, names::parse_segment_label, scripts::SEAL};
+
+/// Leaves a healthy writer the time to post, which only saves work.
+const GRACE: Duration = Duration(2000);
+const PER_ROUND: usize = 1000;
+
+impl Counters {
+    /// Returns how many partitions of segments were new to the ledger.
+    pub async fn recover(&self) -> Result<usize, Error> {
+        let (mut recovered, mut failure) = (0, None);
+        for lane in 0..self.link.lanes() {
+            match self.recover_partition(lane).await {
+                Ok(count) => recovered += count,
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.map_or(Ok(recovered), Err)
+    }
+
+    async fn recover_partition(&self, partition: usize) -> Result<usize, Error> {
+        let now = self.clock.real();
+        let mut recovered = 0;
+        for (label, _) in self.segments_until(partition, now - GRACE, PER_ROUND).await? {
+            let Some(name) = parse_segment_label(&label) else { continue };
+            let [segment, _, seal] = self.names.segment(partition, &label);
+            let open_for = (name.end.0 - now.0).max(0) + 60_000;
+            let copy: Option<Vec<u8>> =
+                self.link.script(partition, &SEAL, &[segment, seal], &open_for).await?;
+            let contents = match read(&copy.unwrap_or_default()) {
+                Ok(contents) => contents,
+                Err(error) => {
+                    tracing::error!(%error, segment = label, "cannot read a segment; it stays in Redis");
+                    continue;
+                }
+            };
+            let posting =
+                segments::recover(&self.postgres.pool, name, partition as i16, contents, now);
+            if self.postgres.unless_away(posting).await? {
+                tracing::warn!(
+                    segment = label,
+                    partition,
+                    "recovered usage that its enforcer had not posted"
+                );
+                recovered += 1;
+            }
+            self.discard(partition, name).await?;
+        }
+        Ok(recovered)
+    }
+
+    /// When the longest-waiting segment in Redis could last be written to.
+    pub async fn oldest_segment(&self) -> Result<Option<Time>, Error> {
+        let mut all = Vec::new();
+        for lane in 0..self.link.lanes() {
+            all.extend(
+                self.segments_until(lane, Time::END, 1)
+                    .await?
+                    .into_iter()
+                    .map(|(_, time)| Time(time)),
+            );
+        }
+        Ok(all.into_iter().min())
+    }
+
+    async fn segments_until(
+        &self,
+        partition: usize,
+        until: Time,
+        most: usize,
+    ) -> Result<Vec<(String, i64)>, Error> {
+        let mut command = redis::cmd("ZRANGE");
+        command.arg(self.names.key(partition, "segments")).arg(("-inf", until.0, "BYSCORE"));
+        Ok(self.link.query(partition, command.arg(("LIMIT", 0, most, "WITHSCORES"))).await?)
+    }
+}
+
+fn read(mut copy: &[u8]) -> Result<Contents, rmp_serde::decode::Error> {
+    let mut contents = Contents::default();
+    while !copy.is_empty() {
+        contents.add(&rmp_serde::from_read::<_, Entry>(&mut copy)?);
+    }
+    Ok(contents)
+}

@@ -1,0 +1,196 @@
+//! The script on a real Redis, and its twin in Rust, must agree on every check.
+
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+};
+
+use kontingent_catalog::Installation;
+use kontingent_domain::{Counter, Interval, Limit, OperationId, Rule, Time};
+use kontingent_servers::{Keep, Redis, Scratch};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    test_runner::{RngSeed, TestRunner},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Check, Claim, Hold, Once, Say, Verdict,
+    call::{Call, Header, Reply},
+    lease::Leases,
+    local::Local,
+    names::Names,
+    scripts::DECIDE,
+};
+
+/// Small numbers meet a limit's edges often; large ones meet the edge of Lua's exactness.
+fn count() -> impl Strategy<Value = i64> {
+    prop_oneof![8 => 1..12_i64, 1 => 1..1_000_000_000_i64, 1 => 1..999_999_999_999_999_i64]
+}
+
+fn limit(kind: &'static str) -> impl Strategy<Value = Limit> {
+    let duration = || prop_oneof![1..40_i64, 1..3000_i64].prop_map(|ms| format!("{ms}ms"));
+    (count(), count(), duration(), duration()).prop_filter_map("not a valid limit", move |(max, other, window, delay)| {
+        let mut limit = match kind {
+            "quota" => json!({"max": max.saturating_mul(20), "period": "lifetime"}),
+            "token_bucket" => json!({"max": max, "window": window, "burst": other}),
+            "leaky_bucket" => json!({"max": max, "window": window, "max_delay": delay}),
+            "concurrency" => json!({"max": max, "operations": ["any"]}),
+            "backoff" => json!({"free_attempts": max, "delay": delay, "max_delay": window, "forget_after": "4s"}),
+            _ => json!({"max": max, "window": window}),
+        };
+        limit["type"] = Value::from(kind);
+        serde_json::from_value(limit).ok()
+    })
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    /// `None` puts the check into the same call as the one before.
+    after_ms: Option<i64>,
+    n: i64,
+    scope: u128,
+    dry_run: bool,
+    hold_ms: Option<i64>,
+    key: Option<u128>,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let after_ms = prop::option::weighted(0.7, prop_oneof![0..20_i64, 0..1500_i64]);
+    let n = prop_oneof![6 => 0..4_i64, 1 => count()];
+    let extras = (
+        prop::bool::weighted(0.1),
+        prop::option::of(1..3000_i64),
+        prop::option::weighted(0.1, 0..3_u128),
+    );
+    (after_ms, n, 0..2_u128, extras).prop_map(|(after_ms, n, scope, (dry_run, hold_ms, key))| {
+        Step { after_ms, n, scope, dry_run, hold_ms, key }
+    })
+}
+
+fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -> Check {
+    let claim = |(counter, may_refuse): &(Arc<Counter>, bool)| Claim {
+        counter: counter.clone(),
+        scope: step.scope,
+        operation: OperationId(0),
+        period: Interval::ALWAYS,
+        n: if matches!(counter.limit.rule, Rule::Concurrency(_) | Rule::Backoff(_)) {
+            1
+        } else {
+            step.n
+        },
+        say: if *may_refuse { Say::MayRefuse } else { Say::Advises },
+        leased: false,
+    };
+    Check {
+        claims: counters.iter().map(claim).collect(),
+        dry_run: step.dry_run,
+        hold: step.hold_ms.map(|ms| Hold {
+            id: id as u128,
+            expires_at: Time(now.0 + ms),
+            reservation: id.to_string(),
+        }),
+        once: step.key.map(|key_hash| Once {
+            key_hash,
+            fingerprint: step.n % 2,
+            until: Time(now.0 + 2000),
+        }),
+        ..Check::default()
+    }
+}
+
+fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
+    let scratch = Scratch::new().unwrap();
+    let server = Redis::start(&scratch, Keep::Not).unwrap();
+    let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
+    let names = Names::new(&Installation { id: "test".into(), partitions: 1 });
+    let (admitted, refused) = (Cell::new(0), Cell::new(0));
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(60)
+    };
+
+    let result = TestRunner::new(config).run(&(limits, vec(step(), 60)), |(limits, steps)| {
+        let redis = &mut *redis.borrow_mut();
+        redis::cmd("FLUSHALL").exec(redis).unwrap();
+        let counter = |(index, (limit, may_refuse))| {
+            (
+                Arc::new(Counter::new(format!("l{index}").parse().unwrap(), limit, |_| None)),
+                may_refuse,
+            )
+        };
+        let counters: Vec<_> = limits.into_iter().enumerate().map(counter).collect();
+        let (mut twin, mut now, mut ids) = (Local::default(), Time(1_800_000_000_000), 0..);
+        for steps in steps.chunk_by(|_, next| next.after_ms.is_none()) {
+            now.0 += steps[0].after_ms.unwrap_or_default();
+            let checks: Vec<_> = steps
+                .iter()
+                .zip(&mut ids)
+                .map(|(step, id)| check(&counters, step, id, now))
+                .collect();
+            let header = Header {
+                deadline: Time::END,
+                now,
+                least_ttl_ms: 600_000,
+                trusted_since_us: 1,
+                abandoned_at: now,
+                partition: 0,
+                segment: "s",
+            };
+            let mut call = Call::new(&names, &header, checks.len());
+            checks.iter().for_each(|check| call.add(check, true, &Leases::default(), now));
+            let bytes = call.finish();
+            let bytes: Vec<u8> = redis::cmd("EVAL")
+                .arg(DECIDE.source)
+                .arg(call.keys.len())
+                .arg(&call.keys)
+                .arg(bytes)
+                .query(redis)
+                .unwrap();
+            let (_, _, mut reply) = Reply::open(&bytes).unwrap();
+
+            for check in &checks {
+                let (ruling, readings) = reply.next(check.claims.len()).unwrap();
+                let (verdict, findings) = twin.decide(check, now);
+                let charged = verdict == Verdict::Admitted && !check.dry_run;
+                let tally = if charged { &admitted } else { &refused };
+                tally.set(tally.get() + 1);
+                prop_assert_eq!(ruling.into_verdict(), Ok(verdict));
+                for ((claim, state), expected) in check.claims.iter().zip(readings).zip(findings) {
+                    let found = claim.finding(state, now, charged);
+                    prop_assert_eq!((found.fit, found.left), (expected.fit, expected.left));
+                }
+            }
+        }
+        Ok(())
+    });
+    result.unwrap();
+    assert!(admitted.get() > 300 && refused.get() > 300, "{admitted:?} admitted, {refused:?} not");
+}
+
+macro_rules! each_rule {
+    ($($kind:ident),+) => {
+        $(#[test]
+        fn $kind() {
+            agree(limit(stringify!($kind)).prop_map(|limit| vec![(limit, true)]));
+        })+
+
+        #[test]
+        fn several_at_once_in_any_mode() {
+            agree(vec((prop_oneof![$(limit(stringify!($kind))),+], any::<bool>()), 2..6));
+        }
+    };
+}
+
+each_rule!(
+    quota,
+    token_bucket,
+    leaky_bucket,
+    fixed_window,
+    sliding_window,
+    sliding_log,
+    concurrency,
+    backoff
+);

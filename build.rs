@@ -1,0 +1,4 @@
+// `migrate!` does not notice a new file by itself.
+fn main() {
+    println!("cargo::rerun-if-changed=migrations");
+}

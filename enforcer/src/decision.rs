@@ -1,0 +1,162 @@
+use kontingent_counters::{Check, Claim, Finding, Outcome, Say, Verdict};
+use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, rule::Fit};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{RequestId, code::Code};
+
+#[derive(Debug)]
+pub struct Decision {
+    pub code: Code,
+    pub tenant: Option<Name>,
+    pub key_id: Option<KeyId>,
+    /// The first item's.
+    pub operation: Option<Name>,
+    pub units: i64,
+    pub retry_after_ms: Option<i64>,
+    pub delay_ms: i64,
+    /// Those that the caller may see.
+    pub limits: Vec<LimitState>,
+    pub reservation: Option<String>,
+    pub replayed: bool,
+    pub degraded: bool,
+    pub request_id: RequestId,
+}
+
+/// One limit, after the decision.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct LimitState {
+    #[schema(value_type = String, example = "daily")]
+    pub name: Name,
+    pub counts: Counts,
+    pub mode: Mode,
+    pub max: i64,
+    pub remaining: i64,
+    /// Until all of it is back; null where time does not bring it back.
+    pub reset_ms: Option<i64>,
+    #[serde(skip)]
+    pub window: Option<Duration>,
+    #[serde(skip)]
+    pub is_concurrency: bool,
+    /// If it refused the check: how, and after what wait it would not.
+    #[serde(skip)]
+    pub violation: Option<(Code, Option<i64>)>,
+}
+
+impl Decision {
+    pub(crate) fn new(code: Code, request_id: RequestId) -> Self {
+        Self {
+            code,
+            tenant: None,
+            key_id: None,
+            operation: None,
+            units: 0,
+            retry_after_ms: None,
+            delay_ms: 0,
+            limits: Vec::new(),
+            reservation: None,
+            replayed: false,
+            degraded: false,
+            request_id,
+        }
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.code == Code::Ok
+    }
+
+    pub fn violated(&self) -> impl Iterator<Item = &LimitState> {
+        self.limits.iter().filter(|limit| limit.violation.is_some())
+    }
+
+    /// Takes in what the counters have said.
+    pub(crate) fn conclude(&mut self, check: &Check, outcome: Outcome) {
+        let refused = outcome.verdict == Verdict::Refused;
+        let pairs = || check.claims.iter().zip(&outcome.findings);
+        let refuses = |(claim, finding): &(&Claim, &Finding)| {
+            refused && claim.say == Say::MayRefuse && !finding.fit.is_yes()
+        };
+        // The service's capacity is the tenant's business only when nothing else stands in its way.
+        let only_service = pairs().filter(refuses).all(|(claim, _)| claim.leased);
+        self.limits.reserve(check.claims.len());
+        for pair @ (claim, finding) in pairs() {
+            let is_hidden = claim.leased && !(only_service && refuses(&pair));
+            if claim.say != Say::None && claim.counter.is_visible() && !is_hidden {
+                self.show(LimitState::new(claim, finding, refuses(&pair)));
+            }
+        }
+
+        self.degraded = outcome.degraded;
+        match outcome.verdict {
+            Verdict::Admitted => {
+                let delay = |(claim, finding): (&Claim, &Finding)| match finding.fit {
+                    Fit::Yes { delay_ms } if claim.say == Say::MayRefuse => delay_ms,
+                    _ => 0,
+                };
+                self.delay_ms =
+                    pairs().map(delay).max().filter(|_| self.is_allowed()).unwrap_or_default();
+                self.reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
+            }
+            Verdict::Replayed(reservation) => {
+                (self.replayed, self.reservation) = (true, reservation)
+            }
+            Verdict::Refused => {
+                let violations = || self.limits.iter().filter_map(|limit| limit.violation);
+                self.code = violations()
+                    .map(|(code, _)| code)
+                    .max_by_key(|code| *code as u8)
+                    .unwrap_or(Code::RateLimited);
+                self.retry_after_ms =
+                    violations().try_fold(0, |longest, (_, wait)| Some(wait?.max(longest)));
+            }
+            // A caller without a valid credential is refused whatever the guards would have said.
+            _ if !self.is_allowed() => {}
+            Verdict::Overloaded => {
+                (self.code, self.retry_after_ms) = (Code::OverCapacity, Some(1000))
+            }
+            Verdict::Unavailable | Verdict::Conflict => {
+                (self.code, self.retry_after_ms) = (Code::Unavailable, Some(1000))
+            }
+        }
+    }
+
+    /// A limit per operation has a state for each. The one that stands most in the way is shown.
+    fn show(&mut self, limit: LimitState) {
+        let tightness = |limit: &LimitState| {
+            (limit.violation.map(|(_, wait)| wait.unwrap_or(i64::MAX)), -limit.remaining)
+        };
+        match self.limits.last_mut().filter(|last| last.name == limit.name) {
+            Some(last) if tightness(&limit) > tightness(last) => *last = limit,
+            Some(_) => {}
+            None => self.limits.push(limit),
+        }
+    }
+}
+
+impl LimitState {
+    fn new(claim: &Claim, finding: &Finding, refuses: bool) -> Self {
+        let limit = &claim.counter.limit;
+        let code = match limit.rule {
+            _ if limit.mode == Mode::Challenge => Code::ChallengeRequired,
+            _ if claim.leased => Code::OverCapacity,
+            _ if finding.fit == Fit::Never => Code::NeverFits,
+            Rule::Quota(_) => Code::QuotaExceeded,
+            Rule::Concurrency(_) => Code::TooManyConcurrent,
+            _ => Code::RateLimited,
+        };
+        let wait = if let Fit::NotYet { wait_ms } = finding.fit { Some(wait_ms) } else { None };
+        let (max, window) = limit.rule.allowance();
+        let period = claim.counter.period().filter(|period| *period != Period::Lifetime);
+        Self {
+            name: claim.counter.name.clone(),
+            counts: limit.counts,
+            mode: limit.mode,
+            max,
+            remaining: finding.left.remaining,
+            reset_ms: finding.left.reset_ms,
+            window: window.or(period.map(|_| Duration(claim.period.end.0 - claim.period.start.0))),
+            is_concurrency: matches!(limit.rule, Rule::Concurrency(_)),
+            violation: refuses.then_some((code, wait)),
+        }
+    }
+}

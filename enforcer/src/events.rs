@@ -1,0 +1,116 @@
+//! Usage that has already happened, and usage that is taken back.
+
+use kontingent_domain::{Duration, KeyId, Text, Time, digest};
+use kontingent_ledger::{
+    Account, Source, Usage,
+    reported::{self, Recorded},
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{Enforcer, Problem, code::Code, http::Quantity, snapshot::Snapshot};
+
+/// How far a sender's clock may be ahead of ours.
+const SKEW: Duration = Duration(300_000);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Event {
+    /// Unique within the tenant. The same event again is not billed again.
+    #[schema(value_type = String, max_length = 256)]
+    id: Text,
+    tenant: String,
+    operation: String,
+    #[serde(default)]
+    #[schema(value_type = i64, minimum = 1, default = 1)]
+    quantity: Quantity,
+    /// Picks the period and the plan. Default: now.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    time: Option<Time>,
+    key_id: Option<String>,
+    #[schema(value_type = Option<String>, max_length = 256)]
+    user: Option<Text>,
+}
+
+impl Event {
+    fn resolve(
+        &self,
+        snapshot: &Snapshot,
+        now: Time,
+        index: usize,
+    ) -> Result<reported::Event, Problem> {
+        let field = |name| format!("events[{index}].{name}");
+        let tenant = snapshot.tenant_named(&self.tenant);
+        let tenant = tenant
+            .ok_or_else(|| Problem::invalid(field("tenant"), "there is no tenant of this name"))?;
+        let at = self.time.unwrap_or(now);
+        if at > now + SKEW {
+            return Err(Problem::invalid(
+                field("time"),
+                format_args!("it is in the future; now is {now}"),
+            ));
+        }
+        let own_key = |id: &String| {
+            id.parse().ok().filter(|key: &KeyId| snapshot.owner(*key) == Some(tenant.id))
+        };
+        let key = self.key_id.as_ref().map(|id| {
+            own_key(id).ok_or_else(|| {
+                Problem::invalid(field("key_id"), "the tenant has no key of this id")
+            })
+        });
+        let subscription = self.time.map_or(&tenant.current, |time| tenant.subscription_at(time));
+        let item = subscription.terms.item(&snapshot.shared, &self.operation, self.quantity.0);
+        let item = item.map_err(|problem| problem.about(format_args!("events[{index}]")))?;
+        let account = Account {
+            tenant: tenant.id,
+            subscription: subscription.id,
+            key: key.transpose()?,
+            user: self.user.clone(),
+        };
+        let content = (
+            item.operation,
+            self.quantity.0,
+            self.time.map(|time| time.0),
+            account.key,
+            &self.user,
+        );
+        Ok(reported::Event {
+            id: self.id.clone(),
+            content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
+            usage: Usage { account, at, items: vec![item] },
+        })
+    }
+}
+
+impl Enforcer {
+    /// Records all of them or none. Returns how many were new.
+    pub(crate) async fn record(&self, source: Source, events: &[Event]) -> Result<usize, Problem> {
+        let events: Vec<_> = {
+            let (snapshot, now) = (self.snapshot.read(), self.catalog.clock.now());
+            events
+                .iter()
+                .enumerate()
+                .map(|(index, event)| event.resolve(&snapshot, now, index))
+                .collect::<Result<_, _>>()?
+        };
+        let quotas = self.quotas_of(events.iter().map(|event| &event.usage));
+        let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
+        let recording = self.write_ledger(reported::record(
+            &self.catalog.postgres.pool,
+            source,
+            &events,
+            &filters,
+        ));
+        match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
+            Recorded::Conflict(index) => {
+                let detail = "this id is known with other content; nothing was recorded";
+                Err(Problem::new(Code::IdempotencyConflict, detail)
+                    .about(format_args!("events[{index}].id")))
+            }
+            Recorded::Events { new, figures } => {
+                self.follow_ledger(&quotas, figures, source == Source::Refunded, &[]).await;
+                Ok(new)
+            }
+        }
+    }
+}

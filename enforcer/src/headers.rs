@@ -1,0 +1,82 @@
+//! `RateLimit` and `RateLimit-Policy`, as in draft-ietf-httpapi-ratelimit-headers-11. The draft may
+//! still change, so no other module knows their syntax.
+
+use kontingent_domain::MAX_COUNT;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Decision, decision::LimitState};
+
+/// The header fields to pass on to the API's client.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Fields {
+    #[serde(rename = "RateLimit", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, example = r#""daily";r=999;t=500"#)]
+    pub rate_limit: Option<String>,
+    #[serde(rename = "RateLimit-Policy", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, example = r#""daily";q=1000;w=86400"#)]
+    pub policy: Option<String>,
+    #[serde(rename = "Retry-After", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub retry_after: Option<String>,
+}
+
+impl Fields {
+    pub fn of(decision: &Decision) -> Self {
+        let mut shown: Vec<_> = decision.violated().collect();
+        if shown.is_empty() {
+            shown.extend(&decision.limits);
+        }
+        shown.sort_by_key(|limit| limit.remaining);
+        Self {
+            rate_limit: list(shown.into_iter(), state),
+            policy: list(decision.limits.iter(), policy),
+            retry_after: decision.retry_after_ms.map(|wait| seconds(wait).to_string()),
+        }
+    }
+}
+
+fn state(limit: &LimitState, field: &mut String) {
+    parameter(field, ";r=", limit.remaining);
+    if let Some(wait) = limit.violation.map_or(limit.reset_ms, |(_, wait)| wait) {
+        parameter(field, ";t=", seconds(wait));
+    }
+}
+
+fn policy(limit: &LimitState, field: &mut String) {
+    match limit.window {
+        // The window must be whole seconds, so 5 in 500 ms is told as 10 in one second.
+        Some(window) if window.0 % 1000 != 0 => {
+            let scaled =
+                i128::from(limit.max) * i128::from(seconds(window.0) * 1000) / i128::from(window.0);
+            parameter(field, ";q=", scaled.min(MAX_COUNT.into()) as i64);
+        }
+        _ => parameter(field, ";q=", limit.max),
+    }
+    if let Some(window) = limit.window {
+        parameter(field, ";w=", seconds(window.0));
+    }
+    if limit.is_concurrency {
+        field.push_str(r#";qu="concurrent-requests""#);
+    }
+}
+
+fn list<'a>(
+    limits: impl ExactSizeIterator<Item = &'a LimitState>,
+    parameters: fn(&LimitState, &mut String),
+) -> Option<String> {
+    let mut field = String::with_capacity(48 * limits.len());
+    for limit in limits {
+        field.extend([if field.is_empty() { "\"" } else { ", \"" }, &limit.name, "\""]);
+        parameters(limit, &mut field);
+    }
+    (!field.is_empty()).then_some(field)
+}
+
+fn parameter(field: &mut String, key: &str, value: i64) {
+    field.extend([key, itoa::Buffer::new().format(value)]);
+}
+
+fn seconds(ms: i64) -> i64 {
+    (ms + 999) / 1000
+}

@@ -1,0 +1,158 @@
+use std::net::IpAddr;
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use kontingent_catalog::{Permission, Role};
+use kontingent_domain::{Duration, Text};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    State,
+    extract::{self, Body, Checker, ItemBody, Quantity},
+};
+use crate::{
+    Ask, Decision, Problem, RequestId, What, Who, code::Code, decision::LimitState, headers::Fields,
+};
+
+/// Who asks: `key`, `jwt` or `tenant`. For what: `operation`, `method` and `path`, or `items`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"key": "ktg_…", "operation": "search"}))]
+pub(super) struct CheckRequest {
+    key: Option<String>,
+    jwt: Option<String>,
+    /// Needs a `backend` token.
+    tenant: Option<String>,
+    operation: Option<String>,
+    method: Option<String>,
+    path: Option<String>,
+    #[schema(value_type = Option<i64>, minimum = 1)]
+    quantity: Option<Quantity>,
+    /// Admitted together, or not at all.
+    #[schema(max_items = 100)]
+    items: Option<Vec<ItemBody>>,
+    #[schema(value_type = Option<String>, max_length = 256)]
+    user: Option<Text>,
+    #[schema(value_type = Option<String>, example = "203.0.113.9")]
+    ip: Option<IpAddr>,
+    #[schema(value_type = Option<String>, max_length = 256)]
+    resource: Option<Text>,
+    /// The same check again is admitted, and not charged. Never take it from the API's client.
+    #[schema(value_type = Option<String>, max_length = 256)]
+    idempotency_key: Option<Text>,
+    /// Makes a reservation that lasts this long.
+    #[schema(value_type = Option<String>, example = "30s")]
+    reserve: Option<Duration>,
+    /// Answers without charging.
+    dry_run: Option<bool>,
+    challenge_passed: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Decision)]
+struct Reply<'a> {
+    allowed: bool,
+    /// The status for the API to answer its client with.
+    status: u16,
+    code: Code,
+    tenant: Option<&'a str>,
+    key_id: Option<String>,
+    operation: Option<&'a str>,
+    units: i64,
+    /// The longest wait among the violated limits; null where waiting cannot help.
+    retry_after_ms: Option<i64>,
+    /// How long to hold the request back, for a leaky bucket.
+    delay_ms: i64,
+    violated: Vec<&'a str>,
+    reservation: Option<&'a str>,
+    replayed: bool,
+    /// Decided without Redis, or without Postgres.
+    degraded: bool,
+    limits: &'a [LimitState],
+    headers: Fields,
+    #[schema(value_type = String)]
+    request_id: RequestId,
+}
+
+impl<'a> From<&'a Decision> for Reply<'a> {
+    fn from(decision: &'a Decision) -> Self {
+        Self {
+            allowed: decision.is_allowed(),
+            status: decision.code.status(),
+            code: decision.code,
+            tenant: decision.tenant.as_deref(),
+            key_id: decision.key_id.map(|id| id.to_string()),
+            operation: decision.operation.as_deref(),
+            units: decision.units,
+            retry_after_ms: decision.retry_after_ms,
+            delay_ms: decision.delay_ms,
+            violated: decision.violated().map(|limit| &*limit.name).collect(),
+            reservation: decision.reservation.as_deref(),
+            replayed: decision.replayed,
+            degraded: decision.degraded,
+            limits: &decision.limits,
+            headers: Fields::of(decision),
+            request_id: decision.request_id,
+        }
+    }
+}
+
+fn who<'a>(
+    role: Role,
+    key: &'a Option<String>,
+    jwt: &'a Option<String>,
+    tenant: &'a Option<String>,
+) -> Result<Who<'a>, Problem> {
+    match (key, jwt, tenant) {
+        (None, None, None) => Ok(Who::Nobody),
+        (Some(key), None, None) => Ok(Who::Key(key.as_bytes())),
+        (None, Some(jwt), None) => Ok(Who::Jwt(jwt.as_bytes())),
+        (None, None, Some(tenant)) if role.may(Permission::Vouch) => Ok(Who::Tenant(tenant)),
+        (None, None, Some(_)) => Err(extract::forbidden(role).about("tenant")),
+        _ => Err(Problem::new(Code::InvalidRequest, "give only one of `key`, `jwt` and `tenant`")),
+    }
+}
+
+/// Decide one request
+///
+/// Every decision is HTTP 200, a refusal too. Any other status is the caller's own mistake.
+#[utoipa::path(post, path = "/v1/check", tag = "Deciding", request_body = CheckRequest, security(("token" = [])),
+    responses((status = 200, body = Reply), (status = "4XX", body = Problem, content_type = "application/problem+json")))]
+pub(super) async fn check(
+    enforcer: State,
+    Checker(role): Checker,
+    Body(body): Body<CheckRequest>,
+) -> Result<Response, Problem> {
+    let (one, many);
+    let quantity = body.quantity.unwrap_or_default().0;
+    let what = match (&body.operation, &body.method, &body.path, &body.items) {
+        (Some(operation), None, None, None) => {
+            one = [(&**operation, quantity)];
+            What::Items(&one)
+        }
+        (None, Some(method), Some(target), None) => What::Route { method, target, quantity },
+        (None, None, None, Some(items)) if body.quantity.is_none() => {
+            many = extract::items(items, 1)?;
+            What::Items(&many)
+        }
+        _ => {
+            let detail = "give one of: `operation`; `method` and `path`; or `items`, each with its own `quantity`";
+            return Err(Problem::new(Code::InvalidRequest, detail));
+        }
+    };
+    let ask = Ask {
+        who: who(role, &body.key, &body.jwt, &body.tenant)?,
+        what,
+        user: body.user,
+        ip: body.ip,
+        resource: body.resource,
+        idempotency_key: body.idempotency_key,
+        reserve: body.reserve.map(extract::reserve).transpose()?,
+        dry_run: body.dry_run == Some(true),
+        challenge_passed: body.challenge_passed == Some(true),
+    };
+    Ok(Json(Reply::from(&enforcer.decide(ask, RequestId::random()).await?)).into_response())
+}

@@ -1,0 +1,91 @@
+use std::net::IpAddr;
+
+use axum::Json;
+use kontingent_counters::Claim;
+use kontingent_domain::{Attributes, Invalid, Rule, TenantId, Text};
+use kontingent_ledger::Item;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    State,
+    extract::{Backend, Body},
+};
+use crate::{Enforcer, Problem, claims::Claims};
+
+/// The same values as in the checks whose backoff is to end.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Clear {
+    operation: String,
+    #[schema(value_type = Option<String>)]
+    user: Option<Text>,
+    #[schema(value_type = Option<String>)]
+    ip: Option<IpAddr>,
+    /// For a backoff among a tenant's limits, in place of the guards'.
+    tenant: Option<String>,
+    key_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    resource: Option<Text>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Cleared {
+    /// The backoffs that start over.
+    cleared: Vec<String>,
+}
+
+/// End a backoff, after a successful login
+#[utoipa::path(post, path = "/v1/clear", tag = "Reporting", security(("token" = [])), request_body = Clear,
+    responses((status = 200, body = Cleared), (status = "default", body = Problem, content_type = "application/problem+json")))]
+pub(super) async fn clear(
+    enforcer: State,
+    _: Backend,
+    Body(body): Body<Clear>,
+) -> Result<Json<Cleared>, Problem> {
+    let (tenant, mut claims) = claims(&enforcer, &body)?;
+    claims.retain(|claim| matches!(claim.counter.limit.rule, Rule::Backoff(_)));
+    enforcer
+        .counters
+        .clear(tenant, &claims)
+        .await
+        .map_err(|error| Problem::unavailable("Redis", error))?;
+    Ok(Json(Cleared {
+        cleared: claims.iter().map(|claim| claim.counter.name.to_string()).collect(),
+    }))
+}
+
+fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Claim>), Problem> {
+    let snapshot = enforcer.snapshot.read();
+    let known = snapshot.shared.operations.iter().map(|operation| &operation.name);
+    let operation = snapshot.shared.id_of(&body.operation);
+    let operation = operation.ok_or_else(|| {
+        Problem::invalid("operation", Invalid::unknown("operation", &body.operation, known))
+    })?;
+    let tenant = body.tenant.as_ref().map(|name| {
+        snapshot
+            .tenant_named(name)
+            .ok_or_else(|| Problem::invalid("tenant", "there is no tenant of this name"))
+    });
+    let tenant = tenant.transpose()?;
+    let key = body
+        .key_id
+        .as_deref()
+        .map(str::parse)
+        .transpose()
+        .map_err(|reason| Problem::invalid("key_id", reason))?;
+    let of = Attributes {
+        key,
+        user: body.user.as_deref(),
+        ip: body.ip,
+        resource: body.resource.as_deref(),
+        anonymous: tenant.is_none(),
+    };
+    let items = [Item { operation, amount: Default::default() }];
+    let mut claims = Claims::new(&items, of, false);
+    match tenant {
+        Some(tenant) => claims.of_tenant(&snapshot, tenant, enforcer.catalog.clock.now()),
+        None => claims.of_guards(&snapshot.shared),
+    }
+    Ok((tenant.map(|tenant| tenant.id), claims.into_vec()))
+}

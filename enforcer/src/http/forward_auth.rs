@@ -1,0 +1,119 @@
+//! The routes that a gateway asks before it passes a request on.
+
+use std::time::Duration;
+
+use axum::{
+    extract::Request,
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use kontingent_catalog::Permission;
+
+use super::{State, extract::authorise, forwarded::Forwarded};
+use crate::{Decision, Enforcer, Problem, RequestId, headers::Fields, jwt};
+
+const fn name(name: &'static str) -> HeaderName {
+    HeaderName::from_static(name)
+}
+
+/// Decide a request for Caddy, Traefik or a gateway like them
+///
+/// Reads the credential as the catalog's `key_from` says, and answers with the decision's own status.
+#[utoipa::path(get, path = "/v1/forward-auth", tag = "Deciding", security(("gateway_token" = [])),
+    params(("X-Forwarded-Method" = String, Header), ("X-Forwarded-Uri" = String, Header), ("X-Forwarded-For" = Option<String>, Header)),
+    responses(
+        (status = 200, description = "Admitted, after any shaping delay", headers(
+            ("Kontingent-Tenant" = String), ("Kontingent-Key-Id" = String), ("Kontingent-Operation" = String),
+            ("Kontingent-Request-Id" = String), ("Kontingent-Reservation" = String),
+            ("RateLimit" = String), ("RateLimit-Policy" = String))),
+        (status = "default", description = "Refused", body = Problem, content_type = "application/problem+json",
+            headers(("Retry-After" = i64), ("RateLimit" = String), ("RateLimit-Policy" = String)))))]
+pub(super) async fn forward_auth(enforcer: State, request: Request) -> Response {
+    answer(&enforcer, request, Problem::into_response).await
+}
+
+/// Decide a request for nginx
+///
+/// nginx turns any status but 2xx, 401 and 403 into a 500, and closes a connection on which it is
+/// sent a body. So a refusal is a 401 or 403 without one, and carries the real answer in headers.
+#[utoipa::path(get, path = "/v1/forward-auth/nginx", tag = "Deciding", security(("gateway_token" = [])),
+    params(("X-Forwarded-Method" = String, Header), ("X-Forwarded-Uri" = String, Header), ("X-Forwarded-For" = Option<String>, Header)),
+    responses(
+        (status = 200, description = "Admitted, with the same headers as `/v1/forward-auth`"),
+        (status = "4XX", description = "Refused", headers(("Kontingent-Status" = i64), ("Kontingent-Problem" = String)))))]
+pub(super) async fn for_nginx(enforcer: State, request: Request) -> Response {
+    answer(&enforcer, request, |problem| {
+        let status = problem.code.status();
+        let mut response =
+            if status == 401 { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN }
+                .into_response();
+        let headers = response.headers_mut();
+        headers.insert(const { name("kontingent-status") }, status.into());
+        set(headers, const { name("kontingent-problem") }, Some(problem.to_json()));
+        set(headers, header::WWW_AUTHENTICATE, (status == 401).then(|| "Bearer".into()));
+        response
+    })
+    .await
+}
+
+async fn answer(
+    enforcer: &Enforcer,
+    request: Request,
+    refuse: fn(Problem) -> Response,
+) -> Response {
+    let mut headers = request.into_parts().0.headers;
+    let decision = match decide(enforcer, &headers).await {
+        Ok(decision) => decision,
+        Err(problem) => return refuse(problem),
+    };
+    let mut response = if decision.is_allowed() {
+        if decision.delay_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(decision.delay_ms.unsigned_abs())).await;
+        }
+        headers.clear();
+        for_upstream(&mut headers, &decision);
+        let mut response = Response::default();
+        *response.headers_mut() = headers;
+        response
+    } else {
+        refuse(Problem::from(&decision))
+    };
+    let (headers, fields) = (response.headers_mut(), Fields::of(&decision));
+    set(headers, const { name("kontingent-request-id") }, Some(decision.request_id.to_string()));
+    set(headers, const { name("kontingent-degraded") }, decision.degraded.then(|| "true".into()));
+    set(headers, const { name("ratelimit-policy") }, fields.policy);
+    set(headers, const { name("ratelimit") }, fields.rate_limit);
+    set(headers, header::RETRY_AFTER, fields.retry_after);
+    response
+}
+
+async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Problem> {
+    let (mut forwarded, is_jwt) = {
+        let snapshot = enforcer.snapshot.read();
+        let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
+        authorise(&snapshot, token, Permission::Check)?;
+        let forwarded = Forwarded::read(headers, &snapshot.shared.gateway)?;
+        let is_jwt =
+            |credential| jwt::looks_like_one(credential) && snapshot.key(credential).is_none();
+        let is_jwt = forwarded.credential.as_deref().is_some_and(is_jwt);
+        (forwarded, is_jwt)
+    };
+    enforcer.decide(forwarded.ask(is_jwt), RequestId::random()).await
+}
+
+fn for_upstream(headers: &mut HeaderMap, decision: &Decision) {
+    set(headers, const { name("kontingent-tenant") }, decision.tenant.as_deref().map(Into::into));
+    set(headers, const { name("kontingent-key-id") }, decision.key_id.map(|id| id.to_string()));
+    set(
+        headers,
+        const { name("kontingent-operation") },
+        decision.operation.as_deref().map(Into::into),
+    );
+    set(headers, const { name("kontingent-reservation") }, decision.reservation.clone());
+}
+
+fn set(headers: &mut HeaderMap, name: HeaderName, value: Option<String>) {
+    if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
+        headers.insert(name, value);
+    }
+}

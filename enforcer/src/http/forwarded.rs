@@ -1,0 +1,154 @@
+//! Reading the request that a gateway asks about. Only what the gateway itself sets is believed.
+
+use std::{
+    borrow::Cow,
+    net::{IpAddr, SocketAddr},
+};
+
+use axum::http::{
+    HeaderMap, HeaderName,
+    header::{AUTHORIZATION, AsHeaderName},
+};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use kontingent_domain::{Gateway, HeaderSource, KeySource, MAX_COUNT, Text};
+
+use super::extract::after_scheme;
+use crate::{Ask, Problem, What, Who};
+
+const METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
+const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+pub(super) struct Forwarded<'a> {
+    method: Cow<'a, str>,
+    target: Cow<'a, str>,
+    pub credential: Option<Cow<'a, [u8]>>,
+    quantity: i64,
+    user: Option<Text>,
+    ip: Option<IpAddr>,
+    idempotency_key: Option<Text>,
+}
+
+impl<'a> Forwarded<'a> {
+    pub fn read(headers: &'a HeaderMap, gateway: &Gateway) -> Result<Self, Problem> {
+        let required = |name, shown| {
+            once(headers, name, shown)?
+                .ok_or_else(|| Problem::invalid(shown, "the gateway must set this header"))
+        };
+        let (method, target) =
+            (required(METHOD, "X-Forwarded-Method")?, required(URI, "X-Forwarded-Uri")?);
+        let is_count = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let quantity = configured(headers, &gateway.quantity_from, |text| {
+            let quantity = text
+                .parse()
+                .ok()
+                .filter(|quantity| is_count(text) && (1..=MAX_COUNT).contains(quantity));
+            quantity.ok_or_else(|| format!("must be a whole number from 1 to {MAX_COUNT}"))
+        })?;
+        Ok(Self {
+            credential: credential(&gateway.key_from, headers, &target),
+            method,
+            target,
+            quantity: quantity.unwrap_or(1),
+            user: configured(headers, &gateway.user_from, str::parse)?,
+            ip: client_address(headers, gateway.trusted_proxies),
+            idempotency_key: configured(headers, &gateway.idempotency_from, str::parse)?,
+        })
+    }
+
+    pub fn ask(&mut self, is_jwt: bool) -> Ask<'_> {
+        Ask {
+            who: self
+                .credential
+                .as_deref()
+                .map_or(Who::Nobody, if is_jwt { Who::Jwt } else { Who::Key }),
+            what: What::Route {
+                method: &self.method,
+                target: &self.target,
+                quantity: self.quantity,
+            },
+            user: self.user.take(),
+            ip: self.ip,
+            resource: None,
+            idempotency_key: self.idempotency_key.take(),
+            reserve: None,
+            dry_run: false,
+            challenge_passed: false,
+        }
+    }
+}
+
+fn once<'a>(
+    headers: &'a HeaderMap,
+    name: impl AsHeaderName,
+    shown: &str,
+) -> Result<Option<Cow<'a, str>>, Problem> {
+    let mut values = headers.get_all(name).into_iter();
+    match (values.next(), values.next()) {
+        (value, None) => Ok(value
+            .filter(|value| !value.is_empty())
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))),
+        _ => Err(Problem::invalid(shown, "this header must not be repeated")),
+    }
+}
+
+fn configured<T>(
+    headers: &HeaderMap,
+    source: &Option<HeaderSource>,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Problem> {
+    let Some(HeaderSource(name)) = source else { return Ok(None) };
+    once(headers, name, name)?
+        .map(|text| parse(&text).map_err(|reason| Problem::invalid(name, reason)))
+        .transpose()
+}
+
+/// The credential in the first place that has one. If that place has two, there is none: the
+/// upstream might read the other.
+pub(super) fn credential<'a>(
+    sources: &[KeySource],
+    headers: &'a HeaderMap,
+    target: &str,
+) -> Option<Cow<'a, [u8]>> {
+    let authorization = |scheme| {
+        headers
+            .get_all(AUTHORIZATION)
+            .into_iter()
+            .find_map(|value| after_scheme(value.as_bytes(), scheme))
+    };
+    let authorizations = || headers.get_all(AUTHORIZATION).into_iter().count();
+    let found = sources.iter().find_map(|source| {
+        let (value, times): (Cow<[u8]>, _) = match source {
+            KeySource::Header(HeaderSource(name)) => {
+                let mut values = headers.get_all(name).into_iter();
+                (values.next()?.as_bytes().into(), 1 + values.count())
+            }
+            KeySource::Authorization(scheme) => (authorization(scheme)?.into(), authorizations()),
+            KeySource::Query(name) => {
+                let query = target.split('#').next()?.split_once('?')?.1;
+                let mut values =
+                    form_urlencoded::parse(query.as_bytes()).filter(|(own, _)| own == name);
+                (values.next()?.1.into_owned().into_bytes().into(), 1 + values.count())
+            }
+            KeySource::BasicUser | KeySource::BasicPassword => {
+                let pair = STANDARD.decode(authorization("Basic")?).ok()?;
+                let part = pair
+                    .splitn(2, |byte| *byte == b':')
+                    .nth(usize::from(*source == KeySource::BasicPassword))?;
+                (part.to_vec().into(), authorizations())
+            }
+        };
+        (times > 1 || !value.is_empty()).then_some((value, times))
+    });
+    found.filter(|(_, times)| *times == 1).map(|(value, _)| value)
+}
+
+/// Counted from the right, where the operator's own proxies append: the client writes the left.
+fn client_address(headers: &HeaderMap, trusted_proxies: u8) -> Option<IpAddr> {
+    let lines = headers.get_all(FOR).into_iter().rev();
+    let hop = lines
+        .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
+        .nth(trusted_proxies.into())?;
+    let hop = str::from_utf8(hop.trim_ascii()).ok()?;
+    hop.parse().ok().or_else(|| hop.parse().ok().map(|socket: SocketAddr| socket.ip()))
+}

@@ -1,0 +1,135 @@
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{FromRequestParts, Path},
+    http::request::Parts,
+};
+use kontingent_domain::{Amount, Duration, Time};
+use kontingent_ledger::Item;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    State,
+    extract::{self, Backend, Body, ItemBody, Quantity},
+};
+use crate::{Enforcer, Problem, code::Code, reservation::Reservation};
+
+impl FromRequestParts<Arc<Enforcer>> for Reservation {
+    type Rejection = Problem;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        enforcer: &Arc<Enforcer>,
+    ) -> Result<Self, Problem> {
+        let id = Path::<String>::from_request_parts(parts, enforcer).await;
+        enforcer.reservation(&id.map_err(|_| Code::UnknownReservation)?)
+    }
+}
+
+/// Without either field, the estimate is billed.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settlement {
+    /// For a reservation of one item.
+    #[schema(value_type = Option<i64>, minimum = 0)]
+    quantity: Option<Quantity<0>>,
+    /// All that is to be billed. An item of the estimate that is not here is not billed.
+    items: Option<Vec<ItemBody>>,
+}
+
+/// What the reservation is billed as.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Billed {
+    #[serde(flatten)]
+    amount: Amount,
+    /// It had ended in this way before.
+    replayed: bool,
+}
+
+async fn end(
+    enforcer: &Enforcer,
+    reservation: &Reservation,
+    items: Vec<Item>,
+) -> Result<Json<Billed>, Problem> {
+    enforcer
+        .settle(reservation, items)
+        .await
+        .map(|(amount, replayed)| Json(Billed { amount, replayed }))
+}
+
+/// Bill what the work really took
+///
+/// In the period of the reservation, and even above the estimate. A repeat changes nothing.
+#[utoipa::path(post, path = "/v1/reservations/{id}/settle", tag = "Reporting", security(("token" = [])),
+    params(("id" = String, Path)), request_body = Settlement,
+    responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
+pub(super) async fn settle(
+    enforcer: State,
+    _: Backend,
+    reservation: Reservation,
+    Body(body): Body<Settlement>,
+) -> Result<Json<Billed>, Problem> {
+    let items = match (body.quantity, body.items, &reservation.estimate.items[..]) {
+        (None, None, estimate) => estimate.to_vec(),
+        (None, Some(items), _) => enforcer.price(&reservation, &extract::items(&items, 0)?)?,
+        (Some(quantity), None, [item]) => {
+            let cost = item.amount.units / item.amount.quantity.max(1);
+            let amount = Amount::of_item(item.amount.requests, quantity.0, cost)
+                .ok_or(Code::QuantityTooLarge)?;
+            vec![Item { amount, ..*item }]
+        }
+        (Some(_), None, _) => {
+            return Err(Problem::invalid(
+                "quantity",
+                "this reservation has several items; give `items`",
+            ));
+        }
+        (Some(_), Some(_), _) => {
+            return Err(Problem::invalid("quantity", "give `quantity` or `items`, not both"));
+        }
+    };
+    end(&enforcer, &reservation, items).await
+}
+
+/// Free a reservation, and bill nothing
+#[utoipa::path(post, path = "/v1/reservations/{id}/cancel", tag = "Reporting", security(("token" = [])),
+    params(("id" = String, Path)),
+    responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
+pub(super) async fn cancel(
+    enforcer: State,
+    _: Backend,
+    reservation: Reservation,
+) -> Result<Json<Billed>, Problem> {
+    end(&enforcer, &reservation, Vec::new()).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Extension {
+    /// From now.
+    #[schema(value_type = String, example = "10m")]
+    reserve: Duration,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Extended {
+    #[schema(value_type = String, format = DateTime)]
+    expires_at: Time,
+}
+
+/// Prolong an open reservation
+#[utoipa::path(post, path = "/v1/reservations/{id}/extend", tag = "Reporting", security(("token" = [])),
+    params(("id" = String, Path)), request_body = Extension,
+    responses((status = 200, body = Extended), (status = "default", body = Problem, content_type = "application/problem+json")))]
+pub(super) async fn extend(
+    enforcer: State,
+    _: Backend,
+    reservation: Reservation,
+    Body(body): Body<Extension>,
+) -> Result<Json<Extended>, Problem> {
+    Ok(Json(Extended {
+        expires_at: enforcer.extend(&reservation, extract::reserve(body.reserve)?).await?,
+    }))
+}

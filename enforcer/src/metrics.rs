@@ -1,0 +1,158 @@
+//! What Prometheus sees. No label's values come from a request or from the catalog.
+
+use std::time::Duration;
+
+use kontingent_domain::Time;
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::Histogram,
+    },
+    registry::Registry,
+};
+
+use crate::{Decision, Enforcer, code::Code};
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    /// By code.
+    decisions: Vec<Counter>,
+    degraded: Counter,
+    latency: Histogram,
+    pub recovered: Counter,
+    pub raised: Counter,
+    pub drifting: Gauge,
+    pub drift: Gauge,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("kontingent");
+        let r = &mut registry;
+        let by_code =
+            add(r, "decisions", "Checks decided", Family::<[(&str, &str); 1], Counter>::default());
+        let decisions = &Code::ALL[..=Code::Unavailable as usize];
+        let seconds = [0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0];
+        Self {
+            decisions: decisions
+                .iter()
+                .map(|code| by_code.get_or_create(&[("code", code.name())]).clone())
+                .collect(),
+            degraded: add(
+                r,
+                "degraded_decisions",
+                "Checks decided without Redis or without Postgres",
+                Counter::default(),
+            ),
+            latency: add(
+                r,
+                "decision_seconds",
+                "Time to decide, without any shaping delay",
+                Histogram::new(seconds),
+            ),
+            recovered: add(
+                r,
+                "recovered_segments",
+                "Segments that this worker posted from Redis",
+                Counter::default(),
+            ),
+            raised: add(
+                r,
+                "raised_counters",
+                "Quota counters that this worker found behind the ledger",
+                Counter::default(),
+            ),
+            drifting: add(
+                r,
+                "drifting_counters",
+                "Quota counters above the ledger at the last reconciliation",
+                Gauge::default(),
+            ),
+            drift: add(
+                r,
+                "drift",
+                "By how much those counters were above it, together",
+                Gauge::default(),
+            ),
+            registry,
+        }
+    }
+
+    pub fn count(&self, decision: &Decision, took: Duration) {
+        self.decisions.get(decision.code as usize).map(Counter::inc);
+        if decision.degraded {
+            self.degraded.inc();
+        }
+        self.latency.observe(took.as_secs_f64());
+    }
+}
+
+impl Enforcer {
+    /// In the OpenMetrics text format. A gauge that a store cannot supply right now is left out.
+    pub(crate) async fn render_metrics(&self) -> String {
+        let (counters, postgres) = (&self.counters, &self.catalog.postgres);
+        let patience = Duration::from_secs(1);
+        let set_aside = postgres.unless_away(kontingent_ledger::count_set_aside(&postgres.pool));
+        let (set_aside, in_redis) = tokio::join!(
+            tokio::time::timeout(patience, set_aside),
+            tokio::time::timeout(patience, counters.oldest_segment())
+        );
+        let age = |since: Option<Time>| {
+            since
+                .map_or(0.0, |since| (self.catalog.clock.real().0 - since.0).max(1) as f64 / 1000.0)
+        };
+        let (own, in_redis) =
+            (age(counters.unposted_since()), age(in_redis.ok().and_then(|oldest| oldest.ok()?)));
+
+        let mut now = Registry::with_prefix("kontingent");
+        let mut gauge = |name, help, value: f64| now.register(name, help, ConstGauge::new(value));
+        gauge(
+            "redis_up",
+            "Whether every partition has a Redis that takes writes",
+            counters.redis_is_up().into(),
+        );
+        gauge(
+            "postgres_up",
+            "Whether Postgres answers and takes usage",
+            (!counters.ledger_is_away()).into(),
+        );
+        gauge(
+            "unposted_usage_age_seconds",
+            "Age of the oldest usage, here or in Redis, not yet in the ledger",
+            own.max(in_redis),
+        );
+        gauge(
+            "own_unposted_usage_age_seconds",
+            "The same, of this process's admissions alone",
+            own,
+        );
+        gauge(
+            "catalog_revision",
+            "The catalog revision in memory",
+            self.snapshot.read().revision as f64,
+        );
+        if let Ok(Ok(lines)) = set_aside {
+            gauge(
+                "set_aside_lines",
+                "Usage in the table set_aside, which is not billed",
+                lines as f64,
+            );
+        }
+        let mut text = String::new();
+        let _ =
+            prometheus_client::encoding::text::encode_registry(&mut text, &self.metrics.registry);
+        let _ = prometheus_client::encoding::text::encode(&mut text, &now);
+        text
+    }
+}

@@ -1,0 +1,245 @@
+//! From a request to what is asked of the counters, with the catalog in memory alone.
+
+use std::sync::Arc;
+
+use kontingent_counters::{Check, Hold, Once};
+use kontingent_domain::{
+    Amount, Attributes, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest,
+};
+use kontingent_ledger::{Account, Entry, Item, KeyedCheck, Usage};
+
+use crate::{
+    Ask, Decision, Enforcer, Problem, RequestId, What, Who,
+    claims::Claims,
+    code::Code,
+    reservation::Reservation,
+    snapshot::{Operation, Shared, Snapshot, Tenant},
+};
+
+pub(crate) struct Prepared {
+    /// As it stands if no limit objects.
+    pub decision: Decision,
+    /// `None` where no limit has a say.
+    pub check: Option<Arc<Check>>,
+}
+
+/// Operations with their quantities.
+type Wanted<'a> = Vec<(&'a Operation, i64)>;
+
+impl Enforcer {
+    pub(crate) fn prepare(
+        &self,
+        snapshot: &Snapshot,
+        ask: Ask,
+        now: Time,
+        request_id: RequestId,
+    ) -> Result<Prepared, Problem> {
+        let mut decision = Decision::new(Code::Ok, request_id);
+        let wanted = resolve(&snapshot.shared, ask.what);
+        let public = wanted.iter().flatten().filter(|(operation, _)| operation.public).count();
+        decision.operation =
+            wanted.iter().flatten().next().map(|(operation, _)| operation.name.clone());
+        let (tenant, key) = match ask.who {
+            Who::Key(secret) => snapshot
+                .key(secret)
+                .map_or((None, None), |key| (snapshot.tenants.get(&key.tenant), Some(key.id))),
+            Who::Tenant(name) => (snapshot.tenant_named(name), None),
+            Who::Nobody | Who::Jwt(_) => (None, None),
+        };
+
+        let check = match (tenant, wanted) {
+            (_, Err(Code::AmbiguousPath)) => Err(Code::AmbiguousPath),
+            (_, Ok(wanted)) if public == wanted.len() => {
+                anonymous(&snapshot.shared, &ask, &wanted, true)
+            }
+            (_, Ok(_)) if public > 0 => {
+                return Err(Problem::invalid(
+                    "items",
+                    "a public operation has no tenant, so it cannot share a check with one that has",
+                ));
+            }
+            (None, wanted) => {
+                decision.code = Code::InvalidKey;
+                anonymous(&snapshot.shared, &ask, &wanted.unwrap_or_default(), false)
+                    .or(Err(Code::InvalidKey))
+            }
+            (Some(tenant), wanted) => {
+                (decision.tenant, decision.key_id) = (Some(tenant.name.clone()), key);
+                let account = Account { key, user: ask.user.clone(), ..tenant.account() };
+                entitled(tenant, wanted).map(|(wanted, items)| {
+                    decision.units = items.iter().map(|item| item.amount.units).sum();
+                    self.check_for(
+                        snapshot,
+                        tenant,
+                        &ask,
+                        &wanted,
+                        Usage { account, at: now, items },
+                    )
+                })
+            }
+        };
+        let check = check.inspect_err(|code| decision.code = *code).ok();
+        Ok(Prepared {
+            decision,
+            check: check
+                .filter(|check| check.entry.is_some() || !check.claims.is_empty())
+                .map(Arc::new),
+        })
+    }
+
+    fn check_for(
+        &self,
+        snapshot: &Snapshot,
+        tenant: &Tenant,
+        ask: &Ask,
+        wanted: &Wanted,
+        usage: Usage,
+    ) -> Check {
+        let mut claims = Claims::new(
+            &usage.items,
+            attributes(ask, usage.account.key, false),
+            ask.challenge_passed,
+        );
+        claims.of_tenant(snapshot, tenant, usage.at);
+        claims.of_service(&snapshot.shared);
+        let mut check = Check {
+            claims: claims.into_vec(),
+            dry_run: ask.dry_run,
+            on_outage: on_outage(wanted),
+            ..Check::default()
+        };
+
+        let window = self.settings.idempotency_window;
+        check.once = ask.idempotency_key.as_ref().map(|key| Once {
+            key_hash: digest([key.as_bytes()]),
+            fingerprint: fingerprint(ask, &usage),
+            until: usage.at + window,
+        });
+        let reserve = ask
+            .reserve
+            .or_else(|| wanted.iter().filter_map(|(operation, _)| operation.reserve).max());
+        check.entry = Some(match (reserve.filter(|_| !ask.dry_run), check.once) {
+            (Some(reserve), _) => {
+                let released =
+                    wanted.iter().filter(|(operation, _)| operation.on_expiry == OnExpiry::Release);
+                let released = released.map(|(operation, _)| operation.id).collect();
+                let reservation = Reservation::new(usage, reserve, released);
+                let signed = self.settings.signer.sign(&reservation);
+                check.hold = Some(Hold {
+                    id: reservation.id,
+                    expires_at: reservation.expires_at(),
+                    reservation: signed,
+                });
+                Entry::Ended(reservation.expiry(reservation.expires_at()))
+            }
+            (None, Some(once)) => {
+                Entry::Keyed(KeyedCheck { key_hash: once.key_hash, window, usage })
+            }
+            (None, None) => Entry::Checked(usage),
+        });
+        check
+    }
+}
+
+fn resolve<'a>(shared: &'a Shared, what: What) -> Result<Wanted<'a>, Code> {
+    match what {
+        What::Route { method, target, quantity } => match shared.route(method, target) {
+            Ok(operation) => Ok(vec![(operation, quantity)]),
+            Err(Unrouted::Ambiguous) => Err(Code::AmbiguousPath),
+            Err(Unrouted::Unknown) => Err(Code::UnknownOperation),
+        },
+        What::Items(items) => {
+            let find = |(name, quantity): &(&str, i64)| Some((shared.operation(name)?, *quantity));
+            items.iter().map(find).collect::<Option<_>>().ok_or(Code::UnknownOperation)
+        }
+    }
+}
+
+/// Whether the tenant may ask for this at all, and what it then amounts to.
+fn entitled<'a>(
+    tenant: &Tenant,
+    wanted: Result<Wanted<'a>, Code>,
+) -> Result<(Wanted<'a>, Vec<Item>), Code> {
+    let terms = &tenant.current.terms;
+    if tenant.status == Status::Suspended {
+        return Err(Code::TenantSuspended);
+    } else if terms.version.is_none() {
+        return Err(Code::NoPlan);
+    }
+    let wanted = wanted?;
+    if !wanted.iter().all(|(operation, _)| terms.allows(operation)) {
+        return Err(Code::OperationNotAllowed);
+    }
+    let items = measure(&wanted, |operation| terms.cost(operation))?;
+    Ok((wanted, items))
+}
+
+fn measure(wanted: &Wanted, cost: impl Fn(&Operation) -> i64) -> Result<Vec<Item>, Code> {
+    let item = |&(operation, quantity): &(&Operation, i64)| {
+        let amount = Amount::of_item(operation.requests, quantity, cost(operation))?;
+        operation
+            .max_quantity
+            .is_none_or(|max| quantity <= max)
+            .then_some(Item { operation: operation.id, amount })
+    };
+    let items: Vec<_> =
+        wanted.iter().map(item).collect::<Option<_>>().ok_or(Code::QuantityTooLarge)?;
+    let total: Amount = items.iter().map(|item| item.amount).sum();
+    if total.quantity.max(total.units) <= MAX_COUNT {
+        Ok(items)
+    } else {
+        Err(Code::QuantityTooLarge)
+    }
+}
+
+/// A check that only guards apply to: for a public operation, or without a valid credential.
+fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Result<Check, Code> {
+    let items = match measure(wanted, |operation| operation.cost) {
+        Err(code) if is_public => return Err(code),
+        Ok(items) if !items.is_empty() => items,
+        // Asking for something that cannot be had is an attempt too.
+        _ => vec![Item {
+            operation: Claims::NO_OPERATION,
+            amount: Amount { requests: 1, quantity: 1, units: 1 },
+        }],
+    };
+    let mut claims = Claims::new(&items, attributes(ask, None, true), ask.challenge_passed);
+    claims.of_guards(shared);
+    if is_public {
+        claims.of_service(shared);
+    }
+    Ok(Check {
+        claims: claims.into_vec(),
+        dry_run: ask.dry_run,
+        on_outage: on_outage(wanted),
+        ..Check::default()
+    })
+}
+
+fn attributes<'a>(
+    ask: &'a Ask,
+    key: Option<kontingent_domain::KeyId>,
+    anonymous: bool,
+) -> Attributes<'a> {
+    Attributes {
+        key,
+        user: ask.user.as_deref(),
+        ip: ask.ip,
+        resource: ask.resource.as_deref(),
+        anonymous,
+    }
+}
+
+fn on_outage(wanted: &Wanted) -> OnOutage {
+    let all_allow = !wanted.is_empty()
+        && wanted.iter().all(|(operation, _)| operation.on_outage == OnOutage::Allow);
+    if all_allow { OnOutage::Allow } else { OnOutage::Deny }
+}
+
+/// What makes two checks the same one. A retry may come from another address, or meet a new price.
+fn fingerprint(ask: &Ask, usage: &Usage) -> i64 {
+    let items: Vec<_> =
+        usage.items.iter().map(|item| (item.operation, item.amount.quantity)).collect();
+    let content = (usage.account.key, &ask.user, &ask.resource, ask.reserve, items);
+    digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]) as i64 & ((1 << 52) - 1)
+}

@@ -1,0 +1,213 @@
+//! The end of a reservation: settled, cancelled or expired. The ledger comes first, and Redis then
+//! follows it.
+
+use std::io;
+
+use kontingent_counters::{Error, Quota};
+use kontingent_domain::{Amount, Duration, Time};
+use kontingent_ledger::{
+    self as ledger, Ending, Item, MEMORY, Usage,
+    figures::Figures,
+    reported::{self, Ended},
+};
+use tokio::time::timeout;
+
+use crate::{
+    Enforcer, Problem, claims,
+    code::Code,
+    reservation::{self, Reservation},
+};
+
+/// However often it is extended. Less than `MEMORY`, so that its id never gets too old to settle.
+const LONGEST_LIFE: Duration = Duration::days(30);
+const LEDGER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+const UNFREED_PER_ROUND: i64 = 2000;
+
+impl Enforcer {
+    pub(crate) fn reservation(&self, signed: &str) -> Result<Reservation, Problem> {
+        self.settings.signer.verify(signed).ok_or(Code::UnknownReservation.into())
+    }
+
+    /// Prices quantities as they were priced when the reservation was made.
+    pub(crate) fn price(
+        &self,
+        reservation: &Reservation,
+        items: &[(&str, i64)],
+    ) -> Result<Vec<Item>, Problem> {
+        let (snapshot, account) = (self.snapshot.read(), &reservation.estimate.account);
+        let tenant = snapshot.tenants.get(&account.tenant).ok_or(Code::UnknownReservation)?;
+        let terms = &tenant.subscription(account.subscription).terms;
+        let price = |(index, &(name, quantity))| {
+            terms
+                .item(&snapshot.shared, name, quantity)
+                .map_err(|problem| problem.about(format!("items[{index}]")))
+        };
+        items.iter().enumerate().map(price).collect()
+    }
+
+    /// Bills the items in place of the estimate. Returns their sum, and whether this is a repeat.
+    pub(crate) async fn settle(
+        &self,
+        reservation: &Reservation,
+        items: Vec<Item>,
+    ) -> Result<(Amount, bool), Problem> {
+        let now = self.catalog.clock.now();
+        let total = items.iter().map(|item| item.amount).sum();
+        if now > reservation.expires_at() + MEMORY {
+            let kept = self
+                .write_ledger(reported::kept_until(&self.catalog.postgres.pool, reservation.id))
+                .await;
+            if kept
+                .map_err(|error| Problem::unavailable("Postgres", error))?
+                .is_none_or(|until| until < now)
+            {
+                return Err(Problem::new(
+                    Code::ReservationEnded,
+                    "it expired more than 35 days ago",
+                ));
+            }
+        }
+        match self
+            .end(&[(reservation.clone(), reservation.settlement(items, now))])
+            .await
+            .as_deref()
+        {
+            Ok([Ended::Otherwise]) => Err(Problem::new(
+                Code::ReservationEnded,
+                "it was settled or cancelled with other content",
+            )),
+            Ok(ended) => Ok((total, ended == [Ended::Before])),
+            Err(error) => {
+                let problem = Problem::unavailable("Postgres", error);
+                // The work is over, even if it cannot be billed yet.
+                let _ = self
+                    .counters
+                    .free_slots(reservation.estimate.account.tenant, reservation.id)
+                    .await;
+                Err(problem)
+            }
+        }
+    }
+
+    pub(crate) async fn extend(
+        &self,
+        reservation: &Reservation,
+        by: Duration,
+    ) -> Result<Time, Problem> {
+        let expires_at = self.catalog.clock.now() + by;
+        let ended = || {
+            Problem::new(
+                Code::ReservationEnded,
+                "it has expired or ended; settling it is still possible",
+            )
+        };
+        if expires_at > reservation.estimate.at + LONGEST_LIFE {
+            return Err(Problem::invalid(
+                "reserve",
+                format_args!("a reservation lasts at most {LONGEST_LIFE} in all"),
+            ));
+        }
+        let open = self
+            .counters
+            .extend(reservation.estimate.account.tenant, reservation.id, expires_at)
+            .await;
+        open.map_err(|error| Problem::unavailable("Redis", error))?
+            .then_some(expires_at)
+            .ok_or_else(ended)
+    }
+
+    /// Bills the holds that have expired, and frees those that the ledger has already. Any number of
+    /// workers may.
+    pub async fn expire_holds(&self) -> Result<(), Error> {
+        let pool = &self.catalog.postgres.pool;
+        loop {
+            let mut unfreed =
+                self.write_ledger(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
+            let mut holds = self.counters.due_holds(&mut unfreed).await;
+            holds.sort();
+            holds.dedup();
+            let is_gone = |id: &u128| holds.binary_search_by_key(id, |(id, _)| *id).is_err();
+            let gone: Vec<_> = unfreed.into_iter().map(|(_, id)| id).filter(is_gone).collect();
+            if !gone.is_empty() {
+                self.write_ledger(ledger::mark_freed(pool, &gone)).await?;
+            }
+
+            let now = self.catalog.clock.now();
+            let reservations =
+                holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));
+            let expiries: Vec<_> =
+                reservations.map(|held| (held.clone(), held.expiry(now))).collect();
+            let mut any_new = false;
+            for some in expiries.chunks(200) {
+                any_new |= self.end(some).await?.contains(&Ended::Now);
+            }
+            if !any_new && gone.len() < UNFREED_PER_ROUND as usize {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn end(&self, endings: &[(Reservation, Ending)]) -> sqlx::Result<Vec<Ended>> {
+        let usages = endings.iter().flat_map(|(held, ending)| [&held.estimate, &ending.billed]);
+        let quotas = self.quotas_of(usages);
+        let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
+        let over: Vec<_> =
+            endings.iter().map(|(held, _)| (held.estimate.account.tenant, held.id)).collect();
+        let endings: Vec<_> = endings.iter().map(|(_, ending)| ending.clone()).collect();
+
+        let pool = &self.catalog.postgres.pool;
+        let (outcomes, figures) =
+            self.write_ledger(reported::end(pool, &endings, &filters)).await?;
+        // If this fails, a worker finds the holds among those that are not marked.
+        if self.follow_ledger(&quotas, figures, outcomes.contains(&Ended::Corrected), &over).await {
+            let _ = self
+                .write_ledger(ledger::mark_freed(
+                    pool,
+                    &over.iter().map(|(_, id)| *id).collect::<Vec<_>>(),
+                ))
+                .await;
+        }
+        Ok(outcomes)
+    }
+
+    pub(crate) fn quotas_of<'a>(&self, usages: impl IntoIterator<Item = &'a Usage>) -> Vec<Quota> {
+        claims::quotas(&self.snapshot.read(), usages, self.catalog.clock.now())
+    }
+
+    /// Raises counters after usage was reported, now or else later. Returns whether it was now.
+    pub(crate) async fn follow_ledger(
+        &self,
+        quotas: &[Quota],
+        mut figures: Figures,
+        with_refunds: bool,
+        over: &[(kontingent_domain::TenantId, u128)],
+    ) -> bool {
+        if with_refunds {
+            // A refund counts only as far as there is usage, of which other enforcers may hold some.
+            self.counters.raise_later(quotas);
+            figures = self.write_ledger(self.counters.figures(quotas)).await.unwrap_or(figures);
+        }
+        let raising = timeout(
+            self.counters.deadline().max(LEDGER_TIMEOUT / 5),
+            self.counters.raise(quotas, &figures, over),
+        );
+        let raised = matches!(raising.await, Ok(Ok(_)));
+        if !raised {
+            self.counters.raise_later(quotas);
+        }
+        raised
+    }
+
+    /// Gives work with the ledger its turn, and a limit on its time.
+    pub(crate) fn write_ledger<T>(
+        &self,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> impl Future<Output = sqlx::Result<T>> {
+        let work = Box::pin(work);
+        let in_turn = timeout(LEDGER_TIMEOUT, async {
+            let _turn = self.ledger_writers.acquire().await;
+            work.await
+        });
+        self.catalog.postgres.unless_away(async { in_turn.await.map_err(io::Error::from)? })
+    }
+}

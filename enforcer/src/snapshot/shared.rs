@@ -1,0 +1,73 @@
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+
+use kontingent_domain::{
+    self as domain, Counter, Gateway, Issuer, Name, OperationId, Router, Unrouted,
+};
+
+/// What all tenants share: operations and their routes, guards, and the gateway's settings.
+#[derive(Default)]
+pub(crate) struct Shared {
+    /// By name, as the router numbers them.
+    pub operations: Vec<Operation>,
+    router: Router,
+    /// On checks without a valid credential.
+    pub guards: Vec<Arc<Counter>>,
+    pub service_guards: Vec<Arc<Counter>>,
+    pub issuers: BTreeMap<Name, Issuer>,
+    pub gateway: Gateway,
+}
+
+pub(crate) struct Operation {
+    pub id: OperationId,
+    pub name: Name,
+    pub first_cost: i64,
+    definition: domain::Operation,
+}
+
+impl Deref for Operation {
+    type Target = domain::Operation;
+
+    fn deref(&self) -> &domain::Operation {
+        &self.definition
+    }
+}
+
+impl Shared {
+    pub fn new(stored: kontingent_catalog::Shared) -> Self {
+        let kontingent_catalog::Shared { operations, first_costs, guards, issuers, gateway } =
+            stored;
+        let router = Router::new(&operations).unwrap_or_else(|error| {
+            tracing::error!(%error, "the stored routes contradict each other, so none matches");
+            Router::default()
+        });
+        let operations = operations.into_iter().zip(first_costs.into_values());
+        let operations = operations.map(|((name, definition), (id, first_cost))| Operation {
+            id,
+            name,
+            first_cost,
+            definition,
+        });
+        let mut shared =
+            Self { operations: operations.collect(), router, issuers, gateway, ..Self::default() };
+        for (name, guard) in guards {
+            let is_for_service = guard.is_for_service();
+            let counter = Arc::new(Counter::new(name, guard.0, |name| shared.id_of(name)));
+            if is_for_service { &mut shared.service_guards } else { &mut shared.guards }
+                .push(counter);
+        }
+        shared
+    }
+
+    pub fn operation(&self, name: &str) -> Option<&Operation> {
+        let index = self.operations.binary_search_by(|operation| (*operation.name).cmp(name));
+        index.ok().map(|index| &self.operations[index])
+    }
+
+    pub fn id_of(&self, name: &str) -> Option<OperationId> {
+        self.operation(name).map(|operation| operation.id)
+    }
+
+    pub fn route(&self, method: &str, target: &str) -> Result<&Operation, Unrouted> {
+        self.router.find(method, target).map(|index| &self.operations[index])
+    }
+}

@@ -1,0 +1,188 @@
+//! What every command can be told: where the stores are, and what time it is.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use kontingent_catalog::{Catalog, Clock, Installation, Postgres};
+use kontingent_counters::{Counters, RedisSettings};
+use kontingent_domain::{Duration, Time};
+use kontingent_enforcer::{Enforcer, Signer};
+use tokio::runtime::Handle;
+use tracing::Level;
+use tracing_subscriber::{
+    filter::{DynFilterFn, Targets},
+    prelude::*,
+};
+
+use crate::{dev, schema};
+
+static LOGGING: AtomicBool = AtomicBool::new(true);
+
+/// For when the stores are about to be stopped on purpose.
+pub fn stop_logging() {
+    LOGGING.store(false, Relaxed);
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings (with none, a command uses the running `dev`)")]
+pub struct Settings {
+    /// postgres://user:password@host/database
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub database_url: Option<String>,
+    /// redis://:password@host:6379, or rediss:// for TLS; several, with commas, for a cluster or sentinels
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_REDIS_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub redis_url: Option<String>,
+    /// The primary's name, if the Redis URLs are those of sentinels
+    #[arg(long, global = true, env = "KONTINGENT_REDIS_SENTINEL", value_name = "NAME")]
+    redis_sentinel: Option<String>,
+    /// The sentinels' own password
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_REDIS_SENTINEL_PASSWORD",
+        hide_env_values = true,
+        value_name = "TEXT"
+    )]
+    redis_sentinel_password: Option<String>,
+    /// Signs reservations: 32 characters or more, and the same for every process
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_SECRET",
+        hide_env_values = true,
+        value_name = "TEXT"
+    )]
+    pub secret: Option<String>,
+    /// The secret before the current one, whose signatures are still accepted
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_PREVIOUS_SECRET",
+        hide_env_values = true,
+        value_name = "TEXT"
+    )]
+    previous_secret: Option<String>,
+    /// Business time stands still at this instant, until PUT /v1/test-clock moves it
+    #[arg(long, global = true, env = "KONTINGENT_TEST_CLOCK", value_name = "TIME")]
+    test_clock: Option<Time>,
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    log_format: LogFormat,
+    /// error, warn, info, or debug for a line about each decision
+    #[arg(
+        long,
+        global = true,
+        env = "KONTINGENT_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Settings {
+    /// All from `dev` or nothing, so that stores of two installations are never mixed.
+    pub fn or_dev(self) -> Self {
+        match (self.database_url.is_none() && self.redis_url.is_none()).then(dev::running).flatten()
+        {
+            Some(stores) => self.with(stores),
+            None => self,
+        }
+    }
+
+    pub fn with(self, dev::Stores { database_url, redis_url, secret }: dev::Stores) -> Self {
+        Self {
+            database_url: Some(database_url),
+            redis_url: Some(redis_url),
+            secret: Some(secret),
+            redis_sentinel: None,
+            ..self
+        }
+    }
+
+    pub fn start_logging(&self) {
+        // Libraries could log a URL with its password.
+        let ours = Targets::new().with_target("kontingent", self.log_level);
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = match self.log_format {
+            LogFormat::Text => lines.boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(ours)
+            .with(DynFilterFn::new(|_, _| LOGGING.load(Relaxed)))
+            .init();
+    }
+
+    pub async fn postgres(&self) -> Result<Postgres> {
+        let missing =
+            "no database: set --database-url or KONTINGENT_DATABASE_URL, or start `kontingent dev`";
+        Ok(Postgres::connect(self.database_url.as_deref().context(missing)?).await?)
+    }
+
+    /// On a database whose schema is this release's.
+    pub async fn catalog(&self) -> Result<Catalog> {
+        let postgres = self.postgres().await?;
+        schema::check(&postgres).await?;
+        Ok(Catalog { postgres, clock: Clock::new(self.test_clock) })
+    }
+
+    pub fn signer(&self) -> Result<Signer> {
+        let advice = "set --secret or KONTINGENT_SECRET to 32 characters or more, as `openssl rand -hex 32` makes";
+        let secret = self.secret.as_deref().with_context(|| format!("no secret: {advice}"))?;
+        ensure!(secret.chars().count() >= 32, "the secret is too short: {advice}");
+        Ok(Signer::new(secret, self.previous_secret.as_deref()))
+    }
+
+    /// Checks are to be decided on the runtime `fast`.
+    pub async fn enforcer(
+        &self,
+        own: kontingent_enforcer::Settings,
+        deadline: Duration,
+        fast: &Handle,
+    ) -> Result<Arc<Enforcer>> {
+        let catalog = self.catalog().await?;
+        let urls = self
+            .redis_url
+            .as_deref()
+            .context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;
+        // Only a comma before a scheme separates: a password may have one too.
+        let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
+        let redis = RedisSettings {
+            urls: urls.lines().map(Into::into).collect(),
+            sentinel_primary: self.redis_sentinel.clone(),
+            sentinel_password: self.redis_sentinel_password.clone(),
+        };
+        let installation = Installation::load(&catalog.postgres.pool).await?;
+        let counters = Counters::start(&catalog, &installation, redis, deadline, fast).await?;
+        Enforcer::start(catalog, counters, own).await.context("cannot load the catalog")
+    }
+}

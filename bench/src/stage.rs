@@ -1,0 +1,151 @@
+//! Private stores with a catalog, and servers on them.
+
+use std::{
+    env, fs,
+    path::PathBuf,
+    process::{Command, Output},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use kontingent_catalog::{self as catalog, Actor, Catalog, Clock, keys};
+use kontingent_servers::{Keep, Launch, Postgres, Process, Redis, Scratch};
+
+pub struct Stage {
+    pub postgres: Postgres,
+    pub redis: Redis,
+    pub catalog: Catalog,
+    /// With the role `backend`.
+    pub token: String,
+    pub client: reqwest::Client,
+    pub scratch: Scratch,
+}
+
+pub struct Server {
+    pub process: Process,
+    pub url: String,
+}
+
+fn kontingent() -> Result<PathBuf> {
+    let program = env::current_exe()?.with_file_name("kontingent");
+    ensure!(program.exists(), "{} is not built; use ./run bench", program.display());
+    Ok(program)
+}
+
+impl Stage {
+    /// Postgres writes to disk in earnest, as it would in production.
+    pub async fn new(catalog_file: &str, partitions: u16) -> Result<Self> {
+        let scratch = Scratch::new()?;
+        let postgres = Postgres::start(&scratch.join("postgres"), Keep::Durably)?;
+        let redis = Redis::start(&scratch.join("redis"), Keep::Not)?;
+        let catalog = Catalog {
+            postgres: catalog::Postgres::connect(&postgres.url("postgres")).await?,
+            clock: Clock::new(None),
+        };
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(Duration::from_secs(10))
+            .build()?;
+        let mut stage = Self { postgres, redis, catalog, token: String::new(), client, scratch };
+        fs::write(stage.scratch.join("catalog.yaml"), catalog_file)?;
+        stage.run(&["migrate", &format!("--partitions={partitions}")])?;
+        stage.run(&["apply", "catalog.yaml"])?;
+        stage.token = stage.run(&["tokens", "create", "--role=backend"])?;
+        Ok(stage)
+    }
+
+    fn environment(&self) -> [(String, String); 3] {
+        [
+            ("DATABASE_URL", self.postgres.url("postgres")),
+            ("REDIS_URL", self.redis.url()),
+            ("SECRET", "s".repeat(32)),
+        ]
+        .map(|(name, value)| (format!("KONTINGENT_{name}"), value))
+    }
+
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        let Output { status, stdout, stderr } = Command::new(kontingent()?)
+            .args(args)
+            .envs(self.environment())
+            .current_dir(&*self.scratch)
+            .output()?;
+        let printed = String::from_utf8(stdout)?;
+        ensure!(
+            status.success(),
+            "kontingent {}: {printed}{}",
+            args[0],
+            String::from_utf8_lossy(&stderr)
+        );
+        Ok(printed.trim().into())
+    }
+
+    pub async fn key(&self, tenant: &str) -> Result<String> {
+        let tenant = Actor::command_line().tenant(&self.catalog, tenant).await?;
+        Ok(keys::create(&self.catalog, &tenant, None, Default::default()).await?.1.reveal().into())
+    }
+
+    pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {
+        let args =
+            ["serve", "--no-migrate", "--enforcer-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0"];
+        let launch = Launch::new(kontingent()?, &self.scratch.join(format!("{name}.log")));
+        Server::start(&launch.args(args.iter().chain(flags)).envs(self.environment()))
+    }
+
+    pub async fn metric(&self, server: &Server, name: &str) -> Result<f64> {
+        let text = self.client.get(format!("{}/metrics", server.url)).send().await?.text().await?;
+        let value = text.lines().find_map(|line| line.strip_prefix(&format!("kontingent_{name} ")));
+        Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
+    }
+
+    /// Waits until all that the server knows of is in the ledger.
+    pub async fn posted(&self, server: &Server) -> Result<()> {
+        let began = Instant::now();
+        while self.metric(server, "unposted_usage_age_seconds").await? > 0.0 {
+            ensure!(began.elapsed() < Duration::from_secs(120), "usage is not being posted");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+
+    /// Fails unless the ledger has exactly the enforcer's admissions, and these are the clients'.
+    /// A load generator that stops leaves up to `unread` answers on the wire.
+    pub async fn compare_with_ledger(&self, server: &Server, seen: u64, unread: u64) -> Result<()> {
+        self.posted(server).await?;
+        let billed: i64 = sqlx::query_scalar("select sum(requests)::bigint from usage")
+            .fetch_one(&self.catalog.postgres.pool)
+            .await?;
+        let counters = self.run(&["verify"])?;
+        println!(
+            "Ledger: {billed} requests. wrk read {seen} admissions, and left at most {unread} unread.\n{counters}"
+        );
+        ensure!(
+            (seen..=seen + unread).contains(&(billed as u64)),
+            "the ledger differs from the admissions"
+        );
+        ensure!(counters.ends_with("Above it: 0."), "the ledger differs from the counters");
+        Ok(())
+    }
+}
+
+impl Server {
+    pub fn start(launch: &Launch) -> Result<Self> {
+        let process = launch.spawn_until("serving")?;
+        let log = process.log();
+        let url = log
+            .split_whitespace()
+            .find(|word| word.starts_with("http://"))
+            .context("it printed no address")?
+            .into();
+        Ok(Self { process, url })
+    }
+
+    /// `VmRSS` now, or `VmHWM` at the most.
+    pub fn megabytes(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let kilobytes = status.lines().find_map(|line| {
+            line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok()
+        });
+        Ok(kilobytes.context("no such field")? / 1024.0)
+    }
+}

@@ -1,0 +1,53 @@
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::stage::Stage;
+
+pub const CONNECTIONS: u64 = 64;
+
+/// Requests to one route, each with a key drawn from a list.
+pub struct Load {
+    script: PathBuf,
+    arguments: [String; 3],
+}
+
+pub struct Measured {
+    pub per_second: f64,
+    pub admitted: u64,
+    pub refused: u64,
+}
+
+impl Load {
+    pub fn new(stage: &Stage, name: &str, route: &str, keys: &[String]) -> Result<Self> {
+        let (script, file) =
+            (stage.scratch.join("load.lua"), stage.scratch.join(format!("{name}.keys")));
+        fs::write(&script, include_str!("load.lua"))?;
+        fs::write(&file, keys.join("\n"))?;
+        Ok(Self {
+            script,
+            arguments: [route.into(), stage.token.clone(), file.display().to_string()],
+        })
+    }
+
+    pub fn run(&self, url: &str, seconds: u32) -> Result<Measured> {
+        let mut wrk = Command::new("wrk");
+        wrk.args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "-s"])
+            .arg(&self.script);
+        let output =
+            wrk.args([url, "--"]).args(&self.arguments).output().context("cannot run wrk")?;
+        let printed = String::from_utf8_lossy(&output.stdout);
+        let result =
+            printed.lines().find_map(|line| line.strip_prefix("result")).unwrap_or_default();
+        let numbers: Vec<u64> = result.split_whitespace().flat_map(str::parse).collect();
+        let [microseconds, answers, refused, broken] = numbers[..] else {
+            bail!("wrk failed: {output:?}")
+        };
+        ensure!(broken == 0, "{broken} requests got no answer");
+        Ok(Measured {
+            per_second: answers as f64 * 1e6 / microseconds as f64,
+            admitted: answers - refused,
+            refused,
+        })
+    }
+}

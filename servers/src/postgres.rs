@@ -1,0 +1,100 @@
+use std::{
+    fs,
+    os::unix::fs::chown,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    Keep, Launch, Process, find_program, free_port, password, persistently, private_directory,
+};
+
+/// Postgres refuses to run as root, so root runs it as `nobody`.
+const NOBODY: u32 = 65534;
+const READY: &str = "database system is ready to accept connections";
+
+pub struct Postgres {
+    pub process: Process,
+    pub port: u16,
+    launch: Launch,
+    password: String,
+}
+
+impl Postgres {
+    /// Starts the server whose data is in `directory`, creating it if need be.
+    pub fn start(directory: &Path, keep: Keep) -> Result<Self> {
+        private_directory(directory)?;
+        let password = password(directory)?;
+        if !directory.join("data").exists() {
+            initialise(directory, keep).context("cannot create a Postgres cluster")?;
+        }
+        let settings =
+            ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"];
+        let (fsync, stop) =
+            if keep == Keep::Durably { ("fsync=on", "INT") } else { ("fsync=off", "QUIT") };
+        let launch = launch("postgres", directory)?
+            .args(["-D", &inside(directory, "data")])
+            .args(settings.into_iter().chain([fsync]).flat_map(|setting| ["-c", setting]))
+            .stop_with(stop);
+        persistently(|| {
+            let port = free_port();
+            let launch = launch.clone().args(["-p", &port.to_string()]);
+            let process = launch.spawn_until(READY).context("cannot start Postgres")?;
+            Ok(Self { process, port, launch, password: password.clone() })
+        })
+    }
+
+    /// Starts it again on the same port, after `process` has ended.
+    pub fn resume(&mut self) -> Result<()> {
+        self.process = persistently(|| self.launch.spawn_until(READY))?;
+        Ok(())
+    }
+
+    /// The database `postgres` exists from the start.
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://kontingent:{}@127.0.0.1:{}/{database}", self.password, self.port)
+    }
+}
+
+/// Builds the cluster under another name, so that an interrupted start leaves no half of one.
+fn initialise(directory: &Path, keep: Keep) -> Result<()> {
+    let unfinished = directory.join("unfinished");
+    let _ = fs::remove_dir_all(&unfinished);
+    if is_root() {
+        chown(directory, Some(NOBODY), Some(NOBODY))?;
+        chown(directory.join("password"), Some(NOBODY), Some(NOBODY))?;
+    }
+    let mut initdb = launch("initdb", directory)?
+        .args(["--username=kontingent", "--auth=password", "--encoding=UTF8", "--no-locale"])
+        .args(["--pwfile", &inside(directory, "password"), "-D", &inside(directory, "unfinished")])
+        .args((keep == Keep::Not).then_some("--no-sync"))
+        .spawn()?;
+    ensure!(initdb.wait()?.success(), "{}", initdb.log());
+    Ok(fs::rename(unfinished, directory.join("data"))?)
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// `nobody` may not pass through a directory such as /root, but can use the keeper's descriptor.
+fn inside(directory: &Path, name: &str) -> String {
+    let directory = if is_root() { Path::new("/proc/self/fd/3") } else { directory };
+    directory.join(name).display().to_string()
+}
+
+fn launch(name: &str, directory: &Path) -> Result<Launch> {
+    let mut versions: Vec<PathBuf> = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .filter_map(|version| Some(version.ok()?.path().join("bin")))
+        .collect();
+    versions.sort_by(|a, b| b.cmp(a));
+    let (program, log) = (find_program(&[name], versions)?, directory.join("log"));
+    if !is_root() {
+        return Ok(Launch::new(program, &log));
+    }
+    let user = [format!("--reuid={NOBODY}"), format!("--regid={NOBODY}"), "--clear-groups".into()];
+    Ok(Launch::new("setpriv", &log).args(user).args([program]))
+}

@@ -1,0 +1,187 @@
+//! A TCP proxy on loopback that can be made to hold back, and to lose, what passes through it.
+
+use std::{
+    io::{Read, Write},
+    net::{Ipv4Addr, Shutdown, TcpListener, TcpStream},
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+};
+
+use anyhow::Result;
+
+pub struct Proxy {
+    pub port: u16,
+    shared: Arc<Shared>,
+}
+
+/// Which direction of a connection stands still once a trap has sprung.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    /// The request itself does not arrive.
+    Request,
+    /// It arrives, but no reply comes back.
+    Reply,
+}
+
+/// Holds the first connection whose client sends certain bytes. Dropping it lets the traffic on.
+pub struct Trap {
+    armed: Arc<Armed>,
+    shared: Arc<Shared>,
+}
+
+struct Armed {
+    bait: Vec<u8>,
+    hold: Hold,
+    caught: Mutex<Option<Arc<Connection>>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    target: u16,
+    is_refusing: bool,
+    is_closed: bool,
+    traps: Vec<Arc<Armed>>,
+    connections: Vec<Weak<Connection>>,
+}
+
+struct Connection {
+    client: TcpStream,
+    server: TcpStream,
+    /// By `Hold`.
+    held: [AtomicBool; 2],
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Proxy {
+    pub fn start(target: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy = Self { port: listener.local_addr()?.port(), shared: Arc::default() };
+        proxy.redirect(target);
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for client in
+                listener.incoming().flatten().take_while(|_| !lock(&shared.state).is_closed)
+            {
+                let _ = connect(client, &shared);
+            }
+        });
+        Ok(proxy)
+    }
+
+    /// Sends new connections to another port. Those that are open stay where they are.
+    pub fn redirect(&self, target: u16) {
+        lock(&self.shared.state).target = target;
+    }
+
+    /// Closes every connection, and each new one until `restore`.
+    pub fn cut(&self) {
+        let mut state = lock(&self.shared.state);
+        state.is_refusing = true;
+        state
+            .connections
+            .drain(..)
+            .filter_map(|connection| connection.upgrade())
+            .for_each(|connection| connection.close());
+    }
+
+    pub fn restore(&self) {
+        lock(&self.shared.state).is_refusing = false;
+    }
+
+    pub fn trap(&self, bait: impl AsRef<[u8]>, hold: Hold) -> Trap {
+        let armed = Arc::new(Armed { bait: bait.as_ref().into(), hold, caught: Mutex::default() });
+        lock(&self.shared.state).traps.push(armed.clone());
+        Trap { armed, shared: self.shared.clone() }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.cut();
+        lock(&self.shared.state).is_closed = true;
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port));
+    }
+}
+
+impl Trap {
+    pub fn has_sprung(&self) -> bool {
+        lock(&self.armed.caught).is_some()
+    }
+
+    /// Closes the connection, so that what was held back is lost.
+    pub fn lose(self) {
+        lock(&self.armed.caught).iter().for_each(|connection| connection.close());
+    }
+}
+
+impl Drop for Trap {
+    fn drop(&mut self) {
+        let mut state = lock(&self.shared.state);
+        state.traps.retain(|armed| !Arc::ptr_eq(armed, &self.armed));
+        lock(&self.armed.caught)
+            .iter()
+            .for_each(|connection| connection.held[self.armed.hold as usize].store(false, SeqCst));
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Connection {
+    fn close(&self) {
+        let _ = (self.client.shutdown(Shutdown::Both), self.server.shutdown(Shutdown::Both));
+    }
+}
+
+fn connect(client: TcpStream, shared: &Arc<Shared>) -> Result<()> {
+    let mut state = lock(&shared.state);
+    anyhow::ensure!(!state.is_refusing);
+    let server = TcpStream::connect((Ipv4Addr::LOCALHOST, state.target))?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let connection = Arc::new(Connection { client, server, held: Default::default() });
+    state.connections.retain(|connection| connection.strong_count() > 0);
+    state.connections.push(Arc::downgrade(&connection));
+    for direction in [Hold::Request, Hold::Reply] {
+        let (connection, shared) = (connection.clone(), shared.clone());
+        thread::spawn(move || pump(&connection, direction, &shared));
+    }
+    Ok(())
+}
+
+fn pump(connection: &Arc<Connection>, direction: Hold, shared: &Shared) {
+    let (client, server) = (&connection.client, &connection.server);
+    let (mut from, mut to) =
+        if direction == Hold::Request { (client, server) } else { (server, client) };
+    let mut buffer = vec![0; 64 * 1024];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let mut state = lock(&shared.state);
+        let is_baited = |armed: &Arc<Armed>| {
+            buffer[..length].windows(armed.bait.len()).any(|bytes| bytes == armed.bait)
+        };
+        if let Some(index) =
+            state.traps.iter().position(|armed| direction == Hold::Request && is_baited(armed))
+        {
+            let armed = state.traps.remove(index);
+            connection.held[armed.hold as usize].store(true, SeqCst);
+            *lock(&armed.caught) = Some(connection.clone());
+        }
+        drop(
+            shared.changed.wait_while(state, |_| connection.held[direction as usize].load(SeqCst)),
+        );
+        if to.write_all(&buffer[..length]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Write);
+}

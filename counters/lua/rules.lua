@@ -143,15 +143,16 @@ function sliding_log.read(c, at, n, i, key)
 end
 function sliding_log.charge(c, at, n, i, key)
   local list, leaves = side_key(key, c[at]), max(c[at + 1], now + call[i + 1])
-  local entry = new_log_entries[list] or { leaves = leaves, count = 0, is_first = c[at + 2] == 0 }
+  -- A list can outlast its cell, and the call's next check must not read what is left in it.
+  if c[at + 2] == 0 then
+    redis.call('DEL', list)
+  end
+  local entry = new_log_entries[list] or { leaves = leaves, count = 0 }
   new_log_entries[list], entry.count = entry, entry.count + n
   c[at + 1], c[at + 2], c[at + 3] = leaves, c[at + 2] + n, c[at + 2] == 0 and leaves or c[at + 3]
 end
 local function write_logs()
   for list, entry in pairs(new_log_entries) do
-    if entry.is_first then
-      redis.call('DEL', list)
-    end
     redis.call('RPUSH', list, struct.pack('<dd', entry.leaves, entry.count))
     keep_until(list, entry.leaves + 1000)
   end

@@ -112,6 +112,11 @@ impl Check {
         self.account().map_or(GUARDS, |account| account.tenant)
     }
 
+    /// Whether it takes tokens from a `service` guard itself.
+    pub(crate) fn is_lease(&self) -> bool {
+        matches!(&self.claims[..], [claim] if !claim.leased && claim.counter.limit.per.contains(&Per::Service))
+    }
+
     /// Whether an admission goes into a segment. A reservation is billed when it ends.
     pub(crate) fn booking(&self) -> Option<&Entry> {
         self.entry.as_ref().filter(|_| self.hold.is_none() && !self.dry_run)

@@ -11,6 +11,7 @@ use kontingent_domain::{
     rule::{Fit, Left},
 };
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use crate::{Check, Claim, Counters, Finding, Say, call::Ruling};
 
@@ -81,8 +82,23 @@ fn size(claim: &Claim) -> i64 {
 }
 
 impl Counters {
-    /// Gets tokens for the claim, or learns that there are none. `None` if Redis does not answer.
+    /// Gets tokens for the claim, or learns that there are none. `None` if Redis does not answer,
+    /// unless the guard never refuses: then the check goes on without it.
     pub(crate) async fn lease(&self, claim: &Claim, deadline: Instant) -> Option<()> {
+        if claim.say == Say::MayRefuse {
+            return self.take_lease(claim, deadline).await;
+        }
+        let patience = deadline.saturating_duration_since(Instant::now()) / 2;
+        if timeout(patience, self.take_lease(claim, deadline)).await != Ok(Some(())) {
+            self.leases.with(claim.counter.id, |pool| {
+                pool.dry =
+                    Some((Instant::now(), self.clock.now() + kontingent_domain::Duration::SECOND));
+            });
+        }
+        Some(())
+    }
+
+    async fn take_lease(&self, claim: &Claim, deadline: Instant) -> Option<()> {
         let (leases, id) = (&self.leases, claim.counter.id);
         leases.with(id, |pool| pool.wanted += claim.n);
         let _turn = leases.turn.lock().await;

@@ -18,7 +18,7 @@ const MAX_WAITING: usize = 8192;
 const MAX_BEHIND: usize = 2048;
 /// How many of one tenant's checks stand in front.
 const SHARE: u16 = 64;
-/// Tenants share this many tallies.
+/// Tenants share this many tallies. Leases have one more.
 const TALLIES: usize = 4093;
 const MAX_CHECKS_PER_CALL: usize = 256;
 const MAX_CLAIMS_PER_CALL: usize = 2048;
@@ -56,12 +56,14 @@ pub(crate) struct Queue {
 struct Lines {
     front: VecDeque<Waiting>,
     behind: VecDeque<Waiting>,
-    in_front: Box<[u16; TALLIES]>,
+    in_front: Box<[u16; TALLIES + 1]>,
 }
 
 impl Waiting {
     fn tally(&self) -> usize {
-        self.ticket.check.tenant().0 as usize % TALLIES
+        let check = &self.ticket.check;
+        // Every tenant waits for a lease, so it must not queue with a flood of unknown keys.
+        if check.is_lease() { TALLIES } else { check.tenant().0 as usize % TALLIES }
     }
 }
 
@@ -70,7 +72,7 @@ impl Queue {
         let lines = Lines {
             front: VecDeque::new(),
             behind: VecDeque::new(),
-            in_front: Box::new([0; TALLIES]),
+            in_front: Box::new([0; TALLIES + 1]),
         };
         Self { lines: Mutex::new(lines), arrival: Notify::new() }
     }

@@ -118,19 +118,18 @@ impl Enforcer {
         raise: bool,
     ) -> Result<(Vec<Figure>, Vec<Option<Count>>), Error> {
         let ledger = self.counters.figures(quotas).await?;
-        let mut counts = if raise {
-            self.counters.raise(quotas, &ledger, &[]).await?
-        } else {
-            self.counters.read(quotas).await?
-        };
         // A settlement reaches the ledger a moment before it reaches the counter.
         let is_behind = |(count, figure): (&Option<Count>, &Figure)| {
             count.is_some_and(|count| count.parts.reported < figure.reported)
         };
-        if !raise && counts.iter().zip(&ledger.figures).any(is_behind) {
+        if self.counters.read(quotas).await?.iter().zip(&ledger.figures).any(is_behind) {
             sleep(POSTING).await;
-            counts = self.counters.read(quotas).await?;
         }
+        let counts = if raise {
+            self.counters.raise(quotas, &ledger, &[]).await?
+        } else {
+            self.counters.read(quotas).await?
+        };
         Ok((ledger.figures, counts))
     }
 

@@ -11,6 +11,14 @@ create table installation (
     gateway jsonb not null default '{}'
 );
 
+-- A restore or a failover can take revisions back, and then use their numbers again. The mark tells
+-- an enforcer whether the one that it has in memory is still part of the history.
+create table revisions (
+    revision bigint primary key,
+    mark text not null default gen_random_uuid()
+);
+insert into revisions values (0);
+
 create table operations (
     id integer generated always as identity primary key,
     name text not null unique,

@@ -19,7 +19,8 @@ impl Edit {
         actor.require(needs)?;
         let mut tx = catalog.postgres.pool.begin().await?;
         let revision = sqlx::query_scalar!(
-            "update installation set revision = revision + 1 returning revision"
+            "with next as (update installation set revision = revision + 1 returning revision)
+             insert into revisions select revision from next returning revision"
         )
         .fetch_one(&mut *tx)
         .await?;

@@ -25,6 +25,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(120);
 /// All that has changed since the last update, as of one instant.
 pub struct Update {
     pub revision: i64,
+    mark: String,
+    /// It holds the whole catalog, in place of all that was known.
+    pub is_whole: bool,
     pub shared: Option<Shared>,
     pub plan_versions: Vec<PlanVersion>,
     pub tenants: Vec<Tenant>,
@@ -68,6 +71,7 @@ pub struct Feed {
     pool: PgPool,
     listener: Option<PgListener>,
     revision: i64,
+    mark: String,
 }
 
 impl Feed {
@@ -76,10 +80,8 @@ impl Feed {
         let options = (*postgres.pool.connect_options()).clone();
         let pool = PgPoolOptions::new().max_connections(4).connect_lazy_with(options);
         let update = read(&mut *postgres.pool.acquire().await?, -1).await?;
-        Ok((
-            Self { postgres: postgres.clone(), pool, listener: None, revision: update.revision },
-            update,
-        ))
+        let (revision, mark) = (update.revision, update.mark.clone());
+        Ok((Self { postgres: postgres.clone(), pool, listener: None, revision, mark }, update))
     }
 
     /// Waits for the next change, through any outage. Meanwhile it keeps `Postgres::is_away` true.
@@ -104,14 +106,18 @@ impl Feed {
             Some(listener) => listener,
             none => none.insert(within(POLL * 2, listen(&self.pool)).await?),
         };
-        let asked =
-            sqlx::query_scalar!("select revision from installation").fetch_one(&mut *listener);
-        let revision = within(PATIENCE, asked).await?;
+        let asked = sqlx::query!(
+            r#"select revision, exists (select from revisions where revision = $1 and mark = $2) as "follows_ours!"
+               from installation"#,
+            self.revision,
+            self.mark,
+        );
+        let stored = within(PATIENCE, asked.fetch_one(&mut *listener)).await?;
+        let since = if stored.follows_ours { self.revision } else { -1 };
         let mut update = None;
-        if revision > self.revision {
-            let changes =
-                within(READ_TIMEOUT, read(listener.acquire().await?, self.revision)).await?;
-            self.revision = changes.revision;
+        if stored.revision > since {
+            let changes = within(READ_TIMEOUT, read(listener.acquire().await?, since)).await?;
+            (self.revision, self.mark) = (changes.revision, changes.mark.clone());
             update = Some(changes);
         }
         if self.postgres.set_away(false) {
@@ -144,9 +150,11 @@ async fn listen(pool: &PgPool) -> sqlx::Result<PgListener> {
 async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update> {
     let begin = "begin isolation level repeatable read read only; set local jit = off";
     let mut tx = connection.begin_with(begin).await?;
-    let now = sqlx::query!("select revision, shared_revision from installation")
-        .fetch_one(&mut *tx)
-        .await?;
+    let now = sqlx::query!(
+        "select revision, mark, shared_revision from installation join revisions using (revision)"
+    )
+    .fetch_one(&mut *tx)
+    .await?;
     let shared =
         if now.shared_revision > since { Some(Shared::load(&mut tx).await?) } else { None };
     let plan_versions = PlanVersion::since(&mut tx, since).await?;
@@ -177,5 +185,14 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
     .fetch_all(&mut *tx)
     .await?;
     tx.commit().await?;
-    Ok(Update { revision: now.revision, shared, plan_versions, tenants, keys, tokens })
+    Ok(Update {
+        revision: now.revision,
+        mark: now.mark,
+        is_whole: since < 0,
+        shared,
+        plan_versions,
+        tenants,
+        keys,
+        tokens,
+    })
 }

@@ -207,3 +207,21 @@ async fn one_tenants_broken_state_or_rejected_line_touches_no_other() {
     world.redis.cli(&format!("SET {} garbage", world.redis_keys("*:t1")[0])).unwrap();
     assert_eq!(both().await, ["unavailable", "ok"]);
 }
+
+#[tokio::test]
+async fn a_catalog_that_a_restore_took_back_is_followed_even_under_the_same_revision() {
+    let (world, server) = start(&daily(10)).await;
+    let lost = world.new_key("acme").await;
+    assert_eq!(server.code(json!({"key": lost})).await, "ok");
+    world
+        .sql(
+            "delete from keys where name is null;
+             update revisions set mark = 'another' where revision = (select revision from installation)",
+        )
+        .await;
+    eventually("the lost key stopped working", async || {
+        server.code(json!({"key": lost, "dry_run": true})).await == "invalid_key"
+    })
+    .await;
+    assert_eq!(server.code(json!({})).await, "ok");
+}

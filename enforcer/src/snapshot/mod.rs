@@ -110,8 +110,18 @@ impl Snapshot {
     }
 }
 
-/// Each thing comes after what it refers to, so a check between two steps finds nothing dangling.
 pub(crate) fn update(lock: &RwLock<Snapshot>, update: Update) {
+    if update.is_whole {
+        let fresh = RwLock::default();
+        add(&fresh, update);
+        let _outdated = std::mem::replace(&mut *lock.write(), fresh.into_inner());
+    } else {
+        add(lock, update);
+    }
+}
+
+/// Each thing comes after what it refers to, so a check between two steps finds nothing dangling.
+fn add(lock: &RwLock<Snapshot>, update: Update) {
     fn in_steps<T>(
         snapshot: &mut RwLockWriteGuard<Snapshot>,
         rows: Vec<T>,

@@ -109,7 +109,11 @@ async fn sentinels_lead_to_the_new_primary_where_the_quota_resumes() {
         server.code(json!({"dry_run": true})).await == "ok"
     })
     .await;
-    assert_eq!((server.admits(10, json!({})).await, world.billed("acme").await), (3, 10));
+    assert_eq!(server.admits(10, json!({})).await, 3);
+
+    // The replica still has a segment that was posted since. A worker must not bill it again.
+    let _worker = world.worker(&[]);
+    assert_eq!(world.billed("acme").await, 10);
 }
 
 #[tokio::test]

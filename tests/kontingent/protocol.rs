@@ -1,7 +1,10 @@
 //! The rules of docs/guarantees.md, each under the order of events that it is there for.
 
+use std::time::Duration;
+
 use kontingent_servers::{Hold, Proxy, Trap};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::{reservations::settle, world::*};
 
@@ -62,6 +65,12 @@ impl Exposed {
     async fn lose_postgres(&self) {
         self.postgres.cut();
         self.sees("postgres", false).await;
+    }
+
+    /// Also outlasts the one-second segment that may be open, so that the next is a long one.
+    async fn lose_postgres_for_long(&self) {
+        self.lose_postgres().await;
+        sleep(Duration::from_millis(1100)).await;
     }
 
     async fn regain_postgres(&self) {
@@ -209,7 +218,7 @@ async fn a_paused_enforcer_is_recovered_and_adds_nothing_when_it_wakes() {
 async fn the_writers_own_posting_replaces_what_was_recovered() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, "2s").await;
-    enforcer.lose_postgres().await;
+    enforcer.lose_postgres_for_long().await;
     enforcer.spend(3).await;
     enforcer.check_unheard(&world, json!({"quantity": 5})).await;
     assert_eq!(recover(&world).await, 8);
@@ -249,7 +258,7 @@ async fn two_outages_in_one_quarter_hour_are_both_billed() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, "2s").await;
     for round in 1..=2 {
-        enforcer.lose_postgres().await;
+        enforcer.lose_postgres_for_long().await;
         enforcer.spend(5).await;
         enforcer.regain_postgres().await;
         assert_eq!(world.billed("acme").await, 5 * round);
@@ -271,6 +280,35 @@ async fn an_outage_admission_that_redis_also_admitted_is_billed_once() {
     assert_eq!(recover(&world).await, 5);
 }
 
+#[tokio::test]
+async fn an_outage_admission_is_not_posted_ahead_of_its_calls_segment() {
+    let world = World::new(&plan("")).await;
+    let enforcer = Exposed::start(&world, "10s").await;
+    let ahead = enforcer.redis.trap("ahead", Hold::Reply);
+    let unheard = enforcer.redis.trap("bait", Hold::Reply);
+    // Two checks wait behind a third, and so share a call. The lenient one is admitted without it,
+    // into a later segment, while the call still waits for the other's deadline.
+    let sharing = async {
+        sprung(&ahead).await;
+        let lenient = json!({"operation": "lenient", "quantity": 5, "user": "bait"});
+        tokio::join!(enforcer.check(lenient), enforcer.check(json!({"dry_run": true})), async {
+            sleep(Duration::from_millis(500)).await;
+            drop(ahead);
+        })
+    };
+    let checks = async {
+        tokio::join!(enforcer.check(json!({"user": "ahead"})), sharing);
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = checks => {}
+        () = eventually("it was posted", async || world.units().await >= 5) => {}
+    }
+    enforcer.server.kill();
+    unheard.lose();
+    assert_eq!(recover(&world).await, 6);
+}
+
 fn keyed() -> Value {
     json!({"idempotency_key": "k", "quantity": 5, "user": "bait"})
 }
@@ -282,6 +320,18 @@ async fn a_retry_under_the_same_key_is_charged_and_billed_once() {
     assert_eq!(enforcer.check_unheard(&world, keyed()).await["code"], "unavailable");
     assert_eq!(enforcer.check(keyed()).await["replayed"], true);
     assert_eq!((enforcer.used().await, world.billed("acme").await), (5, 5));
+}
+
+#[tokio::test]
+async fn a_replay_is_billed_even_if_its_enforcer_dies_before_posting() {
+    let world = World::new(&daily(100)).await;
+    let enforcer = Exposed::start(&world, "2s").await;
+    enforcer.check_unheard(&world, keyed()).await;
+    eventually("no segment was left", async || world.redis_keys("*:segment*").is_empty()).await;
+    enforcer.lose_postgres().await;
+    assert_eq!(enforcer.check(keyed()).await["replayed"], true);
+    enforcer.server.kill();
+    assert_eq!((world.units().await, recover(&world).await), (0, 5));
 }
 
 #[tokio::test]

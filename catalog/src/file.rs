@@ -53,6 +53,7 @@ fn plainly(reason: &str) -> &str {
         "invalid u8" => "must be a whole number from 0 to 255",
         "expected mapping start" => "must be a map, as in `{name: value}`",
         "expected sequence start" => "must be a list, as in `[first, second]`",
+        "expected string scalar" => "must be a single value, not a list or a map",
         other => other,
     }
 }

@@ -98,7 +98,7 @@ impl Enforcer {
         let ended = || {
             Problem::new(
                 Code::ReservationEnded,
-                "it has expired or ended; settling it is still possible",
+                "it has ended or expired; an expired one can still be settled",
             )
         };
         if expires_at > reservation.estimate.at + LONGEST_LIFE {

@@ -88,6 +88,7 @@ async fn a_wrong_catalog_changes_nothing_and_says_where_and_why() {
         "operations:\n  o:\n    routes: GET /a".into(),
         "operations:\n  o:\n    public: yes".into(),
         "gateway:\n  trusted_proxies: 300".into(),
+        "gateway:\n  trusted_proxies: [10.0.0.0/8]".into(),
         "operations:\n  o:\n    routes:\n      - GET /a\n      - /b".into(),
         "operations:\n  a:\n    routes: ['GET /V1/search/']".into(),
         "operations:\n  o: {routes: ['GET /items/:id']}".into(),

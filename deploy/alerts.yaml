@@ -50,3 +50,16 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Tenants keep losing quota to checks that were never answered
+
+      - alert: KontingentStatementsLate
+        expr: max(kontingent_closing_overdue_seconds) > 21600 or max(kontingent_unclosable_tenants) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Some statements are not becoming final
+
+      - alert: KontingentStripeStuck
+        expr: max(kontingent_stuck_stripe_exports) > 0 or min_over_time(kontingent_pending_stripe_exports[6h]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Some records have not reached Stripe

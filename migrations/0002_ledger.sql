@@ -7,6 +7,7 @@ create type usage_source as enum ('checked', 'reported', 'refunded');
 create table usage (
     tenant_id bigint not null,
     quarter_hour timestamptz not null,
+    -- Negated for usage from before the tenant's `bill_from`.
     subscription_id bigint not null,
     -- 0 and '' where the check had no key or no user.
     key_id bigint not null,
@@ -91,6 +92,8 @@ create table reported_totals (
     key_id bigint,
     user_id text collate "C",
     operation_ids integer[],
+    -- Those before a reset, whose usage does not count.
+    excluded_subscription_ids bigint[] not null,
     counts text not null,
     total numeric not null,
     primary key (tenant_id, filter_hash)
@@ -107,9 +110,18 @@ create table refusals (
     checks bigint not null,
     primary key (tenant_id, hour, limit_name, shadow)
 );
+create index on refusals (hour, tenant_id);
 
 -- Before `until`, a tenant's usage stands at the start of its day instead of in its quarter-hour.
 create table rollups (
     tenant_id bigint primary key,
     until timestamptz not null
+);
+
+-- The marks of quotas that have made their event, so that each makes only one in a period.
+create table quota_alerts (
+    tenant_id bigint not null,
+    mark_hash bytea not null,
+    period_end timestamptz not null,
+    primary key (tenant_id, mark_hash)
 );

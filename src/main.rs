@@ -35,17 +35,28 @@ enum Command {
     Migrate(schema::Migrate),
     /// Set what a catalog file names, and print the difference
     Apply(commands::Apply),
+    /// Print the catalog, as a file in which `apply` finds nothing to change
+    Export(commands::Export),
+    /// Turn another system's plans into a catalog
+    #[command(subcommand)]
+    Import(commands::Import),
     /// A tenant's API keys
     #[command(subcommand)]
     Keys(commands::Keys),
     /// Tokens for gateways, backends and other programs
     #[command(subcommand)]
     Tokens(commands::Tokens),
+    /// The people who sign in to the console
+    #[command(subcommand)]
+    Members(commands::Members),
+    /// The secrets that are stored encrypted
+    #[command(subcommand)]
+    Secrets(commands::Secrets),
     /// A tenant's usage, from the ledger
     Usage(commands::Usage),
     /// What limits have refused, and what shadow limits would have
     Refusals(commands::Refusals),
-    /// Compare the quota counters with the ledger
+    /// Compare the quota counters and the final statements with the ledger
     Verify,
 }
 
@@ -58,6 +69,10 @@ async fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(settings.or_dev()).await,
         Command::Migrate(migrate) => migrate.run(&settings.or_dev()).await,
         Command::Apply(apply) => apply.run(&settings.or_dev()).await,
+        Command::Export(export) => export.run(&settings.or_dev()).await,
+        Command::Import(import) => import.run(),
+        Command::Members(members) => members.run(&settings.or_dev()).await,
+        Command::Secrets(secrets) => secrets.run(&settings.or_dev()).await,
         Command::Keys(keys) => keys.run(&settings.or_dev()).await,
         Command::Tokens(tokens) => tokens.run(&settings.or_dev()).await,
         Command::Usage(usage) => usage.run(&settings.or_dev()).await,

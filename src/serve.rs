@@ -9,8 +9,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
+use kontingent_catalog::webhooks::Targets;
 use kontingent_domain::Duration;
-use kontingent_enforcer::{Enforcer, http};
+use kontingent_enforcer::{Control, Enforcer, http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpSocket,
@@ -48,6 +49,12 @@ pub struct Serve {
     /// Where operators ask; a worker alone listens only if this is given [default: 127.0.0.1:7401]
     #[arg(long, env = "KONTINGENT_CONTROL_ADDR", value_name = "ADDRESS")]
     control_addr: Option<SocketAddr>,
+    /// How many of your own proxies stand before the control address, each adding to X-Forwarded-For
+    #[arg(long, env = "KONTINGENT_CONTROL_PROXIES", default_value = "0", value_name = "COUNT")]
+    control_proxies: u8,
+    /// Let webhooks go to private and loopback addresses
+    #[arg(long, env = "KONTINGENT_ALLOW_PRIVATE_WEBHOOKS", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_private_webhooks: bool,
     /// Refuse to start on an outdated schema, instead of migrating it
     #[arg(long, env = "KONTINGENT_NO_MIGRATE", value_parser = clap::builder::BoolishValueParser::new())]
     no_migrate: bool,
@@ -105,7 +112,7 @@ impl Serve {
     pub async fn start(self, settings: &Settings) -> Result<Running> {
         let has = |role| self.roles.contains(&role);
         let own = kontingent_enforcer::Settings {
-            signer: settings.signer()?,
+            keyring: settings.keyring()?,
             idempotency_window: self.idempotency_window,
         };
         if !self.no_migrate {
@@ -122,7 +129,8 @@ impl Serve {
             let listener = listen(address)
                 .with_context(|| format!("cannot listen on {address} (see {flag})"))?;
             let address = listener.local_addr()?;
-            servers.spawn_on(http::serve(listener, router, stop.subscribe()), runtime);
+            let tells_peer = runtime.id() != fast.id();
+            servers.spawn_on(http::serve(listener, router, tells_peer, stop.subscribe()), runtime);
             anyhow::Ok(address)
         };
         let enforcer_addr = has(Role::Enforcer).then_some(self.enforcer_addr);
@@ -134,11 +142,23 @@ impl Serve {
         } else {
             self.control_addr.filter(|_| !has(Role::Enforcer))
         };
+        let control = Arc::new(Control {
+            enforcer: enforcer.clone(),
+            catalog: enforcer.catalog.apart(),
+            targets: Targets { allow_private: self.allow_private_webhooks },
+            proxies: self.control_proxies,
+            public_url: String::new(),
+        });
         let control_addr = control_addr.map(|address| {
-            serve(address, "--control-addr", http::control_router(&enforcer), &Handle::current())
+            let router = if has(Role::Control) {
+                kontingent_api::router(&control)
+            } else {
+                axum::Router::new()
+            };
+            serve(address, "--control-addr", http::finish(&enforcer, router), &Handle::current())
         });
         if has(Role::Worker) {
-            self.worker.start(&enforcer);
+            self.worker.start(&enforcer, control.targets)?;
         }
         Ok(Running {
             enforcer_addr: enforcer_addr.transpose()?,
@@ -204,6 +224,7 @@ impl Running {
             while enforcer.counters.close().await.is_err() {
                 sleep(LAST_POSTING / 100).await;
             }
+            enforcer.publish_alerts().await;
         };
         timeout(LAST_POSTING, posting).await.ok().context(
             "Postgres did not take the last usage; a worker will post what Redis has of it",

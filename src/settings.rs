@@ -7,10 +7,10 @@ use std::sync::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use kontingent_catalog::{Catalog, Clock, Installation, Postgres};
+use kontingent_catalog::{Catalog, Clock, Installation, Keyring, Postgres};
 use kontingent_counters::{Counters, RedisSettings};
 use kontingent_domain::{Duration, Time};
-use kontingent_enforcer::{Enforcer, Signer};
+use kontingent_enforcer::Enforcer;
 use tokio::runtime::Handle;
 use tracing::Level;
 use tracing_subscriber::{
@@ -60,7 +60,7 @@ pub struct Settings {
         value_name = "TEXT"
     )]
     redis_sentinel_password: Option<String>,
-    /// Signs reservations: 32 characters or more, and the same for every process
+    /// Signs and encrypts: 32 characters or more, and the same for every process
     #[arg(
         long,
         global = true,
@@ -69,7 +69,7 @@ pub struct Settings {
         value_name = "TEXT"
     )]
     pub secret: Option<String>,
-    /// The secret before the current one, whose signatures are still accepted
+    /// The secret before the current one, which still verifies and decrypts
     #[arg(
         long,
         global = true,
@@ -155,11 +155,11 @@ impl Settings {
         Ok(Catalog { postgres, clock: Clock::new(self.test_clock) })
     }
 
-    pub fn signer(&self) -> Result<Signer> {
+    pub fn keyring(&self) -> Result<Keyring> {
         let advice = "set --secret or KONTINGENT_SECRET to 32 characters or more, as `openssl rand -hex 32` makes";
         let secret = self.secret.as_deref().with_context(|| format!("no secret: {advice}"))?;
         ensure!(secret.chars().count() >= 32, "the secret is too short: {advice}");
-        Ok(Signer::new(secret, self.previous_secret.as_deref()))
+        Ok(Keyring::new(secret, self.previous_secret.as_deref()))
     }
 
     /// Checks are to be decided on the runtime `fast`.

@@ -44,3 +44,8 @@ pub fn print<T: Serialize>(columns: &[&str], rows: &[T]) -> io::Result<()> {
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
 }
+
+/// As JSON with all of their fields, or as a table with some.
+pub fn show<T: Serialize>(as_json: bool, columns: &[&str], rows: &[T]) -> io::Result<()> {
+    if as_json { print_json(&rows) } else { print(columns, rows) }
+}

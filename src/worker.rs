@@ -1,17 +1,22 @@
-//! The worker's schedule. Every job is safe with any number of workers, and takes no lock.
+//! The worker's schedule. Every job is safe with any number of workers.
 
 use std::{fmt::Display, sync::Arc};
 
+use anyhow::Result;
 use clap::Args;
+use kontingent_catalog::{outbox, webhooks::Targets};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
-use kontingent_ledger::{MEMORY, rollup, segments};
+use kontingent_ledger::{
+    Courier, MEMORY, rollup, segments, statements,
+    stripe::{self, Stripe},
+};
 
 use crate::serve::between;
 
 const TICK: std::time::Duration = std::time::Duration::from_millis(500);
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args)]
 pub struct Worker {
     /// How often the quota counters in use are compared with the ledger
     #[arg(long, env = "KONTINGENT_RECONCILE_EVERY", default_value = "1m", value_name = "DURATION", value_parser = between("1s", "1d"))]
@@ -19,21 +24,78 @@ pub struct Worker {
     /// Usage older than this is kept by the day, and no longer by the quarter-hour
     #[arg(long, env = "KONTINGENT_KEEP_DETAIL", default_value = "90d", value_name = "DURATION", value_parser = between("2d", "3660d"))]
     keep_detail: Duration,
+    /// A statement becomes final this long after its period ends
+    #[arg(long, env = "KONTINGENT_STATEMENT_GRACE", default_value = "1h", value_name = "DURATION", value_parser = between("0s", "28d"))]
+    statement_grace: Duration,
+    /// With it, workers export the tenants that have `stripe` set
+    #[arg(long, env = "KONTINGENT_STRIPE_KEY", hide_env_values = true, value_name = "TEXT")]
+    stripe_key: Option<String>,
+    #[arg(
+        long,
+        env = "KONTINGENT_STRIPE_URL",
+        default_value = "https://api.stripe.com",
+        value_name = "URL"
+    )]
+    stripe_url: url::Url,
+    /// The event name of the meter in Stripe that takes units
+    #[arg(
+        long,
+        env = "KONTINGENT_STRIPE_METER",
+        default_value = "kontingent_units",
+        value_name = "NAME"
+    )]
+    stripe_meter: String,
 }
 
 impl Worker {
-    pub fn start(self, enforcer: &Arc<Enforcer>) {
+    pub fn start(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+        self.keep_counts(enforcer);
+        self.bill(enforcer, targets)
+    }
+
+    /// On connections of its own, so that a month's end keeps no posting waiting.
+    fn bill(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+        // The jobs last as long as the process.
+        let catalog = &*Box::leak(Box::new(enforcer.catalog.apart()));
+        let courier = &*Box::leak(Box::new(Courier::new(
+            catalog.clone(),
+            enforcer.settings.keyring.clone(),
+            targets,
+        )));
+        let (second, grace) = (Duration::SECOND, self.statement_grace);
+        repeat(enforcer, "close statements", second, move |_| {
+            statements::close_due(catalog, grace)
+        });
+        repeat(enforcer, "announce plan changes", second, |_| {
+            outbox::announce_plan_changes(catalog)
+        });
+        repeat(enforcer, "send webhooks", Duration(500), |_| courier.clone().dispatch());
+        repeat(enforcer, "forget deliveries", Duration::HOUR, |_| courier.forget_old_deliveries());
+        repeat(enforcer, "erase users", Duration(60_000), |_| {
+            kontingent_ledger::erase_late_users(catalog)
+        });
+        repeat(enforcer, "queue usage for Stripe", Duration::QUARTER_HOUR, |_| {
+            stripe::queue_recent_usage(catalog)
+        });
+        if let Some(key) = self.stripe_key {
+            let stripe =
+                &*Box::leak(Box::new(Stripe::new(self.stripe_url, key, self.stripe_meter)?));
+            repeat(enforcer, "export to Stripe", second, |_| stripe.send_due(catalog));
+        }
+        Ok(())
+    }
+
+    fn keep_counts(&self, enforcer: &Arc<Enforcer>) {
+        let Self { reconcile_every, keep_detail, .. } = *self;
         repeat(enforcer, "recover segments", Duration::SECOND, |enforcer| async move {
             enforcer.recover().await
         });
         repeat(enforcer, "expire reservations", Duration::SECOND, |enforcer| async move {
             enforcer.expire_holds().await
         });
-        repeat(enforcer, "reconcile counters", self.reconcile_every, move |enforcer| async move {
+        repeat(enforcer, "reconcile counters", reconcile_every, move |enforcer| async move {
             enforcer
-                .reconcile(
-                    enforcer.catalog.clock.now() - self.reconcile_every - Duration::QUARTER_HOUR,
-                )
+                .reconcile(enforcer.catalog.clock.now() - reconcile_every - Duration::QUARTER_HOUR)
                 .await
         });
         // A Redis that we meet anew may have lost anything, also of tenants who are idle now.
@@ -49,7 +111,7 @@ impl Worker {
         repeat(enforcer, "tidy the ledger", Duration::HOUR, move |enforcer| async move {
             let (pool, clock) = (&enforcer.catalog.postgres.pool, &enforcer.catalog.clock);
             segments::forget(pool, clock.real(), clock.now()).await?;
-            rollup::roll_up(pool, (clock.now() - self.keep_detail).max(Time::EPOCH)).await
+            rollup::roll_up(pool, (clock.now() - keep_detail).max(Time::EPOCH)).await
         });
     }
 }

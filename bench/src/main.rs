@@ -1,7 +1,10 @@
 //! Each command starts private stores and the `kontingent` beside this program, and loads them on
 //! loopback. `./run bench` builds both for release.
 
+mod admin;
+mod billing;
 mod faults;
+mod measure;
 mod outage;
 mod speed;
 mod stage;
@@ -29,6 +32,10 @@ enum Command {
     Faults(faults::Faults),
     /// Measure the enforcer's memory under load while Postgres is away
     Outage(outage::Outage),
+    /// Measure an import of keys, and a page of tenants
+    Admin,
+    /// Measure a month's end, and a long export
+    Billing,
     /// An empty handler, which the speeds are ratios of
     #[command(hide = true)]
     Ceiling,
@@ -41,6 +48,8 @@ async fn main() -> Result<()> {
         None => cli.speed.run().await,
         Some(Command::Faults(faults)) => faults.run().await,
         Some(Command::Outage(outage)) => outage.run().await,
+        Some(Command::Admin) => admin::run().await,
+        Some(Command::Billing) => billing::run().await,
         Some(Command::Ceiling) => speed::ceiling().await,
     }
 }

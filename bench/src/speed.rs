@@ -6,7 +6,7 @@ use kontingent_servers::Launch;
 use tokio::net::TcpListener;
 
 use crate::{
-    stage::{Server, Stage},
+    stage::{Server, Stage, tenants},
     wrk::{CONNECTIONS, Load},
 };
 
@@ -31,8 +31,7 @@ struct Row {
 
 /// The workload's catalog, and a key for each of its usual tenants.
 pub async fn stage() -> Result<(Stage, Vec<String>)> {
-    let tenants: String =
-        (0..TENANTS).map(|index| format!("  t{index}: {{plan: usual}}\n")).collect();
+    let tenants = tenants(TENANTS);
     let stage = Stage::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
     let mut keys = Vec::new();
     for index in 0..TENANTS {

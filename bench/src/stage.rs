@@ -26,6 +26,18 @@ pub struct Server {
     pub url: String,
 }
 
+/// A control address, with an admin's token.
+pub struct Control {
+    pub server: Server,
+    client: reqwest::Client,
+    token: String,
+}
+
+/// Lines of a catalog file: `t0` and so on, on the plan `usual`.
+pub fn tenants(count: usize) -> String {
+    (0..count).map(|index| format!("  t{index}: {{plan: usual}}\n")).collect()
+}
+
 fn kontingent() -> Result<PathBuf> {
     let program = env::current_exe()?.with_file_name("kontingent");
     ensure!(program.exists(), "{} is not built; use ./run bench", program.display());
@@ -82,7 +94,7 @@ impl Stage {
 
     pub async fn key(&self, tenant: &str) -> Result<String> {
         let tenant = Actor::command_line().tenant(&self.catalog, tenant).await?;
-        Ok(keys::create(&self.catalog, &tenant, None, Default::default()).await?.1.reveal().into())
+        Ok(keys::add(&self.catalog, &tenant, Default::default()).await?.secret.unwrap_or_default())
     }
 
     pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {
@@ -90,6 +102,16 @@ impl Stage {
             ["serve", "--no-migrate", "--enforcer-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0"];
         let launch = Launch::new(kontingent()?, &self.scratch.join(format!("{name}.log")));
         Server::start(&launch.args(args.iter().chain(flags)).envs(self.environment()))
+    }
+
+    pub async fn control(&self) -> Result<Control> {
+        sqlx::raw_sql("vacuum analyze").execute(&self.catalog.postgres.pool).await?;
+        let token = self.run(&["tokens", "create", "--role=admin"])?;
+        Ok(Control {
+            server: self.serve("control", &["--roles=control"])?,
+            client: self.client.clone(),
+            token,
+        })
     }
 
     pub async fn metric(&self, server: &Server, name: &str) -> Result<f64> {
@@ -125,6 +147,14 @@ impl Stage {
         );
         ensure!(counters.ends_with("Above it: 0."), "the ledger differs from the counters");
         Ok(())
+    }
+}
+
+impl Control {
+    pub async fn get(&self, path: &str) -> Result<String> {
+        let request =
+            self.client.get(format!("{}{path}", self.server.url)).timeout(Duration::from_secs(300));
+        Ok(request.bearer_auth(&self.token).send().await?.error_for_status()?.text().await?)
     }
 }
 

@@ -10,6 +10,11 @@ plans:
       burst: {type: token_bucket, max: 10000000, window: 1s}
       daily: {type: quota, max: 100000000000, period: day}
       monthly: {type: quota, max: 1000000000000, period: month}
+    pricing:
+      currency: EUR
+      fee: "49.00"
+      charges:
+        usage: {model: graduated, tiers: [{up_to: 10000, price: "0"}, {price: "0.002"}]}
   windows:
     limits:
       <<: *usual

@@ -1,13 +1,16 @@
 //! Who may do what.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Deref, str::FromStr};
 
-use kontingent_domain::{Calendars, TenantId, listing};
+use kontingent_domain::{Name, listing, quote};
+use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
+use utoipa::ToSchema;
 
-use crate::{Catalog, Error, Result};
+use crate::{Catalog, Edit, Error, Result, SecretHash, tenants::Record};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "role", rename_all = "snake_case")]
 pub enum Role {
     Gateway,
@@ -26,6 +29,8 @@ pub enum Permission {
     Vouch,
     Read,
     ManageTenants,
+    /// Make grants and adjustments.
+    Bill,
     Administer,
 }
 
@@ -45,6 +50,7 @@ impl Role {
             Permission::Vouch => self == Self::Backend,
             Permission::Read => !matches!(self, Self::Gateway | Self::Backend),
             Permission::ManageTenants => matches!(self, Self::Provisioner | Self::Admin),
+            Permission::Bill => matches!(self, Self::Billing | Self::Admin),
             Permission::Administer => self == Self::Admin,
         }
     }
@@ -70,47 +76,104 @@ impl fmt::Display for Role {
 pub struct Actor {
     pub(crate) name: String,
     role: Role,
+    member_id: Option<String>,
+    pub(crate) session: Option<SecretHash>,
 }
 
 impl Actor {
     /// Whoever has the database's password can do everything anyway.
     pub fn command_line() -> Self {
-        Self { name: "command line".into(), role: Role::Admin }
+        Self { name: "command line".into(), role: Role::Admin, member_id: None, session: None }
+    }
+
+    pub(crate) fn member(id: &str, email: &str, role: Role) -> Self {
+        Self { name: format!("member {email}"), role, member_id: Some(id.into()), session: None }
+    }
+
+    /// Whose token or session this is. It asks Postgres, so that a revocation holds at once.
+    pub async fn authenticate(catalog: &Catalog, secret: &[u8]) -> Result<Self> {
+        let hash = SecretHash::of(secret);
+        let found = sqlx::query!(
+            r#"select id as "id!", name, role as "role!", false as "is_member!" from tokens
+               where secret_hash = $1 and revoked_at is null and (expires_at is null or expires_at > $2)
+               union all
+               select id, email, role, true from sessions join members on id = member_id
+               where secret_hash = $1 and expires_at > $2"#,
+            &hash.0,
+            catalog.clock.now(),
+        );
+        let found =
+            found.fetch_optional(&catalog.postgres.pool).await?.ok_or(Error::UnknownToken)?;
+        Ok(match found.name {
+            Some(email) if found.is_member => {
+                Self { session: Some(hash), ..Self::member(&found.id, &email, found.role) }
+            }
+            name => {
+                let name = format!(
+                    "token {}{}",
+                    found.id,
+                    name.map(|name| format!(" ({name})")).unwrap_or_default()
+                );
+                Self { name, role: found.role, member_id: None, session: None }
+            }
+        })
+    }
+
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    pub fn member_id(&self) -> Option<&str> {
+        self.member_id.as_deref()
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {
         if self.role.may(permission) { Ok(()) } else { Err(Error::Forbidden(self.role)) }
     }
 
-    /// The only way to a tenant's data.
+    /// The only way to a tenant's data. `name` may also be its id.
     pub async fn tenant(&self, catalog: &Catalog, name: &str) -> Result<TenantScope> {
         self.require(Permission::Read)?;
-        let tenant = sqlx::query!(
-            r#"select id as "id: TenantId", calendars as "calendars: Json<Calendars>"
-               from tenants where name = $1"#,
-            name
-        )
-        .fetch_optional(&catalog.postgres.pool)
-        .await?
-        .ok_or_else(|| Error::NotFound(format!("there is no tenant `{}`", name.escape_debug())))?;
-        Ok(TenantScope { id: tenant.id, calendars: tenant.calendars.0, actor: self.clone() })
+        let unknown = || Error::NotFound(format!("there is no tenant {}", quote(name)));
+        let name: Name = name.parse().map_err(|_| unknown())?;
+        let record = sqlx::query_scalar!(
+            r#"select record as "record!: Json<Record>" from tenant_records where id = coalesce(
+                   (select id from tenants where public_id = $1 and name is not null), (select id from tenants where name = $1)
+               )"#,
+            &*name
+        );
+        let record = record.fetch_optional(&catalog.postgres.pool).await?.ok_or_else(unknown)?.0;
+        Ok(TenantScope { record, actor: self.clone() })
     }
 }
 
-/// Proof that an actor may see one tenant.
+/// Proof that an actor may see one tenant, and that tenant as it was then.
 #[derive(Clone, Debug)]
 pub struct TenantScope {
-    id: TenantId,
-    calendars: Calendars,
-    pub(crate) actor: Actor,
+    record: Record,
+    actor: Actor,
+}
+
+impl Deref for TenantScope {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.record
+    }
 }
 
 impl TenantScope {
-    pub fn id(&self) -> TenantId {
-        self.id
+    pub fn actor(&self) -> &Actor {
+        &self.actor
     }
 
-    pub fn calendars(&self) -> &Calendars {
-        &self.calendars
+    /// Begins a change, unless the tenant has been deleted meanwhile.
+    pub async fn edit(&self, catalog: &Catalog, needs: Permission) -> Result<Edit> {
+        let mut edit = Edit::begin(catalog, &self.actor, needs).await?;
+        let name = sqlx::query_scalar!("select name from tenants where id = $1", self.id.0);
+        name.fetch_one(&mut *edit.tx)
+            .await?
+            .ok_or_else(|| Error::NotFound("the tenant has been deleted".into()))?;
+        Ok(edit)
     }
 }

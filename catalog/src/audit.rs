@@ -1,70 +1,71 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+//! Who changed what. `Edit` writes it.
 
-use kontingent_domain::TenantId;
-use serde::Serialize;
+use kontingent_domain::{LongText, Text, Time};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
 
-/// One thing's state before and after: an audit entry, and a part of what `apply` prints.
-#[derive(Clone, Debug, Serialize)]
-pub struct Change {
-    pub kind: &'static str,
+use crate::{Actor, Catalog, Page, Paging, Permission, Result};
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = AuditEntry)]
+pub struct Entry {
+    pub id: i64,
+    pub at: Time,
+    #[schema(example = "token tok_5f0c2a9e7b314d68 (billing-sync)")]
+    pub actor: String,
+    #[schema(example = "plan")]
+    pub kind: String,
     pub name: String,
-    pub tenant_id: Option<TenantId>,
+    pub tenant: Option<String>,
+    pub tenant_id: Option<String>,
+    /// Null where it was created, or has been erased.
+    #[schema(value_type = Option<Object>)]
     pub before: Option<Value>,
+    #[schema(value_type = Option<Object>)]
     pub after: Option<Value>,
 }
 
-impl Change {
-    pub(crate) fn new<T: Serialize>(
-        kind: &'static str,
-        name: impl ToString,
-        before: Option<&T>,
-        after: Option<&T>,
-    ) -> Self {
-        let (before, after) = (before.map(crate::json), after.map(crate::json));
-        Self { kind, name: name.to_string(), tenant_id: None, before, after }
-    }
-
-    pub(crate) fn of_tenant(self, tenant: TenantId) -> Self {
-        Self { tenant_id: Some(tenant), ..self }
-    }
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// Such as `plan`, `tenant` or `key`.
+    pub kind: Option<Text>,
+    pub name: Option<Text>,
+    /// A tenant's name or id.
+    pub tenant: Option<Text>,
+    /// A part of the actor.
+    pub actor: Option<LongText>,
+    pub from: Option<Time>,
+    pub to: Option<Time>,
 }
 
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { kind, name, .. } = self;
-        let (before, after) = match (&self.before, &self.after) {
-            (Some(before), Some(after)) => (leaves(before), leaves(after)),
-            (None, _) => return write!(f, "+ {kind} {name}"),
-            (_, None) => return write!(f, "- {kind} {name}"),
-        };
-        write!(f, "~ {kind} {name}")?;
-        for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            match (before.get(path), after.get(path)) {
-                (Some(old), Some(new)) if old != new => write!(f, "\n    {path}: {old} → {new}")?,
-                (None, Some(new)) => write!(f, "\n    + {path}: {new}")?,
-                (Some(old), None) => write!(f, "\n    - {path}: {old}")?,
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Everything in a document that is not itself a map, by its dotted path.
-fn leaves(value: &Value) -> BTreeMap<String, &Value> {
-    let mut all = BTreeMap::new();
-    for (name, field) in value.as_object().into_iter().flatten() {
-        if field.is_object() {
-            all.extend(
-                leaves(field).into_iter().map(|(path, leaf)| (format!("{name}.{path}"), leaf)),
-            );
-        } else {
-            all.insert(name.clone(), field);
-        }
-    }
-    all
+/// Newest first.
+pub async fn list(
+    catalog: &Catalog,
+    actor: &Actor,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Entry>> {
+    actor.require(Permission::Read)?;
+    let entries = sqlx::query_as!(
+        Entry,
+        r#"select a.id, at, actor, kind, a.name, t.name as "tenant?", public_id as "tenant_id?", before, after
+           from audit a left join tenants t on t.id = a.tenant_id
+           where a.id < $1 and at >= $3 and at < $4
+               and ($5::text is null or kind = $5) and ($6::text is null or a.name = $6)
+               and ($7::text is null or a.tenant_id = (select id from tenants where name = $7 or public_id = $7 limit 1))
+               and ($8::text is null or strpos(actor, $8) > 0)
+           order by a.id desc limit $2"#,
+        paging.after()?.unwrap_or(i64::MAX),
+        paging.rows()?,
+        filter.from.unwrap_or(Time::EPOCH),
+        filter.to.unwrap_or(Time::END),
+        filter.kind.as_deref(),
+        filter.name.as_deref(),
+        filter.tenant.as_deref(),
+        filter.actor.as_deref(),
+    );
+    Ok(paging.page(entries.fetch_all(&catalog.postgres.pool).await?, |entry| entry.id))
 }

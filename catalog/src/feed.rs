@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use kontingent_domain::{
-    Calendars, KeyId, Limits, Name, OwnLimits, Status, SubscriptionId, TenantId, Time,
-};
+use kontingent_domain::{KeyId, Limits, Name, PlanVersion, SubscriptionId, TenantId, Time};
 use serde::Deserialize;
 use sqlx::{
     Acquire, Connection, PgConnection, PgPool,
@@ -13,7 +11,7 @@ use sqlx::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{PlanVersion, Postgres, Role, SecretHash, Shared};
+use crate::{Postgres, Role, SecretHash, Shared, plans, tenants::Record};
 
 pub(crate) const CHANNEL: &str = "kontingent_catalog";
 /// The poll behind NOTIFY: it catches a lost notification, and a connection that is half open.
@@ -36,33 +34,34 @@ pub struct Update {
 }
 
 pub struct Tenant {
-    pub id: TenantId,
-    pub name: Json<Name>,
-    pub status: Status,
-    pub calendars: Json<Calendars>,
-    /// Oldest first, and never empty.
-    pub subscriptions: Json<Vec<Subscription>>,
+    pub record: Json<Record>,
+    pub grants: Json<Vec<Granted>>,
 }
 
-#[derive(Deserialize)]
-pub struct Subscription {
-    pub id: SubscriptionId,
-    pub plan_version_id: Option<i32>,
-    pub limits: OwnLimits,
-    pub starts_at: Time,
+/// A sum of grants. Those of periods that are long over are left out.
+#[derive(Debug, Deserialize)]
+pub struct Granted {
+    pub counter_id: i64,
+    pub period_start: Time,
+    pub subscription_id: SubscriptionId,
+    pub count: i64,
 }
 
+/// One of a key's secrets. A key has several during the grace of a rotation.
 pub struct Key {
     pub id: KeyId,
     pub tenant_id: TenantId,
     pub secret_hash: SecretHash,
     pub limits: Option<Json<Limits>>,
+    pub operations: Option<Json<Vec<Name>>>,
+    pub works_until: Option<Time>,
     pub revoked: bool,
 }
 
 pub struct Token {
     pub secret_hash: SecretHash,
     pub role: Role,
+    pub works_until: Option<Time>,
 }
 
 pub struct Feed {
@@ -148,7 +147,8 @@ async fn listen(pool: &PgPool) -> sqlx::Result<PgListener> {
 }
 
 async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update> {
-    let begin = "begin isolation level repeatable read read only; set local jit = off";
+    let begin = "begin isolation level repeatable read read only; set local jit = off;
+        set local plan_cache_mode = force_custom_plan";
     let mut tx = connection.begin_with(begin).await?;
     let now = sqlx::query!(
         "select revision, mark, shared_revision from installation join revisions using (revision)"
@@ -157,29 +157,42 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
     .await?;
     let shared =
         if now.shared_revision > since { Some(Shared::load(&mut tx).await?) } else { None };
-    let plan_versions = PlanVersion::since(&mut tx, since).await?;
+    let plan_versions = plans::since(&mut tx, since).await?;
     let tenants = sqlx::query_as!(
         Tenant,
-        r#"select id as "id: _", to_jsonb(name) as "name!: _", status, calendars as "calendars: _",
-               (select jsonb_agg(s order by s.id) from subscriptions s where s.tenant_id = t.id)
-                   as "subscriptions!: _"
-           from tenants t where revision > $1"#,
+        r#"select record as "record!: _", coalesce((
+               select jsonb_agg(g) from (
+                   select counter_id, period_start, subscription_id, greatest(least(sum(count), 1e15), -1e15)::bigint as count
+                   from grants where tenant_id = t.id
+                       and coalesce(period_end, 'infinity') > (select max(created_at) from grants where tenant_id = t.id)
+                   group by 1, 2, 3
+               ) g
+           ), '[]') as "grants!: _"
+           from tenants t join tenant_records using (id) where revision > $1"#,
         since
     )
+
     .fetch_all(&mut *tx)
     .await?;
     let keys = sqlx::query_as!(
         Key,
-        r#"select id as "id: _", tenant_id as "tenant_id: _", secret_hash as "secret_hash: _",
-               limits as "limits: _", revoked_at is not null as "revoked!"
-           from keys where revision > $1"#,
+        r#"select id as "id: _", tenant_id as "tenant_id: _", s.secret_hash as "secret_hash!: _", limits as "limits: _",
+               operations as "operations: _", least(expires_at, works_until) as works_until, revoked_at is not null as "revoked!"
+           from keys cross join lateral (
+               select keys.secret_hash, null as works_until
+               union all select secret_hash, works_until from retired_secrets where key_id = id
+           ) s
+           where revision > $1"#,
         since
     )
+
     .fetch_all(&mut *tx)
     .await?;
     let tokens = sqlx::query_as!(
         Token,
-        r#"select secret_hash as "secret_hash: _", role from tokens where revision > $1"#,
+        r#"select secret_hash as "secret_hash: _", role,
+               case when revoked_at is null then expires_at else 'epoch' end as works_until
+           from tokens where revision > $1"#,
         since
     )
     .fetch_all(&mut *tx)

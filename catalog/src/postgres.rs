@@ -48,6 +48,17 @@ impl Postgres {
         Ok(Self { pool, away: Arc::new(watch::Sender::new(false)) })
     }
 
+    /// With connections of its own, for work that must not keep postings and checks waiting. Its
+    /// queries have optional filters, so each is planned for the values that it is given.
+    pub fn apart(&self) -> Self {
+        let options = self.pool.options().clone().after_connect(|connection, _| {
+            let settings = "set jit = off; set plan_cache_mode = force_custom_plan";
+            Box::pin(async move { connection.execute(settings).await.map(drop) })
+        });
+        let pool = options.connect_lazy_with((*self.pool.connect_options()).clone());
+        Self { pool, away: self.away.clone() }
+    }
+
     pub fn is_away(&self) -> bool {
         *self.away.borrow()
     }

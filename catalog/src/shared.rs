@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::{Gateway, Guard, Issuer, Name, OperationId, Operations, Plan};
+use kontingent_domain::{Gateway, Guard, Issuer, Name, OperationId, Operations};
 use serde::Deserialize;
 use sqlx::{PgConnection, types::Json};
 
@@ -14,6 +14,8 @@ pub struct Shared {
     pub guards: BTreeMap<Name, Guard>,
     pub issuers: BTreeMap<Name, Issuer>,
     pub gateway: Gateway,
+    /// Whether any webhook is to hear of quotas.
+    pub has_quota_webhooks: bool,
 }
 
 impl Shared {
@@ -24,37 +26,15 @@ impl Shared {
                    'first_costs', (select coalesce(jsonb_object_agg(name, array[id, first_cost]), '{}') from operations),
                    'guards', (select coalesce(jsonb_object_agg(name, definition), '{}') from guards),
                    'issuers', (select coalesce(jsonb_object_agg(name, definition), '{}') from issuers),
-                   'gateway', gateway
+                   'gateway', gateway,
+                   'has_quota_webhooks', exists (
+                       select from webhooks where enabled and (events is null or events && '{quota.alert,quota.spent}')
+                   )
                ) as "shared!: Json<Shared>"
                from installation"#
         )
         .fetch_one(connection)
         .await
         .map(|shared| shared.0)
-    }
-}
-
-/// A plan as it was at one time. It never changes.
-#[derive(Clone, Debug, Deserialize)]
-pub struct PlanVersion {
-    pub id: i32,
-    pub plan: Name,
-    pub version: i32,
-    pub definition: Plan,
-    pub costs: BTreeMap<Name, i64>,
-}
-
-impl PlanVersion {
-    /// Those made after `revision`, oldest first.
-    pub(crate) async fn since(
-        connection: &mut PgConnection,
-        revision: i64,
-    ) -> sqlx::Result<Vec<Self>> {
-        let versions = sqlx::query_scalar!(
-            r#"select to_jsonb(v) as "version!: Json<PlanVersion>"
-               from plan_versions v where revision > $1 order by id"#,
-            revision
-        );
-        Ok(versions.fetch_all(connection).await?.into_iter().map(|version| version.0).collect())
     }
 }

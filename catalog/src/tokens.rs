@@ -1,31 +1,149 @@
 //! Tokens, with which gateways, backends and other programs call Kontingent.
 
-use kontingent_domain::Text;
-use serde_json::json;
+use kontingent_domain::{Text, Time};
+use serde::{Deserialize, Serialize};
+use sqlx::PgExecutor;
+use utoipa::{IntoParams, ToSchema};
 
-use crate::{Actor, Catalog, Change, Permission, Result, Role, Secret, edit::Edit};
+use crate::{
+    Actor, Catalog, Change, Created, Edit, Error, Page, Paging, Permission, Result, Role, Secret,
+    check_future, new_id,
+};
 
-pub async fn create(
-    catalog: &Catalog,
-    actor: &Actor,
-    role: Role,
-    name: Option<Text>,
-) -> Result<Secret> {
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Token {
+    pub id: String,
+    pub name: Option<String>,
+    pub role: Role,
+    /// The secret's last four characters.
+    pub hint: String,
+    pub created_at: Time,
+    pub expires_at: Option<Time>,
+    pub revoked_at: Option<Time>,
+    /// Only in the answer that creates it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub secret: Option<String>,
+    #[serde(skip)]
+    position: i64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"name": "sign-up", "role": "provisioner"}))]
+pub struct NewToken {
+    pub role: Role,
+    pub name: Option<Text>,
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    pub role: Option<Role>,
+    /// A part of the name.
+    pub search: Option<Text>,
+}
+
+/// Makes one, whatever other tokens are called. It comes with its secret.
+pub async fn add(catalog: &Catalog, actor: &Actor, new: NewToken) -> Result<Token> {
+    insert(Edit::begin(catalog, actor, Permission::Administer).await?, new).await
+}
+
+/// Makes one, unless one of that name is in use.
+pub async fn create(catalog: &Catalog, actor: &Actor, new: NewToken) -> Result<Created<Token>> {
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    if let Some(name) = &new.name {
+        let mut known =
+            load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::most(None)).await?;
+        known.retain(|token| {
+            token.revoked_at.is_none() && token.expires_at.is_none_or(|end| end > edit.now)
+        });
+        if let Some(token) = known.pop() {
+            let is_same = (token.role, token.expires_at) == (new.role, new.expires_at);
+            return Created::before(token, is_same, "a token of this name");
+        }
+    }
+    insert(edit, new).await.map(Created::new)
+}
+
+async fn insert(mut edit: Edit, NewToken { role, name, expires_at }: NewToken) -> Result<Token> {
+    check_future("expires_at", expires_at, edit.now)?;
     let secret = Secret::generate("ktt_");
-    let id = sqlx::query_scalar!(
-        "insert into tokens (name, role, secret_hash, created_at, revision)
-         values ($1, $2, $3, $4, $5) returning id",
+    let token = sqlx::query_as!(
+        Token,
+        "insert into tokens (id, name, role, secret_hash, hint, created_at, expires_at, revision)
+         values ($1, $2, $3, $4, $5, $6, $7, $8)
+         returning id, name, role, hint, created_at, expires_at, revoked_at, null as secret, position",
+        new_id("tok"),
         name.as_deref(),
         role,
         &secret.hash().0,
+        secret.hint(),
         edit.now,
+        expires_at,
         edit.revision,
     )
     .fetch_one(&mut *edit.tx)
     .await?;
-    let token = json!({"name": name, "role": role.to_string()});
-    edit.changes.push(Change::new("token", id, None, Some(&token)));
+    edit.changes.push(Change::new("token", &token.id, None, Some(&token)));
     edit.commit().await?;
-    Ok(secret)
+    Ok(Token { secret: Some(secret.reveal().into()), ..token })
+}
+
+pub async fn list(
+    catalog: &Catalog,
+    actor: &Actor,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Token>> {
+    actor.require(Permission::Read)?;
+    Ok(paging
+        .page(load(&catalog.postgres.pool, None, filter, paging).await?, |token| token.position))
+}
+
+/// `which` is an id, or a name that only one token in use has. Revoking twice changes nothing.
+pub async fn revoke(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<Token> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let named = load(&mut *edit.tx, Some(which), &Filter::default(), &Paging::most(None)).await?;
+    let before = crate::secret::the_one("token", named, |token| {
+        token.revoked_at.is_none().then(|| token.id.clone())
+    })?;
+    if before.revoked_at.is_some() {
+        return Ok(before);
+    }
+    sqlx::query!(
+        "update tokens set revoked_at = $2, revision = $3 where id = $1",
+        before.id,
+        edit.now,
+        edit.revision
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    let after = Token { revoked_at: Some(edit.now), ..before.clone() };
+    edit.changes.push(Change::new("token", &after.id, Some(&before), Some(&after)));
+    edit.commit().await?;
+    Ok(after)
+}
+
+async fn load(
+    from: impl PgExecutor<'_>,
+    which: Option<&str>,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Vec<Token>, Error> {
+    let tokens = sqlx::query_as!(
+        Token,
+        "select id, name, role, hint, created_at, expires_at, revoked_at, null as secret, position from tokens
+         where position > $1 and ($3::text is null or $3 in (id, name)) and ($4::role is null or role = $4)
+             and ($5::text is null or strpos(lower(name), lower($5)) > 0)
+         order by position limit $2",
+        paging.after()?.unwrap_or(0_i64),
+        paging.rows()?,
+        which,
+        filter.role,
+        filter.search.as_deref(),
+    );
+    Ok(tokens.fetch_all(from).await?)
 }

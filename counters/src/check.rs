@@ -153,6 +153,7 @@ impl Claim {
                 self.counter.operations.clone()
             },
             counts: self.counter.limit.counts,
+            resets: self.counter.resets.clone(),
         };
         Some(Quota { scope: self.scope, cell: self.cell(), filter })
     }

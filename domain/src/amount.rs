@@ -48,6 +48,14 @@ impl Amount {
         }
     }
 
+    pub fn combine(self, other: Self, with: impl Fn(i64, i64) -> i64) -> Self {
+        Self {
+            requests: with(self.requests, other.requests),
+            quantity: with(self.quantity, other.quantity),
+            units: with(self.units, other.units),
+        }
+    }
+
     pub fn negated(self) -> Self {
         Self { requests: -self.requests, quantity: -self.quantity, units: -self.units }
     }
@@ -55,9 +63,7 @@ impl Amount {
 
 impl AddAssign for Amount {
     fn add_assign(&mut self, other: Self) {
-        self.requests = self.requests.saturating_add(other.requests);
-        self.quantity = self.quantity.saturating_add(other.quantity);
-        self.units = self.units.saturating_add(other.units);
+        *self = self.combine(other, i64::saturating_add);
     }
 }
 

@@ -9,15 +9,23 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
+use utoipa::ToSchema;
+
 use crate::{Time, invalid::quote};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Period {
     Day,
     Week,
     Month,
     Lifetime,
+}
+
+impl Period {
+    pub fn as_str(self) -> &'static str {
+        ["day", "week", "month", "lifetime"][self as usize]
+    }
 }
 
 /// From `start` up to, but not including, `end`.
@@ -33,9 +41,20 @@ impl Interval {
     pub fn contains(self, time: Time) -> bool {
         self.start <= time && time < self.end
     }
+
+    /// In milliseconds.
+    pub fn length(self) -> i64 {
+        self.end.0 - self.start.0
+    }
+
+    /// The time that it shares with another, if any.
+    pub fn within(self, other: Self) -> Option<Self> {
+        let shared = Self { start: self.start.max(other.start), end: self.end.min(other.end) };
+        (shared.start < shared.end).then_some(shared)
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Weekday {
     #[default]
@@ -76,7 +95,7 @@ impl fmt::Display for Zone {
     }
 }
 
-crate::serde_as_text!(Zone, "a time zone such as `Europe/Berlin`");
+crate::serde_as_text!(Zone, "an IANA time zone", "Europe/Berlin");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calendar {
@@ -174,6 +193,11 @@ impl Calendars {
         let (calendar, holds) = self.at(at);
         let whole = calendar.period(period, at);
         Interval { start: whole.start.max(holds.start), end: whole.end.min(holds.end) }
+    }
+
+    /// The monthly period that holds `at`, as long as it would be without a change of calendar.
+    pub fn whole_month(&self, at: Time) -> Interval {
+        self.at(at).0.period(Period::Month, at)
     }
 
     /// When a local date begins.

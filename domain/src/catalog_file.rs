@@ -1,11 +1,15 @@
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
 
-use crate::{Gateway, Guard, Issuer, Name, Operations, Plan, TenantChange};
+use crate::{
+    Gateway, Guard, Issuer, IssuerOrNull, LimitOrNull, Name, Operation, Plan, TenantChange,
+};
 
 /// A catalog file. Every section is optional, and names only what it means to set.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = Catalog, example = json!({"operations": {"search": {"cost": 2}}, "plans": {"starter": {}}}))]
 #[serde(
     default,
     deny_unknown_fields,
@@ -13,23 +17,34 @@ use crate::{Gateway, Guard, Issuer, Name, Operations, Plan, TenantChange};
 )]
 pub struct CatalogFile {
     pub version: Option<i64>,
+    #[schema(value_type = BTreeMap<Name, Operation>)]
     #[serde(deserialize_with = "section")]
-    pub operations: Operations,
+    pub operations: BTreeMap<Name, Option<Operation>>,
+    #[schema(value_type = BTreeMap<Name, Plan>)]
     #[serde(deserialize_with = "section")]
-    pub plans: BTreeMap<Name, Plan>,
+    pub plans: BTreeMap<Name, Option<Plan>>,
+    /// Null removes one.
+    #[schema(value_type = BTreeMap<Name, LimitOrNull>)]
+    #[serde(deserialize_with = "section")]
     pub guards: BTreeMap<Name, Option<Guard>>,
     pub gateway: Option<Gateway>,
-    pub issuers: BTreeMap<Name, Option<Issuer>>,
+    /// Null removes one.
+    #[schema(value_type = BTreeMap<Name, IssuerOrNull>)]
     #[serde(deserialize_with = "section")]
+    pub issuers: BTreeMap<Name, Option<Issuer>>,
+    #[serde(deserialize_with = "tenants")]
     pub tenants: BTreeMap<Name, TenantChange>,
 }
 
-/// A name with nothing after it stands for an entry with every default.
-fn section<'de, T, D>(from: D) -> Result<BTreeMap<Name, T>, D::Error>
-where
-    T: Deserialize<'de> + Default,
-    D: Deserializer<'de>,
-{
-    let entries = Option::<BTreeMap<Name, Option<T>>>::deserialize(from)?.unwrap_or_default();
+/// A heading with nothing under it is empty.
+fn section<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<Name, T>, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// A name with nothing after it sets no field.
+fn tenants<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, TenantChange>, D::Error> {
+    let entries = section::<Option<TenantChange>, D>(from)?;
     Ok(entries.into_iter().map(|(name, entry)| (name, entry.unwrap_or_default())).collect())
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Rule};
+use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Rule, SubscriptionId};
 
 /// Fourteen digits, which Lua prints exactly.
 const CELL_MASK: i64 = (1 << 46) - 1;
@@ -18,6 +18,19 @@ pub struct Counter {
     pub id: i64,
     /// The ids of `limit.operations`.
     pub operations: Option<Vec<OperationId>>,
+    /// Of a quota, within the period that it is applied to. Oldest first.
+    pub resets: Vec<Reset>,
+}
+
+/// A plan change with `reset_usage`, as one quota counter sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reset {
+    pub by: SubscriptionId,
+    /// All subscriptions before it. Their usage no longer counts.
+    pub earlier: Vec<SubscriptionId>,
+    /// The quota's size until then. What was used beyond it came out of grants, and stays spent.
+    pub max: i64,
+    pub granted: i64,
 }
 
 /// What a check can be counted by.
@@ -56,7 +69,7 @@ impl Counter {
         let id = digest(parts.into_iter().chain([&per[..], &a.to_le_bytes(), &b.to_le_bytes()]));
         let operations =
             limit.operations.as_ref().map(|names| names.iter().filter_map(id_of).collect());
-        Self { name, limit, id: id as i64 & CELL_MASK, operations }
+        Self { name, limit, id: id as i64 & CELL_MASK, operations, resets: Vec::new() }
     }
 
     /// A key's own limit counts that key alone.
@@ -84,9 +97,10 @@ impl Counter {
         self.limit.mode != Mode::Shadow
     }
 
-    /// Its place in a subject's state. Each period of a quota has its own.
+    /// Its place in a subject's state. Each period of a quota has its own, and so has each reset.
     pub fn cell(&self, period: Interval) -> i64 {
-        (self.id + period.start.0) & CELL_MASK
+        // Periods start on quarter-hours, far further apart than a tenant's subscription ids.
+        (self.id + period.start.0 + self.resets.last().map_or(0, |reset| reset.by.0)) & CELL_MASK
     }
 
     /// Whose count it is within the tenant: zero for the tenant as a whole, or else a hash.

@@ -1,13 +1,14 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Invalid, invalid::quote};
 
 const MAX_KEY_SOURCES: usize = 8;
 
 /// How the gateway routes read a request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(
     default,
     deny_unknown_fields,
@@ -120,5 +121,5 @@ impl fmt::Display for KeySource {
     }
 }
 
-crate::serde_as_text!(HeaderSource, "a header, such as `header:X-User`");
-crate::serde_as_text!(KeySource, "a place for a key, such as `header:X-Api-Key`");
+crate::serde_as_text!(HeaderSource, "a header", "header:X-User");
+crate::serde_as_text!(KeySource, "a place for a key", "header:X-Api-Key");

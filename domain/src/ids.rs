@@ -12,12 +12,33 @@ macro_rules! id {
 }
 
 id!(TenantId(i64));
-id!(SubscriptionId(i64));
+id!(
+    /// Unique within its tenant.
+    SubscriptionId(i64)
+);
 id!(OperationId(i32));
 id!(
     /// Random and positive. People see it as `key_` and 16 hexadecimal digits.
     KeyId(i64)
 );
+
+impl SubscriptionId {
+    pub const UNSAVED: Self = Self(0);
+
+    /// For usage from before the tenant's `bill_from`, which the ledger's quarter-hours could not
+    /// tell from that after it. It counts toward quotas and tiers, but costs nothing.
+    pub fn unbilled(self) -> Self {
+        Self(-self.0.abs())
+    }
+
+    pub fn billed(self) -> Self {
+        Self(self.0.abs())
+    }
+
+    pub fn is_billed(self) -> bool {
+        self.0 >= 0
+    }
+}
 
 impl fmt::Display for KeyId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -23,9 +23,10 @@ impl Invalid {
 
     /// A reference to something that is not there, with what could have been meant.
     pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item: Display>) -> Self {
+        let name = quote(name);
         Self::new(match listing(known) {
-            known if known.is_empty() => format!("there is no {kind} `{name}`, nor any other yet"),
-            known => format!("there is no {kind} `{name}`; the known ones are {known}"),
+            known if known.is_empty() => format!("there is no {kind} {name}, nor any other yet"),
+            known => format!("there is no {kind} {name}; the known ones are {known}"),
         })
     }
 }
@@ -48,7 +49,7 @@ pub fn listing(names: impl IntoIterator<Item: Display>) -> String {
 }
 
 /// A caller's text for a message: escaped, and short.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     let shown: String = text.chars().take(80).collect();
     let more = if shown.len() < text.len() { "…" } else { "" };
     format!("`{}{more}`", shown.escape_debug())

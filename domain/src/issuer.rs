@@ -1,18 +1,19 @@
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::Text;
+use crate::{LongText, Text};
 
 /// Somebody whose JWTs stand for a tenant.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an issuer, with `issuer`, `audience` and more")]
 pub struct Issuer {
-    pub issuer: Text<2000>,
+    pub issuer: LongText,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub jwks_url: Option<Text<2000>>,
+    pub jwks_url: Option<LongText>,
     /// In PEM form, in place of `jwks_url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_key: Option<String>,
-    pub audience: Text<2000>,
+    pub audience: LongText,
     pub algorithms: Vec<Algorithm>,
     /// The claim that holds the tenant's name.
     pub tenant_claim: Text,
@@ -22,7 +23,7 @@ pub struct Issuer {
 }
 
 /// Public-key algorithms only, so that the catalog holds no secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Algorithm {
     RS256,
     RS384,
@@ -34,3 +35,7 @@ pub enum Algorithm {
     ES384,
     EdDSA,
 }
+
+/// For the description of a map in which null removes an entry.
+#[derive(ToSchema)]
+pub struct IssuerOrNull(pub Option<Issuer>);

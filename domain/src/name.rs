@@ -21,6 +21,16 @@ impl FromStr for Name {
 }
 
 impl Name {
+    /// The nearest name to one from another system: `Büro Köln` becomes `Buro-Koln`.
+    pub fn convert(text: &str) -> Self {
+        let plain = deunicode::deunicode(text);
+        let is_foreign = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);
+        let words: Vec<_> = plain.split(is_foreign).filter(|word| !word.is_empty()).collect();
+        let joined = words.join("-");
+        let name = joined.trim_start_matches(['.', '_', '-']);
+        Self(if name.is_empty() { "unnamed" } else { &name[..name.len().min(64)] }.into())
+    }
+
     /// How a key's own limit is shown when its tenant has a limit of the same name.
     pub fn of_key(&self) -> Self {
         Self(format!("key.{self}").into())
@@ -47,4 +57,4 @@ impl fmt::Display for Name {
     }
 }
 
-crate::serde_as_text!(Name, "a name");
+crate::serde_as_text!(Name, "a name", "starter");

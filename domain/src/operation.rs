@@ -1,6 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Duration, Invalid, MAX_COUNT, Name, Route, is_default};
 
@@ -11,8 +12,9 @@ pub const MAX_RESERVE: Duration = Duration::days(7);
 const MAX_ROUTES: usize = 1000;
 
 /// A named action of the operator's API.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an operation, such as `{cost: 5}`")]
+#[schema(example = json!({"routes": ["GET /v1/search"], "cost": 2}))]
 pub struct Operation {
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,
@@ -33,7 +35,7 @@ pub struct Operation {
 }
 
 /// What becomes of a reservation that nobody ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnExpiry {
     #[default]
@@ -42,7 +44,7 @@ pub enum OnExpiry {
 }
 
 /// The answer while Redis cannot decide.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnOutage {
     #[default]
@@ -74,6 +76,21 @@ pub(crate) fn check_cost(cost: i64) -> Result<(), Invalid> {
         return Ok(());
     }
     Err(Invalid::new(format!("a cost is a whole number from 0 to {MAX_COUNT}")))
+}
+
+/// Whether the `operations` that a limit, a charge or a key lists are some, and exist.
+pub fn check_listed(
+    listed: Option<&BTreeSet<Name>>,
+    operations: &Operations,
+) -> Result<(), Invalid> {
+    let invalid = match listed.into_iter().flatten().find(|name| !operations.contains_key(*name)) {
+        Some(name) => Invalid::unknown("operation", name, operations.keys()),
+        None if listed.is_some_and(BTreeSet::is_empty) => {
+            Invalid::new("it is empty; leave it out to mean all")
+        }
+        None => return Ok(()),
+    };
+    Err(invalid.within("operations"))
 }
 
 impl Operation {

@@ -5,19 +5,38 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use crate::{Invalid, Limits, Name, Operations, check_limits, is_default, operation::check_cost};
+use crate::{
+    Duration, Invalid, Limit, Name, Operations, Pricing, check_limits, is_default,
+    operation::check_cost,
+};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a plan, such as `{limits: {…}}`")]
+#[schema(example = json!({"limits": {"monthly": {"type": "quota", "max": 20000, "period": "month"}}}))]
 pub struct Plan {
-    /// `None` allows every operation, those added later too.
+    /// Default: every operation, those added later too.
     #[serde(skip_serializing_if = "is_default")]
     pub operations: Option<BTreeSet<Name>>,
     #[serde(skip_serializing_if = "is_default")]
     pub costs: BTreeMap<Name, i64>,
     #[serde(skip_serializing_if = "is_default")]
-    pub limits: Limits,
+    pub limits: BTreeMap<Name, Limit>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pricing: Option<Pricing>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ends: Option<Ends>,
+}
+
+/// Makes a plan a trial. At its end, quotas and tiers start again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an end, such as `{after: 14d, then: starter}`")]
+pub struct Ends {
+    pub after: Duration,
+    /// Without one, service ends.
+    #[serde(skip_serializing_if = "is_default")]
+    pub then: Option<PlanRef>,
 }
 
 impl Plan {
@@ -46,7 +65,23 @@ impl Plan {
                 .and_then(|()| self.allows(name).then_some(()).ok_or_else(unsold))
                 .map_err(|invalid| invalid.within(name).within("costs"))?;
         }
+        if self.ends.as_ref().is_some_and(|ends| ends.after < Duration::SECOND) {
+            return Err(Invalid::at("after", "must be at least 1s").within("ends"));
+        }
+        if let Some(pricing) = &self.pricing {
+            pricing.check(operations).map_err(|invalid| invalid.within("pricing"))?;
+        }
         check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))
+    }
+
+    /// The operations that have a cost, but that none of its charges covers.
+    pub fn given_away(&self, operations: &Operations) -> Vec<Name> {
+        let charges = || self.pricing.iter().flat_map(|pricing| pricing.charges.values());
+        let is_free = |name: &Name| {
+            charges().next().is_some() && !charges().any(|charge| charge.covers(name))
+        };
+        let costs = self.current_costs(operations).into_iter();
+        costs.filter(|(name, cost)| *cost > 0 && is_free(name)).map(|(name, _)| name).collect()
     }
 }
 
@@ -78,4 +113,4 @@ impl fmt::Display for PlanRef {
     }
 }
 
-crate::serde_as_text!(PlanRef, "a plan's name");
+crate::serde_as_text!(PlanRef, "a plan's name, with `@3` for a version", "starter");

@@ -1,45 +1,89 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
-    Calendar, Invalid, Limit, Name, Operations, PlanRef, Text, Weekday, Zone, check_limits,
+    Calendar, Invalid, Limit, LimitOrNull, Name, Operations, PlanRef, StripeExport, Text, Time,
+    Weekday, Zone, check_limits, is_default,
 };
 
 const MAX_METADATA_BYTES: usize = 16 * 1024;
 
 /// By name, each replaces a limit of the plan, adds one, or (`None`) removes one.
 pub type OwnLimits = BTreeMap<Name, Option<Limit>>;
+pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, sqlx::Type)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type,
+)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "tenant_status", rename_all = "snake_case")]
+#[schema(as = TenantStatus)]
 pub enum Status {
     #[default]
     Active,
     Suspended,
 }
 
-/// The fields to set on a tenant. One that is left out stays as it is; `Some(None)` clears it.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// The fields to set on a tenant. One that is left out stays as it is, and null clears it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a tenant, such as `{plan: starter}`")]
+#[schema(example = json!({"name": "acme", "plan": "starter", "time_zone": "Europe/Berlin"}))]
 pub struct TenantChange {
-    #[serde(deserialize_with = "given")]
+    /// Needed to create one over HTTP. It never changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<Name>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<PlanRef>)]
     pub plan: Option<Option<PlanRef>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub time_zone: Option<Zone>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(minimum = 1, maximum = 31)]
     pub billing_day: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
     pub week_start: Option<Weekday>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Text>)]
     pub display_name: Option<Option<Text>>,
-    #[serde(deserialize_with = "given")]
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Text>)]
     pub billing_reference: Option<Option<Text>>,
-    pub metadata: Option<serde_json::Map<String, serde_json::Value>>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Metadata>,
+    #[serde(skip_serializing_if = "is_default")]
     pub status: Option<Status>,
+    /// All of its own. Each replaces a limit of the plan, adds one, or (null) removes one.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<BTreeMap<Name, LimitOrNull>>)]
     pub limits: Option<OwnLimits>,
+    /// For one who moves in: since when it has had its plan. Fixed when it is created.
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts_at: Option<Time>,
+    /// No usage or fee before this is billed. Fixed when it is created.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bill_from: Option<Time>,
+    /// What is sent to Stripe, where `billing_reference` names the customer.
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<StripeExport>)]
+    pub stripe: Option<Option<StripeExport>>,
 }
 
-fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
+/// Tells a field that is null from one that is left out.
+pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)
+}
+
+pub fn check_own_limits(limits: &OwnLimits, operations: &Operations) -> Result<(), Invalid> {
+    check_limits(
+        limits.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))),
+        operations,
+    )
+    .map_err(|invalid| invalid.within("limits"))
 }
 
 impl TenantChange {
@@ -62,9 +106,25 @@ impl TenantChange {
                     format!("must be at most {MAX_METADATA_BYTES} bytes as JSON, without NUL");
                 return Err(Invalid::at("metadata", reason));
             }
+            if !metadata.values().all(|value| is_shallow(value, MAX_METADATA_DEPTH)) {
+                return Err(Invalid::at(
+                    "metadata",
+                    format!("must be at most {MAX_METADATA_DEPTH} levels deep"),
+                ));
+            }
         }
-        let limits = self.limits.iter().flatten();
-        check_limits(limits.filter_map(|(name, limit)| Some((name, limit.as_ref()?))), operations)
-            .map_err(|invalid| invalid.within("limits"))
+        self.limits.iter().try_for_each(|limits| check_own_limits(limits, operations))
     }
+}
+
+/// It is read back inside other documents, whose depth has a bound too.
+const MAX_METADATA_DEPTH: usize = 16;
+
+fn is_shallow(value: &serde_json::Value, levels: usize) -> bool {
+    let mut inside = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(Metadata::values));
+    levels > 0 && inside.all(|value| is_shallow(value, levels - 1))
 }

@@ -32,5 +32,7 @@ impl<const MAX: usize> fmt::Display for Text<MAX> {
     }
 }
 
-crate::serde_as_text!(Text<256>, "text");
-crate::serde_as_text!(Text<2000>, "text");
+pub type LongText = Text<2000>;
+
+crate::serde_as_text!(Text, "one line of at most 256 bytes", "Production");
+crate::serde_as_text!(LongText, "one line of at most 2,000 bytes", "Agreed with their buyer");

@@ -55,7 +55,7 @@ impl fmt::Display for Time {
     }
 }
 
-crate::serde_as_text!(Time, "a time such as `2027-01-31T12:00:00Z`");
+crate::serde_as_text!(Time, "an RFC 3339 time", "2027-01-31T12:00:00Z");
 
 /// Postgres counts microseconds from the year 2000.
 const POSTGRES_EPOCH_MS: i64 = 946_684_800_000;
@@ -137,4 +137,4 @@ impl fmt::Display for Duration {
     }
 }
 
-crate::serde_as_text!(Duration, "a duration such as `30s`");
+crate::serde_as_text!(Duration, "a duration in ms, s, m, h or d", "30s");

@@ -83,8 +83,10 @@ impl Enforcer {
 
     async fn decide_known(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
         let now = self.catalog.clock.now();
-        let Prepared { mut decision, check } =
-            self.prepare(&self.snapshot.read(), ask, now, request_id)?;
+        let (Prepared { mut decision, check }, is_watched) = {
+            let snapshot = self.snapshot.read();
+            (self.prepare(&snapshot, ask, now, request_id)?, snapshot.shared.has_quota_webhooks)
+        };
         let Some(check) = check else {
             decision.degraded = self.counters.ledger_is_away();
             return Ok(decision);
@@ -97,6 +99,9 @@ impl Enforcer {
             ));
         }
         self.count_refusals(&check, &outcome, now);
+        if is_watched && !check.dry_run {
+            self.alerts.watch(&check, &outcome);
+        }
         decision.conclude(&check, outcome);
         Ok(decision)
     }

@@ -6,7 +6,7 @@ use kontingent_counters::{Claim, Quota, Say};
 use kontingent_domain::{Attributes, Counter, Interval, Mode, OperationId, Per, Rule, Time};
 use kontingent_ledger::{Item, Usage};
 
-use crate::snapshot::{Shared, Snapshot, Tenant};
+use crate::snapshot::{Snapshot, View};
 
 pub(crate) struct Claims<'a> {
     items: &'a [Item],
@@ -28,35 +28,20 @@ impl<'a> Claims<'a> {
     }
 
     /// The tenant's limits, the key's own, and then the counters of earlier plans.
-    pub fn of_tenant(&mut self, snapshot: &Snapshot, tenant: &Tenant, at: Time) {
-        let period = |counter: &Counter| {
-            counter.period().map_or(Interval::ALWAYS, |period| tenant.period(period, at))
-        };
-        let own = &tenant.current.terms.counters;
-        for counter in own {
-            self.add(counter, period(counter), self.say(counter));
+    pub fn of_tenant(&mut self, snapshot: &Snapshot, view: &View) {
+        for counter in &view.counters {
+            self.add(counter, view.period(counter), self.say(counter));
         }
         for counter in snapshot.key_limits(self.of.key) {
-            let is_taken = own.iter().any(|other| other.name == counter.name);
-            let renamed = is_taken.then(|| {
-                Arc::new(Counter { name: counter.name.of_key(), ..Counter::clone(counter) })
-            });
-            self.add(renamed.as_ref().unwrap_or(counter), period(counter), self.say(counter));
+            self.add(&view.of_key(counter), view.period(counter), self.say(counter));
         }
-        for counter in tenant.retired(at) {
-            self.add(counter, period(counter), Say::None);
+        for counter in &view.retired {
+            self.add(counter, view.period(counter), Say::None);
         }
     }
 
-    pub fn of_guards(&mut self, shared: &Shared) {
-        shared.guards.iter().for_each(|guard| self.add(guard, Interval::ALWAYS, self.say(guard)));
-    }
-
-    pub fn of_service(&mut self, shared: &Shared) {
-        shared
-            .service_guards
-            .iter()
-            .for_each(|guard| self.add(guard, Interval::ALWAYS, self.say(guard)));
+    pub fn of_guards(&mut self, guards: &[Arc<Counter>]) {
+        guards.iter().for_each(|guard| self.add(guard, Interval::ALWAYS, self.say(guard)));
     }
 
     fn say(&self, counter: &Counter) -> Say {
@@ -101,21 +86,19 @@ impl<'a> Claims<'a> {
     }
 }
 
-/// The tenant's claims for usage that is not being checked.
-pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage) -> Vec<Claim> {
+/// The tenant's claims as they stand at `now`, for usage that is not being checked.
+pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Claim> {
     let account = &usage.account;
     let of =
         Attributes { key: account.key, user: account.user.as_deref(), ..Attributes::default() };
     let mut claims = Claims::new(&usage.items, of, false);
-    snapshot
-        .tenants
-        .get(&account.tenant)
-        .into_iter()
-        .for_each(|tenant| claims.of_tenant(snapshot, tenant, usage.at));
+    if let Some(tenant) = snapshot.tenants.get(&account.tenant) {
+        claims.of_tenant(snapshot, &tenant.view(now));
+    }
     claims.into_vec()
 }
 
-/// The distinct quota counters that count any of this usage, in periods that are not over by `now`.
+/// The distinct quota counters that count any of this usage, in the periods of `now` or later.
 pub(crate) fn quotas<'a>(
     snapshot: &Snapshot,
     usages: impl IntoIterator<Item = &'a Usage>,
@@ -123,7 +106,9 @@ pub(crate) fn quotas<'a>(
 ) -> Vec<Quota> {
     let mut quotas = foldhash::HashSet::default();
     for usage in usages {
-        let claims = of_usage(snapshot, usage).into_iter().filter(|claim| claim.period.end > now);
+        let claims = of_usage(snapshot, usage, now.max(usage.at))
+            .into_iter()
+            .filter(|claim| claim.period.start <= usage.at);
         quotas.extend(claims.filter_map(|claim| claim.quota(&usage.account)));
     }
     quotas.into_iter().collect()

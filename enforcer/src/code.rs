@@ -48,12 +48,20 @@ codes! {
     // The caller's own mistakes.
     InvalidRequest "invalid_request" 400 "The request is not valid",
     InvalidToken "invalid_token" 401 "The token is missing or unknown",
+    InvalidCredentials "invalid_credentials" 401 "The password, code or invitation is wrong",
+    CodeRequired "code_required" 401 "A second factor is needed",
     Forbidden "forbidden" 403 "The token's role may not do this",
-    NotFound "not_found" 404 "There is no such route",
+    NotFound "not_found" 404 "There is nothing of this name",
     UnknownReservation "unknown_reservation" 404 "There is no such reservation",
     MethodNotAllowed "method_not_allowed" 405 "The route does not take this method",
     RequestTimeout "request_timeout" 408 "The body did not arrive in time",
     IdempotencyConflict "idempotency_conflict" 409 "The id was used for something else",
     ReservationEnded "reservation_ended" 409 "The reservation has ended",
+    Conflict "conflict" 409 "This does not fit how things stand",
+    PreconditionFailed "precondition_failed" 412 "It has changed since it was read",
     BodyTooLarge "body_too_large" 413 "The body is too large",
+    PreconditionRequired "precondition_required" 428 "The request needs an If-Match",
+
+    // Our own.
+    Internal "internal" 500 "Something has failed; the log has it under this request's id",
 }

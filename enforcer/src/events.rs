@@ -58,12 +58,14 @@ impl Event {
                 Problem::invalid(field("key_id"), "the tenant has no key of this id")
             })
         });
-        let subscription = self.time.map_or(&tenant.current, |time| tenant.subscription_at(time));
+        let (subscription, booked_to) = self
+            .time
+            .map_or_else(|| tenant.subscription_now(now), |time| tenant.subscription_at(time));
         let item = subscription.terms.item(&snapshot.shared, &self.operation, self.quantity.0);
         let item = item.map_err(|problem| problem.about(format_args!("events[{index}]")))?;
         let account = Account {
             tenant: tenant.id,
-            subscription: subscription.id,
+            subscription: booked_to,
             key: key.transpose()?,
             user: self.user.clone(),
         };
@@ -109,6 +111,7 @@ impl Enforcer {
             }
             Recorded::Events { new, figures } => {
                 self.follow_ledger(&quotas, figures, source == Source::Refunded, &[]).await;
+                self.watch_usage(events.iter().map(|event| &event.usage));
                 Ok(new)
             }
         }

@@ -1,8 +1,11 @@
 //! The decision: from a request, by way of the catalog in memory and the counters, to an answer.
 
+mod alerts;
 mod ask;
+mod attempts;
 mod claims;
 mod code;
+mod control;
 mod decision;
 mod events;
 mod headers;
@@ -11,6 +14,7 @@ mod jwt;
 mod metrics;
 mod prepare;
 mod problem;
+mod quota;
 mod reconcile;
 mod reservation;
 mod settling;
@@ -19,23 +23,30 @@ mod snapshot;
 use std::sync::Arc;
 
 pub use ask::{Ask, What, Who};
-pub use decision::Decision;
-use kontingent_catalog::{Catalog, feed::Feed};
+pub use code::Code;
+pub use control::{ClientAddress, Control};
+pub use decision::{Decision, LimitState};
+use kontingent_catalog::{Catalog, Keyring, feed::Feed};
 use kontingent_counters::Counters;
 use kontingent_domain::Duration;
 use parking_lot::RwLock;
 pub use problem::{Problem, RequestId};
+pub use quota::{Quota, QuotaLimit};
 pub use reconcile::{Mismatch, Reconciled};
-pub use reservation::Signer;
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
 
-use crate::{jwt::Verifier, metrics::Metrics, snapshot::Snapshot};
+use crate::{
+    alerts::Alerts, jwt::Verifier, metrics::Metrics, reservation::Signer, snapshot::Snapshot,
+};
 
 /// Settlements and events leave the rest of the pool to posting and seeding, which checks wait for.
 const LEDGER_WRITERS: usize = 4;
 
 pub struct Settings {
-    pub signer: Signer,
+    pub keyring: Keyring,
     /// For how long an admitted idempotency key is remembered.
     pub idempotency_window: Duration,
 }
@@ -43,8 +54,12 @@ pub struct Settings {
 pub struct Enforcer {
     pub catalog: Catalog,
     pub counters: Arc<Counters>,
-    settings: Settings,
+    pub settings: Settings,
+    signer: Signer,
     snapshot: RwLock<Snapshot>,
+    /// Changes whenever the snapshot has.
+    updated: watch::Sender<()>,
+    alerts: Alerts,
     verifier: Verifier,
     ledger_writers: Semaphore,
     metrics: Metrics,
@@ -62,6 +77,9 @@ impl Enforcer {
         snapshot::update(&snapshot, everything);
         let enforcer = Arc::new(Self {
             verifier: Verifier::new(catalog.clock.clone()),
+            signer: Signer::new(&settings.keyring),
+            updated: watch::Sender::new(()),
+            alerts: Alerts::default(),
             catalog,
             counters,
             settings,
@@ -76,9 +94,25 @@ impl Enforcer {
                 let update = feed.next().await;
                 update.shared.iter().for_each(|shared| follower.verifier.follow(&shared.issuers));
                 snapshot::update(&follower.snapshot, update);
+                follower.updated.send_replace(());
             }
         });
+        tokio::spawn(enforcer.clone().keep_alerting());
         Ok(enforcer)
+    }
+
+    /// Waits, for a second at the most, until this process knows the catalog as it is now.
+    pub async fn catch_up(&self) {
+        let waiting = async {
+            let revision = self.catalog.revision().await.ok()?;
+            self.updated
+                .subscribe()
+                .wait_for(|()| self.snapshot.read().revision >= revision)
+                .await
+                .ok()
+                .map(drop)
+        };
+        let _ = timeout(Duration::SECOND.into(), waiting).await;
     }
 
     /// Posts the usage of enforcers that have died or are paused.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kontingent_domain::Time;
+use kontingent_ledger::Backlog;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -103,9 +104,9 @@ impl Enforcer {
     pub(crate) async fn render_metrics(&self) -> String {
         let (counters, postgres) = (&self.counters, &self.catalog.postgres);
         let patience = Duration::from_secs(1);
-        let set_aside = postgres.unless_away(kontingent_ledger::count_set_aside(&postgres.pool));
-        let (set_aside, in_redis) = tokio::join!(
-            tokio::time::timeout(patience, set_aside),
+        let backlog = postgres.unless_away(Backlog::read(&postgres.pool, self.catalog.clock.now()));
+        let (backlog, in_redis) = tokio::join!(
+            tokio::time::timeout(patience, backlog),
             tokio::time::timeout(patience, counters.oldest_segment())
         );
         let age = |since: Option<Time>| {
@@ -142,12 +143,43 @@ impl Enforcer {
             "The catalog revision in memory",
             self.snapshot.read().revision as f64,
         );
-        if let Ok(Ok(lines)) = set_aside {
-            gauge(
-                "set_aside_lines",
-                "Usage in the table set_aside, which is not billed",
-                lines as f64,
-            );
+        if let Ok(Ok(backlog)) = backlog {
+            let overdue_ms =
+                backlog.closing_due_since.map_or(0, |since| self.catalog.clock.now().0 - since.0);
+            [
+                (
+                    "set_aside_lines",
+                    "Usage in the table set_aside, which is not billed",
+                    backlog.set_aside_lines,
+                ),
+                (
+                    "closing_overdue_seconds",
+                    "For how long a statement has been due",
+                    overdue_ms / 1000,
+                ),
+                (
+                    "unclosable_tenants",
+                    "Tenants whose statement cannot be made",
+                    backlog.unclosable_tenants,
+                ),
+                (
+                    "pending_deliveries",
+                    "Events that a webhook has yet to take",
+                    backlog.pending_deliveries,
+                ),
+                (
+                    "pending_stripe_exports",
+                    "Records that Stripe has yet to take",
+                    backlog.pending_stripe_exports,
+                ),
+                (
+                    "stuck_stripe_exports",
+                    "Records for Stripe that wait for a person",
+                    backlog.stuck_stripe_exports,
+                ),
+            ]
+            .into_iter()
+            .for_each(|(name, help, value)| gauge(name, help, value as f64));
         }
         let mut text = String::new();
         let _ =

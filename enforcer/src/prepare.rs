@@ -13,7 +13,7 @@ use crate::{
     claims::Claims,
     code::Code,
     reservation::Reservation,
-    snapshot::{Operation, Shared, Snapshot, Tenant},
+    snapshot::{Operation, Shared, Snapshot, Terms, View},
 };
 
 pub(crate) struct Prepared {
@@ -40,9 +40,7 @@ impl Enforcer {
         decision.operation =
             wanted.iter().flatten().next().map(|(operation, _)| operation.name.clone());
         let (tenant, key) = match ask.who {
-            Who::Key(secret) => snapshot
-                .key(secret)
-                .map_or((None, None), |key| (snapshot.tenants.get(&key.tenant), Some(key.id))),
+            Who::Key(secret) => snapshot.key(secret, now).unzip(),
             Who::Tenant(name) => (snapshot.tenant_named(name), None),
             Who::Nobody | Who::Jwt(_) => (None, None),
         };
@@ -65,12 +63,14 @@ impl Enforcer {
             }
             (Some(tenant), wanted) => {
                 (decision.tenant, decision.key_id) = (Some(tenant.name.clone()), key);
-                let account = Account { key, user: ask.user.clone(), ..tenant.account() };
-                entitled(tenant, wanted).map(|(wanted, items)| {
+                let view = tenant.view(now);
+                let account = Account { key, user: ask.user.clone(), ..view.account() };
+                let key_allows = |operation: &Operation| snapshot.key_allows(key, operation.id);
+                entitled(tenant.status, &view.terms, wanted, key_allows).map(|(wanted, items)| {
                     decision.units = items.iter().map(|item| item.amount.units).sum();
                     self.check_for(
                         snapshot,
-                        tenant,
+                        &view,
                         &ask,
                         &wanted,
                         Usage { account, at: now, items },
@@ -90,7 +90,7 @@ impl Enforcer {
     fn check_for(
         &self,
         snapshot: &Snapshot,
-        tenant: &Tenant,
+        view: &View,
         ask: &Ask,
         wanted: &Wanted,
         usage: Usage,
@@ -100,8 +100,8 @@ impl Enforcer {
             attributes(ask, usage.account.key, false),
             ask.challenge_passed,
         );
-        claims.of_tenant(snapshot, tenant, usage.at);
-        claims.of_service(&snapshot.shared);
+        claims.of_tenant(snapshot, view);
+        claims.of_guards(&snapshot.shared.service_guards);
         let mut check = Check {
             claims: claims.into_vec(),
             dry_run: ask.dry_run,
@@ -124,7 +124,7 @@ impl Enforcer {
                     wanted.iter().filter(|(operation, _)| operation.on_expiry == OnExpiry::Release);
                 let released = released.map(|(operation, _)| operation.id).collect();
                 let reservation = Reservation::new(usage, reserve, released);
-                let signed = self.settings.signer.sign(&reservation);
+                let signed = self.signer.sign(&reservation);
                 check.hold = Some(Hold {
                     id: reservation.id,
                     expires_at: reservation.expires_at(),
@@ -157,17 +157,18 @@ fn resolve<'a>(shared: &'a Shared, what: What) -> Result<Wanted<'a>, Code> {
 
 /// Whether the tenant may ask for this at all, and what it then amounts to.
 fn entitled<'a>(
-    tenant: &Tenant,
+    status: Status,
+    terms: &Terms,
     wanted: Result<Wanted<'a>, Code>,
+    key_allows: impl Fn(&Operation) -> bool,
 ) -> Result<(Wanted<'a>, Vec<Item>), Code> {
-    let terms = &tenant.current.terms;
-    if tenant.status == Status::Suspended {
+    if status == Status::Suspended {
         return Err(Code::TenantSuspended);
     } else if terms.version.is_none() {
         return Err(Code::NoPlan);
     }
     let wanted = wanted?;
-    if !wanted.iter().all(|(operation, _)| terms.allows(operation)) {
+    if !wanted.iter().all(|(operation, _)| terms.allows(operation) && key_allows(operation)) {
         return Err(Code::OperationNotAllowed);
     }
     let items = measure(&wanted, |operation| terms.cost(operation))?;
@@ -204,9 +205,9 @@ fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Re
         }],
     };
     let mut claims = Claims::new(&items, attributes(ask, None, true), ask.challenge_passed);
-    claims.of_guards(shared);
+    claims.of_guards(&shared.guards);
     if is_public {
-        claims.of_service(shared);
+        claims.of_guards(&shared.service_guards);
     }
     Ok(Check {
         claims: claims.into_vec(),

@@ -6,7 +6,8 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use kontingent_domain::Name;
+use kontingent_catalog::Error;
+use kontingent_domain::{Duration, Invalid, Name};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -34,7 +35,12 @@ impl Serialize for RequestId {
     }
 }
 
+/// As RFC 9457 has it.
 #[derive(Debug, Serialize, ToSchema)]
+#[schema(example = json!({
+    "type": "about:blank", "title": "The request is not valid", "status": 400, "code": "invalid_request",
+    "detail": "billing_day: must be a day of the month, from 1 to 31", "field": "billing_day", "request_id": "req_5f0c2a9e7b314d68",
+}))]
 pub struct Problem {
     r#type: &'static str,
     title: &'static str,
@@ -42,17 +48,19 @@ pub struct Problem {
     pub code: Code,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
-    detail: Option<Box<str>>,
+    pub detail: Option<Box<str>>,
     /// The part of the request that is wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = "items[0].quantity")]
-    field: Option<Box<str>>,
+    pub field: Option<Box<str>>,
     /// On a refusal: the limits that refused.
     #[serde(rename = "violated-policies", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>, nullable = false)]
     violated: Option<Box<[Name]>>,
     #[schema(value_type = String)]
     pub request_id: RequestId,
+    #[serde(skip)]
+    retry_after_s: Option<u32>,
 }
 
 impl From<Code> for Problem {
@@ -70,7 +78,18 @@ impl From<Code> for Problem {
             _ => "about:blank",
         };
         let (title, status, request_id) = (code.title(), code.status(), RequestId::random());
-        Self { r#type, title, status, code, detail: None, field: None, violated: None, request_id }
+        let retry_after_s = (code == Code::Unavailable).then_some(1);
+        Self {
+            r#type,
+            title,
+            status,
+            code,
+            detail: None,
+            field: None,
+            violated: None,
+            request_id,
+            retry_after_s,
+        }
     }
 }
 
@@ -78,6 +97,51 @@ impl From<&Decision> for Problem {
     fn from(refusal: &Decision) -> Self {
         let violated = Some(refusal.violated().map(|limit| limit.name.clone()).collect());
         Self { violated, request_id: refusal.request_id, ..refusal.code.into() }
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(invalid: Invalid) -> Self {
+        match &invalid.path[..] {
+            [] => Self::new(Code::InvalidRequest, invalid.reason),
+            path => Self::invalid(path.join("."), invalid.reason),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Invalid(invalid) => return invalid.into(),
+            Error::Postgres(error) => return error.into(),
+            Error::Undecryptable => return Self::internal(error),
+            Error::NotFound(_) => Code::NotFound,
+            Error::Conflict(_) => Code::Conflict,
+            Error::Stale => Code::PreconditionFailed,
+            Error::Unconditional => Code::PreconditionRequired,
+            Error::UnknownToken => Code::InvalidToken,
+            Error::WrongCredentials(_) => Code::InvalidCredentials,
+            Error::CodeRequired => Code::CodeRequired,
+            Error::Forbidden(_) => Code::Forbidden,
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        // Connection, read-only standby, deadlock, resources and shutdown: these pass.
+        let passes =
+            |code: &str| ["08", "25", "40", "53", "57"].iter().any(|class| code.starts_with(class));
+        match &error {
+            sqlx::Error::Database(cause) if !cause.code().is_some_and(|code| passes(&code)) => {
+                Self::internal(error)
+            }
+            sqlx::Error::ColumnDecode { .. }
+            | sqlx::Error::Decode(_)
+            | sqlx::Error::RowNotFound => Self::internal(error),
+            _ => Self::unavailable("Postgres", error),
+        }
     }
 }
 
@@ -106,6 +170,23 @@ impl Problem {
         problem
     }
 
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        let problem = Self::from(Code::Internal);
+        tracing::error!(request_id = %problem.request_id, %cause, "a request failed");
+        problem
+    }
+
+    pub fn too_soon(wait: Duration) -> Self {
+        let seconds = ((wait.0 + 999) / 1000) as u32;
+        let detail = format_args!("there were too many attempts; wait {seconds} s");
+        Self { retry_after_s: Some(seconds), ..Self::new(Code::RateLimited, detail) }
+    }
+
+    /// The cause in words.
+    pub fn reason(&self) -> &str {
+        self.detail.as_deref().unwrap_or(self.title)
+    }
+
     pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
@@ -119,11 +200,12 @@ impl IntoResponse for Problem {
             |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
         set(header::CONTENT_TYPE, "application/problem+json");
         set(header::CACHE_CONTROL, "no-store");
-        match self.status {
-            401 => set(header::WWW_AUTHENTICATE, "Bearer"),
-            503 if self.code == Code::Unavailable => set(header::RETRY_AFTER, "1"),
-            _ => None,
-        };
+        if self.status == 401 {
+            set(header::WWW_AUTHENTICATE, "Bearer");
+        }
+        response
+            .headers_mut()
+            .extend(self.retry_after_s.map(|wait| (header::RETRY_AFTER, wait.into())));
         response
     }
 }

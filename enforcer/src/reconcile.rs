@@ -12,7 +12,10 @@ use kontingent_ledger::{
 };
 use tokio::time::sleep;
 
-use crate::{Enforcer, claims, snapshot::Tenant};
+use crate::{
+    Enforcer, claims,
+    snapshot::{Tenant, View},
+};
 
 /// By then, what a counter had counted is in the ledger, if every enforcer is healthy.
 const POSTING: std::time::Duration = std::time::Duration::from_millis(1500);
@@ -152,10 +155,9 @@ impl Enforcer {
         let with_key_limits: HashSet<_> = self.snapshot.read().with_key_limits().collect();
         let mut counters = HashMap::default();
         for tenant in tenants {
-            let quotas = || {
-                tenant.current.terms.counters.iter().filter(|counter| counter.period().is_some())
-            };
-            let mut usages = vec![any_usage(tenant, now)];
+            let view = tenant.view(now);
+            let quotas = || view.counters.iter().filter(|counter| counter.period().is_some());
+            let mut usages = vec![any_usage(&view, now)];
             if with_key_limits.contains(&tenant.id)
                 || quotas().any(|counter| !counter.limit.per.is_empty())
             {
@@ -163,7 +165,7 @@ impl Enforcer {
                     figures::users(&postgres.pool, tenant.id, since.floor(Duration::QUARTER_HOUR));
                 usages.extend(postgres.unless_away(users).await?.into_iter().map(
                     |(key, user, operation)| {
-                        let account = Account { key, user, ..tenant.account() };
+                        let account = Account { key, user, ..view.account() };
                         Usage {
                             account,
                             at: now,
@@ -173,7 +175,7 @@ impl Enforcer {
                 ));
             }
             for usage in &usages {
-                for claim in claims::of_usage(&self.snapshot.read(), usage) {
+                for claim in claims::of_usage(&self.snapshot.read(), usage, now) {
                     if let Some(quota) = claim.quota(&usage.account) {
                         counters
                             .entry(quota)
@@ -190,12 +192,10 @@ impl Enforcer {
     pub async fn prepare_next_day(&self, since: Time) -> Result<(), Error> {
         let now = self.catalog.clock.now();
         let checks = self.active_tenants(since).await?.into_iter().filter_map(|tenant| {
-            let usage = any_usage(
-                &tenant,
-                Some(tenant.period(Period::Day, now).end)
-                    .filter(|midnight| *midnight <= now + AHEAD)?,
-            );
-            let mut claims = claims::of_usage(&self.snapshot.read(), &usage);
+            let midnight = Some(tenant.calendars.period(Period::Day, now).end)
+                .filter(|end| *end <= now + AHEAD)?;
+            let usage = any_usage(&tenant.view(midnight), midnight);
+            let mut claims = claims::of_usage(&self.snapshot.read(), &usage, midnight);
             claims.retain(|claim| {
                 claim.period.start == usage.at && claim.scope == 0 && claim.say != Say::None
             });
@@ -214,8 +214,8 @@ impl Enforcer {
 }
 
 /// No usage at all, but of such operations that each of the tenant's limits covers some.
-fn any_usage(tenant: &Tenant, at: Time) -> Usage {
-    Usage { account: tenant.account(), at, items: claims::touching(&tenant.current.terms.counters) }
+fn any_usage(view: &View, at: Time) -> Usage {
+    Usage { account: view.account(), at, items: claims::touching(&view.counters) }
 }
 
 fn label(tenant: &Tenant, limit: &Name, Quota { filter, .. }: &Quota) -> String {

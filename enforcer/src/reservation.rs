@@ -1,15 +1,14 @@
 //! A reservation's id is signed, and carries all that settling it needs. So it can be settled at
 //! any enforcer, even after Redis has lost its hold.
 
-use aws_lc_rs::{constant_time, hmac};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use kontingent_catalog::Keyring;
 use kontingent_domain::{Duration, OperationId, Time};
 use kontingent_ledger::{Ending, Item, MEMORY, Usage};
 use serde::{Deserialize, Serialize};
 
 /// Names the format of what follows.
 const PREFIX: &str = "rsv1_";
-const TAG_BYTES: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Reservation {
@@ -50,46 +49,28 @@ impl Reservation {
     }
 }
 
-/// Signs with the first secret, and accepts any.
-pub struct Signer(Vec<hmac::Key>);
+pub(crate) struct Signer(Keyring);
 
 impl Signer {
-    pub fn new(secret: &str, previous: Option<&str>) -> Self {
-        let derive = |secret: &str| {
-            let derived =
-                hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), b"reservations");
-            hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref())
-        };
-        Self([secret].into_iter().chain(previous).map(derive).collect())
+    pub fn new(keyring: &Keyring) -> Self {
+        Self(keyring.derive("reservations"))
     }
 
-    pub(crate) fn sign(&self, reservation: &Reservation) -> String {
-        let mut bytes = rmp_serde::to_vec(reservation).unwrap_or_default();
-        let tag = hmac::sign(&self.0[0], &bytes);
-        bytes.extend(&tag.as_ref()[..TAG_BYTES]);
-        format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(bytes))
+    pub fn sign(&self, reservation: &Reservation) -> String {
+        let signed = self.0.sign(rmp_serde::to_vec(reservation).unwrap_or_default());
+        format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(signed))
     }
 
-    pub(crate) fn verify(&self, signed: &str) -> Option<Reservation> {
-        let (content, tag) = split(signed)?;
-        let is_by = |key| {
-            constant_time::verify_slices_are_equal(
-                &hmac::sign(key, &content).as_ref()[..TAG_BYTES],
-                &tag,
-            )
-            .is_ok()
-        };
-        self.0.iter().any(is_by).then(|| rmp_serde::from_slice(&content).ok())?
+    pub fn verify(&self, signed: &str) -> Option<Reservation> {
+        rmp_serde::from_slice(self.0.verify(&bytes(signed)?)?).ok()
     }
 }
 
 /// For an id from our own Redis, which must expire even if its secret has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    rmp_serde::from_slice(&split(signed)?.0).ok()
+    rmp_serde::from_slice(Keyring::content(&bytes(signed)?)?).ok()
 }
 
-fn split(signed: &str) -> Option<(Vec<u8>, Vec<u8>)> {
-    let mut content = URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?;
-    let tag = content.split_off(content.len().checked_sub(TAG_BYTES)?);
-    Some((content, tag))
+fn bytes(signed: &str) -> Option<Vec<u8>> {
+    URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()
 }

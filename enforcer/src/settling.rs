@@ -25,7 +25,7 @@ const UNFREED_PER_ROUND: i64 = 2000;
 
 impl Enforcer {
     pub(crate) fn reservation(&self, signed: &str) -> Result<Reservation, Problem> {
-        self.settings.signer.verify(signed).ok_or(Code::UnknownReservation.into())
+        self.signer.verify(signed).ok_or(Code::UnknownReservation.into())
     }
 
     /// Prices quantities as they were priced when the reservation was made.
@@ -36,7 +36,7 @@ impl Enforcer {
     ) -> Result<Vec<Item>, Problem> {
         let (snapshot, account) = (self.snapshot.read(), &reservation.estimate.account);
         let tenant = snapshot.tenants.get(&account.tenant).ok_or(Code::UnknownReservation)?;
-        let terms = &tenant.subscription(account.subscription).terms;
+        let terms = &tenant.subscription(account.subscription.billed()).terms;
         let price = |(index, &(name, quantity))| {
             terms
                 .item(&snapshot.shared, name, quantity)
@@ -167,6 +167,7 @@ impl Enforcer {
                 ))
                 .await;
         }
+        self.watch_usage(endings.iter().map(|ending| &ending.billed));
         Ok(outcomes)
     }
 

@@ -1,6 +1,6 @@
 //! The queries that quota counters are a cache of.
 
-use kontingent_domain::{Counts, KeyId, OperationId, TenantId, Text, Time};
+use kontingent_domain::{Counts, KeyId, OperationId, Reset, TenantId, Text, Time};
 use serde::Serialize;
 use sqlx::{PgConnection, PgPool};
 
@@ -19,6 +19,25 @@ pub struct Filter {
     pub user_id: Option<Option<Text>>,
     pub operation_ids: Option<Vec<OperationId>>,
     pub counts: Counts,
+    /// Only usage since the last of them counts.
+    #[serde(rename = "excluded_subscription_ids", serialize_with = "excluded_column")]
+    pub resets: Vec<Reset>,
+}
+
+impl Filter {
+    /// Itself as it was before each reset, if grants can have been spent by then.
+    fn before_resets(&self) -> impl Iterator<Item = Self> {
+        let had_grants = self.resets.iter().any(|reset| reset.granted > 0);
+        let earlier = 0..if had_grants { self.resets.len() } else { 0 };
+        earlier.map(|count| Self { resets: self.resets[..count].to_vec(), ..self.clone() })
+    }
+}
+
+fn excluded_column<S: serde::Serializer>(
+    resets: &[Reset],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    resets.last().map_or(&[][..], |reset| &reset.earlier).serialize(serializer)
 }
 
 fn user_column<S: serde::Serializer>(
@@ -56,11 +75,29 @@ pub async fn read(pool: &PgPool, filters: &[Filter]) -> sqlx::Result<Figures> {
     Ok(Figures { figures, ended })
 }
 
-/// Sums stop at 4 × 10¹⁵, beyond any quota, where Lua still adds them exactly.
+/// What was spent of grants before a reset stays spent, so it counts as `checked`.
 pub(crate) async fn sum(
     connection: &mut PgConnection,
     filters: &[Filter],
 ) -> sqlx::Result<Vec<Figure>> {
+    let all: Vec<_> =
+        filters.iter().cloned().chain(filters.iter().flat_map(Filter::before_resets)).collect();
+    let mut figures = add_up(connection, &all).await?;
+    let mut earlier = figures.split_off(filters.len()).into_iter();
+    for (filter, figure) in filters.iter().zip(&mut figures) {
+        let since = earlier.by_ref().take(filter.before_resets().count()).chain([*figure]);
+        let used_since: Vec<_> =
+            since.map(|sums| sums.checked + sums.reported - sums.refunded).collect();
+        figure.checked +=
+            used_since.windows(2).zip(&filter.resets).fold(0, |spent: i64, (used, reset)| {
+                (spent + (used[0] - used[1] - reset.max).max(0)).min(reset.granted).max(0)
+            });
+    }
+    Ok(figures)
+}
+
+/// Sums stop at 4 × 10¹⁵, beyond any quota, where Lua still adds them exactly.
+async fn add_up(connection: &mut PgConnection, filters: &[Filter]) -> sqlx::Result<Vec<Figure>> {
     sqlx::query_as!(
         Figure,
         r#"select least(checked, 4e15)::bigint as "checked!", least(reported, 4e15)::bigint as "reported!",
@@ -87,6 +124,7 @@ pub(crate) async fn sum(
                    where u.tenant_id = f.tenant_id and quarter_hour >= f.starts_at and quarter_hour < f.ends_at
                        and (f.key_id is null or u.key_id = f.key_id)
                        and (f.operation_ids is null or operation_id = any(f.operation_ids))
+                       and abs(subscription_id) <> all(f.excluded_subscription_ids)
                    group by operation_id
                ) by_operation
            ) figure

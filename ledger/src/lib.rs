@@ -1,7 +1,14 @@
-//! Usage in Postgres: the only source of bills, and what quota counters are a cache of.
+//! Usage in Postgres, which quota counters are a cache of; the statements that are made from it;
+//! and what is sent of them.
 
+pub mod alerts;
+mod backlog;
 mod contents;
+mod counted;
+mod courier;
 mod entry;
+mod erasure;
+pub mod export;
 pub mod figures;
 mod keyed;
 mod lines;
@@ -11,16 +18,23 @@ pub mod reported;
 mod reservations;
 pub mod rollup;
 pub mod segments;
+pub mod statements;
+pub mod stripe;
 
+pub use backlog::Backlog;
 pub use contents::Contents;
+pub use courier::Courier;
 pub use entry::{Account, Ending, Entry, Item, KeyedCheck, Usage};
+pub use erasure::{delete_tenant, erase_late_users};
 use kontingent_domain::{Duration, TenantId};
-pub use lines::{Source, count_set_aside};
+pub use lines::Source;
 pub use reservations::{any_unfreed, mark_freed};
 use sqlx::{PgConnection, PgPool, PgTransaction};
 
 /// How long a repeat is recognised, and an expired reservation can be corrected.
 pub const MEMORY: Duration = Duration::days(35);
+/// For how long usage can still arrive for a deleted tenant: a reservation's life, and then `MEMORY`.
+const AFTERLIFE: Duration = Duration::days(70);
 
 /// A writer that is paused inside this must not hold other writers' rows for long.
 async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {

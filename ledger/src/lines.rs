@@ -103,14 +103,20 @@ async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sq
         lines.iter().map(|(line, amount)| of(line, amount)).collect()
     }
     sqlx::query!(
-        "insert into usage as old (tenant_id, subscription_id, key_id, user_id, quarter_hour, operation_id, source,
-                                   requests, quantity, units)
-         select * from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::timestamptz[], $6::int[],
-                              $7::usage_source[], $8::bigint[], $9::bigint[], $10::bigint[])
-         on conflict on constraint usage_pkey do update set
-             requests = old.requests + excluded.requests,
-             quantity = old.quantity + excluded.quantity,
-             units = old.units + excluded.units",
+        "with written as (
+             insert into usage as old (tenant_id, subscription_id, key_id, user_id, quarter_hour, operation_id,
+                                       source, requests, quantity, units)
+             select * from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::timestamptz[], $6::int[],
+                                  $7::usage_source[], $8::bigint[], $9::bigint[], $10::bigint[])
+             on conflict on constraint usage_pkey do update set
+                 requests = old.requests + excluded.requests,
+                 quantity = old.quantity + excluded.quantity,
+                 units = old.units + excluded.units
+             returning key_id, quarter_hour, xmax = 0 and key_id <> 0 and source <> 'refunded' as is_new_use
+         )
+         insert into key_uses as old select key_id, max(quarter_hour) from written where is_new_use group by 1 order by 1
+         on conflict (key_id) do update set last_used_at = excluded.last_used_at
+             where old.last_used_at < excluded.last_used_at",
         &column(lines, |line, _| line.account.tenant.0),
         &column(lines, |line, _| line.account.subscription.0),
         &column(lines, |line, _| line.account.key.map_or(0, |key| key.0)),
@@ -125,8 +131,4 @@ async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sq
     .execute(connection)
     .await
     .map(drop)
-}
-
-pub async fn count_set_aside(pool: &sqlx::PgPool) -> sqlx::Result<i64> {
-    sqlx::query_scalar!(r#"select count(*) as "count!" from set_aside"#).fetch_one(pool).await
 }

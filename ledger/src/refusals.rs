@@ -2,10 +2,11 @@
 //! billed, so an enforcer keeps one copy of them, in memory.
 
 use foldhash::HashMap;
-use kontingent_catalog::{Actor, Catalog, Permission, TenantScope};
-use kontingent_domain::{Interval, Name, TenantId, Time};
+use kontingent_catalog::{Actor, Catalog, Page, Paging, Permission, TenantScope};
+use kontingent_domain::{Interval, Invalid, Name, TenantId, Time};
 use serde::Serialize;
 use sqlx::PgConnection;
+use utoipa::ToSchema;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Refusal {
@@ -18,13 +19,18 @@ pub struct Refusal {
 
 pub(crate) type Refusals = HashMap<Refusal, i64>;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Refusals)]
 pub struct Line {
     pub hour: Time,
+    /// Null for callers without a credential, and once the tenant is deleted.
     pub tenant: Option<String>,
     pub limit: String,
+    /// The checks were admitted, and a shadow limit would have refused them.
     pub shadow: bool,
     pub checks: i64,
+    #[serde(skip)]
+    tenant_id: i64,
 }
 
 pub(crate) async fn write(connection: &mut PgConnection, refusals: &Refusals) -> sqlx::Result<()> {
@@ -52,17 +58,39 @@ pub async fn list(
     actor: &Actor,
     tenant: Option<&TenantScope>,
     during: Interval,
-) -> kontingent_catalog::Result<Vec<Line>> {
+    limit: Option<&Name>,
+    paging: &Paging,
+) -> kontingent_catalog::Result<Page<Line>> {
     actor.require(Permission::Read)?;
+    let after = paging.cursor.as_deref().map_or(Some((Time::EPOCH, -1, "", false)), position);
+    let after =
+        after.ok_or_else(|| Invalid::at("cursor", "must be the `next` of a page of this list"))?;
     let lines = sqlx::query_as!(
         Line,
-        r#"select hour, name as "tenant?", limit_name as limit, shadow, checks
+        r#"select hour, name as "tenant?", limit_name as limit, shadow, checks, tenant_id
            from refusals left join tenants on tenants.id = tenant_id
            where ($1::bigint is null or tenant_id = $1) and hour >= $2 and hour < $3
-           order by hour, name, limit_name, shadow"#,
-        tenant.map(|tenant| tenant.id().0),
+               and ($4::text is null or limit_name = $4) and (hour, tenant_id, limit_name, shadow) > ($5, $6, $7, $8)
+           order by hour, tenant_id, limit_name, shadow limit $9"#,
+        tenant.map(|tenant| tenant.id.0),
         during.start,
         during.end,
+        limit.map(|limit| &**limit),
+        after.0,
+        after.1,
+        after.2,
+        after.3,
+        paging.rows()?,
     );
-    Ok(lines.fetch_all(&catalog.postgres.pool).await?)
+    let lines = lines.fetch_all(&catalog.postgres.pool).await?;
+    Ok(paging.page(lines, |line| {
+        format!("{}~{}~{}~{}", line.hour, line.tenant_id, line.limit, line.shadow)
+    }))
+}
+
+fn position(cursor: &str) -> Option<(Time, i64, &str, bool)> {
+    let [hour, tenant, limit, shadow] = cursor.split('~').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((hour.parse().ok()?, tenant.parse().ok()?, limit, shadow.parse().ok()?))
 }

@@ -1,27 +1,48 @@
-//! A tenant's usage, added up for people.
+//! A tenant's usage, added up for people. Postgres sorts it, so any number of lines can be read.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use futures_util::TryStreamExt;
+use futures_util::{Stream, StreamExt};
 use kontingent_catalog::TenantScope;
-use kontingent_domain::{Calendars, Date, Duration, Interval, KeyId, Period, Time, listing};
+use kontingent_domain::{
+    Calendars, Date, Duration, Interval, Invalid, KeyId, Period, Time, listing,
+};
 use serde::Serialize;
 use sqlx::PgPool;
+use utoipa::ToSchema;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
-    Hour,
+    /// The tenant's monthly one.
+    Period,
     Day,
+    Hour,
     Operation,
     Key,
     User,
 }
 
 impl Group {
-    const ALL: [Self; 5] = [Self::Hour, Self::Day, Self::Operation, Self::Key, Self::User];
+    pub const USUAL: [Self; 2] = [Self::Day, Self::Operation];
+    const ALL: [Self; 6] =
+        [Self::Period, Self::Day, Self::Hour, Self::Operation, Self::Key, Self::User];
 
-    pub fn name(self) -> &'static str {
-        ["hour", "day", "operation", "key", "user"][self as usize]
+    fn name(self) -> &'static str {
+        ["period", "day", "hour", "operation", "key", "user"][self as usize]
+    }
+
+    /// The fields of a line, in the order that they are sorted by.
+    pub fn columns(groups: &[Self]) -> Vec<&'static str> {
+        let fields = |group: Self| {
+            if group == Self::Period {
+                vec!["period_start", "period_end"]
+            } else {
+                vec![group.name()]
+            }
+        };
+        let headings =
+            Self::ALL.into_iter().filter(|group| groups.contains(group)).flat_map(fields);
+        headings.chain(["requests", "quantity", "units"]).collect()
     }
 }
 
@@ -36,115 +57,191 @@ impl FromStr for Group {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub struct Report {
-    pub total: Sums,
-    pub lines: Vec<Line>,
+/// Where a report begins or ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Bound {
+    Date(Date),
+    Time(Time),
 }
 
-#[derive(Debug, Serialize)]
+impl FromStr for Bound {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() <= "2027-01-31".len() {
+            return text
+                .parse()
+                .map(Self::Date)
+                .map_err(|_| "a date is written as 2027-01-31".into());
+        }
+        let time: Time = text.parse()?;
+        let start = time.floor(Duration::QUARTER_HOUR);
+        (time == start).then_some(Self::Time(time)).ok_or_else(|| {
+            format!(
+                "the ledger counts by the quarter-hour, so give the start of one, such as {start}"
+            )
+        })
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Date(date) => date.fmt(f),
+            Self::Time(time) => time.fmt(f),
+        }
+    }
+}
+
+kontingent_domain::serde_as_text!(
+    Bound,
+    "a date in the tenant's zone, or a time on a quarter-hour",
+    "2027-01-31"
+);
+
+impl Bound {
+    pub fn interval(
+        from: Option<Self>,
+        to: Option<Self>,
+        calendars: &Calendars,
+    ) -> Result<Interval, Invalid> {
+        let time = |bound| match bound {
+            Self::Date(date) => calendars.start_of(date).clamp(Time::EPOCH, Time::END),
+            Self::Time(time) => time,
+        };
+        let interval =
+            Interval { start: from.map_or(Time::EPOCH, time), end: to.map_or(Time::END, time) };
+        (interval.start < interval.end)
+            .then_some(interval)
+            .ok_or_else(|| Invalid::at("to", "must be after `from`, as it is not included"))
+    }
+}
+
+/// Has the fields that were grouped by. Periods, days and hours are the tenant's own.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = UsageLine)]
 pub struct Line {
-    #[serde(flatten)]
-    pub heading: Heading,
-    #[serde(flatten)]
-    pub sums: Sums,
-}
-
-/// Has the fields that were grouped by. Days and hours are the tenant's own.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Heading {
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub period_start: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period_end: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = Date)]
     pub day: Option<Date>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hour: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub key: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub user: Option<Option<String>>,
+    #[serde(flatten)]
+    pub sums: Sums,
 }
 
 /// Wide enough for any number of lines.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Sums {
     pub requests: i128,
     pub quantity: i128,
     pub units: i128,
 }
 
-impl Sums {
-    fn combine(self, other: Self, with: impl Fn(i128, i128) -> i128) -> Self {
-        Self {
-            requests: with(self.requests, other.requests),
-            quantity: with(self.quantity, other.quantity),
-            units: with(self.units, other.units),
-        }
+impl std::ops::AddAssign for Sums {
+    fn add_assign(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.quantity += other.quantity;
+        self.units += other.units;
     }
 }
 
 /// The usage in the quarter-hours that begin within `during`, less refunds. These take an
 /// operation's usage in a monthly period down to zero at most.
-pub async fn usage(
-    pool: &PgPool,
-    tenant: &TenantScope,
+pub async fn usage<'a>(
+    pool: &'a PgPool,
+    tenant: &'a TenantScope,
     during: Interval,
-    groups: &[Group],
-) -> sqlx::Result<Report> {
-    let calendars = tenant.calendars();
+    groups: &'a [Group],
+) -> sqlx::Result<impl Stream<Item = sqlx::Result<Line>> + Unpin + 'a> {
+    let (calendars, by) = (&tenant.calendars, move |group| groups.contains(&group));
     let month = |at| calendars.period(Period::Month, at);
-    let mut rows = sqlx::query!(
-        r#"select quarter_hour, name as operation, source = 'refunded' as "is_refund!",
-                  case when $4 then key_id end as key_id, case when $5 then user_id end as user_id,
-                  array[sum(requests), sum(quantity), sum(units)]::text[] as "sums!"
-           from usage join operations on operations.id = operation_id
-           where tenant_id = $1 and quarter_hour >= $2 and quarter_hour < $3
-           group by 1, 2, 3, 4, 5 order by 3, 1"#,
-        tenant.id().0,
-        month(during.start).start,
-        month(during.end).end,
-        groups.contains(&Group::Key),
-        groups.contains(&Group::User),
-    )
-    .fetch(pool);
-
-    let mut lines = BTreeMap::<Heading, Sums>::new();
-    let mut refundable = BTreeMap::<_, Sums>::new();
-    while let Some(row) = rows.try_next().await? {
-        let sum = |index: usize| {
-            row.sums[index].parse().map_err(|error| sqlx::Error::Decode(Box::new(error)))
+    let found = sqlx::query!(
+        "select min(quarter_hour), max(quarter_hour) from usage where tenant_id = $1 and quarter_hour >= $2 and quarter_hour < $3",
+        tenant.id.0,
+        during.start,
+        during.end,
+    );
+    let found = found.fetch_one(pool).await?;
+    let [first, last] = [found.min, found.max].map(|time| time.unwrap_or(during.start));
+    let whole = Interval { start: month(first).start, end: month(last).end };
+    let starts = |period| -> Vec<_> {
+        let next = |start: &Time| {
+            Some(calendars.period(period, *start).end).filter(|end| *end < whole.end)
         };
-        let mut sums = Sums { requests: sum(0)?, quantity: sum(1)?, units: sum(2)? };
-        let used =
-            refundable.entry((month(row.quarter_hour).start, row.operation.clone())).or_default();
-        if row.is_refund {
-            sums = sums.combine(*used, |refund, used| -refund.min(used));
-        }
-        *used = used.combine(sums, |a, b| a + b);
-        if during.contains(row.quarter_hour) {
-            let by = |group| groups.contains(&group);
-            let heading = Heading {
-                day: by(Group::Day).then(|| calendars.date(row.quarter_hour)),
-                hour: by(Group::Hour).then(|| local_hour(calendars, row.quarter_hour)),
-                operation: by(Group::Operation).then_some(row.operation),
-                key: row.key_id.map(|id| (id != 0).then(|| KeyId(id).to_string())),
-                user: row.user_id.map(|user| (!user.is_empty()).then_some(user)),
-            };
-            let line = lines.entry(heading).or_default();
-            *line = line.combine(sums, |a, b| a + b);
-        }
-    }
-    lines.retain(|_, sums| *sums != Sums::default());
-    let total =
-        lines.values().fold(Sums::default(), |total, sums| total.combine(*sums, |a, b| a + b));
-    Ok(Report {
-        total,
-        lines: lines.into_iter().map(|(heading, sums)| Line { heading, sums }).collect(),
-    })
-}
-
-/// Some zones' hours begin at a quarter past, or half past, an hour of UTC.
-fn local_hour(calendars: &Calendars, at: Time) -> Time {
-    let midnight = calendars.period(Period::Day, at).start;
-    at - Duration((at.0 - midnight.0) % Duration::HOUR.0)
+        std::iter::successors(Some(whole.start), next).collect()
+    };
+    let rows = sqlx::query!(
+        r#"with lines as not materialized (
+               select *, width_bucket(quarter_hour, $4::timestamptz[]) as month from usage
+               where tenant_id = $1 and quarter_hour >= $2 and quarter_hour < $3
+           ), used as (
+               select month, operation_id, sum(requests) as requests, sum(quantity) as quantity, sum(units) as units
+               from lines where source <> 'refunded' group by 1, 2
+           ), net as (
+               select quarter_hour, month, operation_id, key_id, user_id, requests, quantity, units
+               from lines where source <> 'refunded'
+               union all
+               select quarter_hour, month, operation_id, key_id, user_id,
+                      -greatest(0, least(r.requests, used.requests + r.requests - sum(r.requests) over so_far)),
+                      -greatest(0, least(r.quantity, used.quantity + r.quantity - sum(r.quantity) over so_far)),
+                      -greatest(0, least(r.units, used.units + r.units - sum(r.units) over so_far))
+               from lines r join used using (month, operation_id) where source = 'refunded'
+               window so_far as (partition by month, operation_id order by quarter_hour, key_id, user_id, subscription_id)
+           )
+           select case when $8 then $4[month] end as period, case when $9 then day end as day,
+                  case when $10 then date_bin('1 hour', quarter_hour, day) end as hour,
+                  case when $11 then name collate "C" end as operation,
+                  case when $12 then key_id end as key_id, case when $13 then user_id end as user_id,
+                  sum(requests)::text as "requests!", sum(quantity)::text as "quantity!", sum(units)::text as "units!"
+           from net join operations on id = operation_id
+           cross join lateral (select ($5::timestamptz[])[width_bucket(quarter_hour, $5)] as day) own
+           where quarter_hour >= $6 and quarter_hour < $7
+           group by 1, 2, 3, 4, 5, 6 having (sum(requests), sum(quantity), sum(units)) <> (0, 0, 0)
+           order by 1, 2, 3, 4, 5, 6"#,
+        tenant.id.0,
+        whole.start,
+        whole.end,
+        starts(Period::Month) as _,
+        starts(Period::Day) as _,
+        during.start,
+        during.end,
+        by(Group::Period),
+        by(Group::Day),
+        by(Group::Hour),
+        by(Group::Operation),
+        by(Group::Key),
+        by(Group::User),
+    );
+    Ok(rows.fetch(pool).map(move |row| {
+        let row = row?;
+        let number =
+            |text: String| text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)));
+        Ok(Line {
+            period_start: row.period,
+            period_end: row.period.map(|start| calendars.period(Period::Month, start).end),
+            day: row.day.map(|start| calendars.date(start)),
+            hour: row.hour,
+            operation: row.operation,
+            key: row.key_id.map(|id| (id != 0).then(|| KeyId(id).to_string())),
+            user: row.user_id.map(|user| (!user.is_empty()).then_some(user)),
+            sums: Sums {
+                requests: number(row.requests)?,
+                quantity: number(row.quantity)?,
+                units: number(row.units)?,
+            },
+        })
+    }))
 }

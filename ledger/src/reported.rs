@@ -126,7 +126,7 @@ pub(crate) async fn add_to_totals(
             json!({
                 "tenant_id": line.account.tenant, "key_id": line.account.key.map_or(0, |key| key.0),
                 "user_id": line.account.user.as_deref().unwrap_or_default(), "quarter_hour": line.quarter_hour,
-                "operation_id": line.operation,
+                "operation_id": line.operation, "subscription_id": line.account.subscription,
                 "requests": amount.requests, "quantity": amount.quantity, "units": amount.units,
             })
         })
@@ -148,6 +148,7 @@ pub(crate) async fn add_to_totals(
              where quarter_hour >= starts_at and quarter_hour < ends_at
                  and (t.key_id is null or t.key_id = u.key_id)
                  and (operation_ids is null or operation_id = any(operation_ids))
+                 and abs(subscription_id) <> all(excluded_subscription_ids)
              group by 1, 2
          ) added
          where (reported_totals.tenant_id, reported_totals.filter_hash) = (added.tenant_id, added.filter_hash)",
@@ -181,8 +182,8 @@ async fn totals(connection: &mut PgConnection, counters: &[Filter]) -> sqlx::Res
             figures::sum(connection, &filters).await?.iter().map(|sum| sum.reported).collect();
         sqlx::query!(
             "insert into reported_totals
-             select tenant_id, ($2::bytea[])[ordinality], starts_at, ends_at, key_id, user_id, operation_ids, counts,
-                    ($3::bigint[])[ordinality]
+             select tenant_id, ($2::bytea[])[ordinality], starts_at, ends_at, key_id, user_id, operation_ids,
+                    excluded_subscription_ids, counts, ($3::bigint[])[ordinality]
              from jsonb_populate_recordset(null::reported_totals, $1) with ordinality
              on conflict do nothing",
             crate::json(&filters),

@@ -122,7 +122,8 @@ pub async fn forget(pool: &PgPool, real_now: Time, now: Time) -> sqlx::Result<()
     sqlx::query!(
         "with segments as (delete from segments where ends_at < $1),
               keyed as (delete from keyed_checks where posted_at < $1),
-              totals as (delete from reported_totals where ends_at < $2)
+              totals as (delete from reported_totals where ends_at < $2),
+              alerts as (delete from quota_alerts where period_end < $2)
          delete from reservations where keep_until < $2",
         real_now - MEMORY,
         now - kontingent_domain::Duration::days(1),

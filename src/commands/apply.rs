@@ -1,15 +1,14 @@
 use std::{
-    fs::File,
-    io::{Read, Write, stdout},
+    io::{Write, stdout},
     path::PathBuf,
 };
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::Result;
 use clap::Args;
-use kontingent_catalog::{self as catalog, Actor, ApplyOptions, MAX_FILE_BYTES};
-use kontingent_domain::Invalid;
+use kontingent_catalog::{self as catalog, Actor, Applied, ApplyOptions};
 
-use crate::settings::Settings;
+use super::file::Given;
+use crate::{settings::Settings, table};
 
 #[derive(Args)]
 pub struct Apply {
@@ -25,19 +24,16 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let text = self.read().with_context(|| format!("cannot read {}", self.file.display()))?;
-        let file = catalog::parse(&text).map_err(|(line, invalid)| self.fault(line, invalid))?;
+        let given = Given::read(&self.file)?;
+        let (file, actor) = (given.parse()?, Actor::command_line());
         let options = ApplyOptions { dry_run: self.dry_run, migrate: self.migrate };
-        let changes =
-            match catalog::apply(&settings.catalog().await?, &Actor::command_line(), file, options)
-                .await
-            {
-                Err(catalog::Error::Invalid(invalid)) => {
-                    return Err(self.fault(catalog::locate(&text, &invalid.path), invalid));
-                }
+        let Applied { changes, warnings } =
+            match catalog::apply(&settings.catalog().await?, &actor, file, options).await {
+                Err(catalog::Error::Invalid(invalid)) => return Err(given.fault(invalid)),
                 result => result?,
             };
         changes.iter().try_for_each(|change| writeln!(stdout(), "{change}"))?;
+        warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if changes.is_empty() {
             writeln!(stdout(), "Nothing to change.")?;
         } else if self.dry_run {
@@ -45,20 +41,22 @@ impl Apply {
         }
         Ok(())
     }
+}
 
-    fn read(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        File::open(&self.file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= MAX_FILE_BYTES,
-            "it is over {} MiB; split it",
-            MAX_FILE_BYTES >> 20
-        );
-        Ok(bytes)
-    }
+#[derive(Args)]
+pub struct Export {
+    /// Instead of YAML
+    #[arg(long)]
+    json: bool,
+}
 
-    fn fault(&self, line: Option<u64>, invalid: Invalid) -> Error {
-        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-        anyhow!("{}{line}: {invalid}", self.file.display())
+impl Export {
+    pub async fn run(&self, settings: &Settings) -> Result<()> {
+        let file = catalog::export(&settings.catalog().await?, &Actor::command_line()).await?;
+        Ok(if self.json {
+            table::print_json(&file)
+        } else {
+            write!(stdout(), "{}", catalog::to_yaml(&file))
+        }?)
     }
 }

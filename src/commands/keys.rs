@@ -2,9 +2,13 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Subcommand;
-use kontingent_catalog::{self as catalog, Actor, keys};
-use kontingent_domain::Text;
+use kontingent_catalog::{
+    self as catalog, Actor,
+    keys::{self, Key, NewKey, Rotation},
+};
+use kontingent_domain::{Duration, Name, Text, Time};
 
+use super::{all_pages, import::ImportKeys};
 use crate::{settings::Settings, table};
 
 #[derive(Subcommand)]
@@ -17,6 +21,11 @@ pub enum Keys {
         /// Limits on this key alone, beside the tenant's: '{"daily": {"type": "quota", "max": 10, "period": "day"}}'
         #[arg(long, value_name = "JSON")]
         limits: Option<String>,
+        /// The only ones that it may ask for, with commas
+        #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+        operations: Option<Vec<Name>>,
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<Time>,
     },
     /// List a tenant's keys
     List {
@@ -24,42 +33,67 @@ pub enum Keys {
         #[arg(long)]
         json: bool,
     },
+    /// Give a key a new secret, and print it; the key keeps its id and its counters
+    Rotate {
+        tenant: String,
+        /// Its id, or a name that only one key has
+        key: Text,
+        /// For how long the old secret still works [default: not at all]
+        #[arg(long, value_name = "DURATION")]
+        grace: Option<Duration>,
+    },
     /// Stop a key from working, at every enforcer within a second
     Revoke {
         tenant: String,
         /// Its id, or a name that only one key has
-        key: String,
+        key: Text,
     },
+    /// Take over keys from another system, with their secrets: all of them, or none
+    Import(ImportKeys),
 }
 
 impl Keys {
     pub async fn run(self, settings: &Settings) -> Result<()> {
         let catalog = settings.catalog().await?;
-        let (Self::Create { tenant, .. } | Self::List { tenant, .. } | Self::Revoke { tenant, .. }) =
-            &self;
-        let tenant = Actor::command_line().tenant(&catalog, tenant).await?;
+        let scope = async |name: &str| Actor::command_line().tenant(&catalog, name).await;
         match self {
-            Self::Create { name, limits, .. } => {
+            Self::Create { tenant, name, limits, operations, expires_at } => {
                 let limits = limits.map(|limits| catalog::parse(limits.as_bytes())).transpose();
-                let limits =
-                    limits.map_err(|(_, invalid)| invalid.within("limits"))?.unwrap_or_default();
-                let (key, secret) = keys::create(&catalog, &tenant, name, limits).await?;
-                writeln!(stdout(), "{}", secret.reveal())?;
-                eprintln!("Created {}. Its secret is not shown again.", key.id);
+                let limits = limits.map_err(|(_, invalid)| invalid.within("limits"))?;
+                let operations = operations.map(FromIterator::from_iter);
+                let new = NewKey { name, description: None, expires_at, operations, limits };
+                show_secret(keys::add(&catalog, &scope(&tenant).await?, new).await?)
             }
-            Self::List { json: true, .. } => {
-                table::print_json(&keys::list(&catalog, &tenant).await?)?
+            Self::List { tenant, json } => {
+                let (tenant, all) = (scope(&tenant).await?, Default::default());
+                let keys =
+                    all_pages(async |paging| keys::list(&catalog, &tenant, &all, paging).await)
+                        .await?;
+                let columns = [
+                    "id",
+                    "name",
+                    "hint",
+                    "created_at",
+                    "last_used_at",
+                    "expires_at",
+                    "revoked_at",
+                ];
+                Ok(table::show(json, &columns, &keys)?)
             }
-            Self::List { .. } => {
-                table::print(
-                    &["id", "name", "hint", "created_at", "revoked_at", "limits"],
-                    &keys::list(&catalog, &tenant).await?,
-                )?;
+            Self::Rotate { tenant, key, grace } => show_secret(
+                keys::rotate(&catalog, &scope(&tenant).await?, &key, Rotation { grace }).await?,
+            ),
+            Self::Revoke { tenant, key } => {
+                let key = keys::revoke(&catalog, &scope(&tenant).await?, &key).await?;
+                Ok(writeln!(stdout(), "Revoked {}.", key.id)?)
             }
-            Self::Revoke { key, .. } => {
-                writeln!(stdout(), "Revoked {}.", keys::revoke(&catalog, &tenant, &key).await?.id)?
-            }
+            Self::Import(import) => import.run(&catalog).await,
         }
-        Ok(())
     }
+}
+
+fn show_secret(key: Key) -> Result<()> {
+    writeln!(stdout(), "{}", key.secret.unwrap_or_default())?;
+    eprintln!("This is the secret of {}. It is not shown again.", key.id);
+    Ok(())
 }

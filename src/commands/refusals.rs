@@ -4,7 +4,7 @@ use kontingent_catalog::Actor;
 use kontingent_domain::Calendars;
 use kontingent_ledger::refusals;
 
-use super::range::Range;
+use super::{all_pages, range::Range};
 use crate::{settings::Settings, table};
 
 #[derive(Args)]
@@ -26,11 +26,11 @@ impl Refusals {
         };
         let utc = Calendars::new(Default::default());
         let during =
-            self.range.interval(tenant.as_ref().map_or(&utc, |tenant| tenant.calendars()))?;
-        let lines = refusals::list(&catalog, &actor, tenant.as_ref(), during).await?;
-        if self.json {
-            return Ok(table::print_json(&lines)?);
-        }
-        Ok(table::print(&["hour", "tenant", "limit", "shadow", "checks"], &lines)?)
+            self.range.interval(tenant.as_ref().map_or(&utc, |tenant| &tenant.calendars))?;
+        let page = async |paging: &_| {
+            refusals::list(&catalog, &actor, tenant.as_ref(), during, None, paging).await
+        };
+        let columns = ["hour", "tenant", "limit", "shadow", "checks"];
+        Ok(table::show(self.json, &columns, &all_pages(page).await?)?)
     }
 }

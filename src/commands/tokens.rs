@@ -2,10 +2,14 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Subcommand;
-use kontingent_catalog::{Actor, Role, tokens};
-use kontingent_domain::Text;
+use kontingent_catalog::{
+    Actor, Role,
+    tokens::{self, NewToken},
+};
+use kontingent_domain::{Text, Time};
 
-use crate::settings::Settings;
+use super::all_pages;
+use crate::{settings::Settings, table};
 
 #[derive(Subcommand)]
 pub enum Tokens {
@@ -16,14 +20,46 @@ pub enum Tokens {
         role: Role,
         #[arg(long)]
         name: Option<Text>,
+        #[arg(long, value_name = "TIME")]
+        expires_at: Option<Time>,
+    },
+    /// List the tokens, without their secrets
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop a token from working
+    Revoke {
+        /// Its id, or a name that only one token has
+        token: Text,
     },
 }
 
 impl Tokens {
     pub async fn run(self, settings: &Settings) -> Result<()> {
-        let Self::Create { role, name } = self;
-        let token =
-            tokens::create(&settings.catalog().await?, &Actor::command_line(), role, name).await?;
-        Ok(writeln!(stdout(), "{}", token.reveal())?)
+        let (catalog, actor) = (settings.catalog().await?, Actor::command_line());
+        Ok(match self {
+            Self::Create { role, name, expires_at } => {
+                let token =
+                    tokens::add(&catalog, &actor, NewToken { role, name, expires_at }).await?;
+                writeln!(stdout(), "{}", token.secret.unwrap_or_default())
+            }
+            Self::List { json } => {
+                let all = Default::default();
+                let tokens =
+                    all_pages(async |paging| tokens::list(&catalog, &actor, &all, paging).await)
+                        .await?;
+                table::show(
+                    json,
+                    &["id", "name", "role", "hint", "created_at", "expires_at", "revoked_at"],
+                    &tokens,
+                )
+            }
+            Self::Revoke { token } => writeln!(
+                stdout(),
+                "Revoked {}.",
+                tokens::revoke(&catalog, &actor, &token).await?.id
+            ),
+        }?)
     }
 }

@@ -2,8 +2,12 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Args;
+use futures_util::TryStreamExt;
 use kontingent_catalog::Actor;
-use kontingent_ledger::report::{self, Group, Sums};
+use kontingent_ledger::{
+    export::{self, Format},
+    report::{self, Group, Sums},
+};
 
 use super::range::Range;
 use crate::{settings::Settings, table};
@@ -13,30 +17,33 @@ pub struct Usage {
     tenant: String,
     #[command(flatten)]
     range: Range,
-    /// Any of hour, day, operation, key and user
+    /// Any of period, day, hour, operation, key and user
     #[arg(long, value_delimiter = ',', default_value = "day,operation", value_name = "FIELDS")]
     group_by: Vec<Group>,
     #[arg(long)]
     json: bool,
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
 }
 
 impl Usage {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
         let catalog = settings.catalog().await?;
         let tenant = Actor::command_line().tenant(&catalog, &self.tenant).await?;
-        let during = self.range.interval(tenant.calendars())?;
-        let report = report::usage(&catalog.postgres.pool, &tenant, during, &self.group_by).await?;
-        if self.json {
-            return Ok(table::print_json(&report)?);
+        let during = self.range.interval(&tenant.calendars)?;
+        if self.json || self.csv {
+            let format = if self.csv { Format::Csv } else { Format::Json };
+            let mut chunks = export::usage(catalog, tenant, during, self.group_by.clone(), format);
+            while let Some(chunk) = chunks.recv().await {
+                stdout().write_all(&chunk?)?;
+            }
+            return Ok(());
         }
-        let columns: Vec<_> = self
-            .group_by
-            .iter()
-            .map(|group| group.name())
-            .chain(["requests", "quantity", "units"])
-            .collect();
-        table::print(&columns, &report.lines)?;
-        let Sums { requests, quantity, units } = report.total;
+        let lines = report::usage(&catalog.postgres.pool, &tenant, during, &self.group_by).await?;
+        let (lines, mut total): (Vec<_>, _) = (lines.try_collect().await?, Sums::default());
+        table::print(&Group::columns(&self.group_by), &lines)?;
+        lines.iter().for_each(|line| total += line.sums);
+        let Sums { requests, quantity, units } = total;
         Ok(writeln!(stdout(), "Total: {requests} requests, quantity {quantity}, {units} units")?)
     }
 }

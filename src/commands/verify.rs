@@ -1,8 +1,13 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
+use kontingent_catalog::Keyring;
 use kontingent_domain::Duration;
-use kontingent_enforcer::{Reconciled, Signer};
+use kontingent_enforcer::Reconciled;
+use kontingent_ledger::{
+    Backlog,
+    statements::{self, Verified},
+};
 use tokio::runtime::Handle;
 
 use crate::settings::Settings;
@@ -10,25 +15,33 @@ use crate::settings::Settings;
 pub async fn verify(settings: &Settings) -> Result<()> {
     // It decides nothing, so it needs no secret.
     let own = kontingent_enforcer::Settings {
-        signer: Signer::new("", None),
+        keyring: Keyring::new("", None),
         idempotency_window: Duration::SECOND,
     };
     let enforcer = settings.enforcer(own, Duration::SECOND, &Handle::current()).await?;
     let Reconciled { compared, behind, drifting } = enforcer.verify().await?;
-    let set_aside = kontingent_ledger::count_set_aside(&enforcer.catalog.postgres.pool).await?;
+    let catalog = &enforcer.catalog;
+    let set_aside =
+        Backlog::read(&catalog.postgres.pool, catalog.clock.now()).await?.set_aside_lines;
+    let Verified { statements, wrong, unclosed } = statements::verify(catalog).await?;
 
     let mut out = stdout();
+    wrong.iter().try_for_each(|fault| writeln!(out, "wrong: {fault}"))?;
+    unclosed.iter().try_for_each(|tenant| writeln!(out, "cannot close: {tenant}"))?;
     behind.iter().try_for_each(|counter| writeln!(out, "behind: {counter}"))?;
     drifting.iter().try_for_each(|counter| writeln!(out, "drift: {counter}"))?;
     if set_aside > 0 {
         writeln!(out, "set aside: {set_aside} lines are not billed; see the table `set_aside`")?;
     }
+    writeln!(out, "Statements priced again: {statements}. Faults: {}.", wrong.len())?;
     writeln!(
         out,
         "Quota counters compared: {compared}. Below the ledger: {}. Above it: {}.",
         behind.len(),
         drifting.len()
     )?;
+    ensure!(wrong.is_empty(), "some final statements do not match the ledger");
+    ensure!(unclosed.is_empty(), "some statements cannot be made");
     ensure!(
         behind.is_empty(),
         "some counters are below the ledger, and would admit too much; a running worker raises them"

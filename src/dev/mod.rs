@@ -11,7 +11,9 @@ use std::{
 use anyhow::{Context, Result};
 use clap::Args;
 use kontingent_catalog::{
-    self as catalog, Actor, ApplyOptions, Catalog, Role, Secret, keys, tokens,
+    self as catalog, Actor, ApplyOptions, Catalog, Role, Secret,
+    keys::{self, NewKey},
+    tokens::{self, NewToken},
 };
 use kontingent_servers::{Keep, Postgres, Redis, private_directory};
 pub use registry::{Stores, running};
@@ -99,17 +101,17 @@ async fn credentials(file: &Path, catalog: &Catalog) -> Result<Credentials> {
     catalog::apply(catalog, &actor, demo, ApplyOptions::default()).await?;
     let name = || "demo".parse().ok();
     let token = async |role| {
-        anyhow::Ok(tokens::create(catalog, &actor, role, name()).await?.reveal().to_owned())
+        let token = tokens::add(catalog, &actor, NewToken { role, name: name(), expires_at: None });
+        anyhow::Ok(token.await?.secret.unwrap_or_default())
     };
-    let (_, key) =
-        keys::create(catalog, &actor.tenant(catalog, "acme").await?, name(), Default::default())
-            .await?;
+    let key = NewKey { name: name(), ..NewKey::default() };
+    let key = keys::add(catalog, &actor.tenant(catalog, "acme").await?, key).await?;
     let credentials = Credentials {
         secret: Secret::generate("").reveal().into(),
         admin: token(Role::Admin).await?,
         backend: token(Role::Backend).await?,
         gateway: token(Role::Gateway).await?,
-        key: key.reveal().into(),
+        key: key.secret.unwrap_or_default(),
     };
     registry::write_private(file, &credentials)?;
     Ok(credentials)

@@ -77,7 +77,9 @@ async fn a_wrong_catalog_changes_nothing_and_says_where_and_why() {
     let wrong = [
         "plan: {}".into(),
         "version: 2".into(),
-        "plans:\n  p:\n    pricing: {currency: EUR}".into(),
+        "plans:\n  basic:".into(),
+        "operations:\n  export: null".into(),
+        "plans:\n  p:\n    pricing: {currency: EURO}".into(),
         "plans:\n  p: [".into(),
         "plans:\n\tp: {}".into(),
         "plans:\n  p: {}\n  p: {}".into(),

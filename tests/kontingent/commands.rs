@@ -27,7 +27,7 @@ async fn keys_are_shown_once_stored_hashed_and_revoked_by_id_or_name() {
     assert!(world.fail(&["keys", "revoke", "acme", "twin"]).contains(id));
     assert_eq!(
         world.fail(&["keys", "revoke", "globex", id]),
-        "error: the tenant has no key of that id or name"
+        "error: there is no key of that id or name"
     );
     for _ in 0..2 {
         assert_eq!(world.change(&["keys", "revoke", "acme", id]).await, format!("Revoked {id}."));

@@ -1,5 +1,7 @@
 //! Black-box tests: the real binary, on real Postgres, Redis and nginx.
 
+mod admin;
+mod billing;
 mod catalog;
 mod commands;
 mod deciding;

@@ -1,7 +1,7 @@
-//! Wrong requests, roles, and the description of the routes.
+//! Wrong requests, and who may send which.
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::world::*;
 
@@ -142,19 +142,4 @@ async fn without_a_test_clock_there_is_no_route_to_it() {
             assert_eq!(send(request(Method::GET, &format!("{address}/{path}"))).await.status, 200);
         }
     }
-}
-
-#[tokio::test]
-async fn the_checked_in_description_is_the_one_that_is_served() {
-    let (_world, server) = start(&plan("")).await;
-    let served: Value =
-        send(request(Method::GET, &format!("{}/openapi.json", server.control_url))).await.body;
-    let (file, served) = ("openapi/kontingent.json", format!("{served:#}\n"));
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
-        std::fs::write(file, &served).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(file).unwrap() == served,
-        "{file} is stale: run UPDATE_OPENAPI=1 ./run test description"
-    );
 }

@@ -13,7 +13,7 @@ async fn verify_tells_a_counter_behind_from_drift_and_a_worker_raises_it() {
     drop(enforcer);
     assert_eq!(
         world.run(&["verify"]),
-        "Quota counters compared: 2. Below the ledger: 0. Above it: 0."
+        "Statements priced again: 0. Faults: 0.\nQuota counters compared: 2. Below the ledger: 0. Above it: 0."
     );
 
     world.sql("update usage set units = 7").await;
@@ -114,7 +114,7 @@ async fn the_next_days_counter_is_ready_before_midnight() {
         world.at("2027-01-05T00:00:00Z").await;
         world
             .run(&["verify", "--test-clock=2027-01-05T00:00:00Z"])
-            .starts_with("Quota counters compared: 1.")
+            .contains("Quota counters compared: 1.")
     })
     .await;
 }

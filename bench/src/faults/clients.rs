@@ -88,6 +88,11 @@ impl Clients {
         self.decided.load(Relaxed)
     }
 
+    /// The one whose turn it is.
+    pub fn tenant(&self) -> u64 {
+        self.next.load(Relaxed) / WORK_PER_TENANT
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.next.load(Relaxed) >= self.most
     }

@@ -15,6 +15,7 @@ use super::{
     RESERVE_MS,
     clients::Clients,
     history::{Death, History, Loss},
+    periods::Periods,
 };
 use crate::stage::{Server, Stage};
 
@@ -74,6 +75,7 @@ pub struct Injector {
     /// Since when Postgres has been stopped. It stays so during the next fault.
     postgres_stopped: Option<Instant>,
     history: History,
+    periods: Periods,
 }
 
 impl Injector {
@@ -90,6 +92,7 @@ impl Injector {
             struck: BTreeMap::new(),
             postgres_stopped: None,
             history: History::default(),
+            periods: Periods::default(),
         };
         injector.restaff()?;
         Ok(injector)
@@ -109,6 +112,12 @@ impl Injector {
             self.round.shuffle(&mut self.random);
         }
         let fault = self.round.remove(0);
+        if self.postgres_stopped.is_none() {
+            let after = kontingent_domain::Duration(self.random.random_range(1000..2000));
+            self.periods
+                .cut(&self.stage.catalog, &format!("t{}", self.clients.tenant()), after)
+                .await?;
+        }
         // Now and then there is a calm, in which nothing can excuse an overshoot.
         let calm =
             if self.random.random_ratio(1, 6) { 3000 } else { self.random.random_range(50..900) };
@@ -123,7 +132,14 @@ impl Injector {
                 sleep(Duration::from_millis(self.random.random_range(300..5000))).await;
                 self.enforcers[victim].server.process.signal(Signal::CONT)?;
             }
-            Fault::KillWorker => self.workers.remove(0).process.signal(Signal::KILL)?,
+            Fault::KillWorker => {
+                if self.postgres_stopped.is_none() {
+                    self.periods.fall_behind(&self.stage.catalog).await?;
+                }
+                self.workers
+                    .drain(..)
+                    .try_for_each(|worker| worker.process.signal(Signal::KILL))?;
+            }
             Fault::FlushRedis | Fault::RestartRedis | Fault::FailOverRedis => {
                 self.lose_redis(fault).await?
             }
@@ -179,7 +195,10 @@ impl Injector {
         }
         while self.workers.len() < 2 {
             let name = format!("worker{}-{}", self.struck(), self.workers.len());
-            self.workers.push(self.stage.serve(&name, &["--roles=worker", &redis, &postgres])?);
+            self.workers.push(
+                self.stage
+                    .serve(&name, &["--roles=worker", "--statement-grace=0s", &redis, &postgres])?,
+            );
         }
         self.publish(None);
         Ok(())
@@ -263,13 +282,15 @@ impl Injector {
     }
 
     /// Stops the enforcers gently, and waits until the workers have nothing left to do.
-    pub async fn settle(mut self) -> Result<(History, Stage, Vec<Server>)> {
+    pub async fn settle(mut self) -> Result<(History, Periods, Stage, Vec<Server>)> {
         for enforcer in &mut self.enforcers {
             ensure!(enforcer.server.process.stop()?.success(), "{}", enforcer.server.process.log());
         }
         // A new worker reconciles all counters, and is rid of the proxies.
-        self.workers =
-            vec![self.stage.serve("last worker", &["--roles=worker", "--reconcile-every=2s"])?];
+        self.workers = vec![self.stage.serve(
+            "last worker",
+            &["--roles=worker", "--statement-grace=0s", "--reconcile-every=2s"],
+        )?];
         let began = Instant::now();
         let has = |set| self.stage.redis.cli(&format!("KEYS *:{set}")).map(|keys| !keys.is_empty());
         while has("segments")? || has("holds")? || self.stage.run(&["verify"]).is_err() {
@@ -280,7 +301,7 @@ impl Injector {
             );
             sleep(Duration::from_millis(500)).await;
         }
-        Ok((self.history, self.stage, self.workers))
+        Ok((self.history, self.periods, self.stage, self.workers))
     }
 }
 

@@ -7,6 +7,7 @@ mod clients;
 mod history;
 mod injector;
 mod judge;
+mod periods;
 
 use std::{sync::Arc, time::Instant};
 
@@ -41,7 +42,8 @@ impl Faults {
         let tenants = (2 * self.checks + 30_000 * self.faults) / WORK_PER_TENANT + 10;
         let mut catalog = format!(
             "operations: {{strict: {{}}, lenient: {{on_outage: allow}}}}\n\
-             plans: {{plan: {{limits: {{total: {{type: quota, max: {QUOTA}, period: lifetime}}}}}}}}\ntenants:\n"
+             plans: {{plan: {{limits: {{total: {{type: quota, max: {QUOTA}, period: lifetime}}}},\n  \
+             pricing: {{currency: JPY, charges: {{all: {{model: per_unit, price: '1'}}}}}}}}}}\ntenants:\n"
         );
         catalog.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: plan}}\n")));
         let stage = Stage::new(&catalog, PARTITIONS).await?;
@@ -65,17 +67,26 @@ impl Faults {
             injector.summary()
         );
 
-        let (history, stage, _servers) = injector.settle().await?;
+        let (history, periods, stage, _servers) = injector.settle().await?;
         let ledger = sqlx::query_as(
             "select substr(name, 2)::bigint, user_id, sum(case source when 'refunded' then -units else units end)::bigint
              from usage join tenants on tenants.id = tenant_id group by 1, 2",
         );
-        let violations =
+        let mut violations =
             judge::judge(&work, &history, ledger.fetch_all(&stage.catalog.postgres.pool).await?);
+        violations.extend(periods.judge(&stage.catalog).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());
-        println!("{}", stage.run(&["verify"])?.lines().last().unwrap_or_default());
-        println!("No unit was lost or doubled.");
+        println!(
+            "{}",
+            stage
+                .run(&["verify"])?
+                .lines()
+                .filter(|line| !line.starts_with("drift"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        );
+        println!("No unit was lost or doubled. No statement is missing or doubled.");
         Ok(())
     }
 }

@@ -1,66 +1,31 @@
 use std::collections::BTreeMap;
 
-use kontingent_domain::{Invalid, Name, Operations, Plan, PlanRef};
+use kontingent_domain::{Name, Operations, Plan, PlanVersion, Versions};
 use serde_json::Value;
 
-use crate::{Change, PlanVersion, Result, edit::Edit, json};
-
-/// Every version of every plan.
-#[derive(Default)]
-pub(super) struct Versions {
-    by_id: BTreeMap<i32, PlanVersion>,
-    /// Each plan's ids, from version 1 on.
-    by_plan: BTreeMap<Name, Vec<i32>>,
-}
-
-impl Versions {
-    fn add(&mut self, version: PlanVersion) {
-        self.by_plan.entry(version.plan.clone()).or_default().push(version.id);
-        self.by_id.insert(version.id, version);
-    }
-
-    pub fn get(&self, id: Option<i32>) -> Option<&PlanVersion> {
-        self.by_id.get(&id?)
-    }
-
-    pub fn latest(&self, plan: &str) -> Option<&PlanVersion> {
-        self.get(self.by_plan.get(plan)?.last().copied())
-    }
-
-    pub fn resolve(&self, PlanRef { name, version }: &PlanRef) -> Result<i32, Invalid> {
-        let ids = self
-            .by_plan
-            .get(name)
-            .ok_or_else(|| Invalid::unknown("plan", name, self.by_plan.keys()))?;
-        let number = version.map_or(ids.len(), |version| version as usize);
-        let id = number.checked_sub(1).and_then(|index| ids.get(index));
-        id.copied().ok_or_else(|| {
-            Invalid::new(format!("the plan `{name}` has versions 1 to {}", ids.len()))
-        })
-    }
-}
+use crate::{Change, Edit, Result, json, plans::all_versions};
 
 /// Makes a new version of each plan that differs from its latest, be it only in what an operation
-/// costs. Also returns the plans that were given or got a version.
+/// costs. Also returns the plans that got one.
 pub(super) async fn apply(
     edit: &mut Edit,
-    given: BTreeMap<Name, Plan>,
+    given: BTreeMap<Name, Option<Plan>>,
     operations: &Operations,
 ) -> Result<(Versions, Vec<Name>)> {
-    let mut versions = Versions::default();
-    PlanVersion::since(&mut edit.tx, -1)
-        .await?
-        .into_iter()
-        .for_each(|version| versions.add(version));
+    let mut versions = all_versions(&mut edit.tx).await?;
     let first_costs =
         sqlx::query!("select name, first_cost from operations").fetch_all(&mut *edit.tx).await?;
     let first_costs: BTreeMap<_, _> =
         first_costs.into_iter().map(|row| (row.name, row.first_cost)).collect();
 
-    let mut touched: Vec<_> = given.keys().cloned().collect();
+    let mut renewed = Vec::new();
     let stored =
-        versions.by_id.values().map(|version| (version.plan.clone(), version.definition.clone()));
-    let plans: BTreeMap<_, _> = stored.chain(given).collect();
+        versions.all_latest().map(|version| (version.plan.clone(), version.definition.clone()));
+    let mut plans: BTreeMap<_, _> = stored.collect();
+    for (name, plan) in given {
+        let plan = super::filled(plan, plans.get(&name));
+        plans.insert(name.clone(), plan.map_err(|invalid| invalid.within(&name).within("plans"))?);
+    }
     for (name, definition) in plans {
         definition.check(operations).map_err(|invalid| invalid.within(&name).within("plans"))?;
         let costs = definition.current_costs(operations);
@@ -86,7 +51,14 @@ pub(super) async fn apply(
         )
         .fetch_one(&mut *edit.tx)
         .await?;
-        let new = PlanVersion { id, plan: name.clone(), version, definition, costs };
+        let new = PlanVersion {
+            id,
+            plan: name.clone(),
+            version,
+            definition,
+            costs,
+            created_at: edit.now,
+        };
         edit.changes.push(Change::new(
             "plan",
             &name,
@@ -94,9 +66,10 @@ pub(super) async fn apply(
             Some(&describe(&new)),
         ));
         versions.add(new);
-        touched.push(name);
+        renewed.push(name);
     }
-    Ok((versions, touched))
+    versions.check_ends().map_err(|invalid| invalid.within("plans"))?;
+    Ok((versions, renewed))
 }
 
 fn describe(version: &PlanVersion) -> Value {

@@ -14,7 +14,15 @@ const MAX_ISSUERS: usize = 1000;
 pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operations> {
     let mut shared = Shared::load(&mut edit.tx).await?;
     let changes = &mut edit.changes;
-    let operations = file.operations.iter().map(|(name, operation)| (name, Some(operation)));
+    let mut given = Operations::new();
+    for (name, operation) in &file.operations {
+        let operation = super::filled(operation.clone(), shared.operations.get(name));
+        given.insert(
+            name.clone(),
+            operation.map_err(|invalid| invalid.within(name).within("operations"))?,
+        );
+    }
+    let operations = given.iter().map(|(name, operation)| (name, Some(operation)));
     merge(changes, "operation", &mut shared.operations, operations);
     merge(
         changes,
@@ -33,7 +41,7 @@ pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operati
         shared.gateway = gateway.clone();
     }
     if !changes.is_empty() {
-        check(&shared, &file.operations)?;
+        check(&shared, &given)?;
         save(edit, &shared).await?;
     }
     Ok(shared.operations)

@@ -3,9 +3,12 @@ mod written;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{RefOr, Schema},
+};
 
-use crate::{Counts, Invalid, Name, Operations, Rule, Text};
+use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed};
 
 /// In one plan, in a tenant's or a key's own limits, and among the guards.
 pub const MAX_LIMITS: usize = 32;
@@ -23,10 +26,26 @@ pub struct Limit {
     /// `None` covers every operation.
     pub operations: Option<BTreeSet<Name>>,
     pub mode: Mode,
-    pub note: Option<Text<2000>>,
+    /// The percentages of a quota that make an event when they are reached.
+    pub alert_at: BTreeSet<u16>,
+    pub note: Option<LongText>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+impl ToSchema for Limit {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        written::Written::schemas(schemas);
+    }
+}
+
+impl PartialSchema for Limit {
+    fn schema() -> RefOr<Schema> {
+        written::Written::schema()
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Per {
     Tenant,
@@ -52,13 +71,9 @@ pub enum Mode {
 impl Limit {
     /// Whether the operations that it lists exist, and suit it.
     pub(crate) fn check_operations(&self, operations: &Operations) -> Result<(), Invalid> {
+        check_listed(self.operations.as_ref(), operations)?;
         for name in self.operations.iter().flatten() {
-            let Some(operation) = operations.get(name) else {
-                return Err(
-                    Invalid::unknown("operation", name, operations.keys()).within("operations")
-                );
-            };
-            if matches!(self.rule, Rule::Concurrency(_)) && operation.reserve.is_none() {
+            if matches!(self.rule, Rule::Concurrency(_)) && operations[name].reserve.is_none() {
                 let reason = format!(
                     "concurrency counts open reservations, so the operation `{name}` needs a `reserve`, such as `reserve: 10m`"
                 );
@@ -86,3 +101,7 @@ pub fn check_limits<'a>(
     }
     Ok(())
 }
+
+/// For the description of a map in which null removes an entry.
+#[derive(ToSchema)]
+pub struct LimitOrNull(pub Option<Limit>);

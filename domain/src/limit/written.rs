@@ -3,15 +3,17 @@
 use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use utoipa::ToSchema;
 
 use super::{Limit, Mode, Per};
-use crate::{Counts, Duration, MAX_COUNT, Name, Period, Text, is_default, listing, rule::*};
+use crate::{Counts, Duration, LongText, MAX_COUNT, Name, Period, is_default, listing, rule::*};
 
 /// A gateway keeps a connection open for as long as a check is delayed.
 const MAX_SHAPING_DELAY: Duration = Duration(300_000);
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = LimitType)]
 enum Type {
     #[default]
     Quota,
@@ -24,7 +26,9 @@ enum Type {
     Backoff,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// Its `type` says which of the other fields belong.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[schema(example = json!({"type": "quota", "max": 1000, "period": "day"}))]
 #[serde(
     deny_unknown_fields,
     expecting = "a limit, such as `{type: quota, max: 1000, period: day}`"
@@ -50,13 +54,17 @@ pub(super) struct Written {
     #[serde(skip_serializing_if = "Option::is_none")]
     counts: Option<Counts>,
     #[serde(default, deserialize_with = "one_or_more", skip_serializing_if = "is_default")]
+    /// One of these alone will do too.
     per: BTreeSet<Per>,
     #[serde(skip_serializing_if = "Option::is_none")]
     operations: Option<BTreeSet<Name>>,
     #[serde(default, skip_serializing_if = "is_default")]
     mode: Mode,
+    /// For a quota: percentages that make a `quota.alert` event.
+    #[serde(default, skip_serializing_if = "is_default")]
+    alert_at: BTreeSet<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<Text<2000>>,
+    note: Option<LongText>,
 }
 
 impl Type {
@@ -187,12 +195,18 @@ impl TryFrom<Written> for Limit {
     fn try_from(written: Written) -> Result<Self, String> {
         let rule = written.rule()?;
         let counts = written.counts.unwrap_or(written.r#type.default_counts());
-        let Written { mut per, operations, mode, note, .. } = written;
+        let Written { mut per, operations, mode, alert_at, note, .. } = written;
         per.remove(&Per::Tenant);
         let unbilled = per.contains(&Per::Ip) || per.contains(&Per::Resource);
         let reason = match rule {
             _ if operations.as_ref().is_some_and(BTreeSet::is_empty) => {
                 "`operations` is empty, so the limit would cover nothing; leave it out to cover all"
+            }
+            _ if !alert_at.is_empty() && !matches!(rule, Rule::Quota(_)) => {
+                "only a quota has `alert_at`"
+            }
+            _ if alert_at.len() > 10 || alert_at.iter().any(|mark| !(1..=1000).contains(mark)) => {
+                "`alert_at` lists at most 10 percentages, from 1 to 1000"
             }
             Rule::Quota(_) if unbilled => {
                 "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window"
@@ -203,16 +217,25 @@ impl TryFrom<Written> for Limit {
             Rule::Concurrency(_) | Rule::Backoff(_) if counts != Counts::Requests => {
                 "`counts` can only be `requests` here: each check counts once"
             }
-            _ => return Ok(Self { rule, counts, per, operations, mode, note }),
+            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, note }),
         };
         Err(reason.into())
     }
 }
 
 impl From<Limit> for Written {
-    fn from(Limit { rule, counts, per, operations, mode, note }: Limit) -> Self {
+    fn from(Limit { rule, counts, per, operations, mode, alert_at, note }: Limit) -> Self {
         let (max, window) = rule.allowance();
-        let base = Self { max: Some(max), window, per, operations, mode, note, ..Self::default() };
+        let base = Self {
+            max: Some(max),
+            window,
+            per,
+            operations,
+            mode,
+            alert_at,
+            note,
+            ..Self::default()
+        };
         let written = match rule {
             Rule::Quota(Quota { period, .. }) => Self { period: Some(period), ..base },
             Rule::TokenBucket(TokenBucket { burst, .. }) => {

@@ -91,4 +91,4 @@ impl fmt::Display for Route {
     }
 }
 
-crate::serde_as_text!(Route, "a route such as `GET /v1/items/{id}`");
+crate::serde_as_text!(Route, "a route", "GET /v1/items/{id}");

@@ -84,8 +84,8 @@ fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Cl
     let items = [Item { operation, amount: Default::default() }];
     let mut claims = Claims::new(&items, of, false);
     match tenant {
-        Some(tenant) => claims.of_tenant(&snapshot, tenant, enforcer.catalog.clock.now()),
-        None => claims.of_guards(&snapshot.shared),
+        Some(tenant) => claims.of_tenant(&snapshot, &tenant.view(enforcer.catalog.clock.now())),
+        None => claims.of_guards(&snapshot.shared.guards),
     }
     Ok((tenant.map(|tenant| tenant.id), claims.into_vec()))
 }

@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use axum::{
+    body::Bytes,
     extract::{FromRequest, FromRequestParts, Request},
     http::{HeaderMap, header::AUTHORIZATION, request::Parts},
 };
@@ -25,8 +26,9 @@ pub(super) fn authorise(
     snapshot: &Snapshot,
     token: Option<&[u8]>,
     needs: Permission,
+    now: domain::Time,
 ) -> Result<Role, Problem> {
-    let role = token.and_then(|token| snapshot.role(token)).ok_or(Code::InvalidToken)?;
+    let role = token.and_then(|token| snapshot.role(token, now)).ok_or(Code::InvalidToken)?;
     if role.may(needs) { Ok(role) } else { Err(forbidden(role)) }
 }
 
@@ -41,7 +43,7 @@ pub(super) fn after_scheme<'a>(value: &'a [u8], scheme: &str) -> Option<&'a [u8]
         .then(|| rest.trim_ascii())
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     after_scheme(headers.get(AUTHORIZATION)?.as_bytes(), "Bearer")
 }
 
@@ -54,7 +56,7 @@ macro_rules! bearer_who_may {
             type Rejection = Problem;
 
             async fn from_request_parts(parts: &mut Parts, enforcer: &Arc<Enforcer>) -> Result<Self, Problem> {
-                authorise(&enforcer.snapshot.read(), bearer(&parts.headers), Permission::$permission).map(Self)
+                authorise(&enforcer.snapshot.read(), bearer(&parts.headers), Permission::$permission, enforcer.catalog.clock.now()).map(Self)
             }
         }
     };
@@ -67,24 +69,29 @@ bearer_who_may!(
 bearer_who_may!(Backend, Vouch);
 bearer_who_may!(Admin, Administer);
 
+pub async fn read_body(request: Request, most_bytes: usize) -> Result<Bytes, Problem> {
+    // A large one gets a second more for each MiB.
+    let patience = BODY_TIMEOUT + Duration::from_secs((most_bytes >> 20).saturating_sub(1) as u64);
+    let reading =
+        tokio::time::timeout(patience, Limited::new(request.into_body(), most_bytes).collect());
+    match reading.await.map_err(|_| Code::RequestTimeout)? {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Problem::new(
+            Code::BodyTooLarge,
+            format_args!("a body has at most {} MiB", most_bytes >> 20),
+        )),
+        Err(error) => Err(Problem::new(Code::InvalidRequest, error)),
+    }
+}
+
 /// A JSON body, whatever its `Content-Type`. An empty one reads as `{}`.
-pub(super) struct Body<T>(pub T);
+pub struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let reading = tokio::time::timeout(
-            BODY_TIMEOUT,
-            Limited::new(request.into_body(), MAX_BODY_BYTES).collect(),
-        );
-        let bytes = match reading.await.map_err(|_| Code::RequestTimeout)? {
-            Ok(body) => body.to_bytes(),
-            Err(error) if error.is::<LengthLimitError>() => {
-                return Err(Problem::new(Code::BodyTooLarge, "a body has at most 1 MiB"));
-            }
-            Err(error) => return Err(Problem::new(Code::InvalidRequest, error)),
-        };
+        let bytes = read_body(request, MAX_BODY_BYTES).await?;
         let json = if bytes.is_empty() { b"{}" } else { &bytes[..] };
         // Serde would fill a struct from an array, field by field.
         if !json.trim_ascii_start().starts_with(b"{") {

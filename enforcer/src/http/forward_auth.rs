@@ -89,12 +89,12 @@ async fn answer(
 
 async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Problem> {
     let (mut forwarded, is_jwt) = {
-        let snapshot = enforcer.snapshot.read();
+        let (snapshot, now) = (enforcer.snapshot.read(), enforcer.catalog.clock.now());
         let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
-        authorise(&snapshot, token, Permission::Check)?;
+        authorise(&snapshot, token, Permission::Check, now)?;
         let forwarded = Forwarded::read(headers, &snapshot.shared.gateway)?;
         let is_jwt =
-            |credential| jwt::looks_like_one(credential) && snapshot.key(credential).is_none();
+            |credential| jwt::looks_like_one(credential) && snapshot.key(credential, now).is_none();
         let is_jwt = forwarded.credential.as_deref().is_some_and(is_jwt);
         (forwarded, is_jwt)
     };

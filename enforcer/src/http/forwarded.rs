@@ -144,7 +144,7 @@ pub(super) fn credential<'a>(
 }
 
 /// Counted from the right, where the operator's own proxies append: the client writes the left.
-fn client_address(headers: &HeaderMap, trusted_proxies: u8) -> Option<IpAddr> {
+pub(crate) fn client_address(headers: &HeaderMap, trusted_proxies: u8) -> Option<IpAddr> {
     let lines = headers.get_all(FOR).into_iter().rev();
     let hop = lines
         .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))

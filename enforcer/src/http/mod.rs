@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use axum::Router;
 pub(crate) use extract::Quantity;
+pub use extract::{Body, bearer, read_body};
+pub(crate) use forwarded::client_address;
+pub(crate) use server::Peer;
 pub use server::serve;
-use utoipa::openapi::{
-    Info, License, OpenApi,
-    security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
-};
+use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{Enforcer, Problem, code::Code};
@@ -51,38 +51,24 @@ fn system_routes(with_test_clock: bool) -> Routes {
 
 /// What the enforcer's address serves.
 pub fn enforcer_router(enforcer: &Arc<Enforcer>) -> Router {
-    finish(enforcer, enforcer_routes())
+    finish(enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()))
 }
 
-/// What the control address serves.
-pub fn control_router(enforcer: &Arc<Enforcer>) -> Router {
-    finish(
-        enforcer,
-        Routes::new()
-            .route("/openapi.json", axum::routing::get(async || axum::Json(description()))),
-    )
+/// `GET /v1/quota`, for beside the portal.
+pub fn quota_router(enforcer: &Arc<Enforcer>) -> Router {
+    Router::from(Routes::new().routes(routes!(quota::quota))).with_state(enforcer.clone())
 }
 
-fn finish(enforcer: &Arc<Enforcer>, routes: Routes) -> Router {
-    Router::from(routes.merge(system_routes(enforcer.catalog.clock.is_test())))
-        .fallback(async || Problem::from(Code::NotFound))
+/// Adds what operators' addresses have in common, and the answers to what they lack.
+pub fn finish(enforcer: &Arc<Enforcer>, router: Router) -> Router {
+    let system = Router::from(system_routes(enforcer.catalog.clock.is_test()));
+    router
+        .merge(system.with_state(enforcer.clone()))
+        .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(async || Problem::from(Code::MethodNotAllowed))
-        .with_state(enforcer.clone())
 }
 
-fn description() -> OpenApi {
-    let mut api = enforcer_routes().merge(system_routes(true)).into_openapi();
-    api.info = Info::new("Kontingent", env!("CARGO_PKG_VERSION"));
-    api.info.description = Some(
-        "Quotas and usage plans for APIs. Clients must accept new fields, codes and statuses."
-            .into(),
-    );
-    api.info.license = Some(License::new(env!("CARGO_PKG_LICENSE")));
-    let header = |name| SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new(name)));
-    api.components.get_or_insert_default().add_security_schemes_from_iter([
-        ("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))),
-        ("gateway_token", header("Kontingent-Token")),
-        ("api_key", header("X-Api-Key")),
-    ]);
-    api
+/// Of the enforcer's own routes, and of those that both addresses have.
+pub fn descriptions() -> (OpenApi, OpenApi) {
+    (enforcer_routes().into_openapi(), system_routes(true).into_openapi())
 }

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::IpAddr,
     pin::{Pin, pin},
     sync::{
         Arc,
@@ -41,10 +42,16 @@ const HANDLING: u8 = 2;
 /// Set with each change, and cleared at each look.
 const FRESH: u8 = 4;
 
-/// Serves until `stop` turns true, and then lets the requests in flight finish.
+/// The other end of a request's connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub IpAddr);
+
+/// Serves until `stop` turns true, and then lets the requests in flight finish. Telling each request
+/// its peer costs an allocation, which checks can do without.
 pub async fn serve(
     listener: std::net::TcpListener,
     router: Router,
+    tells_peer: bool,
     stop: watch::Receiver<bool>,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
@@ -55,7 +62,10 @@ pub async fn serve(
             _ = stopping.wait_for(|stop| *stop).map(drop) => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(connection(stream, router.clone(), stop.clone()))),
+                Ok((stream, from)) => {
+                    let peer = tells_peer.then_some(Peer(from.ip()));
+                    connections.spawn(connection(stream, peer, router.clone(), stop.clone()));
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(TICK / 10).await;
@@ -69,10 +79,18 @@ pub async fn serve(
     Ok(())
 }
 
-async fn connection(stream: TcpStream, router: Router, mut stop: watch::Receiver<bool>) {
+async fn connection(
+    stream: TcpStream,
+    peer: Option<Peer>,
+    router: Router,
+    mut stop: watch::Receiver<bool>,
+) {
     let _ = stream.set_nodelay(true);
     let phase = Arc::new(AtomicU8::new(READING));
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        if let Some(peer) = peer {
+            request.extensions_mut().insert(peer);
+        }
         phase.store(HANDLING | FRESH, Relaxed);
         router.clone().call(request).inspect(|_| phase.store(IDLE | FRESH, Relaxed))
     });
@@ -140,6 +158,8 @@ impl AsyncWrite for Watched<'_> {
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        // A long answer is not an idle connection.
+        self.phase.fetch_or(FRESH, Relaxed);
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

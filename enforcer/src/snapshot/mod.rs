@@ -2,18 +2,24 @@
 
 mod shared;
 mod tenant;
+mod terms;
+mod view;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use kontingent_catalog::{
-    PlanVersion, Role, SecretHash,
+    Role, SecretHash,
     feed::{self, Update},
 };
-use kontingent_domain::{Counter, KeyId, Name, TenantId};
+use kontingent_domain::{
+    Counter, KeyId, Name, OperationId, PlanVersion, Subscription, TenantId, Time,
+};
 use parking_lot::{RwLock, RwLockWriteGuard};
 pub(crate) use shared::{Operation, Shared};
-pub(crate) use tenant::{Subscription, Tenant, Terms};
+pub(crate) use tenant::Tenant;
+pub(crate) use terms::Terms;
+pub(crate) use view::View;
 
 /// A large update lets checks through after this many tenants or keys.
 const STEP: usize = 256;
@@ -26,27 +32,39 @@ pub(crate) struct Snapshot {
     plans: HashMap<i32, Arc<Terms>>,
     pub tenants: HashMap<TenantId, Arc<Tenant>>,
     tenant_ids: HashMap<Name, TenantId>,
-    /// Those that work.
+    /// Those that are not revoked.
     keys: HashMap<SecretHash, Key>,
     /// Revoked ones too, since events may still name them.
     key_owners: HashMap<KeyId, TenantId>,
     key_limits: HashMap<KeyId, Vec<Arc<Counter>>>,
-    tokens: HashMap<SecretHash, Role>,
+    /// Of the keys that may ask for only some.
+    key_operations: HashMap<KeyId, Box<[OperationId]>>,
+    /// Each with until when it works.
+    tokens: HashMap<SecretHash, (Role, Time)>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Key {
-    pub id: KeyId,
-    pub tenant: TenantId,
+struct Key {
+    id: KeyId,
+    tenant: TenantId,
+    works_until: Time,
 }
 
 impl Snapshot {
-    pub fn role(&self, token: &[u8]) -> Option<Role> {
-        self.tokens.get(&SecretHash::of(token)).copied()
+    pub fn role(&self, token: &[u8], now: Time) -> Option<Role> {
+        self.tokens
+            .get(&SecretHash::of(token))
+            .filter(|(_, until)| now < *until)
+            .map(|(role, _)| *role)
     }
 
-    pub fn key(&self, secret: &[u8]) -> Option<Key> {
-        self.keys.get(&SecretHash::of(secret)).copied()
+    pub fn key(&self, secret: &[u8], now: Time) -> Option<(&Arc<Tenant>, KeyId)> {
+        let key = self.keys.get(&SecretHash::of(secret)).filter(|key| now < key.works_until)?;
+        Some((self.tenants.get(&key.tenant).filter(|tenant| !tenant.is_deleted)?, key.id))
+    }
+
+    pub fn key_allows(&self, key: Option<KeyId>, operation: OperationId) -> bool {
+        key.and_then(|key| self.key_operations.get(&key))
+            .is_none_or(|allowed| allowed.contains(&operation))
     }
 
     pub fn owner(&self, key: KeyId) -> Option<TenantId> {
@@ -67,30 +85,32 @@ impl Snapshot {
     }
 
     fn add_plan(&mut self, version: PlanVersion) {
-        let id = version.id;
-        let terms = Terms::new(Some(Arc::new(version)), &Default::default(), &self.shared);
-        self.plans.insert(id, Arc::new(terms));
+        let (id, limits) = (version.id, version.definition.limits.clone());
+        self.plans.insert(id, Arc::new(Terms::new(Some(Arc::new(version)), limits, &self.shared)));
     }
 
     fn add_tenant(&mut self, row: feed::Tenant) {
         let terms =
-            |row: &feed::Subscription| match row.plan_version_id.and_then(|id| self.plans.get(&id))
-            {
-                Some(plan) if row.limits.is_empty() => plan.clone(),
-                plan => Arc::new(Terms::new(
-                    plan.and_then(|plan| plan.version.clone()),
-                    &row.limits,
-                    &self.shared,
-                )),
+            |own: &Subscription| match own.plan_version_id.and_then(|id| self.plans.get(&id)) {
+                Some(plan) if own.limits.is_empty() => plan.clone(),
+                plan => {
+                    let version = plan.and_then(|plan| plan.version.clone());
+                    Arc::new(Terms::new(
+                        version.clone(),
+                        own.all_limits(version.as_deref()),
+                        &self.shared,
+                    ))
+                }
             };
-        let subscription = |row: &feed::Subscription| Subscription {
-            id: row.id,
-            starts_at: row.starts_at,
-            terms: terms(row),
-        };
-        let subscriptions = row.subscriptions.iter().map(subscription).collect();
-        self.tenant_ids.insert(row.name.0.clone(), row.id);
-        self.tenants.insert(row.id, Arc::new(Tenant::new(row, subscriptions)));
+        let tenant = Arc::new(Tenant::new(row, terms));
+        let before = self.tenants.insert(tenant.id, tenant.clone());
+        if !tenant.is_deleted {
+            self.tenant_ids.insert(tenant.name.clone(), tenant.id);
+        } else if let Some(before) =
+            before.filter(|before| self.tenant_ids.get(&before.name) == Some(&before.id))
+        {
+            self.tenant_ids.remove(&before.name);
+        }
     }
 
     fn add_key(&mut self, row: feed::Key) {
@@ -98,9 +118,15 @@ impl Snapshot {
         if row.revoked {
             self.keys.remove(&row.secret_hash);
             self.key_limits.remove(&row.id);
+            self.key_operations.remove(&row.id);
             return;
         }
-        self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id });
+        let works_until = row.works_until.unwrap_or(Time::END);
+        self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id, works_until });
+        if let Some(names) = row.operations {
+            self.key_operations
+                .insert(row.id, names.iter().filter_map(|name| self.shared.id_of(name)).collect());
+        }
         if let Some(limits) = row.limits {
             let counter = |(name, limit)| {
                 Arc::new(Counter::of_key(name, limit, |name| self.shared.id_of(name)))
@@ -142,6 +168,10 @@ fn add(lock: &RwLock<Snapshot>, update: Update) {
     in_steps(&mut snapshot, update.plan_versions, Snapshot::add_plan);
     in_steps(&mut snapshot, update.tenants, Snapshot::add_tenant);
     in_steps(&mut snapshot, update.keys, Snapshot::add_key);
-    snapshot.tokens.extend(update.tokens.into_iter().map(|token| (token.secret_hash, token.role)));
+    for token in update.tokens {
+        snapshot
+            .tokens
+            .insert(token.secret_hash, (token.role, token.works_until.unwrap_or(Time::END)));
+    }
     snapshot.revision = update.revision;
 }

@@ -15,6 +15,7 @@ pub(crate) struct Shared {
     pub service_guards: Vec<Arc<Counter>>,
     pub issuers: BTreeMap<Name, Issuer>,
     pub gateway: Gateway,
+    pub has_quota_webhooks: bool,
 }
 
 pub(crate) struct Operation {
@@ -34,8 +35,14 @@ impl Deref for Operation {
 
 impl Shared {
     pub fn new(stored: kontingent_catalog::Shared) -> Self {
-        let kontingent_catalog::Shared { operations, first_costs, guards, issuers, gateway } =
-            stored;
+        let kontingent_catalog::Shared {
+            operations,
+            first_costs,
+            guards,
+            issuers,
+            gateway,
+            has_quota_webhooks,
+        } = stored;
         let router = Router::new(&operations).unwrap_or_else(|error| {
             tracing::error!(%error, "the stored routes contradict each other, so none matches");
             Router::default()
@@ -47,8 +54,14 @@ impl Shared {
             first_cost,
             definition,
         });
-        let mut shared =
-            Self { operations: operations.collect(), router, issuers, gateway, ..Self::default() };
+        let mut shared = Self {
+            operations: operations.collect(),
+            router,
+            issuers,
+            gateway,
+            has_quota_webhooks,
+            ..Self::default()
+        };
         for (name, guard) in guards {
             let is_for_service = guard.is_for_service();
             let counter = Arc::new(Counter::new(name, guard.0, |name| shared.id_of(name)));

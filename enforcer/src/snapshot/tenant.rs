@@ -1,32 +1,29 @@
 use std::sync::Arc;
 
-use kontingent_catalog::{PlanVersion, feed};
+use kontingent_catalog::feed::{self, Granted};
 use kontingent_domain::{
-    Amount, Calendars, Counter, Duration, Interval, Invalid, Name, OwnLimits, Period, Status,
-    SubscriptionId, TenantId, Time, rule::State,
+    self as domain, Calendars, Cap, Name, Status, SubscriptionId, TenantId, Time, rule::State,
 };
-use kontingent_ledger::{Account, Item};
 use parking_lot::Mutex;
 
-use super::{Operation, Shared};
-use crate::{Problem, code::Code};
-
-/// Longer than any period but a lifetime, with room for one that was prepared ahead.
-const RETIREMENT: Duration = Duration::days(62);
+use super::{Terms, View};
 
 pub(crate) struct Tenant {
     pub id: TenantId,
+    /// Its id, once it is deleted.
     pub name: Name,
+    pub is_deleted: bool,
     pub status: Status,
-    calendars: Calendars,
-    pub current: Subscription,
-    /// Oldest first.
-    earlier: Vec<Subscription>,
-    /// The quota counters that only earlier terms used, each with until when it is kept up.
-    /// Otherwise going from one plan to another and back would find its counter behind.
-    retired: Vec<(Arc<Counter>, Time)>,
-    /// The day, week and month that were last asked for.
-    periods: Mutex<[Interval; 3]>,
+    pub calendars: Calendars,
+    /// In order of time, with those to come. Never empty.
+    pub(super) subscriptions: Box<[Subscription]>,
+    pub(super) caps: Box<[Cap]>,
+    pub(super) grants: Box<[Granted]>,
+    bill_from: Time,
+    /// Checks before this are not billed. A clock that is a little behind does not make them so.
+    pub(super) checks_billed_from: Time,
+    /// The one that was last asked for.
+    view: Mutex<Option<Arc<View>>>,
     /// The token bucket on `GET /v1/quota`.
     pub quota_reads: Mutex<State>,
 }
@@ -34,116 +31,67 @@ pub(crate) struct Tenant {
 pub(crate) struct Subscription {
     pub id: SubscriptionId,
     pub starts_at: Time,
+    /// Any other holds as soon as it is seen, whatever a clock says.
+    pub scheduled: bool,
+    pub reset_usage: bool,
     pub terms: Arc<Terms>,
 }
 
-/// A plan version with a tenant's own limits laid over it.
-pub(crate) struct Terms {
-    pub version: Option<Arc<PlanVersion>>,
-    pub counters: Vec<Arc<Counter>>,
-}
-
-impl Terms {
-    pub fn new(version: Option<Arc<PlanVersion>>, own: &OwnLimits, shared: &Shared) -> Self {
-        let of_plan = version.iter().flat_map(|version| &version.definition.limits);
-        let mut limits: OwnLimits =
-            of_plan.map(|(name, limit)| (name.clone(), Some(limit.clone()))).collect();
-        limits.extend(own.clone());
-        let counter = |(name, limit): (_, Option<_>)| {
-            Some(Arc::new(Counter::new(name, limit?, |name| shared.id_of(name))))
-        };
-        Self { counters: limits.into_iter().filter_map(counter).collect(), version }
-    }
-
-    pub fn allows(&self, operation: &Operation) -> bool {
-        self.version.as_ref().is_some_and(|version| version.definition.allows(&operation.name))
-    }
-
-    pub fn cost(&self, operation: &Operation) -> i64 {
-        let frozen = self.version.as_ref().and_then(|version| version.costs.get(&operation.name));
-        frozen.copied().unwrap_or(operation.first_cost)
-    }
-
-    /// Prices usage that has already happened, which no plan or `max_quantity` can refuse.
-    pub fn item(&self, shared: &Shared, name: &str, quantity: i64) -> Result<Item, Problem> {
-        let wrong = |reason: String| Problem::new(Code::InvalidRequest, reason);
-        let known = shared
-            .operations
-            .iter()
-            .filter(|operation| !operation.public)
-            .map(|operation| &operation.name);
-        let operation = shared.operation(name).filter(|operation| !operation.public);
-        let operation = operation
-            .ok_or_else(|| wrong(Invalid::unknown("billable operation", name, known).reason))?;
-        let amount = Amount::of_item(operation.requests, quantity, self.cost(operation));
-        let amount = amount
-            .ok_or_else(|| Problem::new(Code::QuantityTooLarge, "the units must be below 10^15"))?;
-        Ok(Item { operation: operation.id, amount })
-    }
-}
-
 impl Tenant {
-    pub fn new(row: feed::Tenant, mut earlier: Vec<Subscription>) -> Self {
-        let current = earlier.pop().expect("a tenant is saved with its first subscription");
-        let mut retired: Vec<(Arc<Counter>, Time)> = Vec::new();
-        let mut ended_at = current.starts_at;
-        for subscription in earlier.iter().rev() {
-            for counter in &subscription.terms.counters {
-                let until = match counter.period() {
-                    None => continue,
-                    Some(Period::Lifetime) => Time::END,
-                    Some(_) => ended_at + RETIREMENT,
-                };
-                let mut known =
-                    current.terms.counters.iter().chain(retired.iter().map(|(counter, _)| counter));
-                if !known.any(|known| known.id == counter.id) {
-                    retired.push((counter.clone(), until));
-                }
-            }
-            ended_at = subscription.starts_at;
-        }
+    pub fn new(
+        feed::Tenant { record, grants }: feed::Tenant,
+        terms: impl Fn(&domain::Subscription) -> Arc<Terms>,
+    ) -> Self {
+        let record = record.0;
+        let subscription = |own: &domain::Subscription| {
+            let domain::Subscription { id, starts_at, scheduled, reset_usage, .. } = *own;
+            Subscription { id, starts_at, scheduled, reset_usage, terms: terms(own) }
+        };
         Self {
-            id: row.id,
-            name: row.name.0,
-            status: row.status,
-            calendars: row.calendars.0,
-            current,
-            earlier,
-            retired,
-            periods: Mutex::new([Interval { start: Time::END, end: Time::END }; 3]),
+            id: record.id,
+            is_deleted: record.name.is_none(),
+            name: record.name.unwrap_or_else(|| Name::convert(&record.public_id)),
+            status: record.status,
+            calendars: record.calendars,
+            subscriptions: record.timeline.iter().map(subscription).collect(),
+            caps: record.caps.into(),
+            grants: grants.0.into(),
+            bill_from: record.bill_from,
+            checks_billed_from: if record.bill_from > record.created_at {
+                record.bill_from
+            } else {
+                Time::EPOCH
+            },
+            view: Mutex::default(),
             quota_reads: Mutex::default(),
         }
     }
 
-    /// For usage under its current terms, without a key or a user.
-    pub fn account(&self) -> Account {
-        Account { tenant: self.id, subscription: self.current.id, key: None, user: None }
+    pub fn view(&self, now: Time) -> Arc<View> {
+        let mut known = self.view.lock();
+        known.take_if(|view| !view.holds.contains(now));
+        known.get_or_insert_with(|| Arc::new(View::new(self, now))).clone()
     }
 
-    pub fn retired(&self, at: Time) -> impl Iterator<Item = &Arc<Counter>> {
-        self.retired.iter().filter(move |(_, until)| at < *until).map(|(counter, _)| counter)
-    }
-
-    fn subscriptions(&self) -> impl DoubleEndedIterator<Item = &Subscription> {
-        self.earlier.iter().chain([&self.current])
-    }
-
+    /// One that was cancelled at the last moment goes by the terms before it.
     pub fn subscription(&self, id: SubscriptionId) -> &Subscription {
-        self.subscriptions().rfind(|subscription| subscription.id == id).unwrap_or(&self.current)
+        let known = self.subscriptions.iter().filter(|known| known.id <= id);
+        known.max_by_key(|known| known.id).unwrap_or(&self.subscriptions[0])
     }
 
-    /// The first one also stands for all time before it.
-    pub fn subscription_at(&self, at: Time) -> &Subscription {
-        let begun = self.subscriptions().rfind(|subscription| subscription.starts_at <= at);
-        begun.or(self.earlier.first()).unwrap_or(&self.current)
+    /// With the id that usage is booked to.
+    pub fn subscription_now(&self, now: Time) -> (&Subscription, SubscriptionId) {
+        let id = self.view(now).subscription;
+        (self.subscription(id.billed()), id)
     }
 
-    pub fn period(&self, period: Period, at: Time) -> Interval {
-        let mut periods = self.periods.lock();
-        let Some(known) = periods.get_mut(period as usize) else { return Interval::ALWAYS };
-        if !known.contains(at) {
-            *known = self.calendars.period(period, at);
-        }
-        *known
+    /// Likewise. The first one also stands for all time before it.
+    pub fn subscription_at(&self, at: Time) -> (&Subscription, SubscriptionId) {
+        let begun = self.subscriptions.iter().rfind(|subscription| subscription.starts_at <= at);
+        let subscription = begun.unwrap_or(&self.subscriptions[0]);
+        (
+            subscription,
+            if at < self.bill_from { subscription.id.unbilled() } else { subscription.id },
+        )
     }
 }

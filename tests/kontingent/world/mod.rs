@@ -1,11 +1,13 @@
 //! An installation of its own for each test: a database, a Redis, tokens, and the tenant `acme`
 //! with a key. Business time stands at `START` until a test moves it.
 
+mod control;
 mod http;
 mod server;
 
 use std::{
     fs,
+    io::Write,
     ops::Deref,
     process::{Command, Output},
     sync::{
@@ -15,6 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use control::{PASSWORD, list, table, text};
 pub use http::{Reply, at_once, request, send};
 use kontingent_domain::Time;
 use kontingent_servers::{Keep, Postgres, Proxy, Redis, Scratch};
@@ -54,6 +57,26 @@ pub async fn eventually(what: &str, mut has_happened: impl AsyncFnMut() -> bool)
         assert!(started.elapsed() < Duration::from_secs(60), "this never happened: {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// Whether a program that `./run test` installs is there. Only CI fails without it.
+pub fn is_installed(program: &str) -> bool {
+    let is_there = Command::new(program).arg("--help").output().is_ok();
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
+        // Past the harness, which hides what a passing test prints.
+        let test = std::thread::current().name().map(String::from).unwrap_or_default();
+        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {program} is not installed");
+    }
+    is_there
+}
+
+/// Serves on a free loopback port, for as long as the test runs. Returns its URL.
+pub async fn listen(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
 }
 
 pub fn shared_postgres() -> &'static Postgres {

@@ -13,7 +13,7 @@ pub struct Server {
     /// The enforcer's address, or else the control address.
     pub url: String,
     pub control_url: String,
-    credentials: Credentials,
+    pub(super) credentials: Credentials,
     /// Has the world wait for this server.
     listed: Option<Arc<str>>,
 }

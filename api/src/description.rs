@@ -1,0 +1,174 @@
+//! The OpenAPI document of both addresses. What holds for every route is added here, once.
+
+use axum::http::StatusCode;
+use kontingent_domain::{Name, Text, Time};
+use kontingent_enforcer::{Problem, http};
+use serde_json::{Map, Value, json};
+use utoipa::{OpenApi as _, openapi::OpenApi};
+
+/// The schemas that only parameters refer to, which no route brings along.
+#[derive(utoipa::OpenApi)]
+#[openapi(components(schemas(
+    Problem,
+    Name,
+    Text,
+    Time,
+    kontingent_ledger::report::Bound,
+    kontingent_ledger::export::Format,
+    kontingent_ledger::export::Rows
+)))]
+struct Common;
+
+const ABOUT: &str = "Quotas and usage plans for APIs.\n\nThe enforcer's address decides about \
+    requests, and the control address has the admin API. Errors are RFC 9457 problems with a \
+    stable `code`. Money is a decimal string, times are RFC 3339, and an end is exclusive. A \
+    creation answers 201, and its repeat under the same name or `id` answers 200. Clients must \
+    accept new fields, codes, kinds and statuses.";
+
+const TAGS: [(&str, &str); 11] = [
+    ("Deciding", "Enforcer. Takes a `gateway` or `backend` token."),
+    ("Reporting", "Enforcer. Takes a `backend` token."),
+    ("Quota", "Enforcer, and beside the portal. Takes a tenant's own key."),
+    ("Catalog", "What is sold. Changes take the role `admin`."),
+    ("Tenants", "Who buys it. Changes take the role `provisioner` or `admin`."),
+    ("Keys", "Changes take the role `provisioner` or `admin`."),
+    ("Usage", "What was used, is left and was refused."),
+    ("Billing", "Changes take the role `billing` or `admin`."),
+    ("Webhooks", "Changes take the role `admin`."),
+    (
+        "Access",
+        "Members, their sessions, tokens and the audit log. Changes to others take the role `admin`.",
+    ),
+    ("Running", "Both addresses."),
+];
+
+pub fn complete(control: OpenApi) -> Value {
+    let (enforcer, system) = http::descriptions();
+    let own_paths = |api: &OpenApi| api.paths.paths.keys().cloned().collect::<Vec<_>>();
+    let (of_control, of_enforcer) = (own_paths(&control), own_paths(&enforcer));
+    let all = Common::openapi().merge_from(control).merge_from(enforcer).merge_from(system);
+    let mut all = json!(all);
+
+    all["info"] = json!({
+        "title": "Kontingent", "version": env!("CARGO_PKG_VERSION"), "description": ABOUT,
+        "license": {"name": "Apache-2.0", "identifier": env!("CARGO_PKG_LICENSE")},
+    });
+    all["tags"] =
+        TAGS.iter().map(|(name, about)| json!({"name": name, "description": about})).collect();
+    all["servers"] = json!([{"url": "/", "description": "The control address"}]);
+    all["components"]["securitySchemes"] = json!({
+        "token": {"type": "http", "scheme": "bearer", "description": "A token, or a member's session"},
+        "gateway_token": {"type": "apiKey", "in": "header", "name": "Kontingent-Token"},
+        "api_key": {"type": "apiKey", "in": "header", "name": "X-Api-Key"},
+    });
+    for (path, methods) in entries(&mut all["paths"]) {
+        for (_, operation) in entries(methods) {
+            if of_control.contains(path) {
+                add_conventions(path, operation);
+            }
+            name_statuses(operation);
+        }
+        if of_enforcer.contains(path) {
+            methods["servers"] =
+                json!([{"url": "http://127.0.0.1:7400", "description": "The enforcer"}]);
+        }
+    }
+    let schemas = all["components"]["schemas"].clone();
+    tidy(&mut all, &schemas);
+    all
+}
+
+fn entries(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    object.as_object_mut().into_iter().flatten()
+}
+
+fn add_conventions(path: &str, operation: &mut Value) {
+    let is_open = operation["security"] == json!([{}]);
+    operation["security"] = if is_open { json!([]) } else { json!([{"token": []}]) };
+
+    let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let mut parameters: Vec<_> = names.map(in_path).collect();
+    let has_path_parameters = !parameters.is_empty();
+    for mut own in operation["parameters"].as_array().into_iter().flatten().cloned() {
+        own["schema"] = without_null(own["schema"].take());
+        parameters.push(own);
+    }
+    operation["parameters"] = parameters.into();
+
+    let responses = &mut operation["responses"];
+    if let Some(mut repeat) =
+        responses.get("201").filter(|_| responses.get("200").is_none()).cloned()
+    {
+        repeat["description"] = "It was there already; no secret is shown".into();
+        responses["200"] = repeat;
+    }
+    let problem = |description| {
+        let schema = json!({"$ref": "#/components/schemas/Problem"});
+        json!({"description": description, "content": {"application/problem+json": {"schema": schema}}})
+    };
+    for (status, description, applies) in [
+        ("400", "`invalid_request`: `field` and `detail` say what is wrong", true),
+        ("401", "The token, password or code is missing or wrong", true),
+        ("403", "`forbidden`: the role may not do this", !is_open),
+        ("404", "`not_found`", has_path_parameters),
+        ("default", "Another problem, such as `conflict` (409) or `unavailable` (503)", true),
+    ] {
+        if applies {
+            responses[status] = problem(description);
+        }
+    }
+}
+
+fn in_path(name: &str) -> Value {
+    let (description, example) = match name {
+        "tenant" => ("Its name or its id", "acme"),
+        "plan" | "name" => ("Its name", "starter"),
+        "member" => ("An id or an email address", "finance@example.com"),
+        "key" | "token" => ("An id, or a name that only one has", "production"),
+        _ => ("Its `id`", "id"),
+    };
+    let schema = json!({"type": "string", "minLength": 1});
+    json!({"name": name, "in": "path", "required": true, "description": description, "example": example, "schema": schema})
+}
+
+/// A parameter is left out, and never null.
+fn without_null(mut schema: Value) -> Value {
+    if let Some(choices) = schema["oneOf"].as_array() {
+        return choices.iter().find(|one| one["type"] != "null").cloned().unwrap_or_default();
+    }
+    if let Some(kind) = schema["type"].get(0).cloned() {
+        schema["type"] = kind;
+    }
+    schema
+}
+
+fn name_statuses(operation: &mut Value) {
+    for (status, response) in entries(&mut operation["responses"]) {
+        if response["description"].as_str().is_none_or(str::is_empty) {
+            let known =
+                status.parse().ok().and_then(|status: StatusCode| status.canonical_reason());
+            response["description"] = known.unwrap_or("A problem").into();
+        }
+    }
+}
+
+/// Makes one object of an `allOf`, whose parts would otherwise each refuse the other's fields.
+fn tidy(node: &mut Value, schemas: &Value) {
+    if let Some(Value::Array(parts)) = node.as_object_mut().and_then(|node| node.remove("allOf")) {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for mut part in parts {
+            while let Some(name) = part["$ref"].as_str().and_then(|to| to.rsplit('/').next()) {
+                part = schemas[name].clone();
+            }
+            properties.extend(part["properties"].as_object().cloned().unwrap_or_default());
+            required.extend(part["required"].as_array().cloned().unwrap_or_default());
+        }
+        (node["type"], node["properties"], node["required"]) =
+            ("object".into(), properties.into(), required.into());
+    }
+    match node {
+        Value::Object(fields) => fields.values_mut().for_each(|field| tidy(field, schemas)),
+        Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, schemas)),
+        _ => {}
+    }
+}

@@ -1,0 +1,154 @@
+//! A handler's arguments are its policy: who may call it, and for which tenant.
+
+use std::{collections::HashMap, str::FromStr, sync::Arc};
+
+use axum::{
+    extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State},
+    http::{header::IF_MATCH, request::Parts},
+    middleware::Next,
+    response::Response,
+};
+use kontingent_catalog::{Actor, Permission, TenantScope, entries::Expected};
+use kontingent_domain::{Invalid, Text};
+use kontingent_enforcer::{Code, Control, Problem, http::bearer};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use utoipa::IntoParams;
+
+use crate::Result;
+
+async fn actor(parts: &Parts, control: &Control, needs: Permission) -> Result<Actor> {
+    let token = bearer(&parts.headers).ok_or(Code::InvalidToken)?;
+    let actor = Actor::authenticate(&control.catalog, token).await?;
+    actor.require(needs)?;
+    Ok(actor)
+}
+
+async fn tenant(parts: &mut Parts, control: &Control, needs: Permission) -> Result<TenantScope> {
+    let actor = actor(parts, control, needs).await?;
+    let Path::<Text>(name) = Path::from_request_parts(parts, &()).await?;
+    Ok(actor.tenant(&control.catalog, &name).await?)
+}
+
+async fn member(parts: &Parts, control: &Control, needs: Permission) -> Result<Actor> {
+    let actor = actor(parts, control, needs).await?;
+    let wrong = || Problem::new(Code::Forbidden, "this takes a member's session, not a token");
+    actor.member_id().ok_or_else(wrong)?;
+    Ok(actor)
+}
+
+macro_rules! policy {
+    ($($name:ident($inner:ty) = $find:ident, $permission:ident;)+) => {$(
+        pub struct $name(pub $inner);
+
+        impl FromRequestParts<Arc<Control>> for $name {
+            type Rejection = Problem;
+
+            async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
+                $find(parts, control, Permission::$permission).await.map(Self)
+            }
+        }
+    )+};
+}
+
+policy! {
+    Reader(Actor) = actor, Read;
+    Provisioner(Actor) = actor, ManageTenants;
+    Biller(Actor) = actor, Bill;
+    Admin(Actor) = actor, Administer;
+    SignedIn(Actor) = member, Read;
+    TenantToRead(TenantScope) = tenant, Read;
+    TenantToManage(TenantScope) = tenant, ManageTenants;
+    TenantToBill(TenantScope) = tenant, Bill;
+}
+
+/// One of the path's parameters. What cannot be a name or an id names nothing.
+pub struct Path<T = Text, const INDEX: usize = 0>(pub T);
+
+/// The second one.
+pub type Child = Path<Text, 1>;
+
+impl<T: FromStr, S: Send + Sync, const INDEX: usize> FromRequestParts<S> for Path<T, INDEX> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let all = RawPathParams::from_request_parts(parts, state).await.ok();
+        let value = all.and_then(|all| all.iter().nth(INDEX)?.1.parse().ok());
+        Ok(Self(value.ok_or(Code::NotFound)?))
+    }
+}
+
+/// Those of the query's parameters that `T` describes.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned + IntoParams, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let described = T::into_params(|| None);
+        let given = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let own = given.filter(|(name, _)| described.iter().any(|known| known.name == *name));
+        let own = form_urlencoded::Serializer::new(String::new()).extend_pairs(own).finish();
+        let reader = serde_urlencoded::Deserializer::new(form_urlencoded::parse(own.as_bytes()));
+        serde_path_to_error::deserialize(reader).map(Self).map_err(misread)
+    }
+}
+
+pub fn misread(error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
+    match error.path().iter().len() {
+        0 => Problem::new(Code::InvalidRequest, error.inner()),
+        _ => Problem::invalid(error.path(), error.inner()),
+    }
+}
+
+pub struct IfMatch(pub Expected);
+
+impl<S: Sync> FromRequestParts<S> for IfMatch {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let lines = parts.headers.get_all(IF_MATCH).iter();
+        let tags = lines.flat_map(|line| line.to_str().unwrap_or_default().split(','));
+        // A proxy that compresses makes our tags weak.
+        let tags: Vec<_> =
+            tags.map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"').into()).collect();
+        Ok(Self(if tags.is_empty() { Expected::Nothing } else { Expected::Tagged(tags) }))
+    }
+}
+
+/// The names in each operation's query, by its method and path.
+pub struct KnownParameters(HashMap<(String, String), Vec<String>>);
+
+impl KnownParameters {
+    pub fn new(description: &Value) -> Self {
+        let mut known = HashMap::new();
+        for (path, methods) in description["paths"].as_object().into_iter().flatten() {
+            for (method, operation) in methods.as_object().into_iter().flatten() {
+                let all = operation["parameters"].as_array().into_iter().flatten();
+                let names =
+                    all.filter(|one| one["in"] == "query").filter_map(|one| one["name"].as_str());
+                known
+                    .insert((method.to_uppercase(), path.clone()), names.map(Into::into).collect());
+            }
+        }
+        Self(known)
+    }
+}
+
+/// A misspelt `dry_run` or filter must not be passed over.
+pub async fn refuse_unknown_parameters(
+    State(known): State<Arc<KnownParameters>>,
+    path: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if let Some(known) = known.0.get(&(request.method().to_string(), path.as_str().into())) {
+        let mut given =
+            form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        if let Some((name, _)) = given.find(|(name, _)| !known.iter().any(|known| known == name)) {
+            let reason = Invalid::unknown("parameter", &name, known).reason;
+            return Err(Problem::new(Code::InvalidRequest, reason).about(name));
+        }
+    }
+    Ok(next.run(request).await)
+}

@@ -1,0 +1,86 @@
+use axum::{
+    Json,
+    extract::Request,
+    http::{HeaderMap, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use kontingent_catalog::{
+    self as catalog, Applied, ApplyOptions, MAX_FILE_BYTES, Page, Paging,
+    plans::{self, Migrated, Migration, Version},
+};
+use kontingent_domain::{CatalogFile, Name};
+use kontingent_enforcer::{
+    Problem,
+    http::{Body, read_body},
+};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    Result, State,
+    extract::{Admin, Path, Query, Reader},
+    reply::accepts,
+};
+
+/// Export the catalog
+///
+/// As a file in which applying finds nothing to change. It has no secrets.
+#[utoipa::path(get, path = "/v1/catalog", tag = "Catalog",
+    responses((status = 200, content((CatalogFile = "application/json"), (CatalogFile = "application/yaml")))))]
+pub async fn export_catalog(
+    control: State,
+    Reader(actor): Reader,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let file = catalog::export(&control.catalog, &actor).await?;
+    Ok(match accepts(&headers, "application/yaml") {
+        true => ([(CONTENT_TYPE, "application/yaml")], catalog::to_yaml(&file)).into_response(),
+        false => Json(file).into_response(),
+    })
+}
+
+/// Apply a catalog file
+///
+/// Sets what the file names, in one transaction, and leaves the rest alone.
+#[utoipa::path(post, path = "/v1/catalog", tag = "Catalog", params(ApplyOptions),
+    request_body(content((CatalogFile = "application/json"), (CatalogFile = "application/yaml"))),
+    responses((status = 200, body = Applied)))]
+pub async fn apply_catalog(
+    control: State,
+    Admin(actor): Admin,
+    Query(options): Query<ApplyOptions>,
+    request: Request,
+) -> Result<Json<Applied>> {
+    let text = read_body(request, MAX_FILE_BYTES as usize).await?;
+    let file = spawn_blocking(move || catalog::parse(&text)).await.map_err(Problem::internal)?;
+    let file = file.map_err(|(line, mut invalid)| {
+        invalid.reason.extend(line.map(|line| format!(" (line {line})")));
+        invalid
+    })?;
+    Ok(Json(catalog::apply(&control.catalog, &actor, file, options).await?))
+}
+
+/// List a plan's versions
+#[utoipa::path(get, path = "/v1/plans/{name}/versions", tag = "Catalog", params(Paging),
+    responses((status = 200, body = Page<Version>)))]
+pub async fn list_plan_versions(
+    control: State,
+    Reader(actor): Reader,
+    Path(plan): Path<Name>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Version>>> {
+    Ok(Json(plans::versions(&control.catalog, &actor, &plan, &paging).await?))
+}
+
+/// Move tenants to another version of their plan
+///
+/// Forward or back, and all of them or none. Their usage and their own terms stay.
+#[utoipa::path(post, path = "/v1/plans/{name}/migrate", tag = "Catalog", request_body = Migration,
+    responses((status = 200, body = Migrated)))]
+pub async fn migrate_plan(
+    control: State,
+    Admin(actor): Admin,
+    Path(plan): Path<Name>,
+    Body(migration): Body<Migration>,
+) -> Result<Json<Migrated>> {
+    Ok(Json(plans::migrate(&control.catalog, &actor, &plan, migration).await?))
+}

@@ -1,0 +1,150 @@
+//! Operations, guards, issuers and plans, which all have the same routes.
+
+use axum::{
+    Json,
+    http::{StatusCode, header::ETAG},
+    response::{IntoResponse, Response},
+};
+use kontingent_catalog::{
+    Actor, Catalog, Page, Paging,
+    entries::{self, Definition, Expected, Filter, Named},
+};
+use kontingent_domain::Name;
+use kontingent_enforcer::{Problem, http::Body};
+use serde_json::{Map, Value};
+
+use crate::{
+    Result, State,
+    extract::{Admin, IfMatch, Path, Query, Reader, misread},
+};
+
+type Fields = Map<String, Value>;
+
+fn tagged<T: Definition>(entry: Named<T>) -> Response {
+    ([(ETAG, format!("\"{}\"", entry.tag()))], Json(entry)).into_response()
+}
+
+/// What was read can be sent back as it is, with its `name` and `version`.
+async fn save<T: Definition>(
+    catalog: &Catalog,
+    actor: &Actor,
+    name: Option<Name>,
+    mut fields: Fields,
+    expected: Expected,
+) -> Result<Response> {
+    fields.remove("version");
+    let given = fields.remove("name").map(serde_json::from_value::<Name>).transpose();
+    let name = match (name, given.map_err(|reason| Problem::invalid("name", reason))?) {
+        (Some(name), Some(given)) if name != given => Err("differs from the one in the path"),
+        (name, given) => name.or(given).ok_or("is missing"),
+    };
+    let name = name.map_err(|reason| Problem::invalid("name", reason))?;
+    let definition: T = serde_path_to_error::deserialize(Value::from(fields)).map_err(misread)?;
+    let saved = entries::put(catalog, actor, name, definition, expected).await?;
+    let status = if saved.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, tagged(saved.value)).into_response())
+}
+
+macro_rules! section {
+    ($module:ident, $type:ident, $kind:literal, $all:literal, $one:literal, $on_put:literal $(, $on_delete:literal)?) => {
+        pub mod $module {
+            use kontingent_domain::$type;
+
+            use super::*;
+
+            #[utoipa::path(get, path = $all, tag = "Catalog", params(Filter, Paging),
+                operation_id = concat!("list_", $kind, "s"), summary = concat!("List the ", $kind, "s"),
+                responses((status = 200, body = Page<Named<$type>>)))]
+            pub async fn list(
+                control: State,
+                Reader(actor): Reader,
+                Query(filter): Query<Filter>,
+                Query(paging): Query<Paging>,
+            ) -> Result<Json<Page<Named<$type>>>> {
+                Ok(Json(entries::list(&control.catalog, &actor, &filter, &paging).await?))
+            }
+
+            #[utoipa::path(post, path = $all, tag = "Catalog", request_body = Named<$type>,
+                operation_id = concat!("create_", $kind), summary = concat!("Add to the ", $kind, "s"),
+                responses((status = 201, body = Named<$type>, headers(("ETag" = String)))))]
+            pub async fn create(control: State, Admin(actor): Admin, Body(fields): Body<Fields>) -> Result<Response> {
+                save::<$type>(&control.catalog, &actor, None, fields, Expected::Absent).await
+            }
+
+            #[utoipa::path(get, path = $one, tag = "Catalog",
+                operation_id = concat!("get_", $kind), summary = concat!("Read one ", $kind),
+                responses((status = 200, body = Named<$type>, headers(("ETag" = String)))))]
+            pub async fn get(control: State, Reader(actor): Reader, Path(name): Path<Name>) -> Result<Response> {
+                Ok(tagged(entries::get::<$type>(&control.catalog, &actor, &name).await?))
+            }
+
+            #[utoipa::path(put, path = $one, tag = "Catalog", request_body = $type,
+                operation_id = concat!("put_", $kind), summary = concat!("Set one ", $kind), description = $on_put,
+                params(("If-Match" = Option<String>, Header, description = "The `ETag` of what it replaces; 412 if that has changed")),
+                responses(
+                    (status = 200, body = Named<$type>, headers(("ETag" = String))),
+                    (status = 201, body = Named<$type>, headers(("ETag" = String)))))]
+            pub async fn put(
+                control: State,
+                Admin(actor): Admin,
+                Path(name): Path<Name>,
+                IfMatch(expected): IfMatch,
+                Body(fields): Body<Fields>,
+            ) -> Result<Response> {
+                save::<$type>(&control.catalog, &actor, Some(name), fields, expected).await
+            }
+
+            $(
+                #[utoipa::path(delete, path = $one, tag = "Catalog", description = $on_delete,
+                    operation_id = concat!("delete_", $kind), summary = concat!("Delete one ", $kind),
+                    params(("If-Match" = Option<String>, Header)), responses((status = 204)))]
+                pub async fn delete(
+                    control: State,
+                    Admin(actor): Admin,
+                    Path(name): Path<Name>,
+                    IfMatch(expected): IfMatch,
+                ) -> Result<StatusCode> {
+                    entries::delete::<$type>(&control.catalog, &actor, &name, expected).await?;
+                    Ok(StatusCode::NO_CONTENT)
+                }
+            )?
+        }
+    };
+}
+
+section!(
+    operations,
+    Operation,
+    "operation",
+    "/v1/operations",
+    "/v1/operations/{name}",
+    "Replaces it whole. Another cost makes a new version of each plan that has it. An operation \
+     is never deleted, since the ledger names it."
+);
+section!(
+    guards,
+    Guard,
+    "guard",
+    "/v1/guards",
+    "/v1/guards/{name}",
+    "Replaces it whole.",
+    "It stops refusing within a second."
+);
+section!(
+    issuers,
+    Issuer,
+    "issuer",
+    "/v1/issuers",
+    "/v1/issuers/{name}",
+    "Replaces it whole.",
+    "Its JWTs stop working within a second."
+);
+section!(
+    plans,
+    Plan,
+    "plan",
+    "/v1/plans",
+    "/v1/plans/{name}",
+    "A change makes a new version, and needs `If-Match` (428 without). Tenants stay on theirs.",
+    "Only a plan that no tenant was ever on."
+);

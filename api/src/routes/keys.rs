@@ -1,0 +1,76 @@
+use axum::{Json, http::StatusCode};
+use kontingent_catalog::{
+    Page, Paging,
+    keys::{self, Filter, Key, NewKey, Rotation},
+};
+use kontingent_enforcer::http::Body;
+
+use crate::{
+    Result, State,
+    extract::{Child, Path, Query, TenantToManage, TenantToRead},
+    reply::{Made, made},
+};
+
+/// List a tenant's keys
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/keys", tag = "Keys",
+    params(Filter, Paging), responses((status = 200, body = Page<Key>)))]
+pub async fn list_keys(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Key>>> {
+    Ok(Json(keys::list(&control.catalog, &tenant, &filter, &paging).await?))
+}
+
+/// Create a key
+///
+/// Only this answer has its `secret`. If it is lost, rotate the key.
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/keys", tag = "Keys",
+    request_body = NewKey, responses((status = 201, body = Key)))]
+pub async fn create_key(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Body(new): Body<NewKey>,
+) -> Made<Key> {
+    made(keys::create(&control.catalog, &tenant, new).await?)
+}
+
+/// Read a key
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/keys/{key}", tag = "Keys",
+    responses((status = 200, body = Key)))]
+pub async fn get_key(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Path(key): Child,
+) -> Result<Json<Key>> {
+    Ok(Json(keys::get(&control.catalog, &tenant, &key).await?))
+}
+
+/// Revoke a key
+///
+/// Every enforcer refuses it within a second. Its usage stays with the tenant.
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/keys/{key}", tag = "Keys",
+    responses((status = 204)))]
+pub async fn revoke_key(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Path(key): Child,
+) -> Result<StatusCode> {
+    keys::revoke(&control.catalog, &tenant, &key).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Rotate a key
+///
+/// It gets a new `secret`, and keeps its id and its counters.
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/keys/{key}/rotate", tag = "Keys",
+    request_body = Rotation, responses((status = 200, body = Key)))]
+pub async fn rotate_key(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Path(key): Child,
+    Body(rotation): Body<Rotation>,
+) -> Result<Json<Key>> {
+    Ok(Json(keys::rotate(&control.catalog, &tenant, &key, rotation).await?))
+}

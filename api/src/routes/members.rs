@@ -1,0 +1,86 @@
+use axum::{Json, http::StatusCode};
+use kontingent_catalog::{
+    Page, Paging,
+    members::{self, Filter, Member, MemberChange, NewMember},
+};
+use kontingent_enforcer::http::Body;
+
+use crate::{
+    Result, State,
+    extract::{Admin, Path, Query, Reader},
+    reply::{Made, made},
+};
+
+/// List members
+#[utoipa::path(get, path = "/v1/members", tag = "Access",
+    params(Filter, Paging), responses((status = 200, body = Page<Member>)))]
+pub async fn list_members(
+    control: State,
+    Reader(actor): Reader,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Member>>> {
+    Ok(Json(members::list(&control.catalog, &actor, &filter, &paging).await?))
+}
+
+/// Invite a member
+///
+/// Only this answer has the `invitation`, which works once within seven days. No email is sent.
+#[utoipa::path(post, path = "/v1/members", tag = "Access",
+    request_body = NewMember, responses((status = 201, body = Member)))]
+pub async fn invite_member(
+    control: State,
+    Admin(actor): Admin,
+    Body(new): Body<NewMember>,
+) -> Made<Member> {
+    made(members::invite(&control.catalog, &actor, new).await?)
+}
+
+/// Read a member
+#[utoipa::path(get, path = "/v1/members/{member}", tag = "Access",
+    responses((status = 200, body = Member)))]
+pub async fn get_member(
+    control: State,
+    Reader(actor): Reader,
+    Path(member): Path,
+) -> Result<Json<Member>> {
+    Ok(Json(members::get(&control.catalog, &actor, &member).await?))
+}
+
+/// Change a member's role or name
+#[utoipa::path(patch, path = "/v1/members/{member}", tag = "Access",
+    request_body = MemberChange, responses((status = 200, body = Member)))]
+pub async fn update_member(
+    control: State,
+    Admin(actor): Admin,
+    Path(member): Path,
+    Body(change): Body<MemberChange>,
+) -> Result<Json<Member>> {
+    Ok(Json(members::update(&control.catalog, &actor, &member, change).await?))
+}
+
+/// Remove a member
+///
+/// Its sessions end at once.
+#[utoipa::path(delete, path = "/v1/members/{member}", tag = "Access", responses((status = 204)))]
+pub async fn remove_member(
+    control: State,
+    Admin(actor): Admin,
+    Path(member): Path,
+) -> Result<StatusCode> {
+    members::remove(&control.catalog, &actor, &member).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Let a member in again
+///
+/// Drops its password, TOTP and sessions, and makes a new `invitation`.
+#[utoipa::path(post, path = "/v1/members/{member}/reset", tag = "Access",
+    responses((status = 200, body = Member)))]
+pub async fn reset_member(
+    control: State,
+    Admin(actor): Admin,
+    Path(member): Path,
+) -> Result<Json<Member>> {
+    Ok(Json(members::reset(&control.catalog, &actor, &member).await?))
+}

@@ -1,0 +1,78 @@
+//! A file for each resource. One line here registers both a route and its description.
+
+mod audit;
+mod catalog;
+mod credits;
+mod entries;
+mod keys;
+mod members;
+mod plan_changes;
+mod sessions;
+mod statements;
+mod stripe;
+mod tenants;
+mod tokens;
+mod usage;
+mod webhooks;
+
+use std::sync::Arc;
+
+use kontingent_enforcer::Control;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::entries::{guards, issuers, operations, plans};
+
+pub fn all() -> OpenApiRouter<Arc<Control>> {
+    OpenApiRouter::new()
+        .routes(routes!(catalog::export_catalog, catalog::apply_catalog))
+        .routes(routes!(operations::list, operations::create))
+        .routes(routes!(operations::get, operations::put))
+        .routes(routes!(guards::list, guards::create))
+        .routes(routes!(guards::get, guards::put, guards::delete))
+        .routes(routes!(issuers::list, issuers::create))
+        .routes(routes!(issuers::get, issuers::put, issuers::delete))
+        .routes(routes!(plans::list, plans::create))
+        .routes(routes!(plans::get, plans::put, plans::delete))
+        .routes(routes!(catalog::list_plan_versions))
+        .routes(routes!(catalog::migrate_plan))
+        .routes(routes!(tenants::list_tenants, tenants::create_tenant))
+        .routes(routes!(tenants::get_tenant, tenants::update_tenant, tenants::delete_tenant))
+        .routes(routes!(tenants::list_caps, tenants::set_cap))
+        .routes(routes!(tenants::remove_cap))
+        .routes(routes!(plan_changes::list_plan_changes, plan_changes::change_plan))
+        .routes(routes!(plan_changes::cancel_plan_change))
+        .routes(routes!(keys::list_keys, keys::create_key))
+        .routes(routes!(keys::get_key, keys::revoke_key))
+        .routes(routes!(keys::rotate_key))
+        .routes(routes!(credits::list_grants, credits::create_grant))
+        .routes(routes!(credits::list_adjustments, credits::create_adjustment))
+        .routes(routes!(usage::get_tenant_quota))
+        .routes(routes!(usage::get_usage))
+        .routes(routes!(usage::list_tenant_refusals))
+        .routes(routes!(usage::list_refusals))
+        .routes(routes!(statements::list_statements))
+        .routes(routes!(statements::list_tenant_statements))
+        .routes(routes!(statements::get_statement))
+        .routes(routes!(stripe::list_stripe_exports))
+        .routes(routes!(stripe::retry_stripe_export))
+        .routes(routes!(stripe::dismiss_stripe_export))
+        .routes(routes!(webhooks::list_webhooks, webhooks::create_webhook))
+        .routes(routes!(webhooks::get_webhook, webhooks::update_webhook, webhooks::delete_webhook))
+        .routes(routes!(webhooks::test_webhook))
+        .routes(routes!(webhooks::list_deliveries))
+        .routes(routes!(webhooks::redeliver))
+        .routes(routes!(members::list_members, members::invite_member))
+        .routes(routes!(members::get_member, members::update_member, members::remove_member))
+        .routes(routes!(members::reset_member))
+        .routes(routes!(sessions::accept_invitation))
+        .routes(routes!(sessions::sign_in))
+        .routes(routes!(sessions::sign_out))
+        .routes(routes!(sessions::get_me))
+        .routes(routes!(sessions::change_password))
+        .routes(routes!(sessions::enrol_totp))
+        .routes(routes!(sessions::confirm_totp))
+        .routes(routes!(sessions::disable_totp))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::revoke_token))
+        .routes(routes!(audit::list_audit_entries))
+}

@@ -1,0 +1,52 @@
+use axum::{Json, http::StatusCode};
+use kontingent_catalog::{
+    Page, Paging,
+    tenants::plan_changes::{self, Filter, NewPlanChange, PlanChange},
+};
+use kontingent_enforcer::http::Body;
+
+use crate::{
+    Result, State,
+    extract::{Child, Path, Query, TenantToManage, TenantToRead},
+    reply::{Made, made},
+};
+
+/// List a tenant's plan changes
+///
+/// Oldest first, from its start to the last one that is pending.
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/plan-changes", tag = "Tenants",
+    params(Filter, Paging), responses((status = 200, body = Page<PlanChange>)))]
+pub async fn list_plan_changes(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<PlanChange>>> {
+    Ok(Json(plan_changes::list(&control.catalog, &tenant, &filter, &paging).await?))
+}
+
+/// Change a tenant's plan
+///
+/// One for later takes effect by the clock alone. A change of currency waits for the period's end,
+/// so read `at` in the answer.
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/plan-changes", tag = "Tenants",
+    request_body = NewPlanChange, responses((status = 201, body = PlanChange)))]
+pub async fn change_plan(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Body(new): Body<NewPlanChange>,
+) -> Made<PlanChange> {
+    made(plan_changes::create(&control.catalog, &tenant, new).await?)
+}
+
+/// Cancel a plan change that is pending
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/plan-changes/{id}", tag = "Tenants",
+    responses((status = 204)))]
+pub async fn cancel_plan_change(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Path(id): Child,
+) -> Result<StatusCode> {
+    plan_changes::cancel(&control.catalog, &tenant, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

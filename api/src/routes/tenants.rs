@@ -1,0 +1,116 @@
+use axum::{Json, http::StatusCode};
+use kontingent_catalog::{
+    Page, Paging,
+    tenants::{
+        self, Filter, Tenant,
+        caps::{self, NamedCap, NewCap},
+    },
+};
+use kontingent_domain::TenantChange;
+use kontingent_enforcer::http::Body;
+
+use crate::{
+    Result, State,
+    extract::{Child, Path, Provisioner, Query, Reader, TenantToManage, TenantToRead},
+    reply::{Made, made},
+};
+
+/// List tenants
+///
+/// By name.
+#[utoipa::path(get, path = "/v1/tenants", tag = "Tenants",
+    params(Filter, Paging), responses((status = 200, body = Page<Tenant>)))]
+pub async fn list_tenants(
+    control: State,
+    Reader(actor): Reader,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Tenant>>> {
+    Ok(Json(tenants::list(&control.catalog, &actor, &filter, &paging).await?))
+}
+
+/// Create a tenant
+///
+/// It needs a `name`. One who moves in mid-period gets a `starts_at` in the past.
+#[utoipa::path(post, path = "/v1/tenants", tag = "Tenants",
+    request_body = TenantChange, responses((status = 201, body = Tenant)))]
+pub async fn create_tenant(
+    control: State,
+    Provisioner(actor): Provisioner,
+    Body(new): Body<TenantChange>,
+) -> Made<Tenant> {
+    made(tenants::create(&control.catalog, &actor, new).await?)
+}
+
+/// Read a tenant
+#[utoipa::path(get, path = "/v1/tenants/{tenant}", tag = "Tenants",
+    responses((status = 200, body = Tenant)))]
+pub async fn get_tenant(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+) -> Result<Json<Tenant>> {
+    Ok(Json(tenants::get(&control.catalog, &tenant).await?))
+}
+
+/// Change a tenant
+///
+/// Only the fields that are given. A `plan` takes effect at once; another `time_zone`,
+/// `billing_day` or `week_start` when the monthly period ends.
+#[utoipa::path(patch, path = "/v1/tenants/{tenant}", tag = "Tenants",
+    request_body = TenantChange, responses((status = 200, body = Tenant)))]
+pub async fn update_tenant(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Body(change): Body<TenantChange>,
+) -> Result<Json<Tenant>> {
+    Ok(Json(tenants::update(&control.catalog, &tenant, change).await?))
+}
+
+/// Delete a tenant
+///
+/// Ends its service, bills the open period, and erases its names, keys and user ids. Its statements
+/// stay, with its `id` and `billing_reference`.
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}", tag = "Tenants", responses((status = 204)))]
+pub async fn delete_tenant(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+) -> Result<StatusCode> {
+    kontingent_ledger::delete_tenant(&control.catalog, &tenant).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List a tenant's caps
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/caps", tag = "Tenants",
+    params(Paging), responses((status = 200, body = Page<NamedCap>)))]
+pub async fn list_caps(
+    TenantToRead(tenant): TenantToRead,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<NamedCap>>> {
+    Ok(Json(paging.of(caps::list(&tenant), |cap| cap.id.clone())?))
+}
+
+/// Set a cap
+///
+/// A quota that the tenant sets on itself. It replaces any of the same period and count, only ever
+/// tightens, and is not raised by grants.
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/caps", tag = "Tenants",
+    request_body = NewCap, responses((status = 201, body = NamedCap)))]
+pub async fn set_cap(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Body(cap): Body<NewCap>,
+) -> Made<NamedCap> {
+    made(caps::set(&control.catalog, &tenant, cap).await?)
+}
+
+/// Remove a cap
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/caps/{id}", tag = "Tenants",
+    responses((status = 204)))]
+pub async fn remove_cap(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Path(id): Child,
+) -> Result<StatusCode> {
+    caps::remove(&control.catalog, &tenant, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

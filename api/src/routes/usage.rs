@@ -1,0 +1,121 @@
+use axum::{Json, http::HeaderMap, response::Response};
+use kontingent_catalog::{Page, Paging};
+use kontingent_domain::{Calendars, Invalid, Name, Text};
+use kontingent_enforcer::Quota;
+use kontingent_ledger::{
+    export::{self, Report},
+    refusals::{self, Line},
+    report::{Bound, Group},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    Result, State,
+    extract::{Query, Reader, TenantToRead},
+    reply::{Wanted, streamed},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Whose {
+    /// Adds the limits that count this key alone.
+    key_id: Option<Text>,
+    /// Adds those that count this user alone.
+    user: Option<Text>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Range {
+    from: Option<Bound>,
+    /// Exclusive.
+    to: Option<Bound>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Grouping {
+    /// Any of `period`, `day`, `hour`, `operation`, `key` and `user`, with commas.
+    #[param(default = "day,operation")]
+    group_by: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Refuser {
+    limit_name: Option<Name>,
+}
+
+/// What a tenant has left
+///
+/// Charges nothing. Unlike the tenant's own view, it has shadow limits too.
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/quota", tag = "Usage",
+    params(Whose), responses((status = 200, body = Quota)))]
+pub async fn get_tenant_quota(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Query(whose): Query<Whose>,
+) -> Result<Json<Quota>> {
+    let key = whose.key_id.map(|id| id.parse()).transpose();
+    let key = key.map_err(|reason: String| Invalid::at("key_id", reason))?;
+    Ok(Json(control.enforcer.quota(&tenant, key, whose.user).await?))
+}
+
+/// A tenant's usage
+///
+/// From the ledger, less refunds, in the tenant's own days and periods. It is streamed whole,
+/// without pages.
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/usage", tag = "Usage",
+    params(Range, Grouping, Wanted),
+    responses((status = 200, content((Report = "application/json"), (String = "text/csv")))))]
+pub async fn get_usage(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Query(range): Query<Range>,
+    Query(grouping): Query<Grouping>,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
+    let groups = grouping
+        .group_by
+        .map(|names| names.split(',').map(str::parse).collect::<std::result::Result<_, String>>());
+    let groups = groups.transpose().map_err(|reason| Invalid::at("group_by", reason))?;
+    let (groups, format) = (groups.unwrap_or(Group::USUAL.to_vec()), wanted.format(&headers));
+    streamed(export::usage(control.catalog.clone(), tenant, during, groups, format), format).await
+}
+
+/// List a tenant's refusals
+///
+/// By hour and limit, with what shadow limits would have refused.
+#[utoipa::path(get, path = "/v1/tenants/{tenant}/refusals", tag = "Usage",
+    params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
+pub async fn list_tenant_refusals(
+    control: State,
+    TenantToRead(tenant): TenantToRead,
+    Query(range): Query<Range>,
+    Query(by): Query<Refuser>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Line>>> {
+    let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
+    let (catalog, limit) = (&control.catalog, by.limit_name.as_ref());
+    Ok(Json(refusals::list(catalog, tenant.actor(), Some(&tenant), during, limit, &paging).await?))
+}
+
+/// List everybody's refusals
+///
+/// With those of guards. Dates are in UTC.
+#[utoipa::path(get, path = "/v1/refusals", tag = "Usage",
+    params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
+pub async fn list_refusals(
+    control: State,
+    Reader(actor): Reader,
+    Query(range): Query<Range>,
+    Query(by): Query<Refuser>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Line>>> {
+    let during = Bound::interval(range.from, range.to, &Calendars::new(Default::default()))?;
+    let (catalog, limit) = (&control.catalog, by.limit_name.as_ref());
+    Ok(Json(refusals::list(catalog, &actor, None, during, limit, &paging).await?))
+}

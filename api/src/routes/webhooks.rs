@@ -1,0 +1,111 @@
+use axum::{Json, http::StatusCode};
+use kontingent_catalog::{
+    Page, Paging,
+    webhooks::{self, Delivery, DeliveryFilter, Webhook, WebhookChange},
+};
+use kontingent_enforcer::http::Body;
+
+use crate::{
+    Result, State,
+    extract::{Admin, Child, Path, Query, Reader},
+    reply::{Made, made},
+};
+
+/// List webhooks
+#[utoipa::path(get, path = "/v1/webhooks", tag = "Webhooks",
+    params(Paging), responses((status = 200, body = Page<Webhook>)))]
+pub async fn list_webhooks(
+    control: State,
+    Reader(actor): Reader,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Webhook>>> {
+    Ok(Json(webhooks::list(&control.catalog, &actor, &paging).await?))
+}
+
+/// Create a webhook
+///
+/// Only this answer has the `secret` that signs its events, as Standard Webhooks has it.
+#[utoipa::path(post, path = "/v1/webhooks", tag = "Webhooks",
+    request_body = WebhookChange, responses((status = 201, body = Webhook)))]
+pub async fn create_webhook(
+    control: State,
+    Admin(actor): Admin,
+    Body(new): Body<WebhookChange>,
+) -> Made<Webhook> {
+    made(webhooks::create(&control.catalog, &actor, control.keyring(), control.targets, new).await?)
+}
+
+/// Read a webhook
+#[utoipa::path(get, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
+    responses((status = 200, body = Webhook)))]
+pub async fn get_webhook(
+    control: State,
+    Reader(actor): Reader,
+    Path(id): Path,
+) -> Result<Json<Webhook>> {
+    Ok(Json(webhooks::get(&control.catalog, &actor, &id).await?))
+}
+
+/// Change a webhook
+#[utoipa::path(patch, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
+    request_body = WebhookChange, responses((status = 200, body = Webhook)))]
+pub async fn update_webhook(
+    control: State,
+    Admin(actor): Admin,
+    Path(id): Path,
+    Body(change): Body<WebhookChange>,
+) -> Result<Json<Webhook>> {
+    Ok(Json(webhooks::update(&control.catalog, &actor, control.targets, &id, change).await?))
+}
+
+/// Delete a webhook, with its deliveries
+#[utoipa::path(delete, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
+    responses((status = 204)))]
+pub async fn delete_webhook(
+    control: State,
+    Admin(actor): Admin,
+    Path(id): Path,
+) -> Result<StatusCode> {
+    webhooks::delete(&control.catalog, &actor, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Send an event of the type `test`
+#[utoipa::path(post, path = "/v1/webhooks/{webhook}/test", tag = "Webhooks",
+    responses((status = 200, body = Delivery)))]
+pub async fn test_webhook(
+    control: State,
+    Admin(actor): Admin,
+    Path(id): Path,
+) -> Result<Json<Delivery>> {
+    Ok(Json(webhooks::send_test(&control.catalog, &actor, &id).await?))
+}
+
+/// List a webhook's deliveries
+///
+/// Newest first.
+#[utoipa::path(get, path = "/v1/webhooks/{webhook}/deliveries", tag = "Webhooks",
+    params(DeliveryFilter, Paging), responses((status = 200, body = Page<Delivery>)))]
+pub async fn list_deliveries(
+    control: State,
+    Reader(actor): Reader,
+    Path(id): Path,
+    Query(filter): Query<DeliveryFilter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Delivery>>> {
+    Ok(Json(webhooks::deliveries(&control.catalog, &actor, &id, &filter, &paging).await?))
+}
+
+/// Send an event again
+///
+/// Under the same id, and with all of its retries.
+#[utoipa::path(post, path = "/v1/webhooks/{webhook}/deliveries/{id}/redeliver", tag = "Webhooks",
+    responses((status = 200, body = Delivery)))]
+pub async fn redeliver(
+    control: State,
+    Admin(actor): Admin,
+    Path(webhook): Path,
+    Path(id): Child,
+) -> Result<Json<Delivery>> {
+    Ok(Json(webhooks::redeliver(&control.catalog, &actor, &webhook, &id).await?))
+}

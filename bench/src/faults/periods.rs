@@ -1,0 +1,75 @@
+//! Periods that close while faults strike, and what their statements must then add up to.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use kontingent_catalog::{
+    Actor, Catalog,
+    tenants::{self, plan_changes},
+};
+use kontingent_domain::{Duration, Time};
+use serde_json::{from_value, json};
+
+/// How many statements each tenant must come to have, besides one for each calendar month.
+#[derive(Default)]
+pub struct Periods(BTreeMap<String, i64>);
+
+impl Periods {
+    /// Ends a tenant's service and starts it again in one instant, which closes its period.
+    pub async fn cut(&mut self, catalog: &Catalog, tenant: &str, after: Duration) -> Result<()> {
+        let (scope, at) =
+            (Actor::command_line().tenant(catalog, tenant).await?, catalog.clock.now() + after);
+        for plan in [None, Some("plan")] {
+            plan_changes::create(catalog, &scope, from_value(json!({"plan": plan, "at": at}))?)
+                .await?;
+        }
+        *self.0.entry(tenant.into()).or_default() += 1;
+        Ok(())
+    }
+
+    /// Adds a tenant with five years to be closed, and waits a little for a worker to be at it.
+    pub async fn fall_behind(&mut self, catalog: &Catalog) -> Result<()> {
+        let (name, since): (_, Time) =
+            (format!("old{}", self.0.len()), catalog.clock.now() - Duration::days(1826));
+        let old = json!({"name": name, "plan": "plan", "starts_at": since, "bill_from": since});
+        tenants::create(catalog, &Actor::command_line(), from_value(old)?).await?;
+        self.0.insert(name, 0);
+        let is_closing = "select exists (select from pg_locks where relation = 'statement_numbers'::regclass and mode = 'RowExclusiveLock')";
+        for _ in 0..1000 {
+            if sqlx::query_scalar(is_closing).fetch_one(&catalog.postgres.pool).await? {
+                break;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+        Ok(())
+    }
+
+    /// Closes once more, for what came late. Returns each statement that is missing or doubled.
+    pub async fn judge(mut self, catalog: &Catalog) -> Result<Vec<String>> {
+        let busy = self.0.iter().filter(|(_, cuts)| **cuts > 0).map(|(name, _)| name.clone());
+        for name in busy.collect::<Vec<_>>() {
+            self.cut(catalog, &name, Duration::SECOND).await?;
+        }
+        tokio::time::sleep(Duration::SECOND.into()).await;
+        let wrong = "select format('%s has %s statements for %s units, not %s for %s', name, made, billed, cuts + months, used)
+            from unnest($1::text[], $2::bigint[]) as expected (name, cuts) join tenants t using (name),
+            lateral (select count(*) as made, coalesce(sum(total), 0) as billed from statements where tenant_id = t.id) s,
+            lateral (select coalesce(sum(case source when 'refunded' then -units else units end), 0) as used from usage where tenant_id = t.id) u,
+            lateral (select count(*) - 1 as months from generate_series(date_trunc('month', bill_from at time zone 'UTC'), now() at time zone 'UTC', '1 month')) m
+            where (made, billed) <> (cuts + months, used)";
+        let (names, cuts): (Vec<_>, Vec<_>) = self.0.into_iter().unzip();
+        let mut violations = Vec::new();
+        for _ in 0..120 {
+            violations = sqlx::query_scalar(wrong)
+                .bind(&names)
+                .bind(&cuts)
+                .fetch_all(&catalog.postgres.pool)
+                .await?;
+            if violations.is_empty() {
+                break;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+        Ok(violations)
+    }
+}

@@ -1,0 +1,74 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use kontingent_domain::TenantId;
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+/// One thing's state before and after: an audit entry, and a part of what `apply` prints.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Change {
+    pub kind: &'static str,
+    pub name: String,
+    #[serde(skip)]
+    pub tenant_id: Option<TenantId>,
+    #[schema(value_type = Option<Object>)]
+    pub before: Option<Value>,
+    #[schema(value_type = Option<Object>)]
+    pub after: Option<Value>,
+}
+
+impl Change {
+    pub fn new<T: Serialize>(
+        kind: &'static str,
+        name: impl ToString,
+        before: Option<&T>,
+        after: Option<&T>,
+    ) -> Self {
+        let (before, after) = (before.map(crate::json), after.map(crate::json));
+        Self { kind, name: name.to_string(), tenant_id: None, before, after }
+    }
+
+    pub fn of_tenant(self, tenant: TenantId) -> Self {
+        Self { tenant_id: Some(tenant), ..self }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { kind, name, .. } = self;
+        let (before, after) = match (&self.before, &self.after) {
+            (Some(before), Some(after)) => (leaves(before), leaves(after)),
+            (None, _) => return write!(f, "+ {kind} {name}"),
+            (_, None) => return write!(f, "- {kind} {name}"),
+        };
+        write!(f, "~ {kind} {name}")?;
+        for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            match (before.get(path), after.get(path)) {
+                (Some(old), Some(new)) if old != new => write!(f, "\n    {path}: {old} → {new}")?,
+                (None, Some(new)) => write!(f, "\n    + {path}: {new}")?,
+                (Some(old), None) => write!(f, "\n    - {path}: {old}")?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Everything in a document that is not itself a map, by its dotted path.
+fn leaves(value: &Value) -> BTreeMap<String, &Value> {
+    let mut all = BTreeMap::new();
+    for (name, field) in value.as_object().into_iter().flatten() {
+        if field.is_object() {
+            all.extend(
+                leaves(field).into_iter().map(|(path, leaf)| (format!("{name}.{path}"), leaf)),
+            );
+        } else {
+            all.insert(name.clone(), field);
+        }
+    }
+    all
+}

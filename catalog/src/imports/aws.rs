@@ -1,0 +1,221 @@
+//! What `aws apigateway get-usage-plans` prints, as a catalog to review.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kontingent_domain::{
+    CatalogFile, Invalid, Limit, MAX_LIMITS, Name, Operation, Plan, PlanRef, Route, TenantChange,
+    Weekday, quote,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{KeyFile, Rejected, key_file::Names};
+
+#[derive(Deserialize)]
+#[serde(expecting = "what `aws apigateway get-usage-plans` prints, with its `items`")]
+pub struct UsagePlans {
+    items: Vec<UsagePlan>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UsagePlan {
+    id: Option<String>,
+    name: Option<String>,
+    api_stages: Vec<Stage>,
+    throttle: Option<Throttle>,
+    quota: Option<Quota>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stage {
+    /// By `/path/METHOD`.
+    throttle: BTreeMap<String, Throttle>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Throttle {
+    burst_limit: Option<i64>,
+    rate_limit: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Quota {
+    limit: Option<i64>,
+    offset: i64,
+    period: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Converted {
+    pub catalog: CatalogFile,
+    /// What changes in meaning.
+    pub notes: Vec<String>,
+    /// Each plan's name, by its id in AWS.
+    plans: BTreeMap<String, Name>,
+    operation_names: Names,
+    routes: BTreeMap<String, Name>,
+}
+
+const ALWAYS: [&str; 4] = [
+    "AWS counts each key alone. Here a tenant's keys share its limits, so two keys in one tenant get half as much as before. Give each key a tenant of its own, or add `per: key` to the limits, to keep them apart.",
+    "AWS enforces limits as a best effort. Here they are exact, so a client that got away with more will be refused.",
+    "Usage so far is not imported: every quota starts full. Send it as events to carry it over.",
+    "A plan here is not tied to an API or a stage. The operation `other` takes every route that no throttle names, and paths are matched as your gateway sees them, without a stage's prefix.",
+];
+
+pub fn convert(UsagePlans { items }: UsagePlans) -> Result<Converted, Invalid> {
+    let mut converted =
+        Converted { notes: ALWAYS.map(String::from).into(), ..Converted::default() };
+    converted.catalog.version = Some(1);
+    converted.operation("other", "* /{*rest}").map_err(Invalid::new)?;
+    let mut names = Names::default();
+    for (index, plan) in items.into_iter().enumerate() {
+        let called = plan.name.clone().or(plan.id.clone()).unwrap_or_default();
+        let name = names.convert(&called);
+        if *name != *called {
+            converted.notes.push(format!("The plan {} is named `{name}`.", quote(&called)));
+        }
+        converted.plans.extend(plan.id.clone().map(|id| (id, name.clone())));
+        let plan = converted
+            .plan(&name, plan)
+            .map_err(|reason| Invalid::at(format!("items[{index}]"), reason))?;
+        converted.catalog.plans.insert(name, Some(plan));
+    }
+    Ok(converted)
+}
+
+impl Converted {
+    fn plan(&mut self, name: &Name, plan: UsagePlan) -> Result<Plan, String> {
+        let mut limits = BTreeMap::new();
+        limits.extend(plan.throttle.and_then(bucket).map(|limit| ("rate".to_owned(), limit)));
+        if let Some(Quota { limit: Some(max), offset, period }) = plan.quota {
+            let period = period.ok_or("its quota has no `period`")?.to_lowercase();
+            if offset != 0 {
+                self.notes.push(format!("`{name}`: AWS takes {offset} off a key's first {period}. That is left out; a negative grant does the same."));
+            }
+            if period == "week" {
+                self.notes.push(format!("`{name}`: weeks start on Monday here, unless a tenant has another `week_start`. Check the day that your keys reset on."));
+            }
+            limits.insert(
+                "quota".into(),
+                json!({"type": "quota", "max": max, "period": period, "counts": "requests"}),
+            );
+        }
+        if plan.api_stages.len() > 1 {
+            self.notes.push(format!("`{name}` covers several stages. Here they share each throttle; of two for one route, the last holds."));
+        } else if plan.api_stages.is_empty() {
+            self.notes.push(format!(
+                "`{name}` has no stage, so in AWS it admits nothing. Here it admits every route."
+            ));
+        }
+        for (method_path, throttle) in plan.api_stages.into_iter().flat_map(|stage| stage.throttle)
+        {
+            let (path, method) = method_path
+                .rsplit_once('/')
+                .ok_or_else(|| format!("{} is not like `/pets/GET`", quote(&method_path)))?;
+            let Some(mut limit) = bucket(throttle) else { continue };
+            let operation = self.operation(
+                &format!("{method} {}", if path == "/" { "root" } else { path }).to_lowercase(),
+                &route(method, path),
+            )?;
+            limit["operations"] = json!([operation]);
+            limits.insert(format!("rate.{operation}"), limit);
+        }
+        if limits.is_empty() {
+            self.notes.push(format!("`{name}` has no limits. The account's own throttle in AWS is not imported; a `service` guard does the same."));
+        } else if limits.len() > MAX_LIMITS {
+            self.notes.push(format!("`{name}` has over {MAX_LIMITS} limits, which `apply` refuses. Merge equal throttles into one with `per: operation`."));
+        }
+        let limit = |(name, limit): (String, _)| {
+            serde_json::from_value::<Limit>(limit)
+                .map(|limit| (Name::convert(&name), limit))
+                .map_err(|error| format!("{name}: {error}"))
+        };
+        Ok(Plan {
+            limits: limits.into_iter().map(limit).collect::<Result<_, _>>()?,
+            ..Plan::default()
+        })
+    }
+
+    fn operation(&mut self, called: &str, route: &str) -> Result<Name, String> {
+        if !self.routes.contains_key(route) {
+            let (name, routes) =
+                (self.operation_names.convert(called), vec![route.parse::<Route>()?]);
+            self.catalog
+                .operations
+                .insert(name.clone(), Some(Operation { routes, ..Operation::default() }));
+            self.routes.insert(route.into(), name);
+        }
+        Ok(self.routes[route].clone())
+    }
+
+    /// Adds a tenant for each key, which keeps keys apart as AWS does.
+    pub fn add_tenants(&mut self, keys: KeyFile) -> Result<(), Rejected> {
+        let (own, mut faults) = (keys.own_tenants(), keys.rejected);
+        for (row, own) in keys.rows.iter().zip(own) {
+            let name = row.tenant.as_deref().map_or(own, Name::convert);
+            if let Some(id) = row.plans.iter().find(|id| !self.plans.contains_key(*id)) {
+                faults
+                    .0
+                    .push((row.line, format!("there is no usage plan of the id {}", quote(id))));
+                continue;
+            }
+            let plans: BTreeSet<_> = row.plans.iter().collect();
+            let plan = row.plans.first().map(|id| self.plans[id].clone());
+            match &plan {
+                None => self
+                    .notes
+                    .push(format!("The tenant `{name}` gets no plan, as its key has none.")),
+                Some(plan) if plans.len() > 1 => self.notes.push(format!(
+                    "A tenant has one plan, so `{name}` gets the first of its key's: `{plan}`."
+                )),
+                Some(_) => {}
+            }
+            let is_weekly = |limit: &Limit| json!(limit)["period"] == "week";
+            let has_weeks = plan
+                .iter()
+                .flat_map(|plan| &self.catalog.plans[plan])
+                .any(|plan| plan.limits.values().any(is_weekly));
+            self.catalog.tenants.entry(name.clone()).or_insert(TenantChange {
+                plan: Some(plan.map(|name| PlanRef { name, version: None })),
+                display_name: (row.tenant.is_none() && *name != *row.name)
+                    .then(|| Some(row.name.clone())),
+                week_start: has_weeks.then_some(Weekday::Sunday),
+                ..TenantChange::default()
+            });
+        }
+        faults.0.sort();
+        if faults.0.is_empty() { Ok(()) } else { Err(faults) }
+    }
+}
+
+/// `{proxy+}` takes the rest of a path.
+fn route(method: &str, path: &str) -> String {
+    let method = if method == "ANY" { "*" } else { method };
+    match (path, path.strip_suffix("+}").and_then(|start| start.rsplit_once('{'))) {
+        ("*" | "/*", _) => format!("{method} /{{*rest}}"),
+        (_, Some((start, name))) => format!("{method} {start}{{*{name}}}"),
+        _ => format!("{method} {path}"),
+    }
+}
+
+/// A rate becomes a whole number in the shortest window that gives it to a thousandth. AWS has -1
+/// for none, and 0 to refuse everything.
+fn bucket(Throttle { burst_limit, rate_limit }: Throttle) -> Option<Value> {
+    let rate = rate_limit.filter(|rate| *rate >= 0.0)?;
+    if rate == 0.0 || burst_limit == Some(0) {
+        return Some(json!({"type": "fixed_window", "max": 0, "window": "1s"}));
+    }
+    let count = |seconds: &i32| (rate * f64::from(*seconds)).round().max(1.0);
+    let is_close =
+        |seconds: &i32| (count(seconds) / f64::from(*seconds) / rate - 1.0).abs() < 0.001;
+    let seconds = (1..=86_400).find(is_close).unwrap_or(86_400);
+    let burst = burst_limit.filter(|burst| *burst > 0);
+    Some(
+        json!({"type": "token_bucket", "max": count(&seconds) as i64, "window": format!("{seconds}s"), "burst": burst}),
+    )
+}

@@ -1,0 +1,129 @@
+use std::collections::{BTreeMap, HashMap};
+
+use kontingent_domain::{Name, TenantId};
+use serde_json::json;
+
+use super::{KeyFile, Rejected, key_file::Row};
+use crate::{Actor, Catalog, Change, Edit, Permission, Result, SecretHash, keys::random_id};
+
+const ROWS_PER_STEP: usize = 10_000;
+
+/// Whose a key is where its row names no tenant.
+pub enum Owner {
+    Nobody,
+    Tenant(Name),
+    /// A tenant that is named after the key, as the import of usage plans makes them.
+    OwnTenant,
+}
+
+#[derive(Debug, Default)]
+pub struct Imported {
+    pub added: usize,
+    /// Of those, the ones that were not enabled.
+    pub revoked: usize,
+    /// Their tenant had them already.
+    pub known: usize,
+}
+
+/// Imports all of the rows, or none. `progress` hears of each number of rows that is done.
+pub async fn import_keys(
+    catalog: &Catalog,
+    actor: &Actor,
+    file: KeyFile,
+    owner: &Owner,
+    progress: impl Fn(usize),
+) -> Result<Result<Imported, Rejected>> {
+    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
+    let names = tenant_names(&file, owner);
+    let wanted: Vec<_> = names.iter().flatten().map(Name::to_string).collect();
+    let tenants = sqlx::query!(
+        r#"select name as "name!", id from tenants where name in (select unnest($1::text[]))"#,
+        &wanted
+    );
+    let tenants: HashMap<_, _> =
+        tenants.fetch_all(&mut *edit.tx).await?.into_iter().map(|row| (row.name, row.id)).collect();
+    let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
+    let owners = sqlx::query!(
+        r#"select secret_hash as "hash!: SecretHash", tenant_id as "tenant_id!"
+           from (
+               select secret_hash, tenant_id from keys
+               union all select r.secret_hash, tenant_id from retired_secrets r join keys on id = key_id
+           ) known
+           where secret_hash in (select unnest($1::bytea[]))"#,
+        hashes.iter().map(|hash| &hash.0[..]).collect::<Vec<_>>() as _,
+    );
+    let owners = owners.fetch_all(&mut *edit.tx).await?;
+    let owners: HashMap<_, _> = owners.into_iter().map(|row| (row.hash, row.tenant_id)).collect();
+
+    let (mut new, mut imported, Rejected(mut faults)) =
+        (Vec::new(), Imported::default(), file.rejected);
+    for ((row, name), hash) in file.rows.iter().zip(&names).zip(&hashes) {
+        match (name, name.as_ref().and_then(|name| tenants.get(&**name)), owners.get(hash)) {
+            (_, Some(tenant), None) => new.push((row, *tenant, hash)),
+            (_, Some(tenant), Some(owner)) if tenant == owner => imported.known += 1,
+            (_, Some(_), Some(_)) => faults.push((row.line, "key: another tenant has it".into())),
+            (Some(name), None, _) => {
+                faults.push((row.line, format!("tenant: there is no tenant `{name}`")))
+            }
+            (None, ..) => faults.push((
+                row.line,
+                "tenant: the row names none; give --tenant or --tenant-per-key".into(),
+            )),
+        }
+    }
+    if !faults.is_empty() {
+        faults.sort();
+        return Ok(Err(Rejected(faults)));
+    }
+
+    progress(imported.known);
+    let mut added = BTreeMap::<_, usize>::new();
+    for rows in new.chunks(ROWS_PER_STEP) {
+        insert(&mut edit, rows).await?;
+        rows.iter().for_each(|(_, tenant, _)| *added.entry(*tenant).or_default() += 1);
+        progress(rows.len());
+    }
+    let note = |(tenant, keys)| {
+        Change::new("keys", "import", None, Some(&json!({"keys": keys})))
+            .of_tenant(TenantId(tenant))
+    };
+    edit.changes.extend(added.into_iter().map(note));
+    edit.commit().await?;
+    Ok(Ok(Imported {
+        added: new.len(),
+        revoked: new.iter().filter(|(row, ..)| !row.enabled).count(),
+        ..imported
+    }))
+}
+
+fn tenant_names(file: &KeyFile, owner: &Owner) -> Vec<Option<Name>> {
+    let mut own =
+        if matches!(owner, Owner::OwnTenant) { file.own_tenants() } else { Vec::new() }.into_iter();
+    let name = |row: &Row| {
+        let fallback =
+            if let Owner::Tenant(name) = owner { Some(name.clone()) } else { own.next() };
+        row.tenant.as_deref().map(Name::convert).or(fallback)
+    };
+    file.rows.iter().map(name).collect()
+}
+
+async fn insert(edit: &mut Edit, rows: &[(&Row, i64, &SecretHash)]) -> sqlx::Result<()> {
+    sqlx::query!(
+        "insert into keys (id, tenant_id, name, description, secret_hash, hint, revoked_at, created_at, revision)
+         select id, tenant_id, name, description, secret_hash, hint, case when not enabled then $8::timestamptz end, $8, $9
+         from unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::bytea[], $6::text[], $7::bool[])
+             as new (id, tenant_id, name, description, secret_hash, hint, enabled)",
+        &rows.iter().map(|_| random_id().0).collect::<Vec<_>>(),
+        &rows.iter().map(|(_, tenant, _)| *tenant).collect::<Vec<_>>(),
+        rows.iter().map(|(row, ..)| &*row.name).collect::<Vec<_>>() as _,
+        rows.iter().map(|(row, ..)| row.description.as_deref()).collect::<Vec<_>>() as _,
+        rows.iter().map(|(.., hash)| &hash.0[..]).collect::<Vec<_>>() as _,
+        rows.iter().map(|(row, ..)| row.secret.hint()).collect::<Vec<_>>() as _,
+        &rows.iter().map(|(row, ..)| row.enabled).collect::<Vec<_>>(),
+        edit.now,
+        edit.revision,
+    )
+    .execute(&mut *edit.tx)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,116 @@
+//! The keys that are derived from `SECRET` and `PREVIOUS_SECRET`.
+
+use aws_lc_rs::{
+    aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    constant_time::verify_slices_are_equal,
+    hmac,
+};
+use serde_json::json;
+
+use crate::{Actor, Catalog, Change, Edit, Error, Permission, Result};
+
+const TAG_BYTES: usize = 16;
+/// Names the format of what follows.
+const SEALED: u8 = 1;
+
+/// Signs and encrypts with the first secret, and accepts any.
+#[derive(Clone)]
+pub struct Keyring(Vec<hmac::Key>);
+
+impl Keyring {
+    pub fn new(secret: &str, previous: Option<&str>) -> Self {
+        let key = |secret: &str| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+        Self([secret].into_iter().chain(previous).map(key).collect())
+    }
+
+    /// Keys of its own for one use, so that what is signed for one cannot pass for another.
+    pub fn derive(&self, purpose: &str) -> Self {
+        let derive =
+            |key| hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(key, purpose.as_bytes()).as_ref());
+        Self(self.0.iter().map(derive).collect())
+    }
+
+    /// The content, followed by its signature.
+    pub fn sign(&self, mut content: Vec<u8>) -> Vec<u8> {
+        let tag = hmac::sign(&self.0[0], &content);
+        content.extend(&tag.as_ref()[..TAG_BYTES]);
+        content
+    }
+
+    pub fn verify<'a>(&self, signed: &'a [u8]) -> Option<&'a [u8]> {
+        let content = Self::content(signed)?;
+        let tag = &signed[content.len()..];
+        let is_by = |key| {
+            verify_slices_are_equal(&hmac::sign(key, content).as_ref()[..TAG_BYTES], tag).is_ok()
+        };
+        self.0.iter().any(is_by).then_some(content)
+    }
+
+    /// Without looking at the signature.
+    pub fn content(signed: &[u8]) -> Option<&[u8]> {
+        signed.get(..signed.len().checked_sub(TAG_BYTES)?)
+    }
+
+    /// It opens only for the same `owner`, so it cannot be moved to another row.
+    pub fn seal(&self, owner: &str, secret: &[u8]) -> Vec<u8> {
+        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), secret.to_vec());
+        cipher(&self.0[0])
+            .seal_in_place_append_tag(
+                Nonce::assume_unique_for_key(nonce),
+                Aad::from(owner),
+                &mut sealed,
+            )
+            .expect("a secret is short enough");
+        [&[SEALED], &nonce[..], &sealed].concat()
+    }
+
+    pub fn open(&self, owner: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        let open = |key| {
+            let (nonce, sealed) = sealed.strip_prefix(&[SEALED])?.split_first_chunk()?;
+            let mut sealed = sealed.to_vec();
+            let secret = cipher(key).open_in_place(
+                Nonce::assume_unique_for_key(*nonce),
+                Aad::from(owner),
+                &mut sealed,
+            );
+            secret.ok().map(|secret| secret.to_vec())
+        };
+        self.0.iter().find_map(open).ok_or(Error::Undecryptable)
+    }
+
+    /// Encrypts every stored secret anew, or none. Returns how many there are.
+    pub async fn rotate(&self, catalog: &Catalog, actor: &Actor) -> Result<usize> {
+        let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+        let stored = sqlx::query!(
+            r#"with members as (select id, totp_secret from members where totp_secret is not null for update)
+               select id as "id!", totp_secret as "secret!" from members union all select id, secret from webhooks"#
+        );
+        let (mut owners, mut secrets) = (Vec::new(), Vec::new());
+        for row in stored.fetch_all(&mut *edit.tx).await? {
+            secrets.push(self.seal(&row.id, &self.open(&row.id, &row.secret)?));
+            owners.push(row.id);
+        }
+        sqlx::query!(
+            "with new as (select * from unnest($1::text[], $2::bytea[]) as new (id, secret)),
+                  members as (update members set totp_secret = new.secret from new where members.id = new.id)
+             update webhooks set secret = new.secret from new where webhooks.id = new.id",
+            &owners,
+            &secrets,
+        )
+        .execute(&mut *edit.tx)
+        .await?;
+        edit.changes.push(Change::new(
+            "secrets",
+            "rotation",
+            None,
+            Some(&json!({"encrypted": owners.len()})),
+        ));
+        edit.commit().await?;
+        Ok(owners.len())
+    }
+}
+
+fn cipher(key: &hmac::Key) -> LessSafeKey {
+    let derived = hmac::sign(key, b"stored secrets");
+    LessSafeKey::new(UnboundKey::new(&AES_256_GCM, derived.as_ref()).expect("SHA-256 has 256 bits"))
+}

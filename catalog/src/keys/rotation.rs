@@ -1,0 +1,52 @@
+use kontingent_domain::{Duration, Invalid, Text};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Key, find};
+use crate::{Catalog, Change, Error, Permission, Result, Secret, TenantScope};
+
+const MAX_GRACE: Duration = Duration::days(366);
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"grace": "1h"}))]
+pub struct Rotation {
+    /// For how long earlier secrets still work, at the most. Default: not at all.
+    pub grace: Option<Duration>,
+}
+
+/// Gives the key a new secret. It keeps its id, and so its counters.
+pub async fn rotate(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    which: &Text,
+    rotation: Rotation,
+) -> Result<Key> {
+    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let before = find(&mut *edit.tx, tenant, which).await?;
+    let grace = rotation.grace.unwrap_or(Duration(0));
+    if grace > MAX_GRACE {
+        return Err(Invalid::at("grace", format!("must be at most {MAX_GRACE}")).into());
+    } else if !before.is_active(edit.now) {
+        return Err(Error::Conflict("the key is revoked or has expired; make a new one".into()));
+    }
+    let secret = Secret::generate("ktg_");
+    sqlx::query!(
+        "with shortened as (update retired_secrets set works_until = $2 where key_id = $1 and works_until > $2),
+              retired as (insert into retired_secrets select secret_hash, id, $2 from keys where id = $1)
+         update keys set secret_hash = $3, hint = $4, revision = $5 where id = $1",
+        before.id.0,
+        // Without grace, no enforcer's clock may keep the old secret alive.
+        if grace.0 == 0 { edit.now - Duration::SECOND } else { edit.now + grace },
+        &secret.hash().0,
+        secret.hint(),
+        edit.revision,
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    let after = find(&mut *edit.tx, tenant, &before.id.to_string()).await?;
+    edit.changes
+        .push(Change::new("key", after.id, Some(&before), Some(&after)).of_tenant(tenant.id));
+    edit.commit().await?;
+    Ok(Key { secret: Some(secret.reveal().into()), ..after })
+}

@@ -1,0 +1,130 @@
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use kontingent_domain::Invalid;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use utoipa::ToSchema;
+
+use super::{Member, commit, find};
+use crate::{Actor, Catalog, Edit, Error, Permission, Result, SecretHash};
+
+const LEAST_CHARACTERS: usize = 12;
+const MOST_BYTES: usize = 1024;
+/// A hash takes a core and 19 MB for some tens of milliseconds.
+static HASHING: Semaphore = Semaphore::const_new(2);
+
+/// Has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, Deserialize, ToSchema)]
+#[schema(format = Password, example = "correct horse battery staple")]
+pub struct Password(pub String);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    pub invitation: String,
+    pub password: Password,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PasswordChange {
+    pub password: Password,
+    pub new_password: Password,
+}
+
+impl Password {
+    async fn hash(self, field: &str) -> Result<String, Invalid> {
+        if self.0.chars().count() < LEAST_CHARACTERS || self.0.len() > MOST_BYTES {
+            return Err(Invalid::at(
+                field,
+                format!(
+                    "must have at least {LEAST_CHARACTERS} characters, and at most {MOST_BYTES} bytes"
+                ),
+            ));
+        }
+        Ok(in_turn(move || {
+            Argon2::default().hash_password(self.0.as_bytes()).expect("it is short").to_string()
+        })
+        .await)
+    }
+
+    /// Takes as long without a hash, so that the time tells nobody who is a member.
+    pub(super) async fn matches(self, hash: Option<String>) -> bool {
+        in_turn(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+            Some(hash) => Argon2::default().verify_password(self.0.as_bytes(), &hash).is_ok(),
+            None => Argon2::default().hash_password(self.0.as_bytes()).is_ok_and(|_| false),
+        })
+        .await
+    }
+
+    /// For a step that a stolen session must not be enough for. Returns the member's id.
+    pub(super) async fn confirm<'a>(self, catalog: &Catalog, actor: &'a Actor) -> Result<&'a str> {
+        let id = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
+        let hash = sqlx::query_scalar!("select password_hash from members where id = $1", id);
+        let is_right =
+            self.matches(hash.fetch_optional(&catalog.postgres.pool).await?.flatten()).await;
+        Ok(is_right.then_some(id).ok_or_else(|| Invalid::at("password", "is wrong"))?)
+    }
+}
+
+async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let turn = HASHING.acquire().await;
+    tokio::task::spawn_blocking(move || (work(), turn).0).await.expect("hashing does not panic")
+}
+
+/// Sets the first password. An invitation works once.
+pub async fn accept(
+    catalog: &Catalog,
+    Acceptance { invitation, password }: Acceptance,
+) -> Result<Member> {
+    let unknown = || Error::WrongCredentials("the invitation is unknown, used or expired");
+    let invitation = SecretHash::of(invitation.trim().as_bytes());
+    let id = sqlx::query_scalar!(
+        "select id from members where invitation_hash = $1 and invitation_expires_at > $2",
+        &invitation.0,
+        catalog.clock.now(),
+    );
+    let before = find(
+        &catalog.postgres.pool,
+        &id.fetch_optional(&catalog.postgres.pool).await?.ok_or_else(unknown)?,
+    )
+    .await?;
+    let hash = password.hash("password").await?;
+    let mut edit = Edit::begin(
+        catalog,
+        &Actor::member(&before.id, &before.email, before.role),
+        Permission::Read,
+    )
+    .await?;
+    let accepted = sqlx::query_scalar!(
+        "update members set password_hash = $2, invitation_hash = null, invitation_expires_at = null
+         where invitation_hash = $1 returning id",
+        &invitation.0,
+        hash,
+    );
+    let id = accepted.fetch_optional(&mut *edit.tx).await?.ok_or_else(unknown)?;
+    commit(edit, &id, Some(&before)).await
+}
+
+/// Ends the member's other sessions.
+pub async fn change_password(
+    catalog: &Catalog,
+    actor: &Actor,
+    change: PasswordChange,
+) -> Result<()> {
+    let id = change.password.confirm(catalog, actor).await?;
+    let hash = change.new_password.hash("new_password").await?;
+    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let email = sqlx::query_scalar!(
+        "with sessions as (delete from sessions where member_id = $1 and secret_hash is distinct from $3)
+         update members set password_hash = $2 where id = $1 returning email",
+        id,
+        hash,
+        actor.session.as_ref().map(|session| &session.0[..]),
+    );
+    let email = email.fetch_optional(&mut *edit.tx).await?.ok_or(Error::UnknownToken)?;
+    edit.changes.push(crate::Change::new("password", email, None, Some(&serde_json::json!({}))));
+    edit.commit().await.map(drop)
+}

@@ -1,0 +1,94 @@
+//! Signing in and out. Whoever calls `sign_in` has counted the attempt first.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use kontingent_domain::{Duration, Text, Time};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Email, Member, Password, find, totp};
+use crate::{Actor, Catalog, Error, Keyring, Result, Secret};
+
+pub const SESSION_LIFE: Duration = Duration(12 * Duration::HOUR.0);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    pub email: Email,
+    pub password: Password,
+    /// With TOTP: the authenticator's code, or a recovery code.
+    pub code: Option<Text>,
+    /// From an earlier session. With it, nobody else's failed attempts slow this one.
+    pub device: Option<Text>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Session {
+    /// A bearer token with the member's role.
+    pub token: String,
+    pub expires_at: Time,
+    /// To be kept, and given when signing in again.
+    pub device: String,
+    pub member: Member,
+}
+
+fn devices_of(keyring: &Keyring, email: &str) -> Keyring {
+    keyring.derive("devices").derive(email)
+}
+
+impl SignIn {
+    /// Its `device`, if this member has signed in there before.
+    pub fn known_device(&self, keyring: &Keyring) -> Option<&str> {
+        let signed = URL_SAFE_NO_PAD.decode(self.device.as_deref()?).ok()?;
+        devices_of(keyring, &self.email).verify(&signed).and(self.device.as_deref())
+    }
+}
+
+pub async fn sign_in(catalog: &Catalog, keyring: &Keyring, given: &SignIn) -> Result<Session> {
+    let pool = &catalog.postgres.pool;
+    let known = sqlx::query!(
+        "select id, password_hash, totp_step from members where email = $1",
+        &**given.email
+    );
+    let known = known.fetch_optional(pool).await?;
+    let is_right = given
+        .password
+        .clone()
+        .matches(known.as_ref().and_then(|known| known.password_hash.clone()))
+        .await;
+    let wrong = || Error::WrongCredentials("the address or the password is wrong");
+    let known = known.filter(|_| is_right).ok_or_else(wrong)?;
+
+    let (mut tx, now, token) = (pool.begin().await?, catalog.clock.now(), Secret::generate("kts_"));
+    let started = sqlx::query!(
+        "with member as (update members set last_signed_in_at = $3 where id = $2 and password_hash = $5 returning id),
+              ended as (delete from sessions where member_id = $2 and expires_at <= $3)
+         insert into sessions select $1, id, $4 from member",
+        &token.hash().0,
+        known.id,
+        now,
+        now + SESSION_LIFE,
+        known.password_hash,
+    );
+    if started.execute(&mut *tx).await?.rows_affected() == 0 {
+        return Err(wrong());
+    }
+    if known.totp_step.is_some() {
+        let code = given.code.as_ref().ok_or(Error::CodeRequired)?;
+        if !totp::spend(&mut tx, keyring, &known.id, code, now).await? {
+            return Err(Error::WrongCredentials("the code is wrong, or has been used"));
+        }
+    }
+    let member = find(&mut *tx, &known.id).await?;
+    tx.commit().await?;
+    let device = URL_SAFE_NO_PAD
+        .encode(devices_of(keyring, &member.email).sign(rand::random::<[u8; 16]>().into()));
+    Ok(Session { token: token.reveal().into(), expires_at: now + SESSION_LIFE, device, member })
+}
+
+pub async fn sign_out(catalog: &Catalog, actor: &Actor) -> Result<()> {
+    let session = actor.session.ok_or(Error::Forbidden(actor.role()))?;
+    sqlx::query!("delete from sessions where secret_hash = $1", &session.0)
+        .execute(&catalog.postgres.pool)
+        .await?;
+    Ok(())
+}

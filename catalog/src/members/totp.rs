@@ -1,0 +1,131 @@
+//! The second factor: codes from an authenticator, and recovery codes in their place.
+
+use kontingent_domain::{Invalid, Text, Time};
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use totp_rs::{Builder, Totp};
+use utoipa::ToSchema;
+
+use super::{Password, commit, find};
+use crate::{Actor, Catalog, Edit, Error, Keyring, Permission, Result, SecretHash};
+
+const RECOVERY_CODES: usize = 10;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Confirmation {
+    pub password: Password,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = TotpEnrolment)]
+pub struct Enrolment {
+    /// In base 32.
+    pub secret: String,
+    /// The same for a QR code: `otpauth://…`.
+    pub url: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = TotpCode, example = json!({"code": "123456"}))]
+pub struct Code {
+    pub code: Text,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RecoveryCodes {
+    /// Each works once in place of a code. They are not shown again.
+    pub recovery_codes: Vec<String>,
+}
+
+fn totp(secret: Vec<u8>, account: &str) -> Totp {
+    let builder = Builder::new().with_secret(secret).with_issuer(Some("Kontingent"));
+    builder.with_account_name(account.replace(':', "_")).build_noncompliant()
+}
+
+/// As people type it: with spaces or dashes, in any case.
+fn plain(code: &str) -> String {
+    code.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+/// Makes a secret, which counts once `confirm` has seen a code of it.
+pub async fn enrol(
+    catalog: &Catalog,
+    actor: &Actor,
+    keyring: &Keyring,
+    given: Confirmation,
+) -> Result<Enrolment> {
+    let (id, secret) = (given.password.confirm(catalog, actor).await?, rand::random::<[u8; 20]>());
+    let email = sqlx::query_scalar!(
+        "update members set totp_secret = $2 where id = $1 and totp_step is null returning email",
+        id,
+        keyring.seal(id, &secret),
+    );
+    let email = email.fetch_optional(&catalog.postgres.pool).await?;
+    let totp = totp(
+        secret.into(),
+        &email.ok_or_else(|| Error::Conflict("TOTP is on; turn it off first".into()))?,
+    );
+    Ok(Enrolment { secret: totp.secret().to_base32(), url: totp.to_url().unwrap_or_default() })
+}
+
+pub async fn confirm(
+    catalog: &Catalog,
+    actor: &Actor,
+    keyring: &Keyring,
+    Code { code }: Code,
+) -> Result<RecoveryCodes> {
+    let id = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
+    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let before = find(&mut *edit.tx, id).await?;
+    if before.has_totp {
+        return Err(Error::Conflict("TOTP is on already".into()));
+    } else if !spend(&mut edit.tx, keyring, id, &code, edit.now).await? {
+        return Err(Invalid::at("code", "is not the authenticator's current code").into());
+    }
+    // 80 bits each: too many to guess, so a fast hash will do.
+    let group = |_| format!("{:05x}", rand::random::<u32>() >> 12);
+    let codes: Vec<_> = (0..RECOVERY_CODES).map(|_| [(); 4].map(group).join("-")).collect();
+    let hashes: Vec<_> =
+        codes.iter().map(|code| SecretHash::of(plain(code).as_bytes()).0.to_vec()).collect();
+    sqlx::query!("update members set recovery_code_hashes = $2 where id = $1", id, &hashes)
+        .execute(&mut *edit.tx)
+        .await?;
+    commit(edit, id, Some(&before)).await?;
+    Ok(RecoveryCodes { recovery_codes: codes })
+}
+
+pub async fn disable(catalog: &Catalog, actor: &Actor, given: Confirmation) -> Result<()> {
+    let id = given.password.confirm(catalog, actor).await?;
+    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let before = find(&mut *edit.tx, id).await?;
+    sqlx::query!("update members set totp_secret = null, totp_step = null, recovery_code_hashes = '{}' where id = $1", id)
+        .execute(&mut *edit.tx)
+        .await?;
+    commit(edit, id, Some(&before)).await.map(drop)
+}
+
+/// Whether the code is right, and has not been used. Now it has.
+pub(super) async fn spend(
+    connection: &mut PgConnection,
+    keyring: &Keyring,
+    id: &str,
+    code: &str,
+    now: Time,
+) -> Result<bool> {
+    let code = plain(code);
+    let sealed = sqlx::query_scalar!("select totp_secret from members where id = $1", id);
+    // A recovery code must work even where the secret can no longer be read.
+    let sealed = sealed.fetch_one(&mut *connection).await?.filter(|_| code.len() == 6);
+    let secret = sealed.map(|sealed| keyring.open(id, &sealed)).transpose()?;
+    let step = secret.and_then(|secret| totp(secret, id).check(&code, now.0 as u64 / 1000));
+    let spent = sqlx::query!(
+        "update members set totp_step = coalesce($2, totp_step), recovery_code_hashes = array_remove(recovery_code_hashes, $3)
+         where id = $1 and ($2 > coalesce(totp_step, -1) or $3 = any(recovery_code_hashes))",
+        id,
+        step.map(|step| step as i64),
+        &SecretHash::of(code.as_bytes()).0,
+    );
+    Ok(spent.execute(connection).await?.rows_affected() == 1)
+}

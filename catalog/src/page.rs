@@ -1,0 +1,74 @@
+use std::str::FromStr;
+
+use kontingent_domain::{Invalid, Text};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+const USUAL: u16 = 100;
+const MOST: u16 = 1000;
+
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Paging {
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>, nullable = false)]
+    pub cursor: Option<Text>,
+    #[param(minimum = 1, maximum = 1000, default = 100, nullable = false)]
+    pub limit: Option<u16>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page; null on the last.
+    pub next: Option<String>,
+}
+
+impl Paging {
+    pub fn most(cursor: Option<&str>) -> Self {
+        Self { cursor: cursor.and_then(|cursor| cursor.parse().ok()), limit: Some(MOST) }
+    }
+
+    pub fn after<T: FromStr>(&self) -> Result<Option<T>, Invalid> {
+        let after = self.cursor.as_ref().map(|cursor| cursor.parse());
+        after
+            .transpose()
+            .map_err(|_| Invalid::at("cursor", "must be the `next` of a page of this list"))
+    }
+
+    /// How many rows to fetch: one more than a page, which tells whether another follows.
+    pub fn rows(&self) -> Result<i64, Invalid> {
+        match self.limit.unwrap_or(USUAL) {
+            limit @ 1..=MOST => Ok(i64::from(limit) + 1),
+            _ => Err(Invalid::at("limit", format!("must be from 1 to {MOST}"))),
+        }
+    }
+
+    pub fn page<T, C: ToString>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> C) -> Page<T> {
+        let limit = self.limit.unwrap_or(USUAL).into();
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        let next = items.last().filter(|_| has_more).map(|last| cursor(last).to_string());
+        Page { items, next }
+    }
+
+    /// A page of a list that is in memory, in the order of its cursors.
+    pub fn of<T, C>(
+        &self,
+        all: impl IntoIterator<Item = T>,
+        cursor: impl Fn(&T) -> C,
+    ) -> Result<Page<T>, Invalid>
+    where
+        C: FromStr + Ord + ToString,
+    {
+        let after = self.after()?;
+        let rest = all.into_iter().filter(|item| Some(cursor(item)) > after);
+        Ok(self.page(rest.take(self.rows()? as usize).collect(), cursor))
+    }
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, each: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(each).collect(), next: self.next }
+    }
+}

@@ -1,0 +1,172 @@
+//! The versions of plans, and moving tenants between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kontingent_domain::{Invalid, Name, Plan, PlanRef, PlanVersion, Time, Versions};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgConnection, PgExecutor, types::Json};
+use utoipa::ToSchema;
+
+use crate::{
+    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result,
+    tenants::{Context, Record, plan_changes::When, save},
+};
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = PlanVersion)]
+pub struct Version {
+    pub version: i32,
+    pub created_at: Time,
+    /// How many are on it now.
+    pub tenants: i64,
+    /// What each operation costs on it. One that was added later has its first cost.
+    pub operation_costs: BTreeMap<Name, i64>,
+    #[serde(flatten)]
+    pub definition: Plan,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(example = json!({"version": 1, "tenants": ["acme"], "at": "now"}))]
+pub struct Migration {
+    /// Default: the latest.
+    pub version: Option<i32>,
+    /// Default: all who are on the plan.
+    pub tenants: Option<BTreeSet<Name>>,
+    pub at: When,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Migrated {
+    pub version: i32,
+    /// How many tenants were, or will be. The others are on that version already.
+    pub moved: usize,
+}
+
+/// Those made after `revision`, oldest first.
+pub(crate) async fn since(
+    connection: &mut PgConnection,
+    revision: i64,
+) -> sqlx::Result<Vec<PlanVersion>> {
+    let versions = sqlx::query_scalar!(
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where revision > $1 order by id"#,
+        revision
+    );
+    Ok(versions.fetch_all(connection).await?.into_iter().map(|version| version.0).collect())
+}
+
+pub async fn all_versions(connection: &mut PgConnection) -> sqlx::Result<Versions> {
+    Ok(since(connection, -1).await?.into_iter().collect())
+}
+
+/// Those that the tenants were, are or will be on.
+pub async fn versions_of<'a>(
+    from: impl PgExecutor<'_>,
+    tenants: impl IntoIterator<Item = &'a Record>,
+) -> sqlx::Result<Versions> {
+    let ids: BTreeSet<_> = tenants
+        .into_iter()
+        .flat_map(|tenant| tenant.timeline.iter())
+        .filter_map(|terms| terms.plan_version_id)
+        .collect();
+    let versions = sqlx::query_scalar!(
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where id = any($1) order by id"#,
+        &Vec::from_iter(ids)
+    );
+    Ok(versions.fetch_all(from).await?.into_iter().map(|version| version.0).collect())
+}
+
+fn unknown(plan: &str) -> Error {
+    Error::NotFound(format!("there is no plan `{plan}`"))
+}
+
+/// Oldest first.
+pub async fn versions(
+    catalog: &Catalog,
+    actor: &Actor,
+    plan: &Name,
+    paging: &Paging,
+) -> Result<Page<Version>> {
+    actor.require(Permission::Read)?;
+    let rows = sqlx::query!(
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>", (
+               select count(*) from subscriptions s
+               where plan_version_id = v.id and (starts_at <= $2 or not scheduled) and not exists (
+                   select from subscriptions next
+                   where next.tenant_id = s.tenant_id and (next.starts_at, next.id) > (s.starts_at, s.id)
+                       and (next.starts_at <= $2 or not next.scheduled)
+               )
+           ) as "tenants!"
+           from plan_versions v where plan = $1 and version > $3 order by v.version limit $4"#,
+        &**plan,
+        catalog.clock.now(),
+        paging.after()?.unwrap_or(0_i32),
+        paging.rows()?,
+    );
+    let rows = rows.fetch_all(&catalog.postgres.pool).await?;
+    if rows.is_empty() && paging.cursor.is_none() {
+        return Err(unknown(plan));
+    }
+    Ok(paging.page(rows, |row| row.version.version).map(|row| {
+        let PlanVersion { version, definition, costs, created_at, .. } = row.version.0;
+        Version { version, created_at, tenants: row.tenants, operation_costs: costs, definition }
+    }))
+}
+
+/// Moves all of them, or none.
+pub async fn migrate(
+    catalog: &Catalog,
+    actor: &Actor,
+    plan: &Name,
+    migration: Migration,
+) -> Result<Migrated> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let context = Context::load(&mut edit).await?;
+    context.versions.latest(plan).ok_or_else(|| unknown(plan))?;
+    let to = context.versions.resolve(&PlanRef { name: plan.clone(), version: migration.version });
+    let to = to.map_err(|invalid| invalid.within("version"))?;
+    let everybody = migration.tenants.is_none().then(|| plan.clone());
+    let mut missing = migration.tenants.unwrap_or_default();
+    let mut moved = Vec::new();
+    for before in Record::load_all(&mut edit.tx, &missing, everybody.as_slice()).await? {
+        let (at, mut after) = (migration.at.time(&before, context.now)?, before.clone());
+        if before.version(&context.versions, at).is_some_and(|on| on.plan == *plan) {
+            missing.remove(before.label());
+        }
+        if after
+            .migrate(to, at, &context)
+            .map_err(|invalid| invalid.within(before.label()).within("tenants"))?
+        {
+            moved.push((Some(before), after));
+        }
+    }
+    if !missing.is_empty() {
+        let names = kontingent_domain::listing(missing);
+        return Err(Invalid::at(
+            "tenants",
+            format!("these are not on the plan `{plan}` then: {names}"),
+        )
+        .into());
+    }
+    save(&mut edit, &context.versions, &mut moved).await?;
+    edit.commit().await?;
+    Ok(Migrated { version: to.version, moved: moved.len() })
+}
+
+/// Only a plan that nobody was ever on can go, as statements name the others.
+pub(crate) async fn delete(edit: &mut Edit, plan: &Name) -> Result<()> {
+    let deleted = sqlx::query_scalar!(
+        "delete from plan_versions where plan = $1 and not exists (
+             select from plan_versions v
+             where v.plan = $1 and exists (select from subscriptions where plan_version_id = v.id)
+                 or v.plan <> $1 and split_part(v.definition #>> '{ends,then}', '@', 1) = $1
+         )
+         returning definition",
+        &**plan
+    );
+    let deleted = deleted.fetch_all(&mut *edit.tx).await?;
+    let in_use =
+        || Error::Conflict("a tenant is or was on this plan, or another plan ends in it".into());
+    edit.changes.push(Change::new("plan", plan, Some(deleted.last().ok_or_else(in_use)?), None));
+    Ok(())
+}

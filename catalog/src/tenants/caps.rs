@@ -1,0 +1,72 @@
+//! Quotas that a tenant sets on itself.
+
+use kontingent_domain::{Cap, Counts, Invalid, MAX_COUNT, Name, Period};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::revise;
+use crate::{Catalog, Created, Error, Result, TenantScope};
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Cap)]
+pub struct NamedCap {
+    /// Also its name among the tenant's limits.
+    #[schema(example = "cap.month.units")]
+    pub id: Name,
+    pub period: Period,
+    pub counts: Counts,
+    pub max: i64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"period": "month", "counts": "units", "max": 5000}))]
+pub struct NewCap {
+    pub period: Period,
+    /// Default: `units`.
+    pub counts: Option<Counts>,
+    pub max: i64,
+}
+
+impl From<&Cap> for NamedCap {
+    fn from(cap: &Cap) -> Self {
+        Self { id: cap.name(), period: cap.period, counts: cap.counts, max: cap.max }
+    }
+}
+
+pub fn list(tenant: &TenantScope) -> Vec<NamedCap> {
+    tenant.caps.iter().filter(|cap| cap.removed_at.is_none()).map(NamedCap::from).collect()
+}
+
+/// Replaces any of the same period and count.
+pub async fn set(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    NewCap { period, counts, max }: NewCap,
+) -> Result<Created<NamedCap>> {
+    if !(0..=MAX_COUNT).contains(&max) {
+        return Err(Invalid::at("max", format!("must be from 0 to {MAX_COUNT}")).into());
+    }
+    let new = Cap { period, counts: counts.unwrap_or(Counts::Units), max, removed_at: None };
+    let (.., is_new) = revise(catalog, tenant, |record, _| {
+        let is_new =
+            !record.caps.iter().any(|cap| cap.name() == new.name() && cap.removed_at.is_none());
+        record.caps.retain(|cap| cap.name() != new.name());
+        record.caps.push(new);
+        record.caps.sort_by_key(Cap::name);
+        Ok(is_new)
+    })
+    .await?;
+    Ok(Created { value: NamedCap::from(&new), is_new })
+}
+
+pub async fn remove(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
+    revise(catalog, tenant, |record, context| {
+        let cap = record.caps.iter_mut().find(|cap| *cap.name() == *id && cap.removed_at.is_none());
+        cap.ok_or_else(|| Error::NotFound("the tenant has no cap of this id".into()))?.removed_at =
+            Some(context.now);
+        Ok(())
+    })
+    .await
+    .map(drop)
+}

@@ -1,0 +1,143 @@
+//! The organisations that buy the API.
+
+pub mod caps;
+mod change;
+mod deletion;
+pub mod grants;
+pub mod plan_changes;
+mod record;
+mod view;
+
+pub(crate) use change::Context;
+pub use deletion::erase;
+use kontingent_domain::{Invalid, Name, Status, TenantChange, Text};
+pub use record::Record;
+pub(crate) use record::save;
+use serde::Deserialize;
+use sqlx::types::Json;
+use utoipa::IntoParams;
+pub use view::Tenant;
+
+use crate::{
+    Actor, Catalog, Created, Edit, Page, Paging, Permission, Result, Shared, TenantScope, plans,
+};
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// A part of the name, display name or billing reference; or the id.
+    pub search: Option<Text>,
+    /// The plan that they are on now.
+    pub plan: Option<Name>,
+    pub plan_version: Option<i32>,
+    pub status: Option<Status>,
+    pub billing_reference: Option<Text>,
+}
+
+impl Context {
+    pub(crate) async fn load(edit: &mut Edit) -> sqlx::Result<Self> {
+        let operations = Shared::load(&mut edit.tx).await?.operations;
+        Ok(Self { operations, versions: plans::all_versions(&mut edit.tx).await?, now: edit.now })
+    }
+}
+
+/// A repeat finds the tenant, also if its plan has changed since.
+pub async fn create(
+    catalog: &Catalog,
+    actor: &Actor,
+    new: TenantChange,
+) -> Result<Created<Tenant>> {
+    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
+    let name = new.name.clone().ok_or_else(|| Invalid::at("name", "is missing"))?;
+    let context = Context::load(&mut edit).await?;
+    if let Some(known) = Record::load_all(&mut edit.tx, [&name], &[]).await?.pop() {
+        let is_on = |terms: &kontingent_domain::Subscription| {
+            new.plan.iter().all(|plan| {
+                change::is_on(context.versions.get(terms.plan_version_id), plan.as_ref())
+            }) && new.limits.iter().all(|limits| *limits == terms.limits)
+        };
+        let mut again = known.clone();
+        let is_same = known.timeline.iter().any(is_on)
+            && again.change(TenantChange { plan: None, limits: None, ..new }, &context).is_ok()
+            && again == known;
+        return Created::before(
+            Tenant::new(known, &context.versions, context.now),
+            is_same,
+            "a tenant of this name",
+        );
+    }
+    let mut tenants = [(None, Record::new(name, new, &context)?)];
+    save(&mut edit, &context.versions, &mut tenants).await?;
+    edit.commit().await?;
+    let [(_, record)] = tenants;
+    Ok(Created::new(Tenant::new(record, &context.versions, context.now)))
+}
+
+pub async fn update(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    change: TenantChange,
+) -> Result<Tenant> {
+    let (record, context, ()) =
+        revise(catalog, tenant, |record, context| Ok(record.change(change, context)?)).await?;
+    Ok(Tenant::new(record, &context.versions, context.now))
+}
+
+/// Reads the tenant again, changes it and saves it, all in one transaction.
+async fn revise<T>(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    change: impl FnOnce(&mut Record, &Context) -> Result<T>,
+) -> Result<(Record, Context, T)> {
+    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let (before, context) =
+        (Record::load(&mut *edit.tx, tenant.id).await?, Context::load(&mut edit).await?);
+    let mut tenants = [(Some(before.clone()), before)];
+    let outcome = change(&mut tenants[0].1, &context)?;
+    save(&mut edit, &context.versions, &mut tenants).await?;
+    edit.commit().await?;
+    let [(_, after)] = tenants;
+    Ok((after, context, outcome))
+}
+
+pub async fn get(catalog: &Catalog, tenant: &TenantScope) -> Result<Tenant> {
+    let versions = plans::versions_of(&catalog.postgres.pool, [&**tenant]).await?;
+    Ok(Tenant::new(Record::clone(tenant), &versions, catalog.clock.now()))
+}
+
+/// By name.
+pub async fn list(
+    catalog: &Catalog,
+    actor: &Actor,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Tenant>> {
+    actor.require(Permission::Read)?;
+    let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+    let records = sqlx::query_scalar!(
+        r#"select record as "record!: Json<Record>" from tenant_records where id = any(array(
+               select id from tenants t
+               where name > $1 and ($3::tenant_status is null or status = $3) and ($4::text is null or billing_reference = $4)
+                   and ($5::text is null or public_id = $5
+                       or strpos(lower(concat_ws(E'\n', name, display_name, billing_reference)), lower($5)) > 0)
+                   and ($6::text is null and $7::int is null or (
+                       select plan_version_id from subscriptions where tenant_id = t.id and (starts_at <= $8 or not scheduled)
+                       order by starts_at desc, id desc limit 1
+                   ) in (select id from plan_versions where plan = coalesce($6, plan) and version = coalesce($7, version)))
+               order by name limit $2
+           ))
+           order by name"#,
+        paging.cursor.as_deref().unwrap_or_default(),
+        paging.rows()?,
+        filter.status,
+        filter.billing_reference.as_deref(),
+        filter.search.as_deref(),
+        filter.plan.as_deref(),
+        filter.plan_version,
+        now,
+    );
+    let page = paging.page(records.fetch_all(pool).await?, |record| record.label().to_owned());
+    let versions = plans::versions_of(pool, page.items.iter().map(|record| &record.0)).await?;
+    Ok(page.map(|record| Tenant::new(record.0, &versions, now)))
+}

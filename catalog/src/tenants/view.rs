@@ -1,0 +1,76 @@
+use kontingent_domain::{
+    Calendar, LimitOrNull, Metadata, Name, OwnLimits, Period, Pricing, Status, StripeExport, Text,
+    Time, Versions, Weekday, Zone,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Record, plan_changes::PlanChange};
+
+/// A tenant as it stands now.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Tenant {
+    /// Never changes, and is never used again.
+    #[schema(example = "ten_5f0c2a9e7b314d68")]
+    pub id: String,
+    pub name: Option<Name>,
+    pub display_name: Option<Text>,
+    pub status: Status,
+    pub plan: Option<Name>,
+    pub plan_version: Option<i32>,
+    /// Its own.
+    #[schema(value_type = std::collections::BTreeMap<Name, LimitOrNull>)]
+    pub limits: OwnLimits,
+    /// Its own, in place of the plan's.
+    pub pricing: Option<Pricing>,
+    /// The earliest that is still to come.
+    pub next_plan_change: Option<PlanChange>,
+    /// As last set. A change of this or the next two starts at `period_end`.
+    pub time_zone: Zone,
+    pub billing_day: i8,
+    pub week_start: Weekday,
+    /// Of the current monthly period.
+    pub period_start: Time,
+    pub period_end: Time,
+    pub billing_reference: Option<Text>,
+    pub stripe: Option<StripeExport>,
+    #[schema(value_type = Object)]
+    pub metadata: Metadata,
+    pub starts_at: Time,
+    pub bill_from: Time,
+    pub created_at: Time,
+}
+
+impl Tenant {
+    pub(super) fn new(record: Record, versions: &Versions, now: Time) -> Self {
+        let (terms, version) = (record.timeline.current(now), record.version(versions, now));
+        let Calendar { time_zone, billing_day, week_start } = record.calendars.latest().clone();
+        let period = record.calendars.period(Period::Month, now);
+        Self {
+            plan: version.map(|version| version.plan.clone()),
+            plan_version: version.map(|version| version.version),
+            limits: terms.limits.clone(),
+            pricing: terms.pricing.clone(),
+            next_plan_change: record
+                .timeline
+                .pending(now)
+                .first()
+                .map(|next| PlanChange::new(next, versions, true)),
+            time_zone,
+            billing_day,
+            week_start,
+            period_start: period.start,
+            period_end: period.end,
+            stripe: record.stripe.latest(),
+            starts_at: record.timeline[0].starts_at,
+            id: record.public_id,
+            name: record.name,
+            display_name: record.display_name,
+            status: record.status,
+            billing_reference: record.billing_reference,
+            metadata: record.metadata,
+            bill_from: record.bill_from,
+            created_at: record.created_at,
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Where events are sent.
+
+mod deliveries;
+mod target;
+
+use std::collections::BTreeSet;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+pub use deliveries::{
+    Attempt, Delivery, DeliveryFilter, DeliveryStatus, deliveries, redeliver, send_test,
+};
+use kontingent_domain::{Invalid, LongText, Time, given};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgExecutor, types::Json};
+pub use target::Targets;
+use utoipa::ToSchema;
+
+use crate::{
+    Actor, Catalog, Change, Created, Edit, Error, Keyring, Page, Paging, Permission, Result, json,
+    new_id, outbox::EventType,
+};
+
+const MAX_WEBHOOKS: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Webhook {
+    pub id: String,
+    pub url: String,
+    /// Null for all, those of later releases too.
+    #[schema(value_type = Option<Vec<EventType>>)]
+    pub events: Option<Json<BTreeSet<EventType>>>,
+    pub description: Option<String>,
+    /// While it is not, no event is kept for it, and those that wait are held back.
+    pub enabled: bool,
+    pub created_at: Time,
+    /// Signs its events. Only in the answer that creates it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub secret: Option<String>,
+    #[serde(skip)]
+    position: i64,
+}
+
+/// A field that is left out stays as it is.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(example = json!({"url": "https://backend.example.com/hooks/kontingent", "events": ["quota.alert"]}))]
+pub struct WebhookChange {
+    /// Needed to create one.
+    pub url: Option<LongText>,
+    /// Null for all.
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<Vec<EventType>>)]
+    pub events: Option<Option<BTreeSet<EventType>>>,
+    #[serde(deserialize_with = "given")]
+    #[schema(value_type = Option<LongText>)]
+    pub description: Option<Option<LongText>>,
+    pub enabled: Option<bool>,
+}
+
+impl Webhook {
+    fn changed(mut self, change: WebhookChange, targets: Targets) -> Result<Self, Invalid> {
+        if let Some(url) = change.url {
+            self.url = targets.check_url(&url).map_err(|reason| Invalid::at("url", reason))?.into();
+        }
+        self.events = change.events.map_or(self.events, |events| events.map(Json));
+        if self.events.as_ref().is_some_and(|events| events.is_empty()) {
+            return Err(Invalid::at("events", "it is empty; leave it out to mean all"));
+        }
+        self.description =
+            change.description.map_or(self.description, |text| text.map(|text| text.to_string()));
+        self.enabled = change.enabled.unwrap_or(self.enabled);
+        Ok(self)
+    }
+}
+
+/// There is one for each URL.
+pub async fn create(
+    catalog: &Catalog,
+    actor: &Actor,
+    keyring: &Keyring,
+    targets: Targets,
+    new: WebhookChange,
+) -> Result<Created<Webhook>> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    new.url.as_ref().ok_or_else(|| Invalid::at("url", "is missing"))?;
+    let (id, created_at) = (new_id("whk"), edit.now);
+    let blank = Webhook {
+        id,
+        url: String::new(),
+        events: None,
+        description: None,
+        enabled: true,
+        created_at,
+        secret: None,
+        position: 0,
+    };
+    let (webhook, all) = (blank.changed(new, targets)?, load(&mut *edit.tx).await?);
+    if let Some(known) = all.iter().find(|known| known.url == webhook.url) {
+        return Created::before(
+            known.clone(),
+            known.events == webhook.events,
+            "a webhook for this URL",
+        );
+    } else if all.len() >= MAX_WEBHOOKS {
+        return Err(Invalid::new(format!("there can be at most {MAX_WEBHOOKS} webhooks")).into());
+    }
+    let secret: [u8; 32] = rand::random();
+    sqlx::query!(
+        "insert into webhooks (id, url, enabled, secret, created_at) values ($1, '', false, $2, $3)",
+        webhook.id,
+        keyring.seal(&webhook.id, &secret),
+        created_at,
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    save(edit, None, Some(&webhook)).await?;
+    Ok(Created::new(Webhook {
+        secret: Some(format!("whsec_{}", STANDARD.encode(secret))),
+        ..webhook
+    }))
+}
+
+pub async fn list(catalog: &Catalog, actor: &Actor, paging: &Paging) -> Result<Page<Webhook>> {
+    actor.require(Permission::Read)?;
+    Ok(paging.of(load(&catalog.postgres.pool).await?, |webhook| webhook.position)?)
+}
+
+pub async fn get(catalog: &Catalog, actor: &Actor, id: &str) -> Result<Webhook> {
+    actor.require(Permission::Read)?;
+    find(&catalog.postgres.pool, id).await
+}
+
+pub async fn update(
+    catalog: &Catalog,
+    actor: &Actor,
+    targets: Targets,
+    id: &str,
+    change: WebhookChange,
+) -> Result<Webhook> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let before = find(&mut *edit.tx, id).await?;
+    let after = before.clone().changed(change, targets)?;
+    if after != before {
+        save(edit, Some(&before), Some(&after)).await?;
+    }
+    Ok(after)
+}
+
+/// With its deliveries.
+pub async fn delete(catalog: &Catalog, actor: &Actor, id: &str) -> Result<()> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let before = find(&mut *edit.tx, id).await?;
+    save(edit, Some(&before), None).await
+}
+
+async fn save(mut edit: Edit, before: Option<&Webhook>, after: Option<&Webhook>) -> Result<()> {
+    let id = before.or(after).map_or("", |webhook| &webhook.id);
+    sqlx::query!(
+        "with deleted as (delete from webhooks where id = $1 and $2::jsonb is null),
+              changed as (
+                  update webhooks set url = new.url, events = new.events, description = new.description, enabled = new.enabled
+                  from jsonb_populate_record(null::webhooks, $2) new where webhooks.id = new.id
+              )
+         update installation set shared_revision = revision",
+        id,
+        after.map(json),
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    edit.changes.push(Change::new("webhook", id, before, after));
+    edit.commit().await.map(drop)
+}
+
+async fn find(from: impl PgExecutor<'_>, id: &str) -> Result<Webhook> {
+    let found = load(from).await?.into_iter().find(|webhook| webhook.id == id);
+    found.ok_or_else(|| Error::NotFound("there is no webhook of this id".into()))
+}
+
+async fn load(from: impl PgExecutor<'_>) -> sqlx::Result<Vec<Webhook>> {
+    sqlx::query_as!(
+        Webhook,
+        r#"select id, url, to_jsonb(events) as "events: _", description, enabled, created_at, null as secret, position
+           from webhooks order by position"#
+    )
+    .fetch_all(from)
+    .await
+}

@@ -1,0 +1,94 @@
+//! Which addresses a webhook may reach.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use url::{Host, Url};
+
+/// The IPv4 networks that are not of the public internet, with their prefix lengths.
+const SPECIAL: [([u8; 4], u32); 14] = [
+    ([0, 0, 0, 0], 8),
+    ([10, 0, 0, 0], 8),
+    ([100, 64, 0, 0], 10),
+    ([127, 0, 0, 0], 8),
+    ([169, 254, 0, 0], 16),
+    ([172, 16, 0, 0], 12),
+    ([192, 0, 0, 0], 24),
+    ([192, 0, 2, 0], 24),
+    ([192, 88, 99, 0], 24),
+    ([192, 168, 0, 0], 16),
+    ([198, 18, 0, 0], 15),
+    ([198, 51, 100, 0], 24),
+    ([203, 0, 113, 0], 24),
+    ([224, 0, 0, 0], 3),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Targets {
+    pub allow_private: bool,
+}
+
+impl Targets {
+    pub const REFUSAL: &str =
+        "its address is private or loopback, which takes --allow-private-webhooks";
+
+    pub fn allow(self, address: IpAddr) -> bool {
+        self.allow_private || is_public(address)
+    }
+
+    /// A host's name is judged later, by the addresses that it has each time.
+    pub fn check_url(self, url: &str) -> Result<Url, &'static str> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("must be an https:// or http:// URL")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("must have no user or password; the signature tells a receiver who sends");
+        }
+        let is_allowed = match url.host() {
+            Some(Host::Ipv4(address)) => self.allow(address.into()),
+            Some(Host::Ipv6(address)) => self.allow(address.into()),
+            Some(Host::Domain(name)) => {
+                self.allow_private
+                    || name.trim_end_matches('.').rsplit('.').next() != Some("localhost")
+            }
+            None => false,
+        };
+        is_allowed.then_some(url).ok_or(Self::REFUSAL)
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let is_in = |(network, length): &([u8; 4], u32)| {
+                (address.to_bits() ^ u32::from_be_bytes(*network)).leading_zeros() >= *length
+            };
+            !SPECIAL.iter().any(is_in)
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 leads to the IPv4 address at its end.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+                is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into())
+            }
+            // Tunnels, other protocols' ranges, and documentation.
+            [0x2001, 0..0x200 | 0xdb8, ..] | [0x2002 | 0x3fff, ..] => false,
+            [first, ..] => first >> 13 == 1,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_public_addresses_pass_in_any_spelling() {
+        let passes = |host: &str| {
+            Targets { allow_private: false }.check_url(&format!("https://{host}/hook")).is_ok()
+        };
+        let private = "127.0.0.1 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 0 10.1.2.3 172.31.255.255 192.168.1.1 169.254.0.7
+            100.64.0.1 224.0.0.1 255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [::10.0.0.1] [fd00::1] [fe80::1] [ff02::1]
+            [64:ff9b::a00:1] [2002:a00:1::] [2001::1] localhost LOCALHOST. api.localhost user:word@example.com";
+        assert_eq!(private.split_whitespace().find(|host| passes(host)), None);
+        let public = "example.com 172.32.0.1 100.128.0.1 11.0.0.1 [2600::1] [64:ff9b::b00:1] localhost.example.com";
+        assert_eq!(public.split_whitespace().find(|host| !passes(host)), None);
+    }
+}

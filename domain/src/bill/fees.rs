@@ -1,0 +1,96 @@
+//! The fees that are due.
+
+use super::{Contract, Due, Kind, Line};
+use crate::{
+    Interval, Money, PlanVersion, Pricing, Subscription, SubscriptionId, Term, Time, TooLarge,
+};
+
+/// The time that a tenant spends on one fee within one term.
+struct Piece<'a> {
+    first: SubscriptionId,
+    version: &'a PlanVersion,
+    prices: &'a Pricing,
+    term: Interval,
+    covered: Interval,
+}
+
+/// Fees in advance of all that has begun by `at`, and the others up to `closed_until`.
+pub(super) fn due(contract: &Contract, at: Time, closed_until: Time) -> Result<Vec<Due>, TooLarge> {
+    let mut pieces = pieces(contract, at);
+    pieces.retain(|piece| piece.prices.is_in_advance() || piece.covered.end <= closed_until);
+    let group = |piece: &Piece| {
+        (piece.prices.fee_every == Term::Year, piece.term.start, piece.prices.currency)
+    };
+    pieces.sort_by_key(group);
+
+    let mut dues = Vec::new();
+    for alike in pieces.chunk_by(|a, b| group(a) == group(b) && a.prices.fee_every == Term::Month) {
+        if alike.iter().all(|piece| piece.prices.is_prorated()) {
+            for piece in alike {
+                dues.push(piece.due(contract, piece.covered, &piece.first.0.to_string())?);
+            }
+        } else if let Some(highest) = alike.iter().max_by_key(|piece| piece.prices.fee) {
+            let (is_yearly, _, currency) = group(highest);
+            let name =
+                if is_yearly { highest.first.0.to_string() } else { format!("highest-{currency}") };
+            dues.push(highest.due(contract, highest.term, &name)?);
+        }
+    }
+    Ok(dues)
+}
+
+/// Whether it is the one fee of a month that is not prorated.
+pub(super) fn is_highest(due: &Due) -> bool {
+    due.key.contains("/highest-")
+}
+
+pub(super) fn is_for_month(due: &Due, month: Interval) -> bool {
+    due.key.starts_with(&format!("fee/month/{}/", month.start.0))
+}
+
+fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
+    let fee = |subscription: &Subscription| {
+        let prices = subscription.prices(contract.versions)?;
+        let how = (prices.fee_every, prices.is_in_advance(), prices.is_prorated());
+        Some((subscription.plan(contract.versions), prices.currency, prices.fee, how))
+    };
+    let mut pieces = Vec::new();
+    for stretch in contract.stretches(at, |a, b| fee(a) == fee(b)) {
+        let mut start = stretch.span.start.max(contract.bill_from);
+        while start < stretch.span.end && start <= at {
+            let begun = stretch.subscriptions.iter().rfind(|terms| terms.starts_at <= start);
+            let Some((version, prices)) = begun.and_then(|terms| contract.priced(terms)) else {
+                break;
+            };
+            let mut term = contract.month(start);
+            if prices.fee_every == Term::Year {
+                term.end = (1..12).fold(term.end, |end, _| contract.month(end).end);
+            }
+            let covered = Interval { start, end: term.end.min(stretch.span.end) };
+            pieces.push(Piece {
+                first: stretch.subscriptions[0].id,
+                version,
+                prices,
+                term,
+                covered,
+            });
+            start = term.end;
+        }
+    }
+    pieces
+}
+
+impl Piece<'_> {
+    fn due(&self, contract: &Contract, billed: Interval, name: &str) -> Result<Due, TooLarge> {
+        let Pricing { currency, fee, .. } = *self.prices;
+        let (every, whole) = match self.prices.fee_every {
+            Term::Month => ("month", contract.calendars.whole_month(self.term.start)),
+            Term::Year => ("year", self.term),
+        };
+        let amount: Money = fee.times(billed.length(), whole.length())?.round(currency);
+        let share = if billed == whole { "" } else { ", prorated" };
+        let description = format!("Fee of {}: {fee} a {every}{share}", self.version.plan);
+        let line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
+        Ok(Due { key: format!("fee/{every}/{}/{name}", self.term.start.0), currency, line })
+    }
+}

@@ -1,0 +1,125 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Counts, Date, Interval, Money, Name, Part, PlanVersion, Time};
+
+/// In the order in which a statement lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = LineKind)]
+pub enum Kind {
+    Fee,
+    Usage,
+    LateUsage,
+    Minimum,
+    Adjustment,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = StatementLine)]
+pub struct Line {
+    pub kind: Kind,
+    pub description: String,
+    pub period_start: Time,
+    pub period_end: Time,
+    pub plan: Option<Name>,
+    pub plan_version: Option<i32>,
+    pub charge: Option<Name>,
+    pub counts: Option<Counts>,
+    pub count: Option<i64>,
+    pub amount: Money,
+    /// How the count was priced.
+    pub tiers: Vec<Part>,
+    /// Where the count comes from.
+    pub days: Vec<DayCount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct DayCount {
+    #[schema(value_type = String, format = Date)]
+    pub day: Date,
+    pub count: i64,
+}
+
+impl Line {
+    pub fn new(
+        kind: Kind,
+        description: String,
+        period: Interval,
+        plan: Option<&PlanVersion>,
+        amount: Money,
+    ) -> Self {
+        Self {
+            kind,
+            description,
+            period_start: period.start,
+            period_end: period.end,
+            plan: plan.map(|version| version.plan.clone()),
+            plan_version: plan.map(|version| version.version),
+            charge: None,
+            counts: None,
+            count: None,
+            amount,
+            tiers: Vec::new(),
+            days: Vec::new(),
+        }
+    }
+
+    /// Adds another line's figures to its own, or with a `sign` of -1 takes them off.
+    pub(super) fn add(&mut self, other: &Self, sign: i64) {
+        let with = |own: Money, other| if sign < 0 { own - other } else { own + other };
+        self.amount = with(self.amount, other.amount);
+        self.count = self.count.map(|count| count + sign * other.count.unwrap_or_default());
+        for part in &other.tiers {
+            let nothing = Part { count: 0, billed: 0, flat_fee: Money::ZERO, ..*part };
+            let own = find_or_add(&mut self.tiers, |own| own.up_to == part.up_to, nothing);
+            own.count += sign * part.count;
+            own.billed += sign * part.billed;
+            own.flat_fee = with(own.flat_fee, part.flat_fee);
+        }
+        for &DayCount { day, count } in &other.days {
+            find_or_add(&mut self.days, |own| own.day == day, DayCount { day, count: 0 }).count +=
+                sign * count;
+        }
+        self.tiers
+            .retain(|part| part.count != 0 || part.billed != 0 || part.flat_fee != Money::ZERO);
+        self.tiers.sort_by_key(|part| part.up_to.unwrap_or(i64::MAX));
+        self.days.retain(|day| day.count != 0);
+        self.days.sort_by_key(|day| day.day);
+    }
+
+    pub(super) fn emptied(&self) -> Self {
+        let mut line = self.clone();
+        line.add(self, -1);
+        line
+    }
+
+    /// Makes it what is still to be billed, and words it as that.
+    pub(super) fn less(&mut self, billed: Option<&Self>, closed_until: Time) {
+        billed.inspect(|billed| self.add(billed, -1));
+        let is_late = billed.is_some() || self.period_start < closed_until;
+        let remark = match self.kind {
+            Kind::Usage | Kind::Minimum if is_late => {
+                self.kind = Kind::LateUsage;
+                "changed by late usage or refunds"
+            }
+            Kind::Fee if billed.is_some() && self.amount < Money::ZERO => {
+                if let Some(billed) = billed.filter(|billed| self.period_end < billed.period_end) {
+                    (self.period_start, self.period_end) = (self.period_end, billed.period_end);
+                }
+                "credit of what was paid in advance"
+            }
+            Kind::Fee if billed.is_some() => "less what is billed already",
+            _ => return,
+        };
+        self.description = format!("{}, {remark}", self.description);
+    }
+}
+
+fn find_or_add<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: T) -> &mut T {
+    let index = list.iter().position(is_it).unwrap_or_else(|| {
+        list.push(new);
+        list.len() - 1
+    });
+    &mut list[index]
+}

@@ -1,0 +1,32 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, Limit, Mode, Name, Period, Rule, Time, rule::Quota};
+
+/// A quota that a tenant sets on itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cap {
+    pub period: Period,
+    pub counts: Counts,
+    pub max: i64,
+    /// Its counter is still kept up for a while, in case it is set again.
+    pub removed_at: Option<Time>,
+}
+
+impl Cap {
+    /// Such as `cap.month.units`.
+    pub fn name(&self) -> Name {
+        Name::convert(&format!("cap.{}.{}", self.period.as_str(), self.counts.as_str()))
+    }
+
+    pub fn limit(&self) -> Limit {
+        Limit {
+            rule: Rule::Quota(Quota { max: self.max, period: self.period }),
+            counts: self.counts,
+            per: Default::default(),
+            operations: None,
+            mode: Mode::Enforce,
+            alert_at: Default::default(),
+            note: None,
+        }
+    }
+}

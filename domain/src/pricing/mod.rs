@@ -1,0 +1,75 @@
+//! What a plan costs.
+
+mod charge;
+mod money;
+
+use std::collections::BTreeMap;
+
+pub use charge::{Charge, Model, Part, Tier};
+pub use money::{Currency, Money, TooLarge};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Invalid, Name, Operations, is_default};
+
+const MAX_CHARGES: usize = 100;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "pricing, such as `{currency: EUR, fee: \"49.00\"}`")]
+pub struct Pricing {
+    pub currency: Currency,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fee: Money,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fee_every: Term,
+    /// A yearly fee always is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fee_in_advance: Option<bool>,
+    /// Default: true.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prorate: Option<bool>,
+    /// For a month, with the fee's share of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub minimum: Money,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charges: BTreeMap<Name, Charge>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Term {
+    #[default]
+    Month,
+    Year,
+}
+
+impl Pricing {
+    pub fn is_in_advance(&self) -> bool {
+        self.fee_in_advance.unwrap_or(self.fee_every == Term::Year)
+    }
+
+    pub fn is_prorated(&self) -> bool {
+        self.prorate.unwrap_or(true)
+    }
+
+    pub fn check(&self, operations: &Operations) -> Result<(), Invalid> {
+        check_price("fee", self.fee)?;
+        check_price("minimum", self.minimum)?;
+        if self.fee_every == Term::Year && !self.is_in_advance() {
+            return Err(Invalid::at("fee_in_advance", "a yearly fee is always in advance"));
+        }
+        if self.charges.len() > MAX_CHARGES {
+            return Err(Invalid::at("charges", format!("there can be at most {MAX_CHARGES}")));
+        }
+        self.charges.iter().try_for_each(|(name, charge)| {
+            charge.check(operations).map_err(|invalid| invalid.within(name).within("charges"))
+        })
+    }
+}
+
+fn check_price(field: &str, price: Money) -> Result<(), Invalid> {
+    if price < Money::ZERO {
+        return Err(Invalid::at(field, "must not be negative; a credit is an adjustment"));
+    }
+    price.check_size().map_err(|reason| Invalid::at(field, reason))
+}

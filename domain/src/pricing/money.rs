@@ -1,0 +1,142 @@
+use std::{cmp::Ordering, fmt, iter::Sum, ops, str::FromStr};
+
+use rust_decimal::{Decimal, RoundingStrategy::MidpointAwayFromZero};
+
+use crate::invalid::quote;
+
+/// Of a price as it is written, before its point and after it.
+const MAX_PRICE_DIGITS: usize = 12;
+/// Below this, any number of lines add up exactly.
+const MAX_LINE: i64 = i64::MAX;
+
+/// A decimal amount, written as text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Money(Decimal);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("its usage or an amount is too large to compute exactly")]
+pub struct TooLarge;
+
+impl Money {
+    pub const ZERO: Self = Self(Decimal::ZERO);
+
+    /// `self × count ÷ per`, unrounded.
+    pub fn times(self, count: i64, per: i64) -> Result<Self, TooLarge> {
+        let product = self.0.checked_mul(count.into()).and_then(|all| all.checked_div(per.into()));
+        product.filter(|product| product.abs() < MAX_LINE.into()).map(Self).ok_or(TooLarge)
+    }
+
+    /// Half away from zero, and with all of the currency's decimals.
+    pub fn round(self, currency: Currency) -> Self {
+        let mut rounded = self.0.round_dp_with_strategy(currency.decimals(), MidpointAwayFromZero);
+        rounded.rescale(currency.decimals());
+        Self(if rounded.is_zero() { rounded.abs() } else { rounded })
+    }
+
+    /// In units of `10^-decimals`, if it is a whole number of them.
+    pub fn in_units_of(self, decimals: u32) -> Option<i128> {
+        let mut scaled = self.0;
+        scaled.rescale(decimals);
+        (scaled == self.0 && scaled.scale() == decimals).then(|| scaled.mantissa())
+    }
+
+    /// Whether somebody may ask for this much.
+    pub fn check_size(self) -> Result<(), String> {
+        let fits = self.0.abs() < 10_i64.pow(MAX_PRICE_DIGITS as u32).into();
+        fits.then_some(())
+            .ok_or(format!("must have at most {MAX_PRICE_DIGITS} digits before its point"))
+    }
+}
+
+impl FromStr for Money {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = text.strip_prefix('-').unwrap_or(text);
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        let is_plain =
+            is_digits(whole) && is_digits(fraction) && fraction.len() <= MAX_PRICE_DIGITS;
+        Decimal::from_str_exact(text).ok().filter(|_| is_plain).map(Self).ok_or_else(|| {
+            format!(
+                "{} is not an amount: write digits with a point and at most {MAX_PRICE_DIGITS} decimals, as in \"49.00\"",
+                quote(text)
+            )
+        })
+    }
+}
+
+impl fmt::Display for Money {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl ops::Add for Money {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl ops::Sub for Money {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+impl Sum for Money {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, ops::Add::add)
+    }
+}
+
+crate::serde_as_text!(Money, "a decimal number as text", "49.00");
+
+/// One of ISO 4217's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Currency(iso_currency::Currency);
+
+impl Currency {
+    pub fn code(self) -> &'static str {
+        self.0.code()
+    }
+
+    pub fn decimals(self) -> u32 {
+        self.0.exponent().unwrap_or_default().into()
+    }
+}
+
+impl Ord for Currency {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.code().cmp(other.code())
+    }
+}
+
+impl PartialOrd for Currency {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl FromStr for Currency {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let currency = iso_currency::Currency::from_code(&text.to_ascii_uppercase());
+        currency.filter(|currency| currency.exponent().is_some()).map(Self).ok_or_else(|| {
+            format!("{} is not an ISO 4217 currency, such as `EUR` or `USD`", quote(text))
+        })
+    }
+}
+
+impl fmt::Display for Currency {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.code())
+    }
+}
+
+crate::serde_as_text!(Currency, "a currency", "EUR");

@@ -1,0 +1,98 @@
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{Invalid, Name, Plan, PlanRef, Time};
+
+/// A plan as it was at one time. It never changes.
+#[derive(Clone, Debug, Deserialize)]
+pub struct PlanVersion {
+    pub id: i32,
+    pub plan: Name,
+    pub version: i32,
+    pub definition: Plan,
+    /// Of each operation that the plan had then.
+    pub costs: BTreeMap<Name, i64>,
+    pub created_at: Time,
+}
+
+impl PlanVersion {
+    /// Such as `starter@3`.
+    pub fn reference(&self) -> PlanRef {
+        PlanRef { name: self.plan.clone(), version: Some(self.version) }
+    }
+}
+
+/// Versions of plans, each plan's in order.
+#[derive(Debug, Default)]
+pub struct Versions {
+    by_id: BTreeMap<i32, PlanVersion>,
+    by_plan: BTreeMap<Name, Vec<i32>>,
+}
+
+impl Versions {
+    pub fn add(&mut self, version: PlanVersion) {
+        self.by_plan.entry(version.plan.clone()).or_default().push(version.id);
+        self.by_id.insert(version.id, version);
+    }
+
+    pub fn get(&self, id: Option<i32>) -> Option<&PlanVersion> {
+        self.by_id.get(&id?)
+    }
+
+    pub fn of(&self, plan: &str) -> impl DoubleEndedIterator<Item = &PlanVersion> {
+        self.by_plan.get(plan).into_iter().flatten().map(|id| &self.by_id[id])
+    }
+
+    pub fn latest(&self, plan: &str) -> Option<&PlanVersion> {
+        self.of(plan).next_back()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &PlanVersion> {
+        self.by_id.values()
+    }
+
+    pub fn all_latest(&self) -> impl Iterator<Item = &PlanVersion> {
+        self.by_plan.keys().filter_map(|plan| self.latest(plan))
+    }
+
+    pub fn resolve(&self, PlanRef { name, version }: &PlanRef) -> Result<&PlanVersion, Invalid> {
+        let latest =
+            self.latest(name).ok_or_else(|| Invalid::unknown("plan", name, self.by_plan.keys()))?;
+        let wanted = version.unwrap_or(latest.version);
+        self.of(name).rfind(|version| version.version == wanted).ok_or_else(|| {
+            Invalid::new(format!("the plan `{name}` has versions 1 to {}", latest.version))
+        })
+    }
+
+    /// Whether what follows each plan's end exists, and comes to an end of its own.
+    pub fn check_ends(&self) -> Result<(), Invalid> {
+        const MAX_FOLLOWERS: usize = 10;
+        for first in self.all_latest() {
+            let place =
+                |invalid: Invalid| invalid.within("then").within("ends").within(&first.plan);
+            let (mut version, mut followers) = (first, 0);
+            while let Some(then) =
+                version.definition.ends.as_ref().and_then(|ends| ends.then.as_ref())
+            {
+                version = self.resolve(then).map_err(place)?;
+                followers += 1;
+                if followers > MAX_FOLLOWERS {
+                    let reason = format!(
+                        "plans follow each other in a circle, or more than {MAX_FOLLOWERS} deep"
+                    );
+                    return Err(place(Invalid::new(reason)));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromIterator<PlanVersion> for Versions {
+    fn from_iter<I: IntoIterator<Item = PlanVersion>>(all: I) -> Self {
+        let mut versions = Self::default();
+        all.into_iter().for_each(|version| versions.add(version));
+        versions
+    }
+}

@@ -1,0 +1,79 @@
+//! What the admin API and the pages both work with.
+
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
+
+use axum::{extract::FromRequestParts, http::request::Parts};
+use kontingent_catalog::{
+    Actor, Catalog, Error, Keyring,
+    members::sessions::{self, Session, SignIn},
+    webhooks::Targets,
+};
+
+use crate::{
+    Enforcer, Problem,
+    attempts::Attempt,
+    http::{Peer, client_address},
+};
+
+pub struct Control {
+    pub enforcer: Arc<Enforcer>,
+    /// With connections of its own, so that no report keeps a posting waiting.
+    pub catalog: Catalog,
+    pub targets: Targets,
+    /// How many of the operator's own proxies stand in front, each adding to `X-Forwarded-For`.
+    pub proxies: u8,
+    /// What links to the portal start with, without a slash at the end.
+    pub public_url: String,
+}
+
+impl Control {
+    pub fn keyring(&self) -> &Keyring {
+        &self.enforcer.settings.keyring
+    }
+
+    pub async fn sign_in(&self, given: &SignIn, address: IpAddr) -> Result<Session, Problem> {
+        let stranger = Attempt::Stranger { email: &given.email, address };
+        let attempt = given.known_device(self.keyring()).map_or(stranger, Attempt::Known);
+        self.slowly(attempt, sessions::sign_in(&self.catalog, self.keyring(), given)).await
+    }
+
+    /// For a step in which a member who is signed in gives the password again.
+    pub async fn confirming<T>(
+        &self,
+        actor: &Actor,
+        step: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Problem> {
+        let member = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
+        self.slowly(Attempt::Known(member), step).await
+    }
+
+    async fn slowly<T>(
+        &self,
+        attempt: Attempt<'_>,
+        guess: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Problem> {
+        self.enforcer.admit_attempt(&attempt).await.map_err(Problem::too_soon)?;
+        let outcome = guess.await?;
+        self.enforcer.forgive_attempts(&attempt).await;
+        Ok(outcome)
+    }
+}
+
+/// Where a request to the control address comes from, beyond the operator's own proxies.
+pub struct ClientAddress(pub IpAddr);
+
+impl FromRequestParts<Arc<Control>> for ClientAddress {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Infallible> {
+        let forwarded = control
+            .proxies
+            .checked_sub(1)
+            .and_then(|skipped| client_address(&parts.headers, skipped));
+        let peer = parts.extensions.get::<Peer>().map(|peer| peer.0);
+        Ok(Self(forwarded.or(peer).unwrap_or([0; 4].into())))
+    }
+}

@@ -1,0 +1,136 @@
+//! What a tenant has left. Reading it charges nothing.
+
+use std::sync::Arc;
+
+use kontingent_catalog::TenantScope;
+use kontingent_counters::{Check, Claim, Finding, Say, Verdict};
+use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Per, Period, Rule, Text, Time};
+use kontingent_ledger::{Account, Entry, Usage};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{Enforcer, Problem, claims, code::Code, snapshot::Tenant};
+
+#[derive(Serialize, ToSchema)]
+pub struct Quota {
+    pub tenant: Name,
+    pub plan: Option<Name>,
+    pub limits: Vec<QuotaLimit>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct QuotaLimit {
+    pub name: Name,
+    pub counts: Counts,
+    pub mode: Mode,
+    /// With grants.
+    pub max: i64,
+    /// With what open reservations hold.
+    pub used: i64,
+    pub remaining: i64,
+    /// When all of it is back; null where time does not bring it back.
+    pub resets_at: Option<Time>,
+    #[serde(skip)]
+    pub claim: Claim,
+}
+
+impl Quota {
+    pub fn hide_shadow_limits(&mut self) {
+        self.limits.retain(|limit| limit.mode != Mode::Shadow);
+    }
+}
+
+impl QuotaLimit {
+    fn new(claim: &Claim, finding: &Finding, now: Time) -> Self {
+        let (limit, remaining) = (&claim.counter.limit, finding.left.remaining);
+        let (used, resets_at) = match limit.rule {
+            Rule::Quota(quota) => {
+                (finding.used, (quota.period != Period::Lifetime).then_some(claim.period.end))
+            }
+            rule => (
+                rule.left([0; 3], now).remaining - remaining,
+                finding.left.reset_ms.map(|ms| now + Duration(ms)),
+            ),
+        };
+        let (name, max) = (claim.counter.name.clone(), limit.rule.allowance().0);
+        Self {
+            name,
+            counts: limit.counts,
+            mode: limit.mode,
+            max,
+            used,
+            remaining,
+            resets_at,
+            claim: claim.clone(),
+        }
+    }
+}
+
+impl Enforcer {
+    /// Limits per key or per user are there only if one is given. Shadow limits are there too.
+    pub async fn quota(
+        &self,
+        scope: &TenantScope,
+        key: Option<KeyId>,
+        user: Option<Text>,
+    ) -> Result<Quota, Problem> {
+        self.catch_up().await;
+        let tenant =
+            self.snapshot.read().tenants.get(&scope.id).cloned().ok_or(Code::Unavailable)?;
+        if key.is_some_and(|key| self.snapshot.read().owner(key) != Some(tenant.id)) {
+            return Err(Problem::invalid("key_id", "the tenant has no key of this id"));
+        }
+        let is_named = |per: &Per| key.is_some() || *per == Per::User && user.is_some();
+        let mut quota = self.read_quota(&tenant, key, user.clone()).await?;
+        quota.limits.retain(|limit| limit.claim.counter.limit.per.iter().all(is_named));
+        Ok(quota)
+    }
+
+    pub(crate) async fn read_quota(
+        &self,
+        tenant: &Tenant,
+        key: Option<KeyId>,
+        user: Option<Text>,
+    ) -> Result<Quota, Problem> {
+        let now = self.catalog.clock.now();
+        let view = tenant.view(now);
+        let items =
+            claims::touching(view.counters.iter().chain(self.snapshot.read().key_limits(key)));
+        let has_one_state = |claim: &Claim| {
+            claim.counter.limit.per.iter().all(|per| matches!(per, Per::Key | Per::User))
+        };
+        let check = self.reading(
+            Usage { account: Account { key, user, ..view.account() }, at: now, items },
+            has_one_state,
+        );
+        let outcome = self.counters.decide(&check).await;
+        if outcome.verdict != Verdict::Admitted {
+            return Err(Code::Unavailable.into());
+        }
+        Ok(Quota {
+            tenant: tenant.name.clone(),
+            plan: view.terms.version.as_ref().map(|version| version.plan.clone()),
+            limits: check
+                .claims
+                .iter()
+                .zip(&outcome.findings)
+                .map(|(claim, finding)| QuotaLimit::new(claim, finding, now))
+                .collect(),
+        })
+    }
+
+    /// A check that touches those of the usage's limits that are wanted, and asks for nothing.
+    pub(crate) fn reading(&self, usage: Usage, is_wanted: impl Fn(&Claim) -> bool) -> Arc<Check> {
+        let claims =
+            claims::of_usage(&self.snapshot.read(), &usage, self.catalog.clock.now()).into_iter();
+        let claims = claims
+            .filter(|claim| claim.say != Say::None && is_wanted(claim))
+            .map(|claim| Claim { n: 0, ..claim });
+        Arc::new(Check {
+            claims: claims.collect(),
+            entry: Some(Entry::Checked(usage)),
+            dry_run: true,
+            ..Check::default()
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! One event for each mark of a quota and period, however many enforcers see it passed.
+
+use kontingent_catalog::{
+    Catalog,
+    outbox::{self, Event},
+};
+use kontingent_domain::Time;
+
+pub struct Alert {
+    /// Names the counter, its period and the mark.
+    pub mark: u128,
+    pub period_end: Time,
+    pub event: Event,
+}
+
+pub async fn publish(catalog: &Catalog, alerts: Vec<Alert>) -> sqlx::Result<()> {
+    let mut tx = crate::begin(&catalog.postgres.pool).await?;
+    let mark = |alert: &Alert| alert.mark.to_be_bytes().to_vec();
+    let new = sqlx::query_scalar!(
+        "insert into quota_alerts select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[]) order by 1, 2
+         on conflict do nothing returning mark_hash",
+        &alerts.iter().map(|alert| alert.event.tenant.0).collect::<Vec<_>>(),
+        &alerts.iter().map(mark).collect::<Vec<_>>(),
+        alerts.iter().map(|alert| alert.period_end).collect::<Vec<_>>() as _,
+    );
+    let mut new: foldhash::HashSet<_> = new.fetch_all(&mut *tx).await?.into_iter().collect();
+    let events: Vec<_> = alerts
+        .into_iter()
+        .filter(|alert| new.remove(&mark(alert)))
+        .map(|alert| alert.event)
+        .collect();
+    outbox::publish(&mut tx, &events, catalog.clock.now()).await?;
+    tx.commit().await
+}

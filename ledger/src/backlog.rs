@@ -1,0 +1,33 @@
+use kontingent_domain::Time;
+use sqlx::PgPool;
+
+/// What waits for a worker, or for a person.
+#[derive(Debug)]
+pub struct Backlog {
+    pub set_aside_lines: i64,
+    pub unclosable_tenants: i64,
+    /// Since when the statement that has waited longest has been due.
+    pub closing_due_since: Option<Time>,
+    pub pending_deliveries: i64,
+    pub pending_stripe_exports: i64,
+    /// Refused, too old or uncertain.
+    pub stuck_stripe_exports: i64,
+}
+
+impl Backlog {
+    pub async fn read(pool: &PgPool, now: Time) -> sqlx::Result<Self> {
+        sqlx::query_as!(
+            Self,
+            r#"select (select count(*) from set_aside) as "set_aside_lines!",
+                   (select count(*) from books where failure is not null) as "unclosable_tenants!",
+                   (select min(close_at) from tenants where close_at <= $1) as closing_due_since,
+                   (select count(*) from deliveries where status = 'pending') as "pending_deliveries!",
+                   count(*) filter (where status = 'pending') as "pending_stripe_exports!",
+                   count(*) filter (where status not in ('pending', 'dismissed')) as "stuck_stripe_exports!"
+               from stripe_exports where status <> 'delivered'"#,
+            now
+        )
+        .fetch_one(pool)
+        .await
+    }
+}

@@ -1,0 +1,44 @@
+//! A tenant's usage as statements count it: by its own days.
+
+use futures_util::TryStreamExt;
+use kontingent_catalog::tenants::Record;
+use kontingent_domain::{
+    Amount, Interval, Name, Period, SubscriptionId, Time,
+    bill::{Counted, Place},
+};
+use sqlx::{PgConnection, types::Json};
+
+/// A sum that is too large stops where a statement refuses it.
+pub(crate) async fn read(
+    connection: &mut PgConnection,
+    tenant: &Record,
+    since: Time,
+) -> sqlx::Result<Counted> {
+    let mut rows = sqlx::query!(
+        r#"select quarter_hour, subscription_id, to_jsonb(name) as "operation!: Json<Name>", source = 'refunded' as "is_refund!",
+               least(sum(requests), 9e18)::bigint as "requests!", least(sum(quantity), 9e18)::bigint as "quantity!",
+               least(sum(units), 9e18)::bigint as "units!"
+           from usage join operations on id = operation_id where tenant_id = $1 and quarter_hour >= $2
+           group by 1, 2, name, 4 order by 1"#,
+        tenant.id.0,
+        since,
+    )
+    .fetch(connection);
+    let (mut counted, mut day) =
+        (Counted::default(), Interval { start: Time::END, end: Time::END });
+    while let Some(row) = rows.try_next().await? {
+        if !day.contains(row.quarter_hour) {
+            day = tenant.calendars.period(Period::Day, row.quarter_hour);
+        }
+        let place = Place {
+            day: day.start.max(Time::EPOCH),
+            subscription: SubscriptionId(row.subscription_id),
+            operation: row.operation.0,
+        };
+        let gross = counted.0.entry(place).or_default();
+        *if row.is_refund { &mut gross.refunded } else { &mut gross.used } +=
+            Amount { requests: row.requests, quantity: row.quantity, units: row.units };
+    }
+    counted.0.retain(|_, gross| *gross != Default::default());
+    Ok(counted)
+}

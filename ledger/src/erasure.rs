@@ -1,0 +1,68 @@
+//! Deleting a tenant. Its usage stays, but no longer says who the users were.
+
+use kontingent_catalog::{Catalog, Result, TenantScope, tenants};
+use kontingent_domain::TenantId;
+use sqlx::PgConnection;
+
+use crate::{AFTERLIFE, lock};
+
+pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()> {
+    let mut edit = tenants::erase(catalog, tenant).await?;
+    erase_users(&mut edit.tx, tenant.id).await?;
+    sqlx::query!(
+        "with events as (delete from events where tenant_id = $1)
+         update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
+        tenant.id.0
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    edit.commit().await.map(drop)
+}
+
+/// For usage that was still on its way when its tenant was deleted.
+pub async fn erase_late_users(catalog: &Catalog) -> sqlx::Result<()> {
+    let tenants = sqlx::query_scalar!(
+        r#"select id as "id: TenantId" from tenants t
+           where deleted_at > $1 and exists (select from usage where tenant_id = t.id and user_id <> '' offset 0)"#,
+        catalog.clock.now() - AFTERLIFE,
+    );
+    for tenant in tenants.fetch_all(&catalog.postgres.pool).await? {
+        let mut tx = crate::begin(&catalog.postgres.pool).await?;
+        erase_users(&mut tx, tenant).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+async fn erase_users(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
+    lock(connection, [tenant].into_iter()).await?;
+    sqlx::query!(
+        r#"with named as (delete from usage where tenant_id = $1 and user_id <> '' returning *),
+                totals as (delete from reported_totals where tenant_id = $1),
+                set_aside as (
+                    update set_aside set content = jsonb_set(content, '{0,account,user}', 'null')
+                    where content #> '{0,account,tenant}' = to_jsonb($1)
+                ),
+                recovered as (
+                    update recovered_segments set lines = (
+                        select jsonb_agg(case when line #> '{account,tenant}' = to_jsonb($1)
+                                              then jsonb_set(line, '{account,user}', 'null') else line end)
+                        from jsonb_array_elements(lines) line
+                    )
+                    where lines @> jsonb_build_array(jsonb_build_object('account', jsonb_build_object('tenant', $1)))
+                )
+           insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id,
+                                     requests, quantity, units)
+           select tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, '',
+                  sum(requests), sum(quantity), sum(units)
+           from named group by 1, 2, 3, 4, 5, 6
+           on conflict on constraint usage_pkey do update set
+               requests = old.requests + excluded.requests,
+               quantity = old.quantity + excluded.quantity,
+               units = old.units + excluded.units"#,
+        tenant.0
+    )
+    .execute(connection)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,127 @@
+//! Money, positive or negative, on the next statement to become final.
+
+use kontingent_catalog::{
+    Catalog, Change, Created, Error, Page, Paging, Permission, Result, TenantScope, new_id, plans,
+};
+use kontingent_domain::{Currency, Invalid, LongText, Money, TenantId, Text, Time};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgConnection, types::Json};
+use utoipa::ToSchema;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Adjustment {
+    pub id: String,
+    #[schema(value_type = Money)]
+    pub amount: Json<Money>,
+    #[schema(value_type = Currency)]
+    pub currency: Json<Currency>,
+    pub reason: String,
+    pub author: String,
+    pub created_at: Time,
+    /// Null until a statement has become final with it.
+    pub statement_id: Option<String>,
+    #[serde(skip)]
+    position: i64,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"id": "ticket-881", "amount": "-10.00", "reason": "Credit for the outage"}))]
+pub struct NewAdjustment {
+    /// Makes a repeat harmless.
+    pub id: Option<Text>,
+    /// In the currency of the tenant's plan, or of its last one with prices.
+    pub amount: Money,
+    /// The statement's line says this.
+    pub reason: LongText,
+}
+
+pub async fn create(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    NewAdjustment { id, amount, reason }: NewAdjustment,
+) -> Result<Created<Adjustment>> {
+    let mut edit = tenant.edit(catalog, Permission::Bill).await?;
+    let id = id.map_or_else(|| new_id("adj"), |id| id.to_string());
+    if let Some(known) = load(&mut edit.tx, tenant.id, Some(&id), 0, None).await?.pop() {
+        let is_same = (known.amount.0, &*known.reason) == (amount, &*reason);
+        return Created::before(known, is_same, "an adjustment of this id");
+    }
+    let versions = plans::versions_of(&mut *edit.tx, [&**tenant]).await?;
+    let begun = &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(edit.now).len()];
+    let currency =
+        begun.iter().rev().find_map(|terms| terms.prices(&versions)).map(|prices| prices.currency);
+    let currency = currency.ok_or_else(|| {
+        Error::Conflict(
+            "the tenant has never had a plan with prices, and so has no currency".into(),
+        )
+    })?;
+    amount.check_size().map_err(|reason| Invalid::at("amount", reason))?;
+    if amount == Money::ZERO || amount.round(currency) != amount {
+        let reason = format!(
+            "must not be 0, and has at most {} decimals in {currency}",
+            currency.decimals()
+        );
+        return Err(Invalid::at("amount", reason).into());
+    }
+    sqlx::query!(
+        "insert into adjustments values ($1, $2, $3::text::numeric, $4, $5, $6, $7)",
+        tenant.id.0,
+        id,
+        amount.round(currency).to_string(),
+        currency.code(),
+        &*reason,
+        edit.actor,
+        edit.now,
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    let adjustment = load(&mut edit.tx, tenant.id, Some(&id), 0, None)
+        .await?
+        .pop()
+        .ok_or(sqlx::Error::RowNotFound)?;
+    edit.changes.push(Change::new("adjustment", id, None, Some(&adjustment)).of_tenant(tenant.id));
+    edit.commit().await?;
+    Ok(Created::new(adjustment))
+}
+
+pub async fn list(
+    catalog: &Catalog,
+    tenant: &TenantScope,
+    paging: &Paging,
+) -> Result<Page<Adjustment>> {
+    let (after, rows) = (paging.after()?.unwrap_or(0), paging.rows()?);
+    let adjustments =
+        load(&mut *catalog.postgres.pool.acquire().await?, tenant.id, None, after, Some(rows))
+            .await?;
+    Ok(paging.page(adjustments, |adjustment| adjustment.position))
+}
+
+pub(super) async fn all(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+) -> sqlx::Result<Vec<Adjustment>> {
+    load(connection, tenant, None, 0, None).await
+}
+
+async fn load(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    id: Option<&str>,
+    after: i64,
+    most: Option<i64>,
+) -> sqlx::Result<Vec<Adjustment>> {
+    sqlx::query_as!(
+        Adjustment,
+        r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, author, created_at,
+               statement_id, position
+           from adjustments where tenant_id = $1 and ($2::text is null or id = $2) and position > $3
+           order by position limit $4"#,
+        tenant.0,
+        id,
+        after,
+        most,
+    )
+    .fetch_all(connection)
+    .await
+}

@@ -1,0 +1,195 @@
+//! All that one tenant's statements are made from, and the step from one cut to the next.
+
+use kontingent_catalog::{plans, tenants::Record};
+use kontingent_domain::{
+    Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge, Versions,
+    bill::{Book, Contract, Counted, Cut, Draft, Kind, Line, Occasion, UsageLine},
+    digest,
+};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgConnection, types::Json};
+
+use super::adjustments::{self, Adjustment};
+
+pub(super) struct Books {
+    pub tenant: Record,
+    pub versions: Versions,
+    /// The final statements, in order.
+    pub made: Vec<Made>,
+    pub last_cut: Option<Cut>,
+    pub book: Book,
+    pub ledger: Counted,
+    /// All of them, those on final statements too.
+    pub adjustments: Vec<Adjustment>,
+}
+
+/// A statement, without its tenant and number.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Made {
+    pub id: String,
+    pub draft: Draft,
+    pub occasion: Circumstances,
+    /// The ids of those among its lines.
+    pub adjustments: Vec<String>,
+}
+
+/// How things stood when a statement was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Circumstances {
+    pub cut: Cut,
+    pub closed_until: Time,
+    pub calendars: Calendars,
+    pub last_subscription_id: SubscriptionId,
+}
+
+/// The column `basis`. It may gain fields with a default, but not change.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Basis {
+    #[serde(flatten)]
+    occasion: Circumstances,
+    /// What each line is known by in later statements.
+    line_keys: Vec<String>,
+    counted: Counted,
+    adjustments: Vec<String>,
+}
+
+impl Made {
+    pub fn basis(&self) -> Basis {
+        Basis {
+            occasion: self.occasion.clone(),
+            line_keys: self.draft.lines.iter().map(|(key, _)| key.clone()).collect(),
+            counted: self.draft.counted.clone(),
+            adjustments: self.adjustments.clone(),
+        }
+    }
+
+    pub fn lines(&self) -> Vec<Line> {
+        self.draft.lines.iter().map(|(_, line)| line.clone()).collect()
+    }
+}
+
+impl Books {
+    pub async fn load(connection: &mut PgConnection, id: TenantId) -> sqlx::Result<Self> {
+        let tenant = Record::load(&mut *connection, id).await?;
+        let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
+        let progress = sqlx::query!(
+            r#"select last_cut as "last_cut: Json<Cut>", closed_until from books where tenant_id = $1"#,
+            id.0
+        );
+        let progress =
+            progress.fetch_optional(&mut *connection).await?.filter(|row| row.last_cut.is_some());
+        let mut book = Book::new(
+            progress.as_ref().map_or(tenant.contract(&versions).opens_at(), |row| row.closed_until),
+        );
+        let made = load_made(connection, id).await?;
+        made.iter().for_each(|made| book.enter(&made.draft));
+        Ok(Self {
+            last_cut: progress.and_then(|row| row.last_cut).map(|cut| cut.0),
+            ledger: crate::counted::read(connection, &tenant, Time::EPOCH).await?,
+            adjustments: adjustments::all(connection, id).await?,
+            tenant,
+            versions,
+            made,
+            book,
+        })
+    }
+
+    pub fn next_cut(&self) -> Cut {
+        self.tenant.contract(&self.versions).next_cut(self.last_cut)
+    }
+
+    /// Makes the statements of the next cut.
+    pub fn advance(&mut self) -> Result<Vec<Made>, TooLarge> {
+        let (cut, contract) = (self.next_cut(), self.tenant.contract(&self.versions));
+        let occasion = Circumstances {
+            cut,
+            closed_until: self.book.closed_until,
+            calendars: self.tenant.calendars.clone(),
+            last_subscription_id: self.tenant.last_subscription_id,
+        };
+        let open: Vec<_> = self
+            .adjustments
+            .iter()
+            .filter(|adjustment| adjustment.statement_id.is_none())
+            .collect();
+        let made = make(
+            &mut self.book,
+            &contract,
+            &occasion,
+            &self.ledger,
+            &open,
+            &self.tenant.public_id,
+        )?;
+        for adjustment in &mut self.adjustments {
+            let on = made.iter().find(|made| made.adjustments.contains(&adjustment.id));
+            adjustment.statement_id =
+                adjustment.statement_id.take().or(on.map(|made| made.id.clone()));
+        }
+        self.last_cut = Some(cut);
+        Ok(made)
+    }
+}
+
+pub(super) fn make(
+    book: &mut Book,
+    contract: &Contract,
+    occasion: &Circumstances,
+    ledger: &Counted,
+    adjustments: &[&Adjustment],
+    tenant: &str,
+) -> Result<Vec<Made>, TooLarge> {
+    let cut = occasion.cut;
+    let mut drafts: Vec<_> =
+        book.close(contract, cut, ledger)?.into_iter().map(|draft| (draft, Vec::new())).collect();
+    for adjustment in adjustments {
+        let is_in = |(draft, _): &(Draft, _)| draft.currency == Some(adjustment.currency.0);
+        if !drafts.iter().any(is_in) && cut.occasion != Occasion::Advance {
+            drafts.push((
+                Draft::new(Interval { start: cut.at, end: cut.at }, Some(adjustment.currency.0)),
+                Vec::new(),
+            ));
+        }
+        if let Some((draft, ids)) = drafts.iter_mut().find(|draft| is_in(draft)) {
+            let amount = adjustment.amount.0.round(adjustment.currency.0);
+            let line =
+                Line::new(Kind::Adjustment, adjustment.reason.clone(), draft.period, None, amount);
+            draft.lines.push(("adjustment".into(), line));
+            ids.push(adjustment.id.clone());
+        }
+    }
+    let made = |(index, (draft, adjustments)): (usize, (Draft, _))| {
+        // A period's statement has the same id while it is open, however early it then closes.
+        let name = match draft.period.start < cut.at {
+            true => format!("{tenant} {}", draft.period.start),
+            false => format!("{tenant} {} {:?} {index}", cut.at, cut.subscription.map(|id| id.0)),
+        };
+        let id = format!(
+            "stm_{}_{:012x}",
+            tenant.trim_start_matches("ten_"),
+            digest([name.as_bytes()]) >> 80
+        );
+        Made { id, draft, occasion: occasion.clone(), adjustments }
+    };
+    Ok(drafts.into_iter().enumerate().map(made).collect())
+}
+
+async fn load_made(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<Vec<Made>> {
+    let rows = sqlx::query!(
+        r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",
+               lines as "lines: Json<Vec<Line>>", usage as "usage: Json<Vec<UsageLine>>", basis as "basis: Json<Basis>"
+           from statements where tenant_id = $1 order by number"#,
+        tenant.0
+    );
+    let made = rows.fetch_all(connection).await?.into_iter().map(|row| {
+        let Basis { occasion, line_keys, counted, adjustments } = row.basis.0;
+        let draft = Draft {
+            period: Interval { start: row.period_start, end: row.period_end },
+            currency: row.currency.map(|currency| currency.0),
+            lines: line_keys.into_iter().zip(row.lines.0).collect(),
+            usage: row.usage.0,
+            counted,
+        };
+        Made { id: row.id, draft, occasion, adjustments }
+    });
+    Ok(made.collect())
+}

@@ -1,0 +1,198 @@
+//! Statements: the final ones as they are stored, and the open ones as they would be now.
+
+pub mod adjustments;
+mod books;
+mod closing;
+mod verify;
+
+use books::{Books, Made};
+pub use closing::close_due;
+use kontingent_catalog::{Actor, Catalog, Error, Page, Paging, Permission, Result, TenantScope};
+use kontingent_domain::{
+    Currency, Invalid, Money, TenantId, Text, Time,
+    bill::{Line, Occasion, UsageLine},
+};
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+use utoipa::{IntoParams, ToSchema};
+pub use verify::{Verified, verify};
+
+/// An open statement is computed, so a page looks at this many tenants at the most.
+const TENANTS_PER_PAGE: i64 = 100;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Statement {
+    /// The same while it is open and once it is final.
+    pub id: String,
+    /// From 1, without gaps, in the order in which they became final.
+    pub number: Option<i64>,
+    /// Null once the tenant is deleted.
+    pub tenant: Option<String>,
+    pub tenant_id: String,
+    pub billing_reference: Option<String>,
+    pub status: Status,
+    pub period_start: Time,
+    pub period_end: Time,
+    /// Null for a plan without prices.
+    pub currency: Option<Currency>,
+    /// Before tax. It may be negative.
+    pub total: Money,
+    pub lines: Vec<Line>,
+    pub usage: Vec<UsageLine>,
+    pub finalized_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = StatementStatus)]
+pub enum Status {
+    Open,
+    Final,
+}
+
+#[derive(Clone, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    pub status: Option<Status>,
+    pub period_end: Option<Time>,
+    /// Only final ones with a higher number.
+    pub after_number: Option<i64>,
+    /// Also finds those of a tenant that is deleted.
+    pub tenant_id: Option<Text>,
+}
+
+/// The final ones by number, and then the open ones by tenant. The cursor is the last number, or
+/// the last tenant's id after a `t`.
+pub async fn list(
+    catalog: &Catalog,
+    actor: &Actor,
+    tenant: Option<&TenantScope>,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Statement>> {
+    actor.require(Permission::Read)?;
+    let (rows, tenant) =
+        (paging.rows()?, tenant.map(|tenant| &*tenant.public_id).or(filter.tenant_id.as_deref()));
+    let after_tenant =
+        paging.cursor.as_ref().and_then(|cursor| cursor.strip_prefix('t')).map(str::parse::<i64>);
+    let after_tenant = after_tenant
+        .transpose()
+        .map_err(|_| Invalid::at("cursor", "must be the `next` of a page of this list"))?;
+    // One snapshot, so that a statement which is closing now is there once.
+    let mut tx =
+        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut page = Page { items: Vec::new(), next: None };
+    if after_tenant.is_none() && filter.status != Some(Status::Open) {
+        let after = paging.after()?.max(filter.after_number).unwrap_or(0);
+        let stored = load(&mut tx, None, tenant, filter.period_end, after, rows).await?;
+        page = paging.page(stored, |statement| statement.number.unwrap_or_default());
+    }
+    if page.next.is_some() || filter.status == Some(Status::Final) || filter.after_number.is_some()
+    {
+        return Ok(page);
+    }
+    let mut last = after_tenant.unwrap_or(0);
+    let tenants = sqlx::query_scalar!(
+        "select id from tenants where id > $1 and close_at is not null and ($2::text is null or public_id = $2) order by id limit $3",
+        last,
+        tenant,
+        TENANTS_PER_PAGE + 1,
+    );
+    for (seen, id) in (0..).zip(tenants.fetch_all(&mut *tx).await?) {
+        let mut open = open(Books::load(&mut tx, TenantId(id)).await?, catalog.clock.now());
+        open.retain(|statement| filter.period_end.is_none_or(|end| end == statement.period_end));
+        // A tenant's open ones stay together.
+        if seen == TENANTS_PER_PAGE
+            || !page.items.is_empty() && page.items.len() + open.len() >= rows as usize
+        {
+            page.next = Some(format!("t{last}"));
+            break;
+        }
+        page.items.extend(open);
+        last = id;
+    }
+    Ok(page)
+}
+
+pub async fn get(catalog: &Catalog, actor: &Actor, id: &Text) -> Result<Statement> {
+    actor.require(Permission::Read)?;
+    let mut tx =
+        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut found = load(&mut tx, Some(id), None, None, 0, 1).await?;
+    let owner = format!("ten_{}", id.split('_').nth(1).unwrap_or_default());
+    let owner = sqlx::query_scalar!(
+        r#"select id as "id: TenantId" from tenants where public_id = $1"#,
+        owner
+    );
+    if found.is_empty()
+        && let Some(tenant) = owner.fetch_optional(&mut *tx).await?
+    {
+        found = open(Books::load(&mut tx, tenant).await?, catalog.clock.now());
+    }
+    let found = found.into_iter().find(|statement| statement.id == **id);
+    found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
+}
+
+/// Those that wait to be final, and the current period's as it would close without more usage. One
+/// that cannot be computed is left out; the worker reports it when it is due.
+fn open(mut books: Books, now: Time) -> Vec<Statement> {
+    let mut open = Vec::new();
+    loop {
+        let cut = books.next_cut();
+        let Ok(made) = books.advance() else { return open };
+        let closes = cut.occasion != Occasion::Advance;
+        if closes || cut.at <= now {
+            open.extend(made.into_iter().map(|made| Statement::open(&books, made)));
+        }
+        if closes && cut.at > now {
+            return open;
+        }
+    }
+}
+
+impl Statement {
+    fn open(Books { tenant, .. }: &Books, made: Made) -> Self {
+        Self {
+            number: None,
+            tenant: tenant.name.as_deref().map(Into::into),
+            tenant_id: tenant.public_id.clone(),
+            billing_reference: tenant.billing_reference.as_deref().map(Into::into),
+            status: Status::Open,
+            period_start: made.draft.period.start,
+            period_end: made.draft.period.end,
+            currency: made.draft.currency,
+            total: made.draft.total(),
+            lines: made.lines(),
+            usage: made.draft.usage,
+            finalized_at: None,
+            id: made.id,
+        }
+    }
+}
+
+async fn load(
+    connection: &mut sqlx::PgConnection,
+    id: Option<&str>,
+    tenant: Option<&str>,
+    period_end: Option<Time>,
+    after: i64,
+    most: i64,
+) -> sqlx::Result<Vec<Statement>> {
+    let rows = sqlx::query_scalar!(
+        r#"select to_jsonb(s) as "statement!: Json<Statement>" from (
+               select s.id, number, name as tenant, public_id as tenant_id, s.billing_reference, 'final' as status, period_start,
+                      period_end, currency, total::text, lines, usage, finalized_at
+               from statements s join tenants t on t.id = tenant_id
+               where ($1::text is null or s.id = $1) and ($2::text is null or public_id = $2)
+                   and ($3::timestamptz is null or period_end = $3) and number > $4
+               order by number limit $5
+           ) s"#,
+        id,
+        tenant,
+        period_end,
+        after,
+        most,
+    );
+    Ok(rows.fetch_all(connection).await?.into_iter().map(|row| row.0).collect())
+}

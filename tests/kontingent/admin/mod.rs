@@ -1,0 +1,9 @@
+//! The admin API, and the commands beside it.
+
+mod description;
+mod entries;
+mod identity;
+mod imports;
+mod keys;
+mod roles;
+mod tenants;

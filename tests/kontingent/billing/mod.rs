@@ -1,0 +1,34 @@
+//! Statements, and what is sent of them.
+
+mod closing;
+mod prices;
+mod records;
+mod stripe;
+mod webhooks;
+mod year;
+
+use serde_json::Value;
+
+use crate::world::*;
+
+/// The catalog in which `acme` has been on a plan with this pricing in EUR since New Year.
+pub fn priced(pricing: &str) -> String {
+    plan("").replace("{limits: {}}", &format!("{{pricing: {{currency: EUR, {pricing}}}}}")).replace(
+        "{plan: basic}",
+        "{plan: basic, starts_at: 2027-01-01T00:00:00Z, bill_from: 2027-01-01T00:00:00Z}",
+    )
+}
+
+const PER_UNIT: &str = "charges: {usage: {model: per_unit, price: '1'}}";
+
+/// Each statement's period and total, with its lines below.
+fn summary(statements: &[Value]) -> String {
+    let one = |statement: &Value| {
+        let lines = list(&statement["lines"])
+            .iter()
+            .map(|line| format!("\n  {}", table([line], "kind plan count amount")));
+        table([statement], "period_start period_end currency total").replace("T00:00:00Z", "")
+            + &lines.collect::<String>()
+    };
+    statements.iter().map(one).collect::<Vec<_>>().join("\n")
+}

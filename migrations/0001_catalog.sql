@@ -63,7 +63,7 @@ create table tenants (
     -- Zone, billing day and week start, with each change and when it takes effect.
     calendars jsonb not null,
     -- What a catalog file last gave as its plan, so that the same file does not move it again.
-    applied_plan text,
+    applied_plan jsonb,
     caps jsonb not null,
     -- The way that it is exported, with each change and when it takes effect.
     stripe jsonb not null,
@@ -202,6 +202,16 @@ create table sessions (
     expires_at timestamptz not null
 );
 create index on sessions (member_id);
+
+-- A link until it is entered, and then a session under another secret.
+create table portal_sessions (
+    secret_hash bytea primary key,
+    tenant_id bigint not null references tenants,
+    rights jsonb not null,
+    is_entered boolean not null,
+    expires_at timestamptz not null
+);
+create index on portal_sessions (expires_at);
 
 create table audit (
     id bigint generated always as identity primary key,

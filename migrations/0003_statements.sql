@@ -34,6 +34,14 @@ create table statements (
 create index on statements (tenant_id, number);
 create index on statements (period_end, number);
 
+create view statement_records as
+select s.id, number, public_id as tenant, period_end, jsonb_build_object(
+    'id', s.id, 'number', number, 'tenant', name, 'tenant_id', public_id, 'billing_reference', s.billing_reference,
+    'status', 'final', 'period_start', period_start, 'period_end', period_end, 'currency', currency,
+    'total', total::text, 'lines', lines, 'usage', usage, 'finalized_at', finalized_at
+) as statement
+from statements s join tenants t on t.id = tenant_id;
+
 create function refuse_change() returns trigger language plpgsql as $$
 begin
     raise exception 'a final statement never changes; make an adjustment instead';

@@ -6,18 +6,29 @@ mod settings;
 mod table;
 mod worker;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::settings::Settings;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const EXAMPLES: &str = "\
+Examples:
+  kontingent dev                             try it, with a demo
+  kontingent apply catalog.yaml --dry-run    see what a catalog would change
+  kontingent keys create acme --name ci      make a key for the tenant acme
+  kontingent gateway nginx                   print a gateway's configuration
+  kontingent usage acme --group-by key       read the ledger";
+
 /// Quotas and usage plans for APIs: what it admits is what it bills.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -27,13 +38,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run everything on private stores, with a demo catalog
+    /// Run everything on private stores, with a demo
     Dev(dev::Dev),
     /// Migrate the database, then serve
+    #[command(
+        after_help = "Example:\n  kontingent serve --roles enforcer --enforcer-addr 0.0.0.0:7400"
+    )]
     Serve(serve::Serve),
     /// Bring the database's schema up to date
     Migrate(schema::Migrate),
     /// Set what a catalog file names, and print the difference
+    #[command(after_help = "Example:\n  kontingent apply catalog.yaml --dry-run")]
     Apply(commands::Apply),
     /// Print the catalog, as a file in which `apply` finds nothing to change
     Export(commands::Export),
@@ -42,22 +57,40 @@ enum Command {
     Import(commands::Import),
     /// A tenant's API keys
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  kontingent keys create acme --name production")]
     Keys(commands::Keys),
     /// Tokens for gateways, backends and other programs
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  kontingent tokens create --role gateway --name edge")]
     Tokens(commands::Tokens),
     /// The people who sign in to the console
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  kontingent members invite admin@example.com --role admin")]
     Members(commands::Members),
     /// The secrets that are stored encrypted
     #[command(subcommand)]
     Secrets(commands::Secrets),
     /// A tenant's usage, from the ledger
+    #[command(
+        after_help = "Example:\n  kontingent usage acme --from 2027-01-01 --group-by day,key"
+    )]
     Usage(commands::Usage),
     /// What limits have refused, and what shadow limits would have
     Refusals(commands::Refusals),
     /// Compare the quota counters and the final statements with the ledger
     Verify,
+    /// Check the stores, the clocks, the schema and unposted usage, and say what to do
+    Doctor,
+    /// Print a gateway's configuration
+    #[command(
+        after_help = "Example:\n  kontingent gateway caddy --upstream 10.0.0.5:3000 --token ktt_… > Caddyfile"
+    )]
+    Gateway(commands::Gateway),
+    /// Print a shell's completions
+    #[command(
+        after_help = "Example:\n  kontingent completions bash > ~/.local/share/bash-completion/completions/kontingent"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[tokio::main(flavor = "multi_thread", worker_threads = 1)]
@@ -78,6 +111,9 @@ async fn main() -> ExitCode {
         Command::Usage(usage) => usage.run(&settings.or_dev()).await,
         Command::Refusals(refusals) => refusals.run(&settings.or_dev()).await,
         Command::Verify => commands::verify(&settings.or_dev()).await,
+        Command::Doctor => commands::doctor(&settings.or_dev()).await,
+        Command::Gateway(gateway) => gateway.run(),
+        Command::Completions { shell } => completions(shell),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A reader such as `head` has had enough.
@@ -88,6 +124,12 @@ async fn main() -> ExitCode {
         eprintln!("error: {}", describe(&error));
     }
     ExitCode::FAILURE
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kontingent", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// An error with its causes, each said once.

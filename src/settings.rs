@@ -162,6 +162,20 @@ impl Settings {
         Ok(Keyring::new(secret, self.previous_secret.as_deref()))
     }
 
+    pub fn redis(&self) -> Result<RedisSettings> {
+        let urls = self
+            .redis_url
+            .as_deref()
+            .context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;
+        // Only a comma before a scheme separates: a password may have one too.
+        let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
+        Ok(RedisSettings {
+            urls: urls.lines().map(Into::into).collect(),
+            sentinel_primary: self.redis_sentinel.clone(),
+            sentinel_password: self.redis_sentinel_password.clone(),
+        })
+    }
+
     /// Checks are to be decided on the runtime `fast`.
     pub async fn enforcer(
         &self,
@@ -169,18 +183,7 @@ impl Settings {
         deadline: Duration,
         fast: &Handle,
     ) -> Result<Arc<Enforcer>> {
-        let catalog = self.catalog().await?;
-        let urls = self
-            .redis_url
-            .as_deref()
-            .context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;
-        // Only a comma before a scheme separates: a password may have one too.
-        let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
-        let redis = RedisSettings {
-            urls: urls.lines().map(Into::into).collect(),
-            sentinel_primary: self.redis_sentinel.clone(),
-            sentinel_password: self.redis_sentinel_password.clone(),
-        };
+        let (catalog, redis) = (self.catalog().await?, self.redis()?);
         let installation = Installation::load(&catalog.postgres.pool).await?;
         let counters = Counters::start(&catalog, &installation, redis, deadline, fast).await?;
         Enforcer::start(catalog, counters, own).await.context("cannot load the catalog")

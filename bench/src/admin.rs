@@ -15,11 +15,9 @@ const KEYS: usize = 100_000;
 const PLAN: &str =
     "plans: {usual: {limits: {monthly: {type: quota, max: 1000, period: month}}}}\ntenants:\n";
 
-pub async fn run() -> Result<()> {
-    let mut verdicts = Verdicts::default();
-    import(&mut verdicts).await?;
-    pages(&mut verdicts).await?;
-    verdicts.finish()
+pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
+    import(verdicts).await?;
+    pages(verdicts).await
 }
 
 async fn import(verdicts: &mut Verdicts) -> Result<()> {

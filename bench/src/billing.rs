@@ -11,14 +11,13 @@ use crate::{
     wrk::{CONNECTIONS, Load},
 };
 
-pub async fn run() -> Result<()> {
-    let mut verdicts = Verdicts::default();
+pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
     let ((few, ..), (many, rate, usual)) = (close(1000).await?, close(10_000).await?);
     verdicts.at_most("closing 10,000 tenants, to 1,000 (s)", many, few, 12.0);
     verdicts.at_least("checks meanwhile, to before and after (a second)", rate, usual, 0.6);
     let (short, long) = (export(100_000).await?, export(1_000_000).await?);
     verdicts.at_most("most memory exporting 1,000,000 lines, to 100,000 (MB)", long, short, 1.2);
-    verdicts.finish()
+    Ok(())
 }
 
 /// The seconds that closing takes, the rate of checks meanwhile, and their usual rate.
@@ -35,7 +34,7 @@ async fn close(count: usize) -> Result<(f64, f64, f64)> {
     sqlx::query(usage).bind(month.start).execute(pool).await?;
     sqlx::raw_sql("vacuum analyze").execute(pool).await?;
     let (load, server) = (
-        Load::new(&stage, "hot", "forward-auth", &[stage.key("t0").await?])?,
+        Load::new(&stage, "forward-auth", &[stage.key("t0").await?])?,
         stage.serve("enforcer", &["--roles=enforcer"])?,
     );
     let mut runs = Vec::new();

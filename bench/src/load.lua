@@ -1,4 +1,4 @@
--- For wrk. Arguments: "forward-auth" or "check", the token, and a file with a key on each line.
+-- For wrk. Arguments: the route under /v1, the token, and a file with a key on each line.
 local requests = {}
 
 function init(args)
@@ -7,7 +7,7 @@ function init(args)
       local body = '{"key":"' .. key .. '","method":"GET","path":"/v1/items/42"}'
       requests[#requests + 1] = wrk.format('POST', '/v1/check', { Authorization = 'Bearer ' .. args[2] }, body)
     else
-      requests[#requests + 1] = wrk.format('GET', '/v1/forward-auth', {
+      requests[#requests + 1] = wrk.format('GET', '/v1/' .. args[1], {
         ['Kontingent-Token'] = args[2],
         ['X-Api-Key'] = key,
         ['X-Forwarded-Method'] = 'GET',
@@ -21,7 +21,8 @@ function request()
   return requests[math.random(#requests)]
 end
 
-function done(summary)
+function done(summary, latency)
   local errors = summary.errors
-  print('result', summary.duration, summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout)
+  local broken = errors.connect + errors.read + errors.write + errors.timeout
+  print('result', summary.duration, summary.requests, errors.status, broken, latency:percentile(50), latency:percentile(99))
 end

@@ -2,10 +2,17 @@
 //! loopback. `./run bench` builds both for release.
 
 mod admin;
+mod arena;
 mod billing;
+mod ceiling;
 mod faults;
+mod gateways;
+mod latency;
 mod measure;
 mod outage;
+mod pages;
+mod peer;
+mod scale;
 mod speed;
 mod stage;
 mod wrk;
@@ -13,21 +20,39 @@ mod wrk;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::{
+    arena::{Arena, Rounds},
+    measure::Verdicts,
+};
+
 /// As in `kontingent`, so that the ceiling is not held back by its allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// With no command, measures all from `speed` to `pages`.
 #[derive(Parser)]
-#[command(args_conflicts_with_subcommands = true)]
+
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    speed: speed::Speed,
+    rounds: Rounds,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Checks a second, beside an empty handler
+    Speed,
+    /// One caller's wait, alone and beside a flood
+    Latency,
+    /// Through nginx, and over gRPC
+    Gateways,
+    /// Beside Limitador
+    Peer,
+    /// With 100,000 tenants and a million keys
+    Scale,
+    /// Pages and reseeding, as the ledger grows
+    Pages,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
     Faults(faults::Faults),
     /// Measure the enforcer's memory under load while Postgres is away
@@ -38,18 +63,38 @@ enum Command {
     Billing,
     /// An empty handler, which the speeds are ratios of
     #[command(hide = true)]
-    Ceiling,
+    Ceiling { redis_url: String },
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let cli = Cli::parse();
-    match cli.command {
-        None => cli.speed.run().await,
-        Some(Command::Faults(faults)) => faults.run().await,
-        Some(Command::Outage(outage)) => outage.run().await,
-        Some(Command::Admin) => admin::run().await,
-        Some(Command::Billing) => billing::run().await,
-        Some(Command::Ceiling) => speed::ceiling().await,
+    let (Cli { command, rounds }, mut verdicts) = (Cli::parse(), Verdicts::default());
+    let all = || {
+        vec![
+            Command::Speed,
+            Command::Latency,
+            Command::Gateways,
+            Command::Peer,
+            Command::Scale,
+            Command::Pages,
+        ]
+    };
+    let arena = tokio::sync::OnceCell::new();
+    let arena = || arena.get_or_try_init(|| Arena::new(10_000, 1));
+    for command in command.map_or_else(all, |one| vec![one]) {
+        match command {
+            Command::Speed => speed::run(arena().await?, rounds, &mut verdicts).await,
+            Command::Latency => latency::run(arena().await?, rounds, &mut verdicts).await,
+            Command::Gateways => gateways::run(arena().await?, rounds, &mut verdicts).await,
+            Command::Peer => peer::run(arena().await?, rounds, &mut verdicts).await,
+            Command::Scale => scale::run(arena().await?, rounds, &mut verdicts).await,
+            Command::Pages => pages::run(&mut verdicts).await,
+            Command::Faults(faults) => faults.run().await,
+            Command::Outage(outage) => outage.run().await,
+            Command::Admin => admin::run(&mut verdicts).await,
+            Command::Billing => billing::run(&mut verdicts).await,
+            Command::Ceiling { redis_url } => ceiling::serve(&redis_url).await,
+        }?;
     }
+    verdicts.finish()
 }

@@ -14,20 +14,30 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
-/// The median milliseconds of `N` jobs that take turns.
-pub async fn interleave<const N: usize>(
-    rounds: usize,
-    job: impl AsyncFn(usize) -> Result<()>,
+/// The median results of `N` jobs that take turns.
+pub async fn medians<const N: usize>(
+    rounds: u32,
+    job: impl AsyncFn(usize) -> Result<f64>,
 ) -> Result<[f64; N]> {
-    let mut times = [(); N].map(|()| Vec::new());
+    let mut results = [(); N].map(|()| Vec::new());
     for _ in 0..rounds {
-        for (which, times) in times.iter_mut().enumerate() {
-            let began = Instant::now();
-            job(which).await?;
-            times.push(milliseconds(began));
+        for (which, results) in results.iter_mut().enumerate() {
+            results.push(job(which).await?);
         }
     }
-    Ok(times.map(median))
+    Ok(results.map(median))
+}
+
+/// Their median milliseconds.
+pub async fn interleave<const N: usize>(
+    rounds: u32,
+    job: impl AsyncFn(usize) -> Result<()>,
+) -> Result<[f64; N]> {
+    medians(rounds, async |which| {
+        let began = Instant::now();
+        job(which).await.map(|()| milliseconds(began))
+    })
+    .await
 }
 
 #[derive(Default)]

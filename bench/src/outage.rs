@@ -3,10 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::{
-    speed,
-    wrk::{CONNECTIONS, Load},
-};
+use crate::arena::Arena;
 
 #[derive(Args)]
 pub struct Outage {
@@ -16,27 +13,27 @@ pub struct Outage {
 
 impl Outage {
     pub async fn run(self) -> Result<()> {
-        let (mut stage, keys) = speed::stage().await?;
-        let (load, server) =
-            (Load::new(&stage, "spread", "forward-auth", &keys)?, stage.serve("enforcer", &[])?);
-        let mut seen = load.run(&server.url, 20)?.admitted;
-        let usual = server.megabytes("VmRSS")?;
-        println!("With Postgres: enforcer {usual:.0} MB, Redis {}", redis_memory(&stage)?);
+        let mut arena = Arena::new(10_000, 1).await?;
+        let load = arena.load("forward-auth", &arena.keys)?;
+        arena.measure(&load, &arena.server.url, 20).await?;
+        let usual = arena.server.megabytes("VmRSS")?;
+        println!("With Postgres: enforcer {usual:.0} MB, Redis {}", redis_memory(&arena.stage)?);
 
-        stage.postgres.process.stop()?;
+        arena.stage.postgres.process.stop()?;
         for minute in 1..=self.minutes {
-            let measured = load.run(&server.url, 60)?;
-            seen += measured.admitted;
-            let (now, redis) = (server.megabytes("VmRSS")?, redis_memory(&stage)?);
+            let measured = load.run(&arena.server.url, 60)?;
+            arena.count(&measured);
+            let (now, redis) = (arena.server.megabytes("VmRSS")?, redis_memory(&arena.stage)?);
             println!(
                 "Minute {minute} without: enforcer {now:.0} MB, Redis {redis}, {:.0} checks/s, {} not admitted",
                 measured.per_second, measured.refused
             );
         }
-        let ratio = server.megabytes("VmHWM")? / usual;
+        let ratio = arena.server.megabytes("VmHWM")? / usual;
         println!("The enforcer's most memory was {ratio:.2} times its usual.");
-        stage.postgres.resume()?;
-        stage.compare_with_ledger(&server, seen, u64::from(self.minutes + 1) * CONNECTIONS).await?;
+
+        arena.stage.postgres.resume()?;
+        arena.compare_with_ledger().await?;
         ensure!(ratio <= 2.0, "that is more than twice");
         Ok(())
     }

@@ -1,137 +1,65 @@
 //! Checks a second, as ratios to an empty handler under the same load in the same run.
 
 use anyhow::{Result, ensure};
-use clap::Args;
-use kontingent_servers::Launch;
-use tokio::net::TcpListener;
 
 use crate::{
-    stage::{Server, Stage, tenants},
-    wrk::{CONNECTIONS, Load},
+    arena::{Arena, Rounds},
+    ceiling,
+    measure::{Verdicts, median},
 };
 
-const TENANTS: usize = 10_000;
-
-#[derive(Args)]
-pub struct Speed {
-    /// How often each load runs, interleaved; the medians count
-    #[arg(long, default_value = "5", value_parser = clap::value_parser!(u32).range(1..=100))]
-    runs: u32,
-    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u32).range(1..=600))]
-    seconds: u32,
-}
-
-struct Row {
-    name: &'static str,
-    load: Load,
-    is_refused: bool,
-    /// Checks a second, the ceiling's, and Redis's microseconds for each, by run.
-    runs: Vec<[f64; 3]>,
-}
-
-/// The workload's catalog, and a key for each of its usual tenants.
-pub async fn stage() -> Result<(Stage, Vec<String>)> {
-    let tenants = tenants(TENANTS);
-    let stage = Stage::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
-    let mut keys = Vec::new();
-    for index in 0..TENANTS {
-        keys.push(stage.key(&format!("t{index}")).await?);
-    }
-    Ok((stage, keys))
-}
-
-impl Speed {
-    pub async fn run(self) -> Result<()> {
-        let (stage, keys) = stage().await?;
-        let row = |name, route, keys: &[String], is_refused| {
-            anyhow::Ok(Row {
-                name,
-                load: Load::new(&stage, name, route, keys)?,
-                is_refused,
-                runs: Vec::new(),
-            })
-        };
-        let mut rows = [
-            row("spread", "forward-auth", &keys, false)?,
-            row("hot", "forward-auth", &keys[..1], false)?,
-            row("hot, every windowed type", "forward-auth", &[stage.key("windows").await?], false)?,
-            row("hot, by POST check", "check", &keys[..1], false)?,
-            row("hot, refused", "forward-auth", &[stage.key("spent").await?], true)?,
-            row("unknown key", "forward-auth", &["ktg_unknown".into()], true)?,
-        ];
-        let server = stage.serve("enforcer", &[])?;
-        let ceiling = Server::start(
-            &Launch::new(std::env::current_exe()?, &stage.scratch.join("ceiling.log"))
-                .args(["ceiling"]),
-        )?;
-
-        eprintln!("Warming the counters of {TENANTS} tenants");
-        let (mut seen, mut loads) = (rows[0].load.run(&server.url, 8)?.admitted, 1);
-        for run in 1..=self.runs {
-            eprintln!("Run {run} of {}", self.runs);
-            for row in &mut rows {
-                // The ceiling must not share the cores with our posting.
-                stage.posted(&server).await?;
-                let empty = row.load.run(&ceiling.url, self.seconds)?;
-                stage.redis.cli("CONFIG RESETSTAT")?;
-                let ours = row.load.run(&server.url, self.seconds)?;
-                let unexpected = if row.is_refused { ours.admitted } else { ours.refused };
-                ensure!(
-                    unexpected == 0,
-                    "{}: {unexpected} answers were not the expected one",
-                    row.name
-                );
-                row.runs.push([
-                    ours.per_second,
-                    empty.per_second,
-                    script_microseconds(&stage)? / (ours.admitted + ours.refused) as f64,
-                ]);
-                (seen, loads) = (seen + ours.admitted, loads + u64::from(!row.is_refused));
-            }
-        }
-
-        println!(
-            "{:26}{:>10}{:>11}{:>7}{:>13}{:>10}",
-            "", "checks/s", "ceiling/s", "ratio", "least–most", "Redis µs"
-        );
-        for Row { name, runs, .. } in &rows {
-            let sorted = |of: fn(&[f64; 3]) -> f64| {
-                let mut values: Vec<_> = runs.iter().map(of).collect();
-                values.sort_by(f64::total_cmp);
-                (values[0], values[values.len() / 2], values[values.len() - 1])
-            };
-            let (ours, empty, redis) =
-                (sorted(|run| run[0]).1, sorted(|run| run[1]).1, sorted(|run| run[2]).1);
-            let (least, ratio, most) = sorted(|run| run[0] / run[1]);
-            println!(
-                "{name:26}{ours:>10.0}{empty:>11.0}{ratio:>7.2}{least:>8.2}–{most:.2}{redis:>10.1}"
+pub async fn run(arena: &Arena, rounds: Rounds, verdicts: &mut Verdicts) -> Result<()> {
+    let (stage, keys) = (&arena.stage, &arena.keys);
+    let (windows, spent) = ([stage.key("windows").await?], [stage.key("spent").await?]);
+    // A name, a load, and whether it is admitted.
+    let rows = [
+        ("spread", arena.load("forward-auth", keys)?, true),
+        ("hot", arena.load("forward-auth", &keys[..1])?, true),
+        ("hot, by POST /v1/check", arena.load("check", &keys[..1])?, true),
+        ("hot, refused", arena.load("forward-auth", &spent)?, false),
+        ("unknown key", arena.load("forward-auth", &["ktg_unknown".into()])?, false),
+        ("hot, every windowed type", arena.load("forward-auth", &windows)?, true),
+    ];
+    let (ceiling, mut all) = (ceiling::start(stage)?, rows.each_ref().map(|_| Vec::new()));
+    for _ in 0..rounds.runs {
+        let empty = rows[1].1.run(&ceiling.url, rounds.seconds)?.per_second;
+        let empty_spread = rows[0].1.run(&ceiling.url, rounds.seconds)?.per_second;
+        for ((name, load, is_admitted), runs) in rows.iter().zip(&mut all) {
+            let before = stage.redis_microseconds()?;
+            let ours = arena.measure(load, &arena.server.url, rounds.seconds).await?;
+            ensure!(
+                (ours.admitted > 0) == *is_admitted,
+                "{name}: the answers were not the expected ones"
             );
+            let redis =
+                (stage.redis_microseconds()? - before) / (ours.admitted + ours.refused) as f64;
+            runs.push([
+                ours.per_second,
+                if *name == "spread" { empty_spread } else { empty },
+                redis,
+            ]);
         }
-        println!(
-            "The enforcer's memory with {TENANTS} tenants: {:.0} MB at the most.",
-            server.megabytes("VmHWM")?
-        );
-        stage.compare_with_ledger(&server, seen, loads * CONNECTIONS).await
     }
-}
 
-fn script_microseconds(stage: &Stage) -> Result<f64> {
-    let statistics = stage.redis.cli("INFO commandstats")?;
-    let line =
-        statistics.lines().find(|line| line.starts_with("cmdstat_evalsha:")).unwrap_or_default();
-    Ok(line
-        .split(',')
-        .find_map(|field| field.strip_prefix("usec=")?.parse().ok())
-        .unwrap_or_default())
-}
-
-/// On tokio's default runtime.
-pub async fn ceiling() -> Result<()> {
-    use axum::routing::{get, post};
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    println!("serving http://{}", listener.local_addr()?);
-    let router = axum::Router::new()
-        .route("/v1/forward-auth", get(async || ()))
-        .route("/v1/check", post(async |_: axum::body::Bytes| ()));
-    Ok(axum::serve(listener, router).await?)
+    println!("{:26}{:>10}{:>11}{:>13}{:>10}", "", "checks/s", "ceiling/s", "ratios", "Redis µs");
+    let medians = all
+        .each_ref()
+        .map(|runs| [0, 1, 2].map(|column| median(runs.iter().map(|run| run[column]))));
+    for (((name, ..), runs), [ours, empty, redis]) in rows.iter().zip(&all).zip(medians) {
+        let ratios = runs.iter().map(|run| run[0] / run[1]);
+        let (least, most) = (ratios.clone().fold(f64::MAX, f64::min), ratios.fold(0.0, f64::max));
+        println!("{name:26}{ours:>10.0}{empty:>11.0}{least:>8.2}–{most:.2}{redis:>10.1}");
+    }
+    let [spread, hot, posted, refused, unknown, _] = medians;
+    verdicts.at_least("hot, to the ceiling (a second)", hot[0], hot[1], 0.65);
+    verdicts.at_least("spread, to the ceiling", spread[0], spread[1], 0.45);
+    verdicts.at_least("POST /v1/check, to the gateway route", posted[0], hot[0], 0.8);
+    verdicts.at_least("refusals, to admissions", refused[0], hot[0], 0.9);
+    verdicts.at_least("unknown keys, to admissions", unknown[0], hot[0], 0.9);
+    let bytes = stage.redis.cli(&format!("MEMORY USAGE {}", stage.redis.cli("KEYS *:t7")?))?;
+    println!(
+        "A tenant takes {bytes} bytes in Redis. The enforcer took {:.0} MB at the most.",
+        arena.server.megabytes("VmHWM")?
+    );
+    arena.compare_with_ledger().await
 }

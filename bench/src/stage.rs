@@ -10,6 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use kontingent_catalog::{self as catalog, Actor, Catalog, Clock, keys};
 use kontingent_servers::{Keep, Launch, Postgres, Process, Redis, Scratch};
+use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
 
 pub struct Stage {
     pub postgres: Postgres,
@@ -120,6 +122,19 @@ impl Stage {
         Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
     }
 
+    /// What Redis has spent in scripts so far.
+    pub fn redis_microseconds(&self) -> Result<f64> {
+        let statistics = self.redis.cli("INFO commandstats")?;
+        let line = statistics
+            .lines()
+            .find(|line| line.starts_with("cmdstat_evalsha:"))
+            .unwrap_or_default();
+        Ok(line
+            .split(',')
+            .find_map(|field| field.strip_prefix("usec=")?.parse().ok())
+            .unwrap_or_default())
+    }
+
     /// Waits until all that the server knows of is in the ledger.
     pub async fn posted(&self, server: &Server) -> Result<()> {
         let began = Instant::now();
@@ -151,10 +166,19 @@ impl Stage {
 }
 
 impl Control {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client
+            .request(method, format!("{}{path}", self.server.url))
+            .timeout(Duration::from_secs(300))
+            .bearer_auth(&self.token)
+    }
+
     pub async fn get(&self, path: &str) -> Result<String> {
-        let request =
-            self.client.get(format!("{}{path}", self.server.url)).timeout(Duration::from_secs(300));
-        Ok(request.bearer_auth(&self.token).send().await?.error_for_status()?.text().await?)
+        Ok(self.request(Method::GET, path).send().await?.error_for_status()?.text().await?)
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: Value) -> Result<Value> {
+        Ok(self.request(method, path).json(&body).send().await?.error_for_status()?.json().await?)
     }
 }
 
@@ -168,6 +192,16 @@ impl Server {
             .context("it printed no address")?
             .into();
         Ok(Self { process, url })
+    }
+
+    /// One that it has printed under this name.
+    pub fn address(&self, name: &str) -> Result<String> {
+        let found = self
+            .process
+            .log()
+            .lines()
+            .find_map(|line| Some(line.strip_prefix(name)?.trim().into()));
+        found.with_context(|| format!("it has no {name} address"))
     }
 
     /// `VmRSS` now, or `VmHWM` at the most.

@@ -3,7 +3,7 @@ operations:
   export: {routes: ["POST /v1/exports", "GET /v1/exports/{id}"], cost: 50}
   other: {routes: ["* /{*rest}"]}
 
-# But for the plan `spent`, no limit ever refuses.
+# But for the tenants `spent` and `limited`, no limit ever refuses.
 plans:
   usual:
     limits: &usual
@@ -28,5 +28,6 @@ plans:
       daily: {type: quota, max: 0, period: day}
 
 tenants:
+  limited: {plan: usual, limits: {daily: {type: quota, max: 100, period: day, per: key}}}
   windows: {plan: windows}
   spent: {plan: spent}

@@ -10,29 +10,40 @@ pub const CONNECTIONS: u64 = 64;
 pub struct Load {
     script: PathBuf,
     arguments: [String; 3],
+    connections: u64,
 }
 
+#[derive(Default)]
 pub struct Measured {
     pub per_second: f64,
     pub admitted: u64,
     pub refused: u64,
+    pub median_us: f64,
+    pub p99_us: f64,
 }
 
 impl Load {
-    pub fn new(stage: &Stage, name: &str, route: &str, keys: &[String]) -> Result<Self> {
-        let (script, file) =
-            (stage.scratch.join("load.lua"), stage.scratch.join(format!("{name}.keys")));
+    pub fn new(stage: &Stage, route: &str, keys: &[String]) -> Result<Self> {
+        let (script, file) = (
+            stage.scratch.join("load.lua"),
+            stage.scratch.join(format!("{}.keys", rand::random::<u64>())),
+        );
         fs::write(&script, include_str!("load.lua"))?;
         fs::write(&file, keys.join("\n"))?;
         Ok(Self {
             script,
             arguments: [route.into(), stage.token.clone(), file.display().to_string()],
+            connections: CONNECTIONS,
         })
+    }
+
+    pub fn alone(self) -> Self {
+        Self { connections: 1, ..self }
     }
 
     pub fn run(&self, url: &str, seconds: u32) -> Result<Measured> {
         let mut wrk = Command::new("wrk");
-        wrk.args(["-t1", &format!("-c{CONNECTIONS}"), &format!("-d{seconds}s"), "-s"])
+        wrk.args(["-t1", &format!("-c{}", self.connections), &format!("-d{seconds}s"), "-s"])
             .arg(&self.script);
         let output =
             wrk.args([url, "--"]).args(&self.arguments).output().context("cannot run wrk")?;
@@ -40,13 +51,15 @@ impl Load {
         let result =
             printed.lines().find_map(|line| line.strip_prefix("result")).unwrap_or_default();
         let numbers: Vec<u64> = result.split_whitespace().flat_map(str::parse).collect();
-        let [microseconds, answers, refused, broken] = numbers[..] else {
+        let [microseconds, answers, refused, broken, median, p99] = numbers[..] else {
             bail!("wrk failed: {output:?}")
         };
         ensure!(broken == 0, "{broken} requests got no answer");
         Ok(Measured {
             per_second: answers as f64 * 1e6 / microseconds as f64,
             admitted: answers - refused,
+            median_us: median as f64,
+            p99_us: p99 as f64,
             refused,
         })
     }

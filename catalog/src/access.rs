@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use utoipa::ToSchema;
 
-use crate::{Catalog, Edit, Error, Result, SecretHash, tenants::Record};
+use crate::{Catalog, Edit, Error, Result, SecretHash, portal::Rights, tenants::Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +29,8 @@ pub enum Permission {
     Vouch,
     Read,
     ManageTenants,
+    ManageKeys,
+    ManageCaps,
     /// Make grants and adjustments.
     Bill,
     Administer,
@@ -49,7 +51,9 @@ impl Role {
             Permission::Check => matches!(self, Self::Gateway | Self::Backend),
             Permission::Vouch => self == Self::Backend,
             Permission::Read => !matches!(self, Self::Gateway | Self::Backend),
-            Permission::ManageTenants => matches!(self, Self::Provisioner | Self::Admin),
+            Permission::ManageTenants | Permission::ManageKeys | Permission::ManageCaps => {
+                matches!(self, Self::Provisioner | Self::Admin)
+            }
             Permission::Bill => matches!(self, Self::Billing | Self::Admin),
             Permission::Administer => self == Self::Admin,
         }
@@ -78,16 +82,22 @@ pub struct Actor {
     role: Role,
     member_id: Option<String>,
     pub(crate) session: Option<SecretHash>,
+    /// For a tenant in its portal: in place of the role.
+    visitor: Option<Rights>,
 }
 
 impl Actor {
     /// Whoever has the database's password can do everything anyway.
     pub fn command_line() -> Self {
-        Self { name: "command line".into(), role: Role::Admin, member_id: None, session: None }
+        Self::new("command line".into(), Role::Admin)
+    }
+
+    fn new(name: String, role: Role) -> Self {
+        Self { name, role, member_id: None, session: None, visitor: None }
     }
 
     pub(crate) fn member(id: &str, email: &str, role: Role) -> Self {
-        Self { name: format!("member {email}"), role, member_id: Some(id.into()), session: None }
+        Self { member_id: Some(id.into()), ..Self::new(format!("member {email}"), role) }
     }
 
     /// Whose token or session this is. It asks Postgres, so that a revocation holds at once.
@@ -114,9 +124,13 @@ impl Actor {
                     found.id,
                     name.map(|name| format!(" ({name})")).unwrap_or_default()
                 );
-                Self { name, role: found.role, member_id: None, session: None }
+                Self::new(name, found.role)
             }
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn role(&self) -> Role {
@@ -128,7 +142,13 @@ impl Actor {
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {
-        if self.role.may(permission) { Ok(()) } else { Err(Error::Forbidden(self.role)) }
+        match (self.visitor, permission) {
+            (None, _) if self.role.may(permission) => Ok(()),
+            (None, _) => Err(Error::Forbidden(self.role)),
+            (Some(Rights { manage_keys: true, .. }), Permission::ManageKeys)
+            | (Some(Rights { manage_caps: true, .. }), Permission::ManageCaps) => Ok(()),
+            (Some(_), _) => Err(Error::NotByThisLink),
+        }
     }
 
     /// The only way to a tenant's data. `name` may also be its id.
@@ -163,6 +183,13 @@ impl Deref for TenantScope {
 }
 
 impl TenantScope {
+    pub(crate) fn of_visitor(record: Record, rights: Rights) -> Self {
+        Self {
+            record,
+            actor: Actor { visitor: Some(rights), ..Actor::new("portal".into(), Role::Viewer) },
+        }
+    }
+
     pub fn actor(&self) -> &Actor {
         &self.actor
     }

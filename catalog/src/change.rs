@@ -39,23 +39,36 @@ impl Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { kind, name, .. } = self;
-        let (before, after) = match (&self.before, &self.after) {
-            (Some(before), Some(after)) => (leaves(before), leaves(after)),
-            (None, _) => return write!(f, "+ {kind} {name}"),
-            (_, None) => return write!(f, "- {kind} {name}"),
+        let sign = if self.before.is_none() {
+            '+'
+        } else if self.after.is_none() {
+            '-'
+        } else {
+            '~'
         };
-        write!(f, "~ {kind} {name}")?;
-        for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            match (before.get(path), after.get(path)) {
-                (Some(old), Some(new)) if old != new => write!(f, "\n    {path}: {old} → {new}")?,
-                (None, Some(new)) => write!(f, "\n    + {path}: {new}")?,
-                (Some(old), None) => write!(f, "\n    - {path}: {old}")?,
-                _ => {}
-            }
-        }
-        Ok(())
+        write!(f, "{sign} {} {}", self.kind, self.name)?;
+        let both = self.before.iter().zip(&self.after);
+        both.flat_map(|(before, after)| differences(before, after))
+            .try_for_each(|line| write!(f, "\n    {line}"))
     }
+}
+
+/// A line for each field that differs.
+pub fn differences(before: &Value, after: &Value) -> Vec<String> {
+    let (before, after) = (leaves(before), leaves(after));
+    let line = |path| match (before.get(path), after.get(path)) {
+        (Some(old), Some(new)) if old != new => Some(format!("{path}: {old} → {new}")),
+        (None, Some(new)) => Some(format!("+ {path}: {new}")),
+        (Some(old), None) => Some(format!("- {path}: {old}")),
+        _ => None,
+    };
+    before
+        .keys()
+        .chain(after.keys())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter_map(line)
+        .collect()
 }
 
 /// Everything in a document that is not itself a map, by its dotted path.

@@ -111,6 +111,12 @@ pub async fn list<T: Definition>(
     })?)
 }
 
+pub async fn all<T: Definition>(catalog: &Catalog, actor: &Actor) -> Result<BTreeMap<Name, T>> {
+    actor.require(Permission::Read)?;
+    let all = load(&mut *catalog.postgres.pool.acquire().await?).await?;
+    Ok(all.map(|entry| (entry.name, entry.definition)).collect())
+}
+
 pub async fn get<T: Definition>(catalog: &Catalog, actor: &Actor, name: &Name) -> Result<Named<T>> {
     actor.require(Permission::Read)?;
     find(&mut *catalog.postgres.pool.acquire().await?, name).await

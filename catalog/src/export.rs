@@ -48,8 +48,11 @@ fn entry(record: Record, versions: &Versions, now: Time) -> TenantChange {
         (value != usual).then_some(value)
     }
     let on = record.version(versions, now).map(|on| on.reference());
-    let plan =
-        if on == record.applied_plan { on } else { on.map(|on| PlanRef { version: None, ..on }) };
+    let plan = if record.was_applied(on.as_ref()) {
+        on
+    } else {
+        on.map(|on| PlanRef { version: None, ..on })
+    };
     let (calendar, usual) = (record.calendars.latest().clone(), Calendar::default());
     TenantChange {
         name: None,
@@ -58,7 +61,7 @@ fn entry(record: Record, versions: &Versions, now: Time) -> TenantChange {
         billing_day: unless(calendar.billing_day, usual.billing_day).map(i64::from),
         week_start: unless(calendar.week_start, usual.week_start),
         status: unless(record.status, Default::default()),
-        limits: unless(record.timeline.current(now).limits.clone(), Default::default()),
+        limits: unless(record.timeline.current(now).own_limits(versions), Default::default()),
         starts_at: unless(record.timeline[0].starts_at, record.created_at),
         bill_from: unless(record.bill_from, record.created_at),
         stripe: unless(record.stripe.latest(), None),

@@ -19,6 +19,7 @@ pub mod members;
 pub mod outbox;
 mod page;
 pub mod plans;
+pub mod portal;
 mod postgres;
 mod secret;
 mod shared;
@@ -28,7 +29,7 @@ pub mod webhooks;
 
 pub use access::{Actor, Permission, Role, TenantScope};
 pub use apply::{Applied, ApplyOptions, apply};
-pub use change::Change;
+pub use change::{Change, differences};
 pub use clock::Clock;
 pub use edit::Edit;
 pub use export::{export, to_yaml};
@@ -62,6 +63,8 @@ pub enum Error {
     CodeRequired,
     #[error("the role `{0}` may not do this")]
     Forbidden(Role),
+    #[error("the link that you came by does not allow this")]
+    NotByThisLink,
     #[error("a stored secret was encrypted under another SECRET; give that one as PREVIOUS_SECRET")]
     Undecryptable,
     #[error("Postgres failed")]

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::{Catalog, new_id};
 
 /// Those of an event's data that a tenant's deletion erases.
-pub(crate) const PERSONAL_FIELDS: [&str; 3] = ["tenant", "name", "user"];
+pub(crate) const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"];
 const CHANGES_PER_ROUND: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

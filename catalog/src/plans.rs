@@ -33,6 +33,8 @@ pub struct Migration {
     pub version: Option<i32>,
     /// Default: all who are on the plan.
     pub tenants: Option<BTreeSet<Name>>,
+    /// Only those who are on this version.
+    pub from_version: Option<i32>,
     pub at: When,
 }
 
@@ -130,9 +132,11 @@ pub async fn migrate(
     let mut moved = Vec::new();
     for before in Record::load_all(&mut edit.tx, &missing, everybody.as_slice()).await? {
         let (at, mut after) = (migration.at.time(&before, context.now)?, before.clone());
-        if before.version(&context.versions, at).is_some_and(|on| on.plan == *plan) {
-            missing.remove(before.label());
+        let on = before.version(&context.versions, at).filter(|on| on.plan == *plan);
+        if on.is_none_or(|on| migration.from_version.is_some_and(|from| from != on.version)) {
+            continue;
         }
+        missing.remove(before.label());
         if after
             .migrate(to, at, &context)
             .map_err(|invalid| invalid.within(before.label()).within("tenants"))?

@@ -149,7 +149,7 @@ impl Counters {
 
     pub fn count_refusal(&self, refusal: Refusal) {
         if self.room_for_plain.load(Ordering::Relaxed) {
-            self.journal.write(self.ledger_is_away(), |contents| contents.add_refusal(refusal));
+            self.journal.write(self.ledger_is_away(), |contents| contents.add_refusals(refusal, 1));
         }
     }
 }

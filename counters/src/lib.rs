@@ -6,6 +6,7 @@ mod check;
 mod combiner;
 mod decide;
 mod holds;
+mod inspect;
 mod journal;
 mod lease;
 mod link;
@@ -30,6 +31,7 @@ use std::{
 };
 
 pub use check::{Check, Claim, Finding, Hold, Once, Outcome, Quota, Say, Verdict};
+pub use inspect::{RedisServer, inspect};
 use kontingent_catalog::{Catalog, Clock, Installation, Postgres};
 use kontingent_domain::{Duration, Time};
 pub use link::{RedisError, RedisSettings, Unreachable};
@@ -86,9 +88,9 @@ impl Counters {
     ) -> Result<Arc<Self>, Unreachable> {
         let Catalog { postgres, clock } = catalog.clone();
         let names = Names::new(installation);
-        let homes = (0..names.partitions()).map(|partition| names.home(partition).into()).collect();
+
         let link = fast
-            .spawn(Link::connect(redis, homes, clock.clone()))
+            .spawn(Link::connect(redis, names.homes(), clock.clone()))
             .await
             .expect("connecting does not panic")?;
         let (seeding, requests) = mpsc::channel(seeding::MAX_WAITING);

@@ -36,6 +36,10 @@ impl Names {
         self.homes.len()
     }
 
+    pub fn homes(&self) -> Vec<String> {
+        self.homes.clone()
+    }
+
     pub fn partition(&self, tenant: TenantId) -> usize {
         tenant.0 as usize % self.homes.len()
     }

@@ -87,3 +87,26 @@ fn read(mut copy: &[u8]) -> Result<Contents, rmp_serde::decode::Error> {
     }
     Ok(contents)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One entry of each kind, as they are in Redis. Later releases must read these very bytes.
+    const STORED: &[u8] = b"\
+        \x81\xa7Checked\x93\x94\x01\x02\x03\xa1u\x00\x91\x92\x04\x93\x01\x05\x06\
+        \x81\xa5Keyed\x93\xc4\x10\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x07\xa310m\x93\x94\x01\x02\xc0\xc0\x08\x90\
+        \x81\xa5Ended\x94\xc4\x10\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x09\x93\x94\x01\x02\xc0\xc0\x08\x90\xc3\x0a";
+
+    #[test]
+    fn the_first_format_is_read_whole_and_an_unknown_kind_not_at_all() {
+        let entries: Vec<_> = read(STORED).unwrap().entries().collect();
+        let usage = entries[0].usage();
+        assert_eq!(
+            (usage.account.tenant.0, usage.account.subscription.0, usage.items[0].amount.units),
+            (1, 2, 6)
+        );
+        assert_eq!(entries.iter().flat_map(crate::pack).collect::<Vec<_>>(), STORED);
+        assert!(read(&[STORED, b"\x81\xa5Later\x90"].concat()).is_err());
+    }
+}

@@ -157,6 +157,12 @@ pub struct Calendars {
     changes: Vec<(Time, Calendar)>,
 }
 
+impl Default for Calendars {
+    fn default() -> Self {
+        Self::new(Calendar::default())
+    }
+}
+
 impl Calendars {
     pub fn new(first: Calendar) -> Self {
         Self { first, changes: Vec::new() }
@@ -203,6 +209,15 @@ impl Calendars {
     /// When a local date begins.
     pub fn start_of(&self, date: Date) -> Time {
         self.at(self.first.start_of(date)).0.start_of(date)
+    }
+
+    /// The local time of `at`, by a `strftime` pattern.
+    pub fn format(&self, at: Time, pattern: &str) -> String {
+        self.at(at).0.time_zone.0.to_datetime(at.timestamp()).strftime(pattern).to_string()
+    }
+
+    pub fn zone(&self, at: Time) -> &Zone {
+        &self.at(at).0.time_zone
     }
 
     /// The local date of `at`.

@@ -68,6 +68,12 @@ impl Subscription {
         self.pricing.as_ref().or(versions.get(self.plan_version_id)?.definition.pricing.as_ref())
     }
 
+    pub fn changes_currency(&self, other: &Self, versions: &Versions) -> bool {
+        self.prices(versions)
+            .zip(other.prices(versions))
+            .is_some_and(|(a, b)| a.currency != b.currency)
+    }
+
     /// Those of its plan's version, with the tenant's own laid over them.
     pub fn all_limits(&self, version: Option<&PlanVersion>) -> Limits {
         let of_plan = version.iter().flat_map(|version| &version.definition.limits);
@@ -75,6 +81,16 @@ impl Subscription {
             of_plan.map(|(name, limit)| (name.clone(), Some(limit.clone()))).collect();
         limits.extend(self.limits.clone());
         limits.into_iter().filter_map(|(name, limit)| Some((name, limit?))).collect()
+    }
+
+    /// Without removals of limits that only an earlier plan had.
+    pub fn own_limits(&self, versions: &Versions) -> OwnLimits {
+        let of_plan = versions.get(self.plan_version_id).map(|version| &version.definition.limits);
+        let mut own = self.limits.clone();
+        own.retain(|name, limit| {
+            limit.is_some() || of_plan.is_none_or(|limits| limits.contains_key(name))
+        });
+        own
     }
 
     fn inherit(&mut self, before: &Self) {
@@ -100,9 +116,9 @@ impl Deref for Timeline {
 }
 
 impl Timeline {
-    pub fn new(first: Subscription, now: Time, versions: &Versions) -> Self {
+    pub fn new(first: Subscription, now: Time, calendars: &Calendars, versions: &Versions) -> Self {
         let mut timeline = Self(vec![first]);
-        timeline.foresee(now, versions);
+        timeline.foresee(now, calendars, versions);
         timeline
     }
 
@@ -135,7 +151,7 @@ impl Timeline {
         self.partition_point(|subscription| subscription.starts_at <= at)
     }
 
-    /// A change of currency waits for the period's end.
+    /// An end of service takes the place of all that was to come after it.
     pub fn add(
         &mut self,
         mut new: Subscription,
@@ -146,17 +162,32 @@ impl Timeline {
         let now = self.present(now);
         new.starts_at = new.starts_at.max(now);
         new.inherit(self.at(new.starts_at));
+        self.schedule(&mut new, now, calendars, versions);
+        if new.cause == Cause::PlanChange && new.plan_version_id.is_none() {
+            self.0.truncate(self.begun(new.starts_at).max(1));
+        }
+        self.0.insert(self.begun(new.starts_at), new);
+        self.foresee(now, calendars, versions);
+    }
+
+    /// A change of currency waits for the period's end.
+    fn schedule(
+        &self,
+        new: &mut Subscription,
+        now: Time,
+        calendars: &Calendars,
+        versions: &Versions,
+    ) {
         let month = calendars.period(Period::Month, new.starts_at);
-        let currency = |terms: &Subscription| terms.prices(versions).map(|prices| prices.currency);
         let in_month = &self[self.begun(month.start).max(1) - 1..self.begun(new.starts_at)];
-        let differs = |other| currency(other).zip(currency(&new)).is_some_and(|(a, b)| a != b);
         let opens_month = new.starts_at == month.start && new.starts_at > now;
-        if !opens_month && new.cause != Cause::Limits && in_month.iter().any(differs) {
+        if !opens_month
+            && new.cause != Cause::Limits
+            && in_month.iter().any(|other| other.changes_currency(new, versions))
+        {
             new.starts_at = month.end;
         }
         new.scheduled = new.starts_at > now;
-        self.0.insert(self.begun(new.starts_at), new);
-        self.foresee(now, versions);
     }
 
     /// Takes out those of the pending ones that are unwanted.
@@ -164,33 +195,43 @@ impl Timeline {
         &mut self,
         unwanted: impl Fn(&Subscription) -> bool,
         now: Time,
+        calendars: &Calendars,
         versions: &Versions,
     ) {
         let now = self.present(now);
         self.0.retain(|subscription| subscription.starts_at <= now || !unwanted(subscription));
-        self.foresee(now, versions);
+        self.foresee(now, calendars, versions);
     }
 
     /// Brings all that is pending in line with what comes before it.
-    pub fn foresee(&mut self, now: Time, versions: &Versions) {
+    pub fn foresee(&mut self, now: Time, calendars: &Calendars, versions: &Versions) {
         let now = self.present(now);
         let pending = self.0.split_off(self.begun(now));
         let (ends, asked): (Vec<_>, Vec<_>) =
             pending.into_iter().partition(|pending| pending.cause == Cause::PlanEnd);
         for mut next in asked {
-            self.run_out(next.starts_at, now, &ends, versions);
+            self.run_out(next.starts_at, now, &ends, calendars, versions);
             let last = self.at(Time::END);
             // A move to a version must not bring back a plan that the tenant will have left.
             if next.cause != Cause::Migration || next.plan(versions) == last.plan(versions) {
                 next.inherit(last);
+                next.starts_at = next.starts_at.max(last.starts_at);
+                self.schedule(&mut next, now, calendars, versions);
                 self.0.push(next);
             }
         }
-        self.run_out(Time::END, now, &ends, versions);
+        self.run_out(Time::END, now, &ends, calendars, versions);
     }
 
     /// Adds what follows each plan that ends before `until`, under its known id if it has one.
-    fn run_out(&mut self, until: Time, now: Time, known: &[Subscription], versions: &Versions) {
+    fn run_out(
+        &mut self,
+        until: Time,
+        now: Time,
+        known: &[Subscription],
+        calendars: &Calendars,
+        versions: &Versions,
+    ) {
         loop {
             let last = self.at(Time::END);
             let version = versions.get(last.plan_version_id);
@@ -198,13 +239,15 @@ impl Timeline {
                 return;
             };
             let at = (self.on_plan_since(versions) + ends.after).max(last.starts_at);
+            let then = ends.then.as_ref().and_then(|then| versions.resolve(then).ok());
+            let mut next = Subscription::new(Cause::PlanEnd, at, then.map(|then| then.id));
+            next.reset_usage = then.is_some();
+            next.inherit(last);
+            self.schedule(&mut next, now, calendars, versions);
+            let at = next.starts_at;
             if at >= until {
                 return;
             }
-            let then = ends.then.as_ref().and_then(|then| versions.resolve(then).ok());
-            let mut next = Subscription::new(Cause::PlanEnd, at, then.map(|then| then.id));
-            (next.scheduled, next.reset_usage) = (at > now, then.is_some());
-            next.inherit(last);
             if let Some(same) = known.iter().find(|end| end.starts_at == at && at > last.starts_at)
             {
                 next.id = same.id;

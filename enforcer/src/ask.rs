@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Instant};
 
 use kontingent_counters::{Check, Claim, Outcome, Say, Verdict};
-use kontingent_domain::{Duration, Mode, Text, Time};
+use kontingent_domain::{Duration, KeyId, Mode, Text, Time};
 use kontingent_ledger::refusals::Refusal;
 
 use crate::{
@@ -29,6 +29,8 @@ pub enum Who<'a> {
     Jwt(&'a [u8]),
     /// From a backend that has authenticated the caller itself.
     Tenant(&'a str),
+    /// From an operator, who knows a key by its id alone.
+    KeyOf(&'a str, KeyId),
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,10 @@
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
-use axum::{extract::FromRequestParts, http::request::Parts};
+use axum::{
+    extract::{FromRef, FromRequestParts},
+    http::request::Parts,
+};
 use kontingent_catalog::{
     Actor, Catalog, Error, Keyring,
     members::sessions::{self, Session, SignIn},
@@ -62,14 +65,14 @@ impl Control {
 /// Where a request to the control address comes from, beyond the operator's own proxies.
 pub struct ClientAddress(pub IpAddr);
 
-impl FromRequestParts<Arc<Control>> for ClientAddress {
+impl<S: Sync> FromRequestParts<S> for ClientAddress
+where
+    Arc<Control>: FromRef<S>,
+{
     type Rejection = Infallible;
 
-    async fn from_request_parts(
-        parts: &mut Parts,
-        control: &Arc<Control>,
-    ) -> Result<Self, Infallible> {
-        let forwarded = control
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
+        let forwarded = Arc::<Control>::from_ref(state)
             .proxies
             .checked_sub(1)
             .and_then(|skipped| client_address(&parts.headers, skipped));

@@ -42,6 +42,7 @@ impl Enforcer {
         let (tenant, key) = match ask.who {
             Who::Key(secret) => snapshot.key(secret, now).unzip(),
             Who::Tenant(name) => (snapshot.tenant_named(name), None),
+            Who::KeyOf(name, key) => (snapshot.tenant_named(name), Some(key)),
             Who::Nobody | Who::Jwt(_) => (None, None),
         };
 

@@ -122,7 +122,7 @@ impl From<Error> for Problem {
             Error::UnknownToken => Code::InvalidToken,
             Error::WrongCredentials(_) => Code::InvalidCredentials,
             Error::CodeRequired => Code::CodeRequired,
-            Error::Forbidden(_) => Code::Forbidden,
+            Error::Forbidden(_) | Error::NotByThisLink => Code::Forbidden,
         };
         Self::new(code, error)
     }

@@ -4,6 +4,8 @@ use sqlx::PgPool;
 /// What waits for a worker, or for a person.
 #[derive(Debug)]
 pub struct Backlog {
+    /// Whether anything has ever been posted.
+    pub has_usage: bool,
     pub set_aside_lines: i64,
     pub unclosable_tenants: i64,
     /// Since when the statement that has waited longest has been due.
@@ -18,7 +20,8 @@ impl Backlog {
     pub async fn read(pool: &PgPool, now: Time) -> sqlx::Result<Self> {
         sqlx::query_as!(
             Self,
-            r#"select (select count(*) from set_aside) as "set_aside_lines!",
+            r#"select exists (select from usage) as "has_usage!",
+                   (select count(*) from set_aside) as "set_aside_lines!",
                    (select count(*) from books where failure is not null) as "unclosable_tenants!",
                    (select min(close_at) from tenants where close_at <= $1) as closing_due_since,
                    (select count(*) from deliveries where status = 'pending') as "pending_deliveries!",

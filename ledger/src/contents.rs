@@ -28,8 +28,10 @@ impl Contents {
         self.checked.add(Source::Checked, usage);
     }
 
-    pub fn add_refusal(&mut self, refusal: Refusal) {
-        *self.refusals.entry(refusal).or_default() += 1;
+    pub fn add_refusals(&mut self, refusal: Refusal, checks: i64) {
+        if checks > 0 {
+            *self.refusals.entry(refusal).or_default() += checks;
+        }
     }
 
     /// The shortest list of entries that bills the same.

@@ -10,7 +10,8 @@ pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()
     let mut edit = tenants::erase(catalog, tenant).await?;
     erase_users(&mut edit.tx, tenant.id).await?;
     sqlx::query!(
-        "with events as (delete from events where tenant_id = $1)
+        "with events as (delete from events where tenant_id = $1),
+            refusals as (delete from refusals where tenant_id = $1)
          update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
         tenant.id.0
     )

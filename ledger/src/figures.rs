@@ -85,13 +85,19 @@ pub(crate) async fn sum(
     let mut figures = add_up(connection, &all).await?;
     let mut earlier = figures.split_off(filters.len()).into_iter();
     for (filter, figure) in filters.iter().zip(&mut figures) {
-        let since = earlier.by_ref().take(filter.before_resets().count()).chain([*figure]);
-        let used_since: Vec<_> =
-            since.map(|sums| sums.checked + sums.reported - sums.refunded).collect();
-        figure.checked +=
-            used_since.windows(2).zip(&filter.resets).fold(0, |spent: i64, (used, reset)| {
-                (spent + (used[0] - used[1] - reset.max).max(0)).min(reset.granted).max(0)
-            });
+        let since: Vec<_> =
+            earlier.by_ref().take(filter.before_resets().count()).chain([*figure]).collect();
+        let spent = |used: fn(Figure) -> i64| {
+            since.windows(2).zip(&filter.resets).fold(0, |spent: i64, (sums, reset)| {
+                (spent + (used(sums[0]) - used(sums[1]) - reset.max).max(0))
+                    .min(reset.granted)
+                    .max(0)
+            })
+        };
+        // Apart, since a counter's parts are only ever raised.
+        let gross = spent(|sums| sums.checked + sums.reported);
+        figure.checked += gross;
+        figure.refunded += gross - spent(|sums| sums.checked + sums.reported - sums.refunded);
     }
     Ok(figures)
 }

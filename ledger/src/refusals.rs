@@ -94,3 +94,36 @@ fn position(cursor: &str) -> Option<(Time, i64, &str, bool)> {
     };
     Some((hour.parse().ok()?, tenant.parse().ok()?, limit, shadow.parse().ok()?))
 }
+
+#[derive(Debug)]
+pub struct Total {
+    pub limit: String,
+    pub shadow: bool,
+    pub checks: i64,
+    pub tenants: i64,
+    pub last_hour: Time,
+}
+
+/// By limit, the most first: of one tenant, or of all that have been on a plan, or of guards.
+pub async fn totals(
+    catalog: &Catalog,
+    actor: &Actor,
+    tenant: Option<&TenantScope>,
+    plan: Option<&Name>,
+    during: Interval,
+) -> kontingent_catalog::Result<Vec<Total>> {
+    actor.require(Permission::Read)?;
+    let totals = sqlx::query_as!(
+        Total,
+        r#"select limit_name as limit, shadow, sum(checks)::bigint as "checks!", count(distinct tenant_id) as "tenants!", max(hour) as "last_hour!"
+           from refusals where hour >= $3 and hour < $4 and ($2::text is null and tenant_id = $1 or $2 is not null and tenant_id in (
+               select tenant_id from subscriptions join plan_versions v on v.id = plan_version_id where plan = $2
+           ))
+           group by 1, 2 order by 3 desc, 1"#,
+        tenant.map_or(0, |tenant| tenant.id.0),
+        plan.map(|plan| &**plan),
+        during.start,
+        during.end,
+    );
+    Ok(totals.fetch_all(&catalog.postgres.pool).await?)
+}

@@ -1,7 +1,7 @@
-//! Private Postgres, Redis and nginx processes on free loopback ports, for `dev`, tests and
+//! Private Postgres, Redis and gateway processes on free loopback ports, for `dev`, tests and
 //! benchmarks. None outlives the process that started it.
 
-mod nginx;
+mod gateways;
 mod postgres;
 mod process;
 mod proxy;
@@ -18,7 +18,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use nginx::Nginx;
+pub use gateways::Gateway;
 pub use postgres::Postgres;
 pub use process::{Launch, Process};
 pub use proxy::{Hold, Proxy, Trap};

@@ -1,7 +1,9 @@
 //! The commands that run and end: thin faces on the catalog's and the ledger's functions.
 
 mod apply;
+mod doctor;
 mod file;
+mod gateway;
 mod import;
 mod keys;
 mod members;
@@ -13,6 +15,8 @@ mod usage;
 mod verify;
 
 pub use apply::{Apply, Export};
+pub use doctor::doctor;
+pub use gateway::Gateway;
 pub use import::Import;
 pub use keys::Keys;
 use kontingent_catalog::{Page, Paging};

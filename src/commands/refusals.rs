@@ -24,7 +24,7 @@ impl Refusals {
             Some(name) => Some(actor.tenant(&catalog, name).await?),
             None => None,
         };
-        let utc = Calendars::new(Default::default());
+        let utc = Calendars::default();
         let during =
             self.range.interval(tenant.as_ref().map_or(&utc, |tenant| &tenant.calendars))?;
         let page = async |paging: &_| {

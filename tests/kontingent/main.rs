@@ -1,20 +1,22 @@
-//! Black-box tests: the real binary, on real Postgres, Redis and nginx.
+//! Black-box tests: the real binary, on real Postgres, Redis, gateways and Chromium.
 
 mod admin;
 mod billing;
 mod catalog;
 mod commands;
 mod deciding;
+mod doctor;
 mod events;
 mod examples;
 mod gateway;
+mod gateways;
 mod guards;
 mod jwt;
 mod lifecycle;
 mod limits;
-mod nginx;
 mod outages;
 mod overload;
+mod pages;
 mod periods;
 mod protocol;
 mod requests;

@@ -39,6 +39,7 @@ pub fn all() -> OpenApiRouter<Arc<Control>> {
         .routes(routes!(tenants::get_tenant, tenants::update_tenant, tenants::delete_tenant))
         .routes(routes!(tenants::list_caps, tenants::set_cap))
         .routes(routes!(tenants::remove_cap))
+        .routes(routes!(tenants::create_portal_session))
         .routes(routes!(plan_changes::list_plan_changes, plan_changes::change_plan))
         .routes(routes!(plan_changes::cancel_plan_change))
         .routes(routes!(keys::list_keys, keys::create_key))

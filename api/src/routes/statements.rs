@@ -67,7 +67,7 @@ pub async fn get_statement(
     Reader(actor): Reader,
     Path(id): Path,
 ) -> Result<Json<Statement>> {
-    Ok(Json(statements::get(&control.catalog, &actor, &id).await?))
+    Ok(Json(statements::get(&control.catalog, &actor, None, &id).await?))
 }
 
 async fn list(

@@ -1,6 +1,7 @@
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
-    Page, Paging,
+    Created, Page, Paging,
+    portal::{self, Link, Rights},
     tenants::{
         self, Filter, Tenant,
         caps::{self, NamedCap, NewCap},
@@ -113,4 +114,17 @@ pub async fn remove_cap(
 ) -> Result<StatusCode> {
     caps::remove(&control.catalog, &tenant, &id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Make a link to the tenant's portal
+///
+/// A GET of its `url` signs in, once, within five minutes. The visit then lasts an hour.
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/portal-sessions", tag = "Tenants",
+    request_body = Rights, responses((status = 201, body = Link)))]
+pub async fn create_portal_session(
+    control: State,
+    TenantToManage(tenant): TenantToManage,
+    Body(rights): Body<Rights>,
+) -> Made<Link> {
+    made(Created::new(portal::link(&control.catalog, &tenant, &control.public_url, rights).await?))
 }

@@ -115,7 +115,7 @@ pub async fn list_refusals(
     Query(by): Query<Refuser>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Line>>> {
-    let during = Bound::interval(range.from, range.to, &Calendars::new(Default::default()))?;
+    let during = Bound::interval(range.from, range.to, &Calendars::default())?;
     let (catalog, limit) = (&control.catalog, by.limit_name.as_ref());
     Ok(Json(refusals::list(catalog, &actor, None, during, limit, &paging).await?))
 }

@@ -4,7 +4,7 @@ use kontingent_domain::{Invalid, Name, TenantChange};
 
 use crate::{
     Edit, Result,
-    tenants::{Context, Record, save},
+    tenants::{AppliedPlan, Context, Record, save},
 };
 
 /// Changes the given tenants, and moves those on the `migrating` plans to the latest version. Those
@@ -42,26 +42,26 @@ fn revise(
     let (versions, now, plan) = (&context.versions, context.now, change.plan.clone());
     let Some(mut record) = stored else {
         return Ok(Record {
-            applied_plan: plan.flatten(),
+            applied_plan: plan.map(|plan| AppliedPlan { plan }),
             ..Record::new(name.clone(), change, context)?
         });
     };
     // The same file again must not undo a move that was made in another way.
-    change.plan.take_if(|plan| *plan == record.applied_plan);
+    change.plan.take_if(|plan| record.was_applied(plan.as_ref()));
     let pin = |record: &Record| {
         record
             .version(versions, now)
             .map(|on| on.reference())
-            .filter(|on| record.applied_plan.as_ref() == Some(on))
+            .filter(|on| record.was_applied(Some(on)))
     };
     // Without its pin, it goes to the latest version.
     if let (Some(Some(plan)), Some(_)) = (&mut change.plan, pin(&record)) {
         plan.version = context.resolve(Some(plan))?.map(|version| version.version);
     }
-    record.timeline.foresee(now, versions);
+    record.timeline.foresee(now, &record.calendars, versions);
     record.change(change, context)?;
     if let Some(plan) = plan {
-        record.applied_plan = plan;
+        record.applied_plan = Some(AppliedPlan { plan });
     }
     let on = record
         .version(versions, now)

@@ -98,7 +98,7 @@ impl Converted {
                 self.notes.push(format!("`{name}`: AWS takes {offset} off a key's first {period}. That is left out; a negative grant does the same."));
             }
             if period == "week" {
-                self.notes.push(format!("`{name}`: weeks start on Monday here, unless a tenant has another `week_start`. Check the day that your keys reset on."));
+                self.notes.push(format!("`{name}`: the imported tenants' weeks start on Sunday, by their `week_start`; any other's on Monday. Check the day that your keys reset on."));
             }
             limits.insert(
                 "quota".into(),

@@ -82,7 +82,15 @@ impl KeyFile {
             (Self { rows: Vec::new(), rejected: Rejected::default() }, HashMap::new());
         for (line, record) in records {
             let cells = rejoin(&record, header.len(), delimiter);
-            let row = if cells.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+            // A line within a field that has a key in the key's place is a row of its own.
+            let is_row = |line: &str| {
+                line.split(char::from(delimiter))
+                    .nth(columns[1].unwrap_or(0))
+                    .is_some_and(|key| is_secret(key.trim().trim_matches('"')))
+            };
+            let row = if cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+                Err("a quote is not closed, and takes in the rows after it".into())
+            } else if cells.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
                 Err("it has more fields than the header; put quotes around one that holds the separator".into())
             } else {
                 Row::read(
@@ -152,6 +160,10 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord
     })
 }
 
+fn is_secret(text: &str) -> bool {
+    SECRET_LENGTHS.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 fn heading(cell: &str) -> String {
     cell.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
 }
@@ -179,8 +191,9 @@ impl Row {
         line: u64,
         [name, key, tenant, description, enabled, plans]: [&str; 6],
     ) -> Result<Self, String> {
-        if !SECRET_LENGTHS.contains(&key.len()) || !key.bytes().all(|byte| byte.is_ascii_graphic())
-        {
+        if key.to_uppercase().contains("E+") && key.replace(',', ".").parse::<f64>().is_ok() {
+            return Err("key: a spreadsheet has rounded it as a number; export it again, and open that column as text".into());
+        } else if !is_secret(key) {
             let (least, most) = SECRET_LENGTHS.into_inner();
             return Err(format!(
                 "key: must have {least} to {most} ASCII characters and no space, and has {}",

@@ -44,23 +44,29 @@ pub async fn import_keys(
         tenants.fetch_all(&mut *edit.tx).await?.into_iter().map(|row| (row.name, row.id)).collect();
     let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
     let owners = sqlx::query!(
-        r#"select secret_hash as "hash!: SecretHash", tenant_id as "tenant_id!"
-           from (
-               select secret_hash, tenant_id from keys
-               union all select r.secret_hash, tenant_id from retired_secrets r join keys on id = key_id
+        r#"select secret_hash as "hash!: SecretHash", tenant_id as "tenant_id!", revoked_at is null as "works!" from (
+               select secret_hash, tenant_id, revoked_at from keys
+               union all select r.secret_hash, tenant_id, revoked_at from retired_secrets r join keys on id = key_id
            ) known
            where secret_hash in (select unnest($1::bytea[]))"#,
         hashes.iter().map(|hash| &hash.0[..]).collect::<Vec<_>>() as _,
     );
     let owners = owners.fetch_all(&mut *edit.tx).await?;
-    let owners: HashMap<_, _> = owners.into_iter().map(|row| (row.hash, row.tenant_id)).collect();
+    let owners: HashMap<_, _> =
+        owners.into_iter().map(|row| (row.hash, (row.tenant_id, row.works))).collect();
 
     let (mut new, mut imported, Rejected(mut faults)) =
         (Vec::new(), Imported::default(), file.rejected);
     for ((row, name), hash) in file.rows.iter().zip(&names).zip(&hashes) {
         match (name, name.as_ref().and_then(|name| tenants.get(&**name)), owners.get(hash)) {
             (_, Some(tenant), None) => new.push((row, *tenant, hash)),
-            (_, Some(tenant), Some(owner)) if tenant == owner => imported.known += 1,
+            (_, Some(tenant), Some((owner, true))) if tenant == owner && !row.enabled => faults
+                .push((
+                row.line,
+                "enabled: the key works here, and an import revokes none; use `keys revoke` first"
+                    .into(),
+            )),
+            (_, Some(tenant), Some((owner, _))) if tenant == owner => imported.known += 1,
             (_, Some(_), Some(_)) => faults.push((row.line, "key: another tenant has it".into())),
             (Some(name), None, _) => {
                 faults.push((row.line, format!("tenant: there is no tenant `{name}`")))

@@ -14,11 +14,14 @@ use sqlx::{PgExecutor, types::Json};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Catalog, Change, Created, Edit, Page, Paging, Permission, Result, Secret, Shared, TenantScope,
-    check_future, json,
+    Catalog, Change, Created, Edit, Error, Page, Paging, Permission, Result, Secret, Shared,
+    TenantScope, check_future, json,
     outbox::{Event, EventType},
     secret::the_one,
 };
+
+/// Beyond this many that work, a tenant cannot make another in its portal.
+const MAX_OWN_KEYS: usize = 100;
 
 /// All that may be shown of a key.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -94,7 +97,7 @@ impl Key {
 
 /// Makes one, whatever other keys are called. It comes with its secret.
 pub async fn add(catalog: &Catalog, tenant: &TenantScope, new: NewKey) -> Result<Key> {
-    insert(tenant.edit(catalog, Permission::ManageTenants).await?, tenant, new).await
+    insert(tenant.edit(catalog, Permission::ManageKeys).await?, tenant, new).await
 }
 
 /// Makes one, unless one of that name is active.
@@ -103,7 +106,7 @@ pub async fn create(
     tenant: &TenantScope,
     mut new: NewKey,
 ) -> Result<Created<Key>> {
-    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
     new.limits.take_if(|limits| limits.is_empty());
     if let Some(name) = &new.name
         && let Some(key) = named(&mut *edit.tx, tenant, name)
@@ -120,6 +123,16 @@ pub async fn create(
 
 async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key> {
     check_future("expires_at", new.expires_at, edit.now)?;
+    if tenant.actor().require(Permission::ManageTenants).is_err() {
+        let active = Filter { active: Some(true), search: None };
+        if load(&mut *edit.tx, tenant, None, &active, &Paging::most(None), edit.now).await?.len()
+            >= MAX_OWN_KEYS
+        {
+            return Err(Error::Conflict(format!(
+                "there are {MAX_OWN_KEYS} keys already; revoke one first"
+            )));
+        }
+    }
     let limits = new.limits.filter(|limits| !limits.is_empty());
     if limits.is_some() || new.operations.is_some() {
         let operations = Shared::load(&mut edit.tx).await?.operations;
@@ -175,7 +188,7 @@ pub async fn get(catalog: &Catalog, tenant: &TenantScope, which: &Text) -> Resul
 
 /// Revoking twice changes nothing.
 pub async fn revoke(catalog: &Catalog, tenant: &TenantScope, which: &Text) -> Result<Key> {
-    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
     let before = find(&mut *edit.tx, tenant, which).await?;
     if before.revoked_at.is_some() {
         return Ok(before);

@@ -22,7 +22,7 @@ pub async fn rotate(
     which: &Text,
     rotation: Rotation,
 ) -> Result<Key> {
-    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
     let before = find(&mut *edit.tx, tenant, which).await?;
     let grace = rotation.grace.unwrap_or(Duration(0));
     if grace > MAX_GRACE {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::revise;
-use crate::{Catalog, Created, Error, Result, TenantScope};
+use crate::{Catalog, Created, Error, Permission, Result, TenantScope};
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Cap)]
@@ -48,7 +48,7 @@ pub async fn set(
         return Err(Invalid::at("max", format!("must be from 0 to {MAX_COUNT}")).into());
     }
     let new = Cap { period, counts: counts.unwrap_or(Counts::Units), max, removed_at: None };
-    let (.., is_new) = revise(catalog, tenant, |record, _| {
+    let (.., is_new) = revise(catalog, tenant, Permission::ManageCaps, |record, _| {
         let is_new =
             !record.caps.iter().any(|cap| cap.name() == new.name() && cap.removed_at.is_none());
         record.caps.retain(|cap| cap.name() != new.name());
@@ -61,7 +61,7 @@ pub async fn set(
 }
 
 pub async fn remove(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, |record, context| {
+    revise(catalog, tenant, Permission::ManageCaps, |record, context| {
         let cap = record.caps.iter_mut().find(|cap| *cap.name() == *id && cap.removed_at.is_none());
         cap.ok_or_else(|| Error::NotFound("the tenant has no cap of this id".into()))?.removed_at =
             Some(context.now);

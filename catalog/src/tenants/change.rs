@@ -1,8 +1,8 @@
 //! What the fields of a `TenantChange` do to a tenant, from a file or over HTTP.
 
 use kontingent_domain::{
-    Calendar, Calendars, Cause, Invalid, Name, Operations, OwnLimits, Period, PlanRef, PlanVersion,
-    Subscription, SubscriptionId, TenantChange, Time, Timeline, Versions,
+    Calendar, Calendars, Cause, Interval, Invalid, Name, Operations, OwnLimits, Period, PlanRef,
+    PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline, Versions,
 };
 
 use super::Record;
@@ -51,6 +51,7 @@ impl Record {
             ..Subscription::new(Cause::Start, starts_at, version.map(|version| version.id))
         };
         check_removals(&first.limits, version)?;
+        let calendars = Calendars::new(change.calendar(&Calendar::default()));
         let mut record = Self {
             id: Self::UNSAVED,
             public_id: new_id("ten"),
@@ -59,7 +60,7 @@ impl Record {
             display_name: None,
             billing_reference: None,
             metadata: Default::default(),
-            calendars: Calendars::new(change.calendar(&Calendar::default())),
+
             applied_plan: None,
             caps: Vec::new(),
             stripe: Default::default(),
@@ -67,8 +68,11 @@ impl Record {
             bill_from,
             created_at: now,
             deleted_at: None,
-            timeline: Timeline::new(first, now, &context.versions),
+            timeline: Timeline::new(first, now, &calendars, &context.versions),
+            calendars,
         };
+        // Also for the periods before this one, if `bill_from` is in the past.
+        record.stripe.change(change.stripe.flatten(), Interval::ALWAYS);
         record.change(TenantChange { plan: None, limits: None, ..change }, context)?;
         Ok(record)
     }
@@ -116,7 +120,9 @@ impl Record {
         let (on, terms) =
             (self.version(&context.versions, context.now), self.timeline.current(context.now));
         let plan = plan.filter(|plan| !is_on(on, plan.as_ref()));
-        let limits = limits.filter(|limits| *limits != terms.limits);
+        let limits = limits.filter(|limits| {
+            *limits != terms.limits && *limits != terms.own_limits(&context.versions)
+        });
         let to = plan.as_ref().map_or(Ok(on), |plan| context.resolve(plan.as_ref()))?;
         let cause = match (plan, on.zip(to)) {
             (None, _) if limits.is_none() => return Ok(()),

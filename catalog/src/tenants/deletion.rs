@@ -26,7 +26,7 @@ pub async fn erase(catalog: &Catalog, tenant: &TenantScope) -> Result<Edit> {
             &versions,
         );
     }
-    after.timeline.cancel(|_| true, now, &versions);
+    after.timeline.cancel(|_| true, now, &after.calendars, &versions);
     save(&mut edit, &versions, &mut [(Some(before), after)]).await?;
 
     sqlx::query!(

@@ -12,7 +12,7 @@ pub(crate) use change::Context;
 pub use deletion::erase;
 use kontingent_domain::{Invalid, Name, Status, TenantChange, Text};
 pub use record::Record;
-pub(crate) use record::save;
+pub(crate) use record::{AppliedPlan, save};
 use serde::Deserialize;
 use sqlx::types::Json;
 use utoipa::IntoParams;
@@ -80,7 +80,10 @@ pub async fn update(
     change: TenantChange,
 ) -> Result<Tenant> {
     let (record, context, ()) =
-        revise(catalog, tenant, |record, context| Ok(record.change(change, context)?)).await?;
+        revise(catalog, tenant, Permission::ManageTenants, |record, context| {
+            Ok(record.change(change, context)?)
+        })
+        .await?;
     Ok(Tenant::new(record, &context.versions, context.now))
 }
 
@@ -88,9 +91,10 @@ pub async fn update(
 async fn revise<T>(
     catalog: &Catalog,
     tenant: &TenantScope,
+    needs: Permission,
     change: impl FnOnce(&mut Record, &Context) -> Result<T>,
 ) -> Result<(Record, Context, T)> {
-    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
+    let mut edit = tenant.edit(catalog, needs).await?;
     let (before, context) =
         (Record::load(&mut *edit.tx, tenant.id).await?, Context::load(&mut edit).await?);
     let mut tenants = [(Some(before.clone()), before)];
@@ -113,6 +117,17 @@ pub async fn list(
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Tenant>> {
+    let page = records(catalog, actor, filter, paging).await?;
+    let versions = plans::versions_of(&catalog.postgres.pool, &page.items).await?;
+    Ok(page.map(|record| Tenant::new(record, &versions, catalog.clock.now())))
+}
+
+pub async fn records(
+    catalog: &Catalog,
+    actor: &Actor,
+    filter: &Filter,
+    paging: &Paging,
+) -> Result<Page<Record>> {
     actor.require(Permission::Read)?;
     let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
     let records = sqlx::query_scalar!(
@@ -137,7 +152,7 @@ pub async fn list(
         filter.plan_version,
         now,
     );
-    let page = paging.page(records.fetch_all(pool).await?, |record| record.label().to_owned());
-    let versions = plans::versions_of(pool, page.items.iter().map(|record| &record.0)).await?;
-    Ok(page.map(|record| Tenant::new(record.0, &versions, now)))
+    Ok(paging
+        .page(records.fetch_all(pool).await?, |record| record.label().to_owned())
+        .map(|record| record.0))
 }

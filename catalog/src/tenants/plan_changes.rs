@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Record, change::is_on, revise};
-use crate::{Catalog, Created, Error, HORIZON, Page, Paging, Result, TenantScope, plans};
+use crate::{
+    Catalog, Created, Error, HORIZON, Page, Paging, Permission, Result, TenantScope, plans,
+};
 
 /// Of the ids that we give.
 const PREFIX: &str = "chg_";
@@ -103,6 +105,19 @@ impl fmt::Display for When {
 kontingent_domain::serde_as_text!(When, "`now`, `period_end` or an RFC 3339 time", "now");
 
 impl When {
+    /// Whether a plan change can have been made with this `at`.
+    fn led_to(self, made: &Subscription, tenant: &Record, versions: &Versions) -> bool {
+        let before = tenant.timeline.at(made.starts_at - kontingent_domain::Duration(1));
+        let is_at_end = made.scheduled
+            && tenant.calendars.period(Period::Month, made.starts_at).start == made.starts_at;
+        let was_moved = !made.scheduled || is_at_end && before.changes_currency(made, versions);
+        match self {
+            Self::Now => was_moved,
+            Self::PeriodEnd => is_at_end,
+            Self::At(time) => time == made.starts_at || time < made.starts_at && was_moved,
+        }
+    }
+
     pub(crate) fn time(self, tenant: &Record, now: Time) -> Result<Time, Invalid> {
         // The caller's clock may be a little behind ours.
         const SKEW: kontingent_domain::Duration = kontingent_domain::Duration(300_000);
@@ -144,52 +159,55 @@ pub async fn create(
     tenant: &TenantScope,
     new: NewPlanChange,
 ) -> Result<Created<PlanChange>> {
-    let (record, context, (position, is_new)) = revise(catalog, tenant, |record, context| {
-        let NewPlanChange { id, plan, at, reset_usage, limits, pricing } = new;
-        if let Some(position) =
-            record.timeline.iter().position(|known| id.is_some() && known.given_id == id)
-        {
-            let known = &record.timeline[position];
-            let is_same = is_on(context.versions.get(known.plan_version_id), plan.as_ref())
-                && (known.reset_usage, &known.pricing) == (reset_usage, &pricing)
-                && limits.as_ref() == known.sets_limits.then_some(&known.limits);
-            return Ok((
-                Created::before(position, is_same, "a plan change of this id")?.value,
-                false,
-            ));
-        }
-        if id.as_ref().is_some_and(|id| id.starts_with(PREFIX)) {
-            return Err(Invalid::at(
-                "id",
-                format!("must not start with `{PREFIX}`, as the ids that we give do"),
-            )
-            .into());
-        } else if plan.is_none() && pricing.is_some() {
-            return Err(Invalid::at("pricing", "needs a plan").into());
-        }
-        limits.iter().try_for_each(|limits| check_own_limits(limits, &context.operations))?;
-        pricing
-            .iter()
-            .try_for_each(|pricing| pricing.check(&context.operations))
-            .map_err(|invalid| invalid.within("pricing"))?;
-        let version = context.resolve(plan.as_ref())?.map(|version| version.id);
-        let new = Subscription::new(Cause::PlanChange, at.time(record, context.now)?, version);
-        let sets_limits = limits.is_some();
-        record.subscribe(
-            Subscription {
-                given_id: id,
-                limits: limits.unwrap_or_default(),
-                sets_limits,
-                pricing,
-                reset_usage,
-                ..new
-            },
-            context,
-        )?;
-        let is_it = |terms: &Subscription| terms.id == new.id && terms.cause == Cause::PlanChange;
-        Ok((record.timeline.iter().position(is_it).unwrap_or_default(), true))
-    })
-    .await?;
+    let (record, context, (position, is_new)) =
+        revise(catalog, tenant, Permission::ManageTenants, |record, context| {
+            let NewPlanChange { id, plan, at, reset_usage, limits, pricing } = new;
+            if let Some(position) =
+                record.timeline.iter().position(|known| id.is_some() && known.given_id == id)
+            {
+                let known = &record.timeline[position];
+                let is_same = is_on(context.versions.get(known.plan_version_id), plan.as_ref())
+                    && at.led_to(known, record, &context.versions)
+                    && (known.reset_usage, &known.pricing) == (reset_usage, &pricing)
+                    && limits.as_ref() == known.sets_limits.then_some(&known.limits);
+                return Ok((
+                    Created::before(position, is_same, "a plan change of this id")?.value,
+                    false,
+                ));
+            }
+            if id.as_ref().is_some_and(|id| id.starts_with(PREFIX)) {
+                return Err(Invalid::at(
+                    "id",
+                    format!("must not start with `{PREFIX}`, as the ids that we give do"),
+                )
+                .into());
+            } else if plan.is_none() && pricing.is_some() {
+                return Err(Invalid::at("pricing", "needs a plan").into());
+            }
+            limits.iter().try_for_each(|limits| check_own_limits(limits, &context.operations))?;
+            pricing
+                .iter()
+                .try_for_each(|pricing| pricing.check(&context.operations))
+                .map_err(|invalid| invalid.within("pricing"))?;
+            let version = context.resolve(plan.as_ref())?.map(|version| version.id);
+            let new = Subscription::new(Cause::PlanChange, at.time(record, context.now)?, version);
+            let sets_limits = limits.is_some();
+            record.subscribe(
+                Subscription {
+                    given_id: id,
+                    limits: limits.unwrap_or_default(),
+                    sets_limits,
+                    pricing,
+                    reset_usage,
+                    ..new
+                },
+                context,
+            )?;
+            let is_it =
+                |terms: &Subscription| terms.id == new.id && terms.cause == Cause::PlanChange;
+            Ok((record.timeline.iter().position(is_it).unwrap_or_default(), true))
+        })
+        .await?;
     let terms = &record.timeline[position];
     let is_pending = record.timeline.pending(context.now).contains(terms);
     Ok(Created { value: PlanChange::new(terms, &context.versions, is_pending), is_new })
@@ -215,7 +233,7 @@ pub async fn list(
 }
 
 pub async fn cancel(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, |record, context| {
+    revise(catalog, tenant, Permission::ManageTenants, |record, context| {
         let known = record.timeline.iter().find(|terms| id_of(terms) == id);
         let known = known
             .ok_or_else(|| Error::NotFound("the tenant has no plan change of this id".into()))?;
@@ -226,7 +244,12 @@ pub async fn cancel(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result
                 "this is the end of the tenant's plan; make a plan change before it instead".into(),
             ));
         }
-        record.timeline.cancel(|terms| id_of(terms) == id, context.now, &context.versions);
+        record.timeline.cancel(
+            |terms| id_of(terms) == id,
+            context.now,
+            &record.calendars,
+            &context.versions,
+        );
         Ok(())
     })
     .await

@@ -23,7 +23,8 @@ pub struct Record {
     pub billing_reference: Option<Text>,
     pub metadata: Metadata,
     pub calendars: Calendars,
-    pub applied_plan: Option<PlanRef>,
+    /// `None` until a catalog file has given one.
+    pub applied_plan: Option<AppliedPlan>,
     pub caps: Vec<Cap>,
     pub stripe: StripeExports,
     pub last_subscription_id: SubscriptionId,
@@ -32,6 +33,11 @@ pub struct Record {
     pub deleted_at: Option<Time>,
     #[serde(skip_serializing)]
     pub timeline: Timeline,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AppliedPlan {
+    pub plan: Option<PlanRef>,
 }
 
 /// A tenant as it was, unless it is new, and as it is to be.
@@ -66,6 +72,11 @@ impl Record {
             &plans.iter().map(Name::to_string).collect::<Vec<_>>(),
         );
         Ok(records.fetch_all(connection).await?.into_iter().map(|record| record.0).collect())
+    }
+
+    /// Whether the last catalog file to give it a plan gave this one.
+    pub(crate) fn was_applied(&self, plan: Option<&PlanRef>) -> bool {
+        self.applied_plan.as_ref().is_some_and(|applied| applied.plan.as_ref() == plan)
     }
 
     /// What messages call it.
@@ -196,8 +207,7 @@ pub(crate) async fn save(
              delete from subscriptions where (tenant_id, id) in (select * from unnest($2::bigint[], $3::bigint[]))
          )
          insert into subscriptions select * from jsonb_populate_recordset(null::subscriptions, $1)
-         on conflict (tenant_id, id) do update set
-             given_id = excluded.given_id, plan_version_id = excluded.plan_version_id, limits = excluded.limits,
+         on conflict (tenant_id, id) do update set starts_at = excluded.starts_at, given_id = excluded.given_id, plan_version_id = excluded.plan_version_id, limits = excluded.limits,
              pricing = excluded.pricing, reset_usage = excluded.reset_usage",
         Value::from(subscriptions),
         &cancelled.0,

@@ -83,10 +83,18 @@ impl Session {
         self.takes_writes.load(Relaxed) && !self.is_broken()
     }
 
+    pub fn address(&self) -> String {
+        self.address.to_string()
+    }
+
+    pub async fn info(&self, section: &str, field: &str) -> Option<String> {
+        let info =
+            timeout(PATIENCE, self.send::<redis::InfoDict>(redis::cmd("INFO").arg(section))).await;
+        info.ok()?.ok()?.get(field)
+    }
+
     pub(super) async fn warn_of_eviction(&self) {
-        let info: Result<RedisResult<redis::InfoDict>, _> =
-            timeout(PATIENCE, self.send(redis::cmd("INFO").arg("memory"))).await;
-        let policy = info.ok().and_then(|info| info.ok()?.get::<String>("maxmemory_policy"));
+        let policy = self.info("memory", "maxmemory_policy").await;
         if let Some(policy) = policy.filter(|policy| policy != "noeviction") {
             tracing::warn!(
                 "Redis at {} would evict counters and unposted usage when it is full: set maxmemory-policy to noeviction, not {policy}",

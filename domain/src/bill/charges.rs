@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Contract, DayCount, Due, Kind, Line, Place, contract::Stretch, fees, usage::Net};
-use crate::{Amount, Charge, Interval, Money, Subscription, SubscriptionId, Term, Time, TooLarge};
+use crate::{
+    Amount, Charge, Interval, Model, Money, Name, Subscription, SubscriptionId, Term, Time,
+    TooLarge,
+};
 
 /// One month's usage under one stretch.
 type Used<'a> = Vec<(&'a Place, Amount)>;
@@ -62,6 +65,12 @@ fn of_month(
     let last_reset = |index: usize| {
         stretches[..=index].iter().rposition(|stretch| stretch.subscriptions[0].reset_usage)
     };
+    let has_volume = |index: usize, name: &Name| {
+        let prices = stretches[index].subscriptions[0].prices(contract.versions);
+        prices
+            .and_then(|prices| prices.charges.get(name))
+            .is_some_and(|charge| charge.model == Model::Volume)
+    };
     let mut dues = Vec::new();
     for (&index, own) in used {
         let Stretch { subscriptions: [first, ..], span } = stretches[index] else { continue };
@@ -82,11 +91,20 @@ fn of_month(
                     .map(|(_, used)| count(charge, used))
                     .sum()
             };
-            let before = sum_where(&|other| other < index) + count(charge, &unbilled);
+            let before = match charge.model {
+                // Its tier goes by the total, so all that matters is whether its flat fee has been billed.
+                Model::Volume => together
+                    .iter()
+                    .filter(|(other, _)| **other < index && has_volume(**other, name))
+                    .map(|(_, used)| billed_count(charge, used))
+                    .sum(),
+                _ => sum_where(&|other| other < index) + count(charge, &unbilled),
+            };
             let own = count(charge, &billed);
             let tiers = charge.parts(before, before + own, sum_where(&|_| true));
             let amount = tiers.iter().map(|part| part.amount()).sum::<Result<Money, _>>()?;
-            let description = format!("Charge {name} of {}", version.plan);
+            let which = if prices.charges.len() > 1 { format!(": {name}") } else { String::new() };
+            let description = format!("Usage on {}{which}", version.plan);
             let line = Line {
                 charge: Some(name.clone()),
                 counts: Some(charge.counts()),
@@ -111,6 +129,13 @@ fn of_month(
 fn count(charge: &Charge, used: &[(&Place, Amount)]) -> i64 {
     let covered = used.iter().filter(|(place, _)| charge.covers(&place.operation));
     covered.map(|(_, amount)| amount.get(charge.counts())).sum()
+}
+
+fn billed_count(charge: &Charge, used: &Used) -> i64 {
+    count(
+        charge,
+        &used.iter().copied().filter(|(place, _)| place.subscription.is_billed()).collect::<Used>(),
+    )
 }
 
 fn days(contract: &Contract, charge: &Charge, used: &Used) -> Vec<DayCount> {

@@ -11,6 +11,8 @@ struct Piece<'a> {
     version: &'a PlanVersion,
     prices: &'a Pricing,
     term: Interval,
+    /// How long the term would be if no change of calendar had cut a period short.
+    whole_ms: i64,
     covered: Interval,
 }
 
@@ -27,13 +29,11 @@ pub(super) fn due(contract: &Contract, at: Time, closed_until: Time) -> Result<V
     for alike in pieces.chunk_by(|a, b| group(a) == group(b) && a.prices.fee_every == Term::Month) {
         if alike.iter().all(|piece| piece.prices.is_prorated()) {
             for piece in alike {
-                dues.push(piece.due(contract, piece.covered, &piece.first.0.to_string())?);
+                dues.push(piece.due(piece.covered, &piece.first.0.to_string())?);
             }
         } else if let Some(highest) = alike.iter().max_by_key(|piece| piece.prices.fee) {
-            let (is_yearly, _, currency) = group(highest);
-            let name =
-                if is_yearly { highest.first.0.to_string() } else { format!("highest-{currency}") };
-            dues.push(highest.due(contract, highest.term, &name)?);
+            let name = format!("highest-{}", highest.prices.currency);
+            dues.push(highest.due(highest.term, &name)?);
         }
     }
     Ok(dues)
@@ -62,9 +62,13 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
             let Some((version, prices)) = begun.and_then(|terms| contract.priced(terms)) else {
                 break;
             };
-            let mut term = contract.month(start);
-            if prices.fee_every == Term::Year {
-                term.end = (1..12).fold(term.end, |end, _| contract.month(end).end);
+            let months = std::iter::successors(Some(contract.month(start)), |month| {
+                Some(contract.month(month.end))
+            });
+            let (mut term, mut whole_ms) = (contract.month(start), 0);
+            for month in months.take(if prices.fee_every == Term::Year { 12 } else { 1 }) {
+                term.end = month.end;
+                whole_ms += contract.calendars.whole_month(month.start).length();
             }
             let covered = Interval { start, end: term.end.min(stretch.span.end) };
             pieces.push(Piece {
@@ -72,6 +76,7 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
                 version,
                 prices,
                 term,
+                whole_ms,
                 covered,
             });
             start = term.end;
@@ -81,14 +86,11 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
 }
 
 impl Piece<'_> {
-    fn due(&self, contract: &Contract, billed: Interval, name: &str) -> Result<Due, TooLarge> {
+    fn due(&self, billed: Interval, name: &str) -> Result<Due, TooLarge> {
         let Pricing { currency, fee, .. } = *self.prices;
-        let (every, whole) = match self.prices.fee_every {
-            Term::Month => ("month", contract.calendars.whole_month(self.term.start)),
-            Term::Year => ("year", self.term),
-        };
-        let amount: Money = fee.times(billed.length(), whole.length())?.round(currency);
-        let share = if billed == whole { "" } else { ", prorated" };
+        let every = if self.prices.fee_every == Term::Year { "year" } else { "month" };
+        let amount: Money = fee.times(billed.length(), self.whole_ms)?.round(currency);
+        let share = if billed.length() == self.whole_ms { "" } else { ", prorated" };
         let description = format!("Fee of {}: {fee} a {every}{share}", self.version.plan);
         let line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
         Ok(Due { key: format!("fee/{every}/{}/{name}", self.term.start.0), currency, line })

@@ -3,6 +3,7 @@
 
 mod charges;
 mod contract;
+mod estimate;
 mod fees;
 mod line;
 mod usage;
@@ -10,6 +11,7 @@ mod usage;
 use std::collections::BTreeMap;
 
 pub use contract::{Contract, Cut, Occasion};
+pub use estimate::{Estimate, accrued};
 pub use line::{DayCount, Kind, Line};
 pub use usage::{Counted, Gross, Place, UsageLine};
 

@@ -9,7 +9,7 @@ use super::{Contract, Cut, Occasion};
 use crate::{Amount, Date, Name, SubscriptionId, Time, TooLarge};
 
 /// Leaves room to round any count up to a whole package.
-const MAX_TOTAL: i128 = 9_000_000_000_000_000_000;
+pub(super) const MAX_TOTAL: i128 = 9_000_000_000_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
@@ -137,7 +137,7 @@ pub(super) fn record(
     let mut lines = BTreeMap::<_, Amount>::new();
     let taken_off = before.iter().map(|(place, amount)| (place, amount.negated()));
     for (place, amount) in now.iter().map(|(place, amount)| (place, *amount)).chain(taken_off) {
-        let late = contract.month(place.day).end <= closed_until;
+        let late = place.subscription.is_billed() && contract.month(place.day).end <= closed_until;
         *lines
             .entry((contract.calendars.date(place.day), place.operation.clone(), late))
             .or_default() += amount;

@@ -58,6 +58,12 @@ impl Pricing {
         if self.fee_every == Term::Year && !self.is_in_advance() {
             return Err(Invalid::at("fee_in_advance", "a yearly fee is always in advance"));
         }
+        if self.fee_every == Term::Year && !self.is_prorated() {
+            return Err(Invalid::at(
+                "prorate",
+                "a yearly fee is always prorated: leaving early credits the unused part",
+            ));
+        }
         if self.charges.len() > MAX_CHARGES {
             return Err(Invalid::at("charges", format!("there can be at most {MAX_CHARGES}")));
         }

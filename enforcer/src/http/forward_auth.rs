@@ -29,7 +29,12 @@ const fn name(name: &'static str) -> HeaderName {
         (status = "default", description = "Refused", body = Problem, content_type = "application/problem+json",
             headers(("Retry-After" = i64), ("RateLimit" = String), ("RateLimit-Policy" = String)))))]
 pub(super) async fn forward_auth(enforcer: State, request: Request) -> Response {
-    answer(&enforcer, request, Problem::into_response).await
+    forward(&enforcer, request.into_parts().0.headers).await
+}
+
+/// The answer to a gateway that has asked with these headers.
+pub async fn forward(enforcer: &Enforcer, headers: HeaderMap) -> Response {
+    answer(enforcer, headers, Problem::into_response).await
 }
 
 /// Decide a request for nginx
@@ -42,7 +47,7 @@ pub(super) async fn forward_auth(enforcer: State, request: Request) -> Response 
         (status = 200, description = "Admitted, with the same headers as `/v1/forward-auth`"),
         (status = "4XX", description = "Refused", headers(("Kontingent-Status" = i64), ("Kontingent-Problem" = String)))))]
 pub(super) async fn for_nginx(enforcer: State, request: Request) -> Response {
-    answer(&enforcer, request, |problem| {
+    answer(&enforcer, request.into_parts().0.headers, |problem| {
         let status = problem.code.status();
         let mut response =
             if status == 401 { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN }
@@ -58,10 +63,9 @@ pub(super) async fn for_nginx(enforcer: State, request: Request) -> Response {
 
 async fn answer(
     enforcer: &Enforcer,
-    request: Request,
+    mut headers: HeaderMap,
     refuse: fn(Problem) -> Response,
 ) -> Response {
-    let mut headers = request.into_parts().0.headers;
     let decision = match decide(enforcer, &headers).await {
         Ok(decision) => decision,
         Err(problem) => return refuse(problem),

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use axum::Router;
 pub(crate) use extract::Quantity;
 pub use extract::{Body, bearer, read_body};
+pub use forward_auth::forward;
 pub(crate) use forwarded::client_address;
 pub(crate) use server::Peer;
 pub use server::serve;

@@ -71,7 +71,7 @@ pub async fn list(
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Statement>> {
-    actor.require(Permission::Read)?;
+    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
     let (rows, tenant) =
         (paging.rows()?, tenant.map(|tenant| &*tenant.public_id).or(filter.tenant_id.as_deref()));
     let after_tenant =
@@ -115,8 +115,15 @@ pub async fn list(
     Ok(page)
 }
 
-pub async fn get(catalog: &Catalog, actor: &Actor, id: &Text) -> Result<Statement> {
-    actor.require(Permission::Read)?;
+pub async fn get(
+    catalog: &Catalog,
+    actor: &Actor,
+    tenant: Option<&TenantScope>,
+    id: &Text,
+) -> Result<Statement> {
+    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
+    let is_own =
+        |statement: &Statement| tenant.is_none_or(|tenant| tenant.public_id == statement.tenant_id);
     let mut tx =
         catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
     let mut found = load(&mut tx, Some(id), None, None, 0, 1).await?;
@@ -130,8 +137,35 @@ pub async fn get(catalog: &Catalog, actor: &Actor, id: &Text) -> Result<Statemen
     {
         found = open(Books::load(&mut tx, tenant).await?, catalog.clock.now());
     }
-    let found = found.into_iter().find(|statement| statement.id == **id);
+    let found = found.into_iter().find(|statement| statement.id == **id && is_own(statement));
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
+}
+
+/// The final ones, newest first. A tenant's first page starts with its open ones.
+pub async fn latest(
+    catalog: &Catalog,
+    actor: &Actor,
+    tenant: Option<&TenantScope>,
+    paging: &Paging,
+) -> Result<Page<Statement>> {
+    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
+    let mut tx =
+        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let rows = sqlx::query_scalar!(
+        r#"select statement as "statement!: Json<Statement>" from statement_records
+           where ($1::text is null or tenant = $1) and number < $2 order by number desc limit $3"#,
+        tenant.map(|tenant| &*tenant.public_id),
+        paging.after()?.unwrap_or(i64::MAX),
+        paging.rows()?,
+    );
+    let mut page = paging
+        .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())
+        .map(|row| row.0);
+    if let Some(tenant) = tenant.filter(|_| paging.cursor.is_none()) {
+        let open = open(Books::load(&mut tx, tenant.id).await?, catalog.clock.now());
+        page.items.splice(..0, open.into_iter().rev());
+    }
+    Ok(page)
 }
 
 /// Those that wait to be final, and the current period's as it would close without more usage. One
@@ -180,14 +214,10 @@ async fn load(
     most: i64,
 ) -> sqlx::Result<Vec<Statement>> {
     let rows = sqlx::query_scalar!(
-        r#"select to_jsonb(s) as "statement!: Json<Statement>" from (
-               select s.id, number, name as tenant, public_id as tenant_id, s.billing_reference, 'final' as status, period_start,
-                      period_end, currency, total::text, lines, usage, finalized_at
-               from statements s join tenants t on t.id = tenant_id
-               where ($1::text is null or s.id = $1) and ($2::text is null or public_id = $2)
-                   and ($3::timestamptz is null or period_end = $3) and number > $4
-               order by number limit $5
-           ) s"#,
+        r#"select statement as "statement!: Json<Statement>" from statement_records
+           where ($1::text is null or id = $1) and ($2::text is null or tenant = $2)
+               and ($3::timestamptz is null or period_end = $3) and number > $4
+           order by number limit $5"#,
         id,
         tenant,
         period_end,

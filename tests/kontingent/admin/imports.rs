@@ -101,3 +101,21 @@ async fn a_long_import_shows_its_progress() {
     assert_eq!(String::from_utf8(output.stderr).unwrap(), "10000 of 10001 keys\n");
     assert_eq!(list(&world.json(&["keys", "list", "acme"])).len(), 10_002);
 }
+
+#[tokio::test]
+async fn an_open_quote_a_rounded_key_and_a_key_that_should_not_work_are_refused() {
+    let world = World::new(&plan("")).await;
+    let import = |rows| {
+        [
+            "keys",
+            "import",
+            world.file(format!("name,key,description,enabled\n{rows}")),
+            "--tenant=acme",
+        ]
+    };
+    let open = world.fail(&import("a,KEY00000000000000001,\"open\nb,KEY00000000000000002,,true\n"));
+    assert!(open.contains("line 2: a quote is not closed") && !open.contains("KEY0"), "{open}");
+    assert!(world.fail(&import("a,1.23456789012346E+23")).contains("a spreadsheet has rounded it"));
+    world.run(&import("a,KEY00000000000000001,\"two\nlines, here\",true"));
+    assert!(world.fail(&import("a,KEY00000000000000001,,false")).contains("use `keys revoke`"));
+}

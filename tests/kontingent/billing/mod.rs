@@ -4,6 +4,7 @@ mod closing;
 mod prices;
 mod records;
 mod stripe;
+mod terms;
 mod webhooks;
 mod year;
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 thread_local! {
     /// Each test has a thread and a runtime of its own, which connections belong to.
-    static CLIENT: Client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    static CLIENT: Client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]).build().unwrap();
 }
 
 #[derive(Debug)]
@@ -17,6 +17,10 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub fn new(status: u16, headers: HeaderMap, text: String) -> Self {
+        Self { status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text }
+    }
+
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
@@ -30,8 +34,7 @@ impl Reply {
 pub async fn send(request: RequestBuilder) -> Reply {
     let response = request.send().await.unwrap();
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    let text = response.text().await.unwrap();
-    Reply { status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text }
+    Reply::new(status, headers, response.text().await.unwrap())
 }
 
 pub async fn get(url: &str) -> Reply {

@@ -63,12 +63,16 @@ pub async fn eventually(what: &str, mut has_happened: impl AsyncFnMut() -> bool)
 pub fn is_installed(program: &str) -> bool {
     let is_there = Command::new(program).arg("--help").output().is_ok();
     if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
-        // Past the harness, which hides what a passing test prints.
-        let test = std::thread::current().name().map(String::from).unwrap_or_default();
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {program} is not installed");
+        skip(program);
     }
     is_there
+}
+
+pub fn skip(missing: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{missing} is not installed");
+    // Past the harness, which hides what a passing test prints.
+    let test = std::thread::current().name().map(String::from).unwrap_or_default();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {missing} is not installed");
 }
 
 /// Serves on a free loopback port, for as long as the test runs. Returns its URL.

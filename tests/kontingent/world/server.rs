@@ -13,6 +13,8 @@ pub struct Server {
     /// The enforcer's address, or else the control address.
     pub url: String,
     pub control_url: String,
+    pub portal_url: String,
+    pub grpc_url: String,
     pub(super) credentials: Credentials,
     /// Has the world wait for this server.
     listed: Option<Arc<str>>,
@@ -31,14 +33,19 @@ impl World {
             .spawn_until("serving")
             .unwrap();
         let log = process.log();
-        let addresses: Vec<_> =
-            log.lines().filter_map(|line| Some(&line[line.find("http://127")?..])).collect();
-        let (url, control_url) = (addresses[0].to_owned(), addresses[addresses.len() - 1].into());
+        let address =
+            |name| log.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()));
+        let [url, grpc_url, control_url, portal_url] =
+            ["enforcer ", "grpc ", "control ", "portal "].map(address);
+        let url = url.or(control_url.clone()).unwrap();
+        let control_url = control_url.unwrap_or(url.clone());
         let listed = Arc::from(&*url);
         self.addresses.lock().unwrap().push(Arc::downgrade(&listed));
         Server {
             process,
             url,
+            grpc_url: grpc_url.unwrap_or_default(),
+            portal_url: portal_url.unwrap_or(control_url.clone()),
             control_url,
             credentials: self.credentials.clone(),
             listed: Some(listed),

@@ -1,0 +1,37 @@
+//! Handlers that do next to nothing, on tokio's default runtime. Speeds are ratios of theirs.
+
+use anyhow::Result;
+use axum::{
+    body::Bytes,
+    routing::{get, post},
+};
+use kontingent_servers::Launch;
+use tokio::net::TcpListener;
+
+use crate::stage::{Server, Stage};
+
+pub fn start(stage: &Stage) -> Result<Server> {
+    let launch = Launch::new(std::env::current_exe()?, &stage.scratch.join("ceiling.log"));
+    Server::start(&launch.args(["ceiling", &stage.redis.url()]))
+}
+
+pub async fn serve(redis_url: &str) -> Result<()> {
+    let address = redis::IntoConnectionInfo::into_connection_info(redis_url)?
+        .set_tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true));
+    let redis = redis::Client::open(address)?.get_multiplexed_async_connection().await?;
+    let ping = move || async move {
+        redis::cmd("PING")
+            .exec_async(&mut redis.clone())
+            .await
+            .map_err(|_| axum::http::StatusCode::BAD_GATEWAY)
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    println!("serving http://{}", listener.local_addr()?);
+    let router = axum::Router::new()
+        .route("/v1/forward-auth", get(async || ()))
+        .route("/v1/forward-auth/nginx", get(async || ()))
+        .route("/v1/items/42", get(async || ()))
+        .route("/v1/check", post(async |_: Bytes| ()))
+        .route("/v1/ping", get(ping));
+    Ok(axum::serve(listener, router).await?)
+}

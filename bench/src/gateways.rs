@@ -1,0 +1,110 @@
+//! Requests a second through nginx, and checks a second over gRPC.
+
+use std::{fs, process::Command};
+
+use anyhow::{Context, Result};
+use envoy_types::pb::envoy::service::auth::v3::{
+    AttributeContext, CheckRequest,
+    attribute_context::{HttpRequest, Request},
+};
+use kontingent_servers::{Gateway, free_port};
+use prost::Message;
+
+use crate::{
+    arena::{Arena, Rounds},
+    ceiling,
+    measure::{Verdicts, medians},
+    wrk::Measured,
+};
+
+pub async fn run(
+    arena: &Arena,
+    Rounds { runs, seconds }: Rounds,
+    verdicts: &mut Verdicts,
+) -> Result<()> {
+    let (stage, ceiling) = (&arena.stage, ceiling::start(&arena.stage)?);
+    let nginx = |name: &str, asked: &str| {
+        let port = free_port();
+        let listen = format!("127.0.0.1:{port}");
+        stage.run(&[
+            "gateway",
+            "nginx",
+            "--out",
+            name,
+            "--listen",
+            &listen,
+            "--upstream",
+            &ceiling.url,
+            "--enforcer-addr",
+            asked,
+            "--token",
+            &stage.token,
+        ])?;
+        anyhow::Ok((
+            format!("http://{listen}"),
+            Gateway::Nginx.start(&stage.scratch.join(name), port)?,
+        ))
+    };
+    let ((with_us, _first), (with_empty, _second)) =
+        (nginx("with-us", &arena.server.url)?, nginx("with-empty", &ceiling.url)?);
+    let (through, direct) =
+        (arena.load("items/42", &arena.keys[..1])?, arena.load("forward-auth", &arena.keys[..1])?);
+    let [ours, empty, http, grpc] = medians(runs, async |which| {
+        let run = match which {
+            0 => arena.measure(&through, &with_us, seconds).await,
+            1 => through.run(&with_empty, seconds),
+            2 => arena.measure(&direct, &arena.server.url, seconds).await,
+            _ => over_grpc(arena, seconds).inspect(|run| arena.count(run)),
+        };
+        Ok(run?.per_second)
+    })
+    .await?;
+    verdicts.at_least("nginx asking us, to asking an empty handler (a second)", ours, empty, 0.75);
+    println!("Hot checks a second: {grpc:.0} over gRPC, and {http:.0} over HTTP/1.1.");
+    arena.compare_with_ledger().await
+}
+
+/// As many at once as `wrk` has, on the two connections that an Envoy with two workers would keep.
+/// A refusal is a 200 here too, but would be missing from the ledger.
+fn over_grpc(arena: &Arena, seconds: u32) -> Result<Measured> {
+    let headers = [("x-api-key".into(), arena.keys[0].clone())].into();
+    let http = HttpRequest {
+        method: "GET".into(),
+        path: "/v1/items/42".into(),
+        headers,
+        ..Default::default()
+    };
+    let attributes = AttributeContext {
+        request: Some(Request { time: None, http: Some(http) }),
+        ..Default::default()
+    };
+    let (message, file) = (
+        CheckRequest { attributes: Some(attributes) }.encode_to_vec(),
+        arena.stage.scratch.join("check.grpc"),
+    );
+    fs::write(&file, [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat())?;
+
+    let mut h2load = Command::new("h2load");
+    h2load.args([
+        "-c2",
+        "-m32",
+        &format!("-D{seconds}"),
+        "-H",
+        "content-type: application/grpc",
+        "-H",
+        "te: trailers",
+    ]);
+    h2load.args(["-H", &format!("kontingent-token: {}", arena.stage.token), "-d"]).arg(file);
+    let url =
+        format!("{}/envoy.service.auth.v3.Authorization/Check", arena.server.address("grpc")?);
+    let printed = String::from_utf8(h2load.arg(url).output().context("cannot run h2load")?.stdout)?;
+    let done = printed
+        .split(", ")
+        .find_map(|part| part.strip_suffix(" succeeded")?.parse().ok())
+        .with_context(|| format!("h2load failed: {printed}"))?;
+    Ok(Measured {
+        per_second: done as f64 / f64::from(seconds),
+        admitted: done,
+        ..Measured::default()
+    })
+}

@@ -1,0 +1,114 @@
+//! Pages and reseeding with a year of usage beside five weeks of it, and a draft's impact.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use kontingent_domain::Duration;
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    measure::{Verdicts, interleave, milliseconds},
+    stage::{Control, Stage, tenants},
+};
+
+struct Console {
+    control: Control,
+    cookie: String,
+    stage: Stage,
+}
+
+impl Console {
+    /// Each tenant has usage of two operations on each of these days.
+    async fn new(count: usize, days: i64) -> Result<Self> {
+        eprintln!("Setting up {count} tenants with {days} days of usage");
+        let since = kontingent_catalog::Clock::new(None).now() - Duration::days(400);
+        let tenants = tenants(count).replace('}', &format!(", starts_at: {since}}}"));
+        let stage = Stage::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
+        let usage = "insert into usage select t.id, date_trunc('day', now()) - day * interval '1 day', 1, 0, 900, 900, 900, o.id, 'checked', ''
+            from generate_series($1 - 1, 0, -1) as day, tenants t, operations o where o.name <> 'other' order by day desc";
+        sqlx::query(usage).bind(days).execute(&stage.catalog.postgres.pool).await?;
+
+        let (control, email, password) =
+            (stage.control().await?, "admin@example.com", "a password for the bench");
+        let invitation = stage.run(&["members", "invite", email, "--role=admin"])?;
+        control
+            .send(
+                Method::POST,
+                "/v1/invitations/accept",
+                json!({"invitation": invitation, "password": password}),
+            )
+            .await?;
+        let session = control
+            .send(Method::POST, "/v1/sessions", json!({"email": email, "password": password}))
+            .await?;
+        Ok(Self {
+            cookie: format!("kontingent_session={}", session["token"].as_str().unwrap_or_default()),
+            control,
+            stage,
+        })
+    }
+
+    async fn page(&self, path: &str, form: Option<String>, expected: &str) -> Result<String> {
+        let request =
+            self.control.request(if form.is_some() { Method::POST } else { Method::GET }, path);
+        let page = request
+            .header("Cookie", &self.cookie)
+            .body(form.unwrap_or_default())
+            .send()
+            .await?
+            .text()
+            .await?;
+        ensure!(page.contains(expected), "{path} does not say {expected:?}");
+        Ok(page)
+    }
+
+    async fn preview(&self) -> Result<()> {
+        let page = self.page("/account", None, "token").await?;
+        let token = page
+            .split(r#"name="token" value=""#)
+            .nth(1)
+            .and_then(|rest| rest.split('"').next())
+            .unwrap_or_default();
+        let draft = "do=impact&compare=usual&limits.0.name=monthly&limits.0.type=quota&limits.0.max=5000&limits.0.period=month";
+        self.page("/new/plan", Some(format!("token={token}&{draft}")), "monthly on").await.map(drop)
+    }
+}
+
+pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
+    let consoles = [Console::new(10_000, 365).await?, Console::new(10_000, 35).await?];
+    let tenant = || format!("tenants/t{}", rand::random_range(0..10_000));
+    let [year, weeks] = interleave(100, async |which| {
+        consoles[which].page(&format!("/{}", tenant()), None, "Units a day").await.map(drop)
+    })
+    .await?;
+    verdicts.at_most("a tenant's page with a year of usage, to five weeks (ms)", year, weeks, 2.0);
+
+    for console in &consoles {
+        console.stage.redis.cli("FLUSHALL")?;
+    }
+    let [year, weeks] = interleave(100, async |which| {
+        consoles[which].control.get(&format!("/v1/{}/quota", tenant())).await.map(drop)
+    })
+    .await?;
+    verdicts.at_most("reading a quota whose counters are missing, likewise", year, weeks, 2.0);
+
+    let mut first = Vec::new();
+    for console in &consoles {
+        let began = Instant::now();
+        console.page("/", None, "Top tenants").await?;
+        first.push(milliseconds(began));
+    }
+    verdicts.at_most("making the overview's figures, likewise", first[0], first[1], 2.0);
+    let [year, weeks] = interleave(100, async |which| {
+        consoles[which].page("/", None, "Top tenants").await.map(drop)
+    })
+    .await?;
+    verdicts.at_most("the overview, likewise", year, weeks, 2.0);
+
+    let [many, _] = consoles;
+    let consoles = [many, Console::new(1000, 365).await?];
+    let [many, few] = interleave(3, async |which| consoles[which].preview().await).await?;
+    verdicts.at_most("a draft's impact on 10,000 tenants, to 1,000", many, few, 12.0);
+    Ok(())
+}

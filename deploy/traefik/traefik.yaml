@@ -1,0 +1,14 @@
+# Traefik's static configuration. Start Traefik in this directory, where it finds the plugin.
+
+entryPoints:
+  api:
+    address: "0.0.0.0:8080" # CHANGE
+providers:
+  file:
+    filename: kontingent.yaml
+experimental:
+  localPlugins:
+    ratelimitfields:
+      moduleName: kontingent/ratelimitfields
+global:
+  checkNewVersion: false

@@ -1,0 +1,58 @@
+//! Envoy's `ext_authz` service over gRPC. A check is put as the gateway route's headers, and gets
+//! that route's answer, so the two cannot differ.
+
+mod request;
+mod response;
+
+use std::{io, sync::Arc, time::Duration};
+
+use envoy_types::pb::envoy::service::auth::v3::{
+    CheckRequest, CheckResponse,
+    authorization_server::{Authorization, AuthorizationServer},
+};
+use kontingent_enforcer::{Enforcer, http};
+use tokio::{net::TcpListener, sync::watch, time::sleep};
+use tonic::{
+    Request, Response, Status,
+    transport::{Server, server::TcpIncoming},
+};
+
+/// Above the 96 KiB of headers that Envoy takes at the most by default.
+const MAX_MESSAGE_BYTES: usize = 256 * 1024;
+const MAX_STREAMS_PER_CONNECTION: u32 = 4096;
+const DRAIN: Duration = Duration::from_secs(15);
+
+struct Service(Arc<Enforcer>);
+
+#[tonic::async_trait]
+impl Authorization for Service {
+    async fn check(
+        &self,
+        request: Request<CheckRequest>,
+    ) -> Result<Response<CheckResponse>, Status> {
+        let (headers, forged) = request::read(request);
+        Ok(Response::new(response::write(http::forward(&self.0, headers).await, forged).await))
+    }
+}
+
+/// Serves until `stop` turns true, and then lets the checks in flight finish.
+pub async fn serve(
+    listener: std::net::TcpListener,
+    enforcer: Arc<Enforcer>,
+    stop: watch::Receiver<bool>,
+) -> io::Result<()> {
+    let incoming = TcpIncoming::from(TcpListener::from_std(listener)?).with_nodelay(Some(true));
+    let service =
+        AuthorizationServer::new(Service(enforcer)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let stopped = || {
+        let mut stop = stop.clone();
+        async move { drop(stop.wait_for(|stop| *stop).await) }
+    };
+    let server = Server::builder()
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(Duration::from_secs(60)));
+    tokio::select! {
+        served = server.serve_with_incoming_shutdown(service, incoming, stopped()) => served.map_err(io::Error::other),
+        () = async { stopped().await; sleep(DRAIN).await } => Ok(()),
+    }
+}

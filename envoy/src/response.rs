@@ -1,0 +1,64 @@
+//! The gateway route's answer, as Envoy takes it.
+
+use axum::{
+    body::to_bytes,
+    http::{HeaderName, HeaderValue},
+    response::Response,
+};
+use envoy_types::pb::{
+    envoy::{
+        config::core::v3::{
+            self as core, HeaderValueOption, header_value_option::HeaderAppendAction,
+        },
+        service::auth::v3::{
+            CheckResponse, DeniedHttpResponse, OkHttpResponse, check_response::HttpResponse,
+        },
+        r#type::v3::HttpStatus,
+    },
+    google::rpc::Status,
+};
+use tonic::Code;
+
+pub async fn write(answer: Response, mut forged: Vec<String>) -> CheckResponse {
+    let (answer, body) = answer.into_parts();
+    let (code, response) = if answer.status.is_success() {
+        let is_ours = |(name, _): &(&HeaderName, _)| name.as_str().starts_with("kontingent-");
+        // Envoy removes after it has set.
+        forged.retain(|name| !answer.headers.contains_key(name));
+        let admission = OkHttpResponse {
+            headers: answer.headers.iter().filter(is_ours).map(replacing).collect(),
+            headers_to_remove: forged,
+            response_headers_to_add: answer
+                .headers
+                .iter()
+                .filter(|header| !is_ours(header))
+                .map(replacing)
+                .collect(),
+            ..Default::default()
+        };
+        (Code::Ok, HttpResponse::OkResponse(admission))
+    } else {
+        let refusal = DeniedHttpResponse {
+            status: Some(HttpStatus { code: answer.status.as_u16().into() }),
+            headers: answer.headers.iter().map(replacing).collect(),
+            body: String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap_or_default())
+                .into(),
+        };
+        (Code::PermissionDenied, HttpResponse::DeniedResponse(refusal))
+    };
+    // Without a status, Envoy would admit.
+    CheckResponse {
+        status: Some(Status { code: code.into(), ..Default::default() }),
+        http_response: Some(response),
+        ..Default::default()
+    }
+}
+
+fn replacing((name, value): (&HeaderName, &HeaderValue)) -> HeaderValueOption {
+    let (key, value) = (name.to_string(), value.to_str().unwrap_or_default().into());
+    HeaderValueOption {
+        header: Some(core::HeaderValue { key, value, ..Default::default() }),
+        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,190 @@
+//! What a draft of a plan would have done to tenants, in the last period of each that is over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use kontingent_catalog::{
+    Actor, Catalog, Paging, Result, plans,
+    tenants::{self, Record},
+};
+use kontingent_domain::{
+    Amount, Currency, Date, Duration, Limit, Mode, Money, Name, Operations, Per, Period, Plan,
+    PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate,
+};
+use sqlx::{PgPool, types::Json};
+
+/// Both bills are for a whole month, and for all of the usage.
+#[derive(Debug)]
+pub struct Impact {
+    pub tenant: String,
+    /// The quotas that would have refused, each with the first day.
+    pub hits: Vec<(Name, Date)>,
+    /// Operations that it used, and that the draft lacks.
+    pub dropped: BTreeSet<Name>,
+    pub before: Option<(Currency, Money)>,
+    pub after: Option<(Currency, Money)>,
+}
+
+struct Used {
+    tenant_id: i64,
+    day: Time,
+    operation: Json<Name>,
+    key_id: i64,
+    user_id: String,
+    requests: i64,
+    quantity: i64,
+}
+
+/// For each tenant that is on `plan` now, and had begun by the end of its last period.
+pub async fn preview(
+    catalog: &Catalog,
+    actor: &Actor,
+    plan: &Name,
+    draft: &Plan,
+    operations: &Operations,
+) -> Result<Vec<Impact>> {
+    let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+    let costs = draft.current_costs(operations);
+    let draft = PlanVersion {
+        id: 0,
+        plan: plan.clone(),
+        version: 0,
+        definition: draft.clone(),
+        costs,
+        created_at: now,
+    };
+    let filter = tenants::Filter { plan: Some(plan.clone()), ..Default::default() };
+    let (mut impacts, mut paging) = (Vec::new(), Some(Paging::most(None)));
+    while let Some(page) = paging {
+        let mut page = tenants::records(catalog, actor, &filter, &page).await?;
+        page.items.retain(|tenant| {
+            tenant.timeline[0].starts_at < tenant.calendars.period(Period::Month, now).start
+        });
+        let (versions, used) = (
+            plans::versions_of(pool, &page.items).await?,
+            read(pool, &page.items, &draft, now).await?,
+        );
+        let used: HashMap<_, _> = used
+            .chunk_by(|a, b| a.tenant_id == b.tenant_id)
+            .map(|own| (own[0].tenant_id, own))
+            .collect();
+        impacts.extend(page.items.iter().map(|tenant| {
+            judge(tenant, used.get(&tenant.id.0).copied().unwrap_or_default(), &versions, &draft)
+        }));
+        paging = page.next.map(|next| Paging::most(Some(&next)));
+    }
+    Ok(impacts)
+}
+
+/// By tenant and day, less refunds; by key and user only if a quota counts by them.
+async fn read(
+    pool: &PgPool,
+    tenants: &[Record],
+    draft: &PlanVersion,
+    now: Time,
+) -> sqlx::Result<Vec<Used>> {
+    let (mut ids, mut starts, mut ends, mut detailed) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for tenant in tenants {
+        let period = |period, at| tenant.calendars.period(period, at);
+        let month = period(Period::Month, period(Period::Month, now).start - Duration(1));
+        let limits = tenant.timeline.current(now).all_limits(Some(draft));
+        let is_detailed = limits.values().any(|limit| {
+            matches!(limit.rule, Rule::Quota(_))
+                && limit.per.iter().any(|per| *per != Per::Operation)
+        });
+        let days = std::iter::successors(Some(period(Period::Day, month.start)), |day| {
+            Some(period(Period::Day, day.end))
+        });
+        for day in days.take_while(|day| day.start < month.end) {
+            ids.push(tenant.id.0);
+            starts.push(day.start);
+            ends.push(day.end);
+            detailed.push(is_detailed);
+        }
+    }
+    sqlx::query_as!(
+        Used,
+        r#"select d.id as "tenant_id!", starts_at as "day!", to_jsonb(name) as "operation!: _", key_id as "key_id!", user_id as "user_id!",
+               greatest(least(requests, 1e15), -1e15)::bigint as "requests!", greatest(least(quantity, 1e15), -1e15)::bigint as "quantity!"
+           from unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::bool[]) as d (id, starts_at, ends_at, detailed)
+           cross join lateral (
+               select operation_id, case when detailed then key_id else 0 end as key_id, case when detailed then user_id else '' end as user_id,
+                   sum(case source when 'refunded' then -requests else requests end) as requests,
+                   sum(case source when 'refunded' then -quantity else quantity end) as quantity
+               from usage where tenant_id = d.id and quarter_hour >= starts_at and quarter_hour < ends_at group by 1, 2, 3
+           ) u join operations o on o.id = operation_id
+           order by 1, 2"#,
+        &ids,
+        starts as _,
+        ends as _,
+        &detailed,
+    )
+    .fetch_all(pool)
+    .await
+}
+
+fn judge(tenant: &Record, used: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
+    let terms = tenant.timeline.current(draft.created_at);
+    let bill = |pricing: Option<&Pricing>, version: &PlanVersion| {
+        let mut usage = BTreeMap::<_, Amount>::new();
+        used.iter().for_each(|used| {
+            *usage.entry(used.operation.0.clone()).or_default() += used.on(version, draft)
+        });
+        usage.values_mut().for_each(|amount| *amount = amount.combine(Amount::default(), i64::max));
+        Some((pricing?.currency, Estimate::new(pricing?, &usage).ok()?.total))
+    };
+    let hit = |(name, limit)| {
+        Some((name, tenant.calendars.date(first_hit(tenant, &limit, used, draft)?)))
+    };
+    Impact {
+        tenant: tenant.label().into(),
+        hits: terms.all_limits(Some(draft)).into_iter().filter_map(hit).collect(),
+        dropped: used
+            .iter()
+            .map(|used| used.operation.0.clone())
+            .filter(|name| !draft.definition.allows(name))
+            .collect(),
+        before: versions
+            .get(terms.plan_version_id)
+            .and_then(|version| bill(terms.prices(versions), version)),
+        after: bill(terms.pricing.as_ref().or(draft.definition.pricing.as_ref()), draft),
+    }
+}
+
+fn first_hit(tenant: &Record, limit: &Limit, used: &[Used], draft: &PlanVersion) -> Option<Time> {
+    let (Rule::Quota(quota), Mode::Enforce | Mode::Challenge) = (limit.rule, limit.mode) else {
+        return None;
+    };
+    let (mut sums, per) = (HashMap::<_, i64>::default(), |per| limit.per.contains(&per));
+    let mut covered = used.iter().filter(|used| {
+        limit.operations.as_ref().is_none_or(|covered| covered.contains(&used.operation.0))
+    });
+    let over = covered.find(|used| {
+        let key =
+            (per(Per::Key) || per(Per::User) && used.user_id.is_empty()).then_some(used.key_id);
+        let period = tenant.calendars.period(quota.period, used.day).start;
+        let scope = (
+            period,
+            key,
+            per(Per::User).then(|| used.user_id.clone()),
+            per(Per::Operation).then(|| used.operation.0.clone()),
+        );
+        let sum = sums.entry(scope).or_default();
+        *sum = sum.saturating_add(used.on(draft, draft).get(limit.counts));
+        *sum > quota.max
+    });
+    over.map(|used| used.day)
+}
+
+impl Used {
+    /// At a version's costs; for an operation that is newer than it, at the draft's.
+    fn on(&self, version: &PlanVersion, draft: &PlanVersion) -> Amount {
+        let cost = version.costs.get(&self.operation.0).or(draft.costs.get(&self.operation.0));
+        Amount {
+            requests: self.requests,
+            quantity: self.quantity,
+            units: self.quantity.saturating_mul(cost.copied().unwrap_or(0)),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! All tenants' recent usage at a glance. It reads five weeks of the ledger, however old that is.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use kontingent_catalog::{
+    Actor, Catalog, Paging, Result, plans,
+    tenants::{self, Record},
+};
+use kontingent_domain::{
+    Amount, Currency, Duration, Money, Name, Period, SubscriptionId, TenantId, Time,
+    bill::{self, Counted, Place},
+};
+use sqlx::{PgPool, types::Json};
+
+pub const DAYS: usize = 30;
+const DAY: Duration = Duration::days(1);
+
+#[derive(Debug)]
+pub struct Overview {
+    /// Days are UTC's here, and the last is today.
+    pub first_day: Time,
+    pub admitted: [i64; DAYS],
+    pub refused: [i64; DAYS],
+    pub tenants: usize,
+    /// Those with usage in these days, the most units first.
+    pub busy: Vec<(TenantId, Name, Amount)>,
+    /// In the tenants' current periods.
+    pub accrued: BTreeMap<Currency, Money>,
+}
+
+impl Overview {
+    pub async fn read(catalog: &Catalog, actor: &Actor) -> Result<Self> {
+        let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+        let first_day = now.floor(DAY) - Duration::days(DAYS as i64 - 1);
+        let mut all = Self {
+            first_day,
+            admitted: [0; DAYS],
+            refused: [0; DAYS],
+            tenants: 0,
+            busy: Vec::new(),
+            accrued: BTreeMap::new(),
+        };
+        let mut paging = Some(Paging::most(None));
+        while let Some(page) = paging {
+            let page = tenants::records(catalog, actor, &Default::default(), &page).await?;
+            all.add(pool, &page.items, now).await?;
+            paging = page.next.map(|next| Paging::most(Some(&next)));
+        }
+        all.busy.sort_by_key(|(.., amount)| -amount.units);
+
+        let refused = sqlx::query!(
+            r#"select date_bin('1 day', hour, $1) as "day!", sum(checks)::bigint as "checks!"
+               from refusals where hour >= $1 and not shadow group by 1"#,
+            first_day
+        );
+        for row in refused.fetch_all(pool).await? {
+            if let Some(day) = all.index(row.day) {
+                all.refused[day] = row.checks;
+            }
+        }
+        Ok(all)
+    }
+
+    fn index(&self, day: Time) -> Option<usize> {
+        usize::try_from((day.0 - self.first_day.0).div_euclid(DAY.0))
+            .ok()
+            .filter(|index| *index < DAYS)
+    }
+
+    async fn add(&mut self, pool: &PgPool, tenants: &[Record], now: Time) -> sqlx::Result<()> {
+        let month = |tenant: &Record| tenant.calendars.period(Period::Month, now).start;
+        // Twice over the same rows: by day for all of these tenants, and by tenant for all days.
+        let rows = sqlx::query!(
+            r#"select id as "id?", day as "day?", subscription_id as "subscription_id?", (select to_jsonb(name) from operations o where o.id = operation_id) as "operation: Json<Name>",
+                   is_refund, is_current, is_shown, requests as "requests!", quantity as "quantity!", units as "units!"
+               from (
+                   select t.id, day, subscription_id, operation_id, is_refund, is_current, is_shown,
+                       least(sum(requests), 9e18)::bigint as requests, least(sum(quantity), 9e18)::bigint as quantity, least(sum(units), 9e18)::bigint as units
+                   from unnest($1::bigint[], $2::timestamptz[]) as t (id, month) cross join lateral (
+                       select *, date_bin('1 day', quarter_hour, $3) as day, source = 'refunded' as is_refund,
+                           quarter_hour >= month as is_current, quarter_hour >= $3 as is_shown
+                       from usage where tenant_id = t.id and quarter_hour >= least(month, $3) offset 0
+                   ) u
+                   group by grouping sets ((day, is_refund), (t.id, subscription_id, operation_id, is_refund, is_current, is_shown))
+               ) sums"#,
+            &tenants.iter().map(|tenant| tenant.id.0).collect::<Vec<_>>(),
+            tenants.iter().map(month).collect::<Vec<_>>() as _,
+            self.first_day,
+        );
+        let mut by_tenant = HashMap::<_, Vec<_>>::default();
+        for row in rows.fetch_all(pool).await? {
+            match (row.id, row.day.and_then(|day| self.index(day))) {
+                (Some(id), _) => by_tenant.entry(TenantId(id)).or_default().push(row),
+                (_, Some(day)) if row.is_refund == Some(false) => {
+                    self.admitted[day] = self.admitted[day].saturating_add(row.requests)
+                }
+                _ => {}
+            }
+        }
+
+        let versions = plans::versions_of(pool, tenants).await?;
+        for tenant in tenants {
+            let (mut shown, mut current, day) =
+                (Amount::default(), Counted::default(), month(tenant));
+            for row in by_tenant.remove(&tenant.id).unwrap_or_default() {
+                let (amount, is_refund) = (
+                    Amount { requests: row.requests, quantity: row.quantity, units: row.units },
+                    row.is_refund == Some(true),
+                );
+                if row.is_shown == Some(true) && !is_refund {
+                    shown += amount;
+                }
+                if let (Some(true), Some(id), Some(Json(operation))) =
+                    (row.is_current, row.subscription_id, row.operation)
+                {
+                    let gross = current
+                        .0
+                        .entry(Place { day, subscription: SubscriptionId(id), operation })
+                        .or_default();
+                    *if is_refund { &mut gross.refunded } else { &mut gross.used } += amount;
+                }
+            }
+            let name = tenant.name.clone().filter(|_| shown != Amount::default());
+            self.busy.extend(name.map(|name| (tenant.id, name, shown)));
+            for (currency, amount) in
+                bill::accrued(&tenant.contract(&versions), now, &current).unwrap_or_default()
+            {
+                let sum = self.accrued.entry(currency).or_default();
+                *sum = *sum + amount;
+            }
+        }
+        self.tenants += tenants.len();
+        Ok(())
+    }
+}

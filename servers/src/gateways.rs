@@ -1,0 +1,57 @@
+//! Gateways, started on the files that `kontingent gateway` writes.
+
+use std::{fs, net::TcpStream, path::Path};
+
+use anyhow::{Context, Result};
+
+use crate::{Launch, Process, find_program};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gateway {
+    Nginx,
+    Caddy,
+    Traefik,
+}
+
+impl Gateway {
+    pub fn name(self) -> &'static str {
+        ["nginx", "caddy", "traefik"][self as usize]
+    }
+
+    /// `directory` has its files, by which it listens on `port` of the loopback address.
+    pub fn start(self, directory: &Path, port: u16) -> Result<Process> {
+        let launch = Launch::new(
+            find_program(&[self.name()], ["/usr/sbin".into()])?,
+            &directory.join("log"),
+        );
+        let home = ["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]
+            .map(|name| (name.into(), directory.display().to_string()));
+        let launch = match self {
+            Self::Nginx => {
+                let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+                    .map(|kind| format!("{kind}_temp_path {kind};\n"))
+                    .concat();
+                let main = format!(
+                    "daemon off; master_process off; pid nginx.pid; error_log stderr;\n\
+                     worker_rlimit_nofile 8192; events {{ worker_connections 4096; }}\n\
+                     http {{\naccess_log off;\n{temporary}include nginx.conf;\n}}\n"
+                );
+                fs::write(directory.join("main.conf"), main)?;
+                launch.args(["-e", "stderr", "-c", "main.conf", "-p"]).args([directory])
+            }
+            Self::Caddy => {
+                fs::write(
+                    directory.join("Caddyfile.main"),
+                    "{\n\tadmin off\n}\n\nimport Caddyfile\n",
+                )?;
+                launch.args(["run", "--adapter=caddyfile", "--config=Caddyfile.main"])
+            }
+            Self::Traefik => launch.args(["--configFile=traefik.yaml"]),
+        };
+        let mut process = launch.envs(home).spawn()?;
+        process
+            .wait_until(|_| TcpStream::connect(("127.0.0.1", port)).is_ok())
+            .with_context(|| format!("cannot start {}", self.name()))?;
+        Ok(process)
+    }
+}

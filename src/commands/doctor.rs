@@ -1,0 +1,147 @@
+//! Whether an installation is fit to serve, and what to do where it is not.
+
+use std::io::{Write, stdout};
+
+use anyhow::{Result, ensure};
+use kontingent_catalog::{Catalog, Clock, Installation};
+use kontingent_counters::{Counters, RedisServer};
+use kontingent_domain::{Duration, Time};
+use kontingent_ledger::Backlog;
+use tokio::runtime::Handle;
+
+use crate::{
+    schema,
+    settings::{Settings, stop_logging},
+};
+
+const MAX_CLOCK_OFFSET_MS: i64 = 1000;
+const MAX_UNPOSTED_MS: i64 = 30_000;
+
+/// Each finding, with what to do about it if it is a fault.
+#[derive(Default)]
+struct Report(Vec<(String, Option<&'static str>)>);
+
+pub async fn doctor(settings: &Settings) -> Result<()> {
+    stop_logging();
+    let mut report = Report::default();
+    if report.attempt(settings.keyring(), "Give every process the same one.").is_some() {
+        report.0.push(("The secret is set".into(), None));
+    }
+    let catalog = report.postgres(settings).await?;
+    let servers =
+        async { anyhow::Ok(kontingent_counters::inspect(settings.redis()?).await?) }.await;
+    let servers = report
+        .attempt(servers, "Check the URL and its password, and that Redis 7 or later runs there.");
+    servers.iter().flatten().for_each(|server| report.redis(server));
+    if let (Some(catalog), Some(_)) = (catalog, servers) {
+        report.usage(settings, &catalog).await?;
+    }
+
+    for (finding, advice) in &report.0 {
+        match advice {
+            None => writeln!(stdout(), "ok     {finding}"),
+            Some(advice) => writeln!(stdout(), "FAULT  {finding}\n       {advice}"),
+        }?;
+    }
+    let faults = report.0.iter().filter(|(_, advice)| advice.is_some()).count();
+    ensure!(faults == 0, "faults found: {faults}");
+    Ok(())
+}
+
+impl Report {
+    fn judge(&mut self, is_well: bool, finding: String, advice: &'static str) {
+        self.0.push((finding, (!is_well).then_some(advice)));
+    }
+
+    fn attempt<T>(&mut self, result: Result<T>, advice: &'static str) -> Option<T> {
+        result.inspect_err(|error| self.judge(false, crate::describe(error), advice)).ok()
+    }
+
+    fn clock(&mut self, of: &str, offset_ms: i64) {
+        let finding = format!("The clock of {of} is {} ms from this machine's", offset_ms.abs());
+        self.judge(
+            offset_ms.abs() <= MAX_CLOCK_OFFSET_MS,
+            finding,
+            "Run NTP on both: periods go by Redis's clock, and commands by this one.",
+        );
+    }
+
+    /// Returns the catalog, if its schema is this release's.
+    async fn postgres(&mut self, settings: &Settings) -> Result<Option<Catalog>> {
+        let advice =
+            "Check the URL and its password, and that Postgres accepts connections from here.";
+        let Some(postgres) = self.attempt(settings.postgres().await, advice) else {
+            return Ok(None);
+        };
+        let query = "select current_setting('server_version_num')::int / 10000, pg_is_in_recovery(), clock_timestamp()";
+        let (version, is_standby, time): (i32, bool, Time) =
+            sqlx::query_as(query).fetch_one(&postgres.pool).await?;
+        self.judge(
+            version >= 15,
+            format!("Postgres {version} answers"),
+            "Upgrade it to 15 or later.",
+        );
+        if is_standby {
+            self.judge(false, "Postgres is a read-only standby".into(), "Give the primary's URL.");
+        }
+        self.clock("Postgres", time.0 - Clock::new(None).real().0);
+        let advice =
+            "Back the database up, and then run `kontingent migrate` of the latest release.";
+        let catalog = self
+            .attempt(schema::check(&postgres).await, advice)
+            .map(|()| Catalog { postgres, clock: Clock::new(None) });
+        self.0.extend(catalog.as_ref().map(|_| ("No migration is pending".into(), None)));
+        Ok(catalog)
+    }
+
+    fn redis(
+        &mut self,
+        RedisServer { address, version, eviction_policy, takes_writes, clock_offset_ms }: &RedisServer,
+    ) {
+        let version = version.as_deref().unwrap_or("of unknown version");
+        let finding = format!(
+            "Redis {version} at {address} {}",
+            if *takes_writes { "takes writes" } else { "refuses our scripts" }
+        );
+        self.judge(
+            *takes_writes,
+            finding,
+            "It must be Redis 7 or later, a primary, and have memory to spare.",
+        );
+        let policy = eviction_policy.as_deref().unwrap_or("hidden");
+        let advice =
+            "Set maxmemory-policy to noeviction: any other can drop counters and unposted usage.";
+        self.judge(policy == "noeviction", format!("Its eviction policy is {policy}"), advice);
+        self.clock("Redis", *clock_offset_ms);
+    }
+
+    async fn usage(&mut self, settings: &Settings, catalog: &Catalog) -> Result<()> {
+        let (pool, clock) = (&catalog.postgres.pool, &catalog.clock);
+        let counters = Counters::start(
+            catalog,
+            &Installation::load(pool).await?,
+            settings.redis()?,
+            Duration::SECOND,
+            &Handle::current(),
+        )
+        .await?;
+        let age_ms =
+            counters.oldest_segment().await?.map_or(0, |oldest| (clock.real().0 - oldest.0).max(0));
+        let finding = match age_ms / 1000 {
+            0 => "No usage in Redis is overdue for the ledger".into(),
+            seconds => format!("Usage in Redis has been overdue for the ledger for {seconds} s"),
+        };
+        self.judge(age_ms <= MAX_UNPOSTED_MS, finding, "Start a process with the role `worker`, which posts it. Do not flush Redis before that.");
+        let Backlog { set_aside_lines, unclosable_tenants, .. } =
+            Backlog::read(pool, clock.now()).await?;
+        let finding = format!(
+            "Lines set aside: {set_aside_lines}. Tenants whose statement cannot close: {unclosable_tenants}"
+        );
+        self.judge(
+            set_aside_lines + unclosable_tenants == 0,
+            finding,
+            "`kontingent verify` names them.",
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The configurations in `deploy/`, with the addresses filled in.
+
+use std::{
+    fmt, fs,
+    io::{Write, stdout},
+    path::PathBuf,
+    str::FromStr,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use url::Host;
+
+macro_rules! deployed {
+    ($directory:literal, $name:literal) => {
+        ($name, include_str!(concat!("../../deploy/", $directory, $name)))
+    };
+}
+
+#[derive(Args)]
+pub struct Gateway {
+    name: Name,
+    /// Where the gateway listens
+    #[arg(long, default_value = "0.0.0.0:8080", value_name = "HOST:PORT")]
+    listen: Address,
+    /// Your API
+    #[arg(long, default_value = "127.0.0.1:3000", value_name = "HOST:PORT")]
+    upstream: Address,
+    /// Where the gateway reaches the enforcer
+    #[arg(
+        long,
+        env = "KONTINGENT_ENFORCER_ADDR",
+        default_value = "127.0.0.1:7400",
+        value_name = "HOST:PORT"
+    )]
+    enforcer_addr: Address,
+    /// The same for Envoy
+    #[arg(
+        long,
+        env = "KONTINGENT_GRPC_ADDR",
+        default_value = "127.0.0.1:7402",
+        value_name = "HOST:PORT"
+    )]
+    grpc_addr: Address,
+    /// From `kontingent tokens create --role gateway`
+    #[arg(long, env = "KONTINGENT_GATEWAY_TOKEN", hide_env_values = true, value_name = "TEXT")]
+    token: Option<String>,
+    /// Write it into this directory, with the other files that Traefik needs
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    Nginx,
+    Caddy,
+    Traefik,
+    Envoy,
+}
+
+#[derive(Clone)]
+struct Address(Host, u16);
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_plain =
+            |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+        let parts = Some(text.trim_start_matches("http://").trim_end_matches('/'))
+            .filter(is_plain)
+            .and_then(|text| text.rsplit_once(':'));
+        let address =
+            parts.and_then(|(host, port)| Some(Self(Host::parse(host).ok()?, port.parse().ok()?)));
+        address.ok_or("write a host and a port, as in 127.0.0.1:8080")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}
+
+impl Address {
+    fn bare_host(&self) -> String {
+        self.0.to_string().replace(['[', ']'], "")
+    }
+
+    fn for_envoy(&self) -> String {
+        format!(r#""{}", port_value: {}"#, self.bare_host(), self.1)
+    }
+}
+
+impl Gateway {
+    pub fn run(self) -> Result<()> {
+        let files: &[_] = match self.name {
+            Name::Nginx => &[deployed!("", "nginx.conf")],
+            Name::Caddy => &[deployed!("", "Caddyfile")],
+            Name::Envoy => &[deployed!("", "envoy.yaml")],
+            Name::Traefik => &[
+                deployed!("traefik/", "kontingent.yaml"),
+                deployed!("traefik/", "traefik.yaml"),
+                deployed!("traefik/", "plugins-local/src/kontingent/ratelimitfields/.traefik.yml"),
+                deployed!("traefik/", "plugins-local/src/kontingent/ratelimitfields/fields.go"),
+            ],
+        };
+        let is_token = |token: &String| {
+            token.starts_with("ktt_")
+                && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        anyhow::ensure!(
+            self.token.iter().all(is_token),
+            "--token takes what `kontingent tokens create --role gateway` prints"
+        );
+        if self.token.is_none() {
+            eprintln!(
+                "Put a token in place of GATEWAY_TOKEN, or give --token: `kontingent tokens create --role gateway` makes one."
+            );
+        }
+        let Some(directory) = &self.out else {
+            return Ok(write!(stdout(), "{}", self.fill(files[0].1))?);
+        };
+        for (name, content) in files {
+            let path = directory.join(name);
+            let write = || {
+                fs::create_dir_all(path.parent().unwrap_or(directory))?;
+                fs::File::create_new(&path)?.write_all(self.fill(content).as_bytes())
+            };
+            write().with_context(|| format!("cannot write {}", path.display()))?;
+            writeln!(stdout(), "{}", path.display())?;
+        }
+        Ok(())
+    }
+
+    /// A line changes once at the most, so that one address is never taken for another's example.
+    fn fill(&self, content: &str) -> String {
+        let changes = [
+            ("0.0.0.0:8080", self.listen.to_string()),
+            ("127.0.0.1:3000", self.upstream.to_string()),
+            ("127.0.0.1:7400", self.enforcer_addr.to_string()),
+            ("GATEWAY_TOKEN", self.token.clone().unwrap_or("GATEWAY_TOKEN".into())),
+            ("http://:8080", format!("http://:{}", self.listen.1)),
+            ("bind 0.0.0.0", format!("bind {}", self.listen.bare_host())),
+            (r#""0.0.0.0", port_value: 8080"#, self.listen.for_envoy()),
+            (r#""127.0.0.1", port_value: 3000"#, self.upstream.for_envoy()),
+            (r#""127.0.0.1", port_value: 7402"#, self.grpc_addr.for_envoy()),
+        ];
+        let change = |line: &str| match changes.iter().find(|(example, _)| line.contains(example)) {
+            Some((example, own)) => line.replace(example, own),
+            None => line.into(),
+        };
+        content.split_inclusive('\n').map(change).collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! Starts the roles, and stops them in order.
+
+mod addresses;
+mod pages;
+
+use std::{
+    io::{Write, stdout},
+    num::NonZero,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use kontingent_catalog::webhooks::Targets;
+use kontingent_domain::Duration;
+use kontingent_enforcer::{Control, Enforcer, http};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    runtime::Handle,
+    signal::unix::{Signal, SignalKind, signal},
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use self::addresses::{Addresses, Listeners, Urls};
+use crate::{schema::Migrate, settings::Settings, worker::Worker};
+
+/// For Postgres to take the last usage, once the last request is answered.
+const LAST_POSTING: std::time::Duration = std::time::Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct Serve {
+    #[arg(
+        long,
+        env = "KONTINGENT_ROLES",
+        value_delimiter = ',',
+        default_value = "enforcer,control,worker"
+    )]
+    roles: Vec<Role>,
+    #[command(flatten)]
+    addresses: Addresses,
+    #[command(flatten)]
+    pub pages: pages::Pages,
+    /// How many of your own proxies stand before the control address, each adding to X-Forwarded-For
+    #[arg(long, env = "KONTINGENT_CONTROL_PROXIES", default_value = "0", value_name = "COUNT")]
+    control_proxies: u8,
+    /// Let webhooks go to private and loopback addresses
+    #[arg(long, env = "KONTINGENT_ALLOW_PRIVATE_WEBHOOKS", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_private_webhooks: bool,
+    /// Refuse to start on an outdated schema, instead of migrating it
+    #[arg(long, env = "KONTINGENT_NO_MIGRATE", value_parser = clap::builder::BoolishValueParser::new())]
+    no_migrate: bool,
+    #[command(flatten)]
+    pub migrate: Migrate,
+    /// Every check is answered within this time
+    #[arg(long, env = "KONTINGENT_DEADLINE", default_value = "250ms", value_name = "DURATION", value_parser = between("10ms", "1m"))]
+    deadline: Duration,
+    /// For how long an admitted idempotency key is remembered
+    #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = between("1s", "7d"))]
+    idempotency_window: Duration,
+    /// Threads that answer checks [default: half the cores]
+    #[arg(long, env = "KONTINGENT_THREADS", value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    #[command(flatten)]
+    worker: Worker,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Role {
+    Enforcer,
+    Control,
+    Worker,
+}
+
+pub fn between(
+    least: &'static str,
+    most: &'static str,
+) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    move |text| {
+        let duration = text.parse()?;
+        (least.parse::<Duration>()?..=most.parse()?)
+            .contains(&duration)
+            .then_some(duration)
+            .ok_or(format!("must be from {least} to {most}"))
+    }
+}
+
+pub struct Running {
+    enforcer: Arc<Enforcer>,
+    pub urls: Urls,
+    servers: JoinSet<std::io::Result<()>>,
+    stop: watch::Sender<bool>,
+    signals: [Signal; 2],
+}
+
+impl Serve {
+    pub async fn run(self, settings: Settings) -> Result<()> {
+        let running = self.start(&settings).await?;
+        write!(stdout(), "{}", running.urls)?;
+        running.until_stopped().await
+    }
+
+    pub async fn start(self, settings: &Settings) -> Result<Running> {
+        let has = |role| self.roles.contains(&role);
+        let own = kontingent_enforcer::Settings {
+            keyring: settings.keyring()?,
+            idempotency_window: self.idempotency_window,
+        };
+        if !self.no_migrate {
+            self.migrate.run(settings).await?;
+        }
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let fast = self.runtime_for_checks()?;
+        let enforcer = settings.enforcer(own, self.deadline, &fast).await?;
+
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let listeners = self.addresses.listen(has(Role::Enforcer), has(Role::Control))?;
+        let urls = listeners.urls()?;
+        let control = Arc::new(Control {
+            enforcer: enforcer.clone(),
+            catalog: enforcer.catalog.apart(),
+            targets: Targets { allow_private: self.allow_private_webhooks },
+            proxies: self.control_proxies,
+            public_url: self.pages.public_url(&urls),
+        });
+        let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;
+        let (own, public) = self.pages.routers(&control, portal.is_some());
+        let own =
+            http::finish(&enforcer, if has(Role::Control) { own } else { axum::Router::new() });
+
+        let (mut servers, stop) = (JoinSet::new(), watch::Sender::new(false));
+        if let Some(listener) = for_checks {
+            servers.spawn_on(
+                http::serve(listener, http::enforcer_router(&enforcer), false, stop.subscribe()),
+                &fast,
+            );
+        }
+        if let Some(listener) = grpc {
+            servers.spawn_on(
+                kontingent_envoy::serve(listener, enforcer.clone(), stop.subscribe()),
+                &fast,
+            );
+        }
+        for (listener, router) in
+            for_operators.zip(Some(own)).into_iter().chain(portal.zip(Some(public)))
+        {
+            servers.spawn(http::serve(listener, router, true, stop.subscribe()));
+        }
+        if has(Role::Worker) {
+            self.worker.start(&enforcer, control.targets)?;
+        }
+        Ok(Running { enforcer, urls, servers, stop, signals })
+    }
+
+    /// Checks get threads of their own, where no posting or catalog update holds them up. Waking a
+    /// task on another thread is dear, so there are few.
+    fn runtime_for_checks(&self) -> Result<Handle> {
+        let half = std::thread::available_parallelism().map_or(1, NonZero::get) / 2;
+        let runtime = match self.threads.map_or(half, usize::from) {
+            0 | 1 => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            threads => tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(threads)
+                .thread_name("checks")
+                .enable_all()
+                .build()?,
+        };
+        let handle = runtime.handle().clone();
+        std::thread::Builder::new()
+            .name("checks".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(handle)
+    }
+}
+
+impl Running {
+    /// On SIGTERM or SIGINT: answers the requests in flight, and posts all that was admitted.
+    pub async fn until_stopped(self) -> Result<()> {
+        let Self { enforcer, mut servers, stop, signals: [mut terminate, mut interrupt], .. } =
+            self;
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), "serving");
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            Some(ended) = servers.join_next() => ended??,
+        }
+        tracing::info!("stopping");
+        stop.send_replace(true);
+        servers.join_all().await;
+        let posting = async {
+            while enforcer.counters.close().await.is_err() {
+                sleep(LAST_POSTING / 100).await;
+            }
+            enforcer.publish_alerts().await;
+        };
+        timeout(LAST_POSTING, posting).await.ok().context(
+            "Postgres did not take the last usage; a worker will post what Redis has of it",
+        )
+    }
+}

@@ -1,0 +1,65 @@
+//! The console and the portal, and which address has which.
+
+use std::sync::Arc;
+
+use axum::{Router, routing::get};
+use clap::Args;
+use kontingent_domain::Text;
+use kontingent_enforcer::{Control, http};
+use kontingent_web::{Brand, Colour, Logo};
+use url::Url;
+
+use super::Urls;
+
+#[derive(Args)]
+pub struct Pages {
+    /// Where tenants reach the portal, such as https://usage.example.com [default: its address]
+    #[arg(long, env = "KONTINGENT_PUBLIC_URL", value_name = "URL", value_parser = origin)]
+    public_url: Option<String>,
+    /// Your name, in the portal and on statements
+    #[arg(long, env = "KONTINGENT_BRAND_NAME", default_value = "Kontingent", value_name = "TEXT")]
+    brand_name: Text,
+    /// The portal's accent, such as '#0f766e'
+    #[arg(long, env = "KONTINGENT_BRAND_COLOR", value_name = "HEX")]
+    brand_color: Option<Colour>,
+    /// The portal's logo: an SVG, PNG, JPEG or WebP file
+    #[arg(long, env = "KONTINGENT_BRAND_LOGO", value_name = "FILE")]
+    brand_logo: Option<Logo>,
+    #[arg(skip)]
+    pub is_demo: bool,
+}
+
+fn origin(text: &str) -> Result<String, &'static str> {
+    let is_bare = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.as_str() == url.origin().ascii_serialization() + "/"
+    };
+    let url = text
+        .parse()
+        .ok()
+        .filter(is_bare)
+        .ok_or("give a scheme and a host without a path, as in https://usage.example.com")?;
+    Ok(url.origin().ascii_serialization())
+}
+
+impl Pages {
+    pub fn public_url(&self, urls: &Urls) -> String {
+        self.public_url
+            .as_ref()
+            .or(urls.portal.as_ref())
+            .or(urls.control.as_ref())
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// What the control address serves, and what the portal's own would.
+    pub fn routers(self, control: &Arc<Control>, is_apart: bool) -> (Router, Router) {
+        let brand =
+            Brand { name: self.brand_name, colour: self.brand_color, logo: self.brand_logo };
+        let pages = kontingent_web::Site::new(control.clone(), brand, self.is_demo);
+        let quota = http::quota_router(&control.enforcer);
+        let own = kontingent_api::router(control).merge(pages.router(true, !is_apart));
+        let public = pages.router(false, true).merge(quota.clone()).route("/healthz", get("ok\n"));
+        (if is_apart { own } else { own.merge(quota) }, public)
+    }
+}

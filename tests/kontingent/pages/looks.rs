@@ -1,0 +1,136 @@
+//! Every page of the demo, wide and light, and narrow and dark. With `SCREENSHOTS=DIR`, it also
+//! saves a picture of each.
+
+use std::{env, fs, path::Path};
+
+use kontingent_servers::{Launch, Scratch};
+use reqwest::Method;
+use serde_json::json;
+
+use super::browser::Browser;
+use crate::world::*;
+
+/// A name, a path, and the buttons or links to press there.
+const PAGES: &str = "
+overview /
+tenants /tenants
+new-tenant /new/tenant|Create tenant
+tenant /tenants/fir-maps
+terms /tenants/fir-maps/plan
+own-limits /tenants/fir-maps/limits|Add a limit
+keys /tenants/fir-maps/keys
+rotate /tenants/fir-maps/keys|Rotate
+caps /tenants/fir-maps/caps
+own-statements /tenants/fir-maps/statements
+settings /tenants/fir-maps/settings
+confirm /tenants/fir-maps/settings|Delete tenant
+secret /tenants/fir-maps|Link to its portal
+statements /statements
+why /why?tenant=fir-maps&request=export|Explain
+plans /plans
+plan /plans/pro
+shadow /plans/scale
+new-plan /new/plan
+editor /plans/pro/edit|Preview the impact
+operations /operations
+operation /operations/export
+guards /guards
+guard /guards/anonymous
+webhooks /webhooks
+webhook /webhooks|http://127.0.0.1:PORT/|Send a test event
+tokens /tokens
+members /members
+account /account
+audit /audit
+missing /tenants/nobody
+sign-in /sign-in
+invitation /invitation
+portal /portal
+portal-plan /portal/plan
+portal-keys /portal/keys
+portal-caps /portal/caps
+portal-statements /portal/statements
+portal-statement /portal/statements|1 Dec 2026 – 31 Dec 2026";
+
+const AXE: &str = "return axe.run({resultTypes: ['violations']}).then(({violations}) => violations
+    .filter(({impact}) => impact == 'serious' || impact == 'critical').map(({id, nodes}) => `${id}: ${nodes[0].html}`))";
+
+/// Marks all that is shown and can be used, and unmarks each as it gets the focus.
+const WATCH_FOCUS: &str = "
+    window.unreached = new Set([...document.querySelectorAll('a[href], button:not(.hidden), input, select, textarea, summary')].filter(own => own.checkVisibility()));
+    unreached.delete(document.activeElement);
+    addEventListener('focusin', ({target}) => unreached.delete(target));
+    return unreached.size + 4 * document.querySelectorAll('[type=date]').length + 8";
+
+#[tokio::test]
+async fn each_page_fits_a_phone_works_by_keyboard_and_passes_axe() {
+    let Some(browser) = Browser::start().await else { return };
+    let home = Scratch::new().unwrap();
+    let flags = "dev --enforcer-addr=127.0.0.1:0 --control-addr=127.0.0.1:0 --deadline=20s --test-clock=2027-01-22T14:30:00Z --allow-private-webhooks --brand-color=0f766e";
+    let launch = Launch::new(KONTINGENT, &home.join("log"))
+        .args(flags.split(' '))
+        .args(["--brand-name=Example API"]);
+    let printed = launch.envs([("XDG_DATA_HOME".into(), home.display().to_string())]);
+    let dev = printed.spawn_until("curl -i").unwrap();
+    let [url, token, password] = ["control ", "admin token", "password"].map(|name| {
+        dev.log().lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned())).unwrap()
+    });
+    let post = async |path, body| {
+        send(request(Method::POST, &format!("{url}/v1/{path}")).bearer_auth(&token).json(&body))
+            .await
+            .body
+    };
+    let receiver = listen(axum::Router::new().fallback(async || ())).await;
+    post("webhooks", json!({"url": receiver})).await;
+    browser.go(&text(&post("tenants/alder-analytics/portal-sessions", json!({"manage_keys": true})).await["url"])).await;
+    browser.sign_in(&url, "admin@example.com", &password).await;
+    browser.shows("the tenants and their history are generated").await;
+
+    let mut found = Vec::new();
+    for (name, steps) in PAGES
+        .replace("http://127.0.0.1:PORT", &receiver)
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+    {
+        let mut steps = steps.split('|');
+        browser.go(&format!("{url}{}", steps.next().unwrap())).await;
+        for words in steps {
+            browser.press(words).await;
+        }
+        assert_eq!(browser.text("h1").await == "Not found", name == "missing", "{name}");
+        found.extend(faults(&browser, name).await);
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+/// Of the page that is open.
+pub async fn faults(browser: &Browser, name: &str) -> Vec<String> {
+    let (Some(axe), mut faults) = (axe_core(), Vec::new()) else { return Vec::new() };
+    browser.run(&axe).await;
+    for (width, scheme) in [(390, "dark"), (1280, "light")] {
+        browser.emulate(width, scheme).await;
+        let overflow = browser.run("return new Promise(requestAnimationFrame).then(() => document.documentElement.scrollWidth - innerWidth)").await;
+        faults.extend(
+            (overflow != 0).then(|| format!("{name} is {overflow} px too wide at {width}")),
+        );
+        if let Some(directory) = env::var_os("SCREENSHOTS") {
+            browser.screenshot(&Path::new(&directory).join(format!("{name}-{scheme}.png"))).await;
+        }
+        faults.extend(
+            list(&browser.run(AXE).await).iter().map(|fault| format!("{name}, {scheme}: {fault}")),
+        );
+    }
+    browser.tab(browser.run(WATCH_FOCUS).await.as_u64().unwrap() as usize).await;
+    let unreached = browser.run("return [...unreached].map(own => own.outerHTML)").await;
+    faults.extend(
+        list(&unreached).iter().map(|element| format!("{name}: Tab does not reach {element}")),
+    );
+    faults.extend(browser.errors().await);
+    faults
+}
+
+/// From where `./run test` installs it.
+fn axe_core() -> Option<String> {
+    let file = Path::new(&env::var_os("NODE_PATH").unwrap_or_default()).join("axe-core/axe.min.js");
+    fs::read_to_string(file).inspect_err(|_| skip("axe-core")).ok()
+}

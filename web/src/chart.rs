@@ -1,0 +1,114 @@
+//! Stacked bars by day. Only the bars are SVG, so that labels stay text at any width.
+
+use askama::Template;
+use kontingent_domain::Date;
+
+use crate::words;
+
+/// The others are added up.
+const MOST_SERIES: usize = 5;
+
+#[derive(Template)]
+#[template(path = "parts/chart.html")]
+pub struct Chart {
+    caption: String,
+    days: Vec<Date>,
+    series: Vec<(String, Vec<i128>)>,
+    /// The style of the first series; those after it count on.
+    first_style: usize,
+}
+
+impl askama::filters::HtmlSafe for Chart {}
+
+struct Bar {
+    x: usize,
+    y: f64,
+    height: f64,
+    style: usize,
+    title: String,
+}
+
+impl Chart {
+    /// Each series has a value for each day.
+    pub fn new(caption: &str, days: Vec<Date>, mut series: Vec<(String, Vec<i128>)>) -> Self {
+        series.sort_by_key(|(_, values)| -values.iter().sum::<i128>());
+        if series.len() > MOST_SERIES + 1 {
+            let rest = series.split_off(MOST_SERIES);
+            let sums = (0..days.len()).map(|day| rest.iter().map(|(_, values)| values[day]).sum());
+            series.push((format!("{} others", rest.len()), sums.collect()));
+        }
+        Self { caption: caption.into(), days, series, first_style: 0 }
+    }
+
+    pub fn of_refusals(self) -> Self {
+        Self { first_style: MOST_SERIES + 1, ..self }
+    }
+
+    fn total(&self, day: usize) -> i128 {
+        self.series.iter().map(|(_, values)| values[day].max(0)).sum()
+    }
+
+    /// An even, round number at or above the highest bar.
+    fn top(&self) -> i128 {
+        let highest = (0..self.days.len()).map(|day| self.total(day)).max().unwrap_or(0).max(2);
+        let step = 10_i128.pow(highest.ilog10());
+        [1, 2, 3, 4, 6, 8, 10]
+            .map(|times| times * step)
+            .into_iter()
+            .find(|top| *top >= highest && top % 2 == 0)
+            .unwrap_or(highest)
+    }
+
+    fn ticks(&self) -> [String; 3] {
+        let short = |value: i128| match [(1_000_000_000, "B"), (1_000_000, "M"), (1000, "K")]
+            .iter()
+            .find(|(size, _)| value >= *size)
+        {
+            Some((size, suffix)) => {
+                format!("{}{suffix}", words::number(value as f64 / *size as f64))
+            }
+            None => value.to_string(),
+        };
+        [self.top(), self.top() / 2, 0].map(short)
+    }
+
+    fn bars(&self) -> Vec<Bar> {
+        let (top, mut bars) = (self.top() as f64, Vec::new());
+        for (day, date) in self.days.iter().enumerate() {
+            let mut y = 100.0;
+            for (index, (name, values)) in
+                self.series.iter().enumerate().filter(|(_, (_, values))| values[day] > 0)
+            {
+                let height = values[day] as f64 * 100.0 / top;
+                y -= height;
+                let title =
+                    format!("{}, {name}: {}", words::date(date), words::number(values[day]));
+                bars.push(Bar {
+                    x: day * 10 + 1,
+                    y,
+                    height,
+                    style: self.first_style + index,
+                    title,
+                });
+            }
+        }
+        bars
+    }
+
+    /// For those who cannot see it.
+    fn summary(&self) -> String {
+        let highest = (0..self.days.len()).max_by_key(|day| self.total(*day));
+        highest.map_or_else(String::new, |day| {
+            format!(
+                "the most was {} on {}",
+                words::number(self.total(day)),
+                words::date(&self.days[day])
+            )
+        })
+    }
+
+    fn marks(&self) -> Vec<String> {
+        let at = [0, self.days.len() / 2, self.days.len().saturating_sub(1)];
+        at.iter().filter_map(|day| self.days.get(*day)).map(words::date).collect()
+    }
+}

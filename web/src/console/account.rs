@@ -1,0 +1,130 @@
+//! A member's own password and second factor.
+
+use askama::Template;
+use kontingent_catalog::members::{
+    self, Member, Password, PasswordChange,
+    totp::{self, Confirmation},
+};
+use kontingent_enforcer::Problem;
+use qrcodegen::{QrCode, QrCodeEcc};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::Visitor,
+};
+
+#[derive(Template)]
+#[template(path = "console/account.html")]
+struct Account<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    member: Member,
+}
+
+#[derive(Template)]
+#[template(path = "console/totp.html")]
+struct Enrolment<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+}
+
+impl Enrolment<'_> {
+    /// Its width, and an SVG path of its dark squares.
+    fn qr_code(&self) -> Option<(i32, String)> {
+        let code = QrCode::encode_text(self.form.get("url"), QrCodeEcc::Medium).ok()?;
+        let squares = (0..code.size()).flat_map(|y| (0..code.size()).map(move |x| (x, y)));
+        let path = squares
+            .filter(|(x, y)| code.get_module(*x, *y))
+            .map(|(x, y)| format!("M{} {}h1v1h-1z", x + 4, y + 4));
+        Some((code.size() + 8, path.collect()))
+    }
+}
+
+async fn page(v: &Visitor, form: &Form) -> Shown {
+    let member =
+        members::get(v.catalog(), &v.actor, v.actor.member_id().unwrap_or_default()).await?;
+    v.form_page("Your account", form, Account { v, form, member })
+}
+
+pub async fn show(v: Visitor) -> Shown {
+    page(&v, &Form::default()).await
+}
+
+pub async fn change_password(v: Visitor, form: Form) -> Shown {
+    let [password, new_password] =
+        ["password", "new_password"].map(|name| Password(form.exactly(name).into()));
+    let changing =
+        members::change_password(v.catalog(), &v.actor, PasswordChange { password, new_password });
+    match v.site.confirming(&v.actor, changing).await {
+        Ok(()) => {
+            v.done("Your password is changed, and your other sessions have ended.", "/account")
+                .await
+        }
+        Err(problem) => page(&v, &form.failed(problem)?).await,
+    }
+}
+
+fn confirmation(form: &Form) -> Confirmation {
+    Confirmation { password: Password(form.exactly("totp_password").into()) }
+}
+
+async fn refused(v: &Visitor, form: Form, problem: Problem) -> Shown {
+    let problem = if problem.field.is_some() {
+        Problem::invalid("totp_password", "this is not your password")
+    } else {
+        problem
+    };
+    page(v, &form.failed(problem)?).await
+}
+
+pub async fn enrol(v: Visitor, mut form: Form) -> Shown {
+    let enrolling = totp::enrol(v.catalog(), &v.actor, v.site.keyring(), confirmation(&form));
+    match v.site.confirming(&v.actor, enrolling).await {
+        Ok(enrolment) => {
+            form.fill("", &enrolment);
+            v.page("Set up your authenticator", Enrolment { v: &v, form: &form })
+        }
+        Err(problem) => refused(&v, form, problem).await,
+    }
+}
+
+pub async fn confirm(v: Visitor, form: Form) -> Shown {
+    let codes: Result<_> = async {
+        Ok(totp::confirm(
+            v.catalog(),
+            &v.actor,
+            v.site.keyring(),
+            form.read("", &[("code", Kind::Text)])?,
+        )
+        .await?)
+    }
+    .await;
+    match codes {
+        Ok(codes) => {
+            let advice = "Two-step sign-in is on. Keep these somewhere safe: each works once in place of a code, and they are not shown again.";
+            v.reveal(
+                "Your recovery codes",
+                Some(codes.recovery_codes.join("\n")),
+                advice,
+                "/account",
+            )
+            .await
+        }
+        Err(failure) => {
+            let form = form.failed(failure)?;
+            v.form_page("Set up your authenticator", &form, Enrolment { v: &v, form: &form })
+        }
+    }
+}
+
+pub async fn disable(v: Visitor, form: Form) -> Shown {
+    match v
+        .site
+        .confirming(&v.actor, totp::disable(v.catalog(), &v.actor, confirmation(&form)))
+        .await
+    {
+        Ok(()) => v.done("Two-step sign-in is off.", "/account").await,
+        Err(problem) => refused(&v, form, problem).await,
+    }
+}

@@ -1,0 +1,42 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page,
+    audit::{self, Entry},
+    differences,
+};
+use serde_json::Value;
+
+use crate::{Shown, forms::Kind, visitor::Visitor};
+
+#[derive(Template)]
+#[template(path = "console/audit.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    page: Page<Entry>,
+}
+
+fn changes(entry: &Entry) -> Vec<String> {
+    let [before, after] =
+        [&entry.before, &entry.after].map(|state| state.as_ref().unwrap_or(&Value::Null));
+    let mut lines = differences(before, after);
+    lines.retain(|line| {
+        !(line.starts_with(['+', '-']) && (line.ends_with(": null") || line.ends_with(": []")))
+    });
+    lines
+}
+
+fn verb(entry: &Entry) -> &'static str {
+    match (&entry.before, &entry.after) {
+        (None, None) => "Erased record of",
+        (None, _) => "Created",
+        (_, None) => "Deleted",
+        _ => "Changed",
+    }
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    let filter =
+        v.query.read("", &[("kind", Kind::Text), ("tenant", Kind::Text), ("actor", Kind::Text)])?;
+    let page = audit::list(v.catalog(), &v.actor, &filter, &v.query.paging()?).await?;
+    v.page("Audit log", List { v: &v, page })
+}

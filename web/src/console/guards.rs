@@ -1,0 +1,75 @@
+use std::collections::BTreeMap;
+
+use askama::Template;
+use kontingent_catalog::entries::{self, Expected};
+use kontingent_domain::{Guard, Name};
+use kontingent_ledger::refusals::{self, Total};
+
+use crate::{
+    Shown,
+    forms::{Form, limits},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "console/guards.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    guards: BTreeMap<Name, Guard>,
+    refusals: Vec<Total>,
+}
+
+impl List<'_> {
+    fn refused(&self, name: &str) -> i64 {
+        self.refusals.iter().filter(|total| total.limit == name).map(|total| total.checks).sum()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "console/guard.html")]
+struct Editor<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    let refusals =
+        refusals::totals(v.catalog(), &v.actor, None, None, super::last_week(&v)).await?;
+    v.page("Guards", List { v: &v, guards: entries::all(v.catalog(), &v.actor).await?, refusals })
+}
+
+fn editor(v: &Visitor, form: &Form) -> Shown {
+    v.form_page("Guard", form, Editor { v, form })
+}
+
+pub async fn new(Admin(v): Admin) -> Shown {
+    editor(&v, &Form::parse(b"type=token_bucket&per=ip"))
+}
+
+pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
+    editor(&v, &super::form_of(&entries::get::<Guard>(v.catalog(), &v.actor, &name).await?))
+}
+
+pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
+    if !form.is_to_be_saved() {
+        return editor(&v, &form);
+    }
+    match super::save(&v, &form, || limits::one(&form, "").map(Guard)).await {
+        Ok(saved) => v.done(&format!("The guard {} is saved.", saved.name), "/guards").await,
+        Err(failure) => editor(&v, &form.failed(failure)?),
+    }
+}
+
+pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+    if let Some(question) = v.confirm(
+        &form,
+        &format!("Delete the guard {name}?"),
+        "It stops refusing within a second.",
+        "/guards",
+    ) {
+        return question;
+    }
+    entries::delete::<Guard>(v.catalog(), &v.actor, &name, Expected::Nothing).await?;
+    v.done("The guard is deleted.", "/guards").await
+}

@@ -1,0 +1,91 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page, Role,
+    members::{self, Member},
+};
+use kontingent_domain::Invalid;
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "console/members.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    page: Page<Member>,
+}
+
+async fn page(v: &Visitor, form: &Form) -> Shown {
+    let page =
+        members::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    v.form_page("Members", form, List { v, form, page })
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    page(&v, &Form::default()).await
+}
+
+/// After the `#`, the invitation stays out of every log.
+async fn hand_over(v: &Visitor, member: Member) -> Shown {
+    let link = member.invitation.map(|invitation| format!("{}/invitation#{invitation}", v.origin));
+    let advice =
+        "Pass it on yourself: no email is sent. It sets a password, once, within seven days.";
+    v.reveal(&format!("The invitation for {}", member.email), link, advice, "/members").await
+}
+
+pub async fn invite(Admin(v): Admin, form: Form) -> Shown {
+    let made: Result<_> = async {
+        let made = members::invite(
+            v.catalog(),
+            &v.actor,
+            form.read("", &[("email", Kind::Text), ("name", Kind::Text), ("role", Kind::Text)])?,
+        )
+        .await?;
+        Ok(made
+            .is_new
+            .then_some(made.value)
+            .ok_or_else(|| Invalid::at("email", "this is a member already"))?)
+    }
+    .await;
+    match made {
+        Ok(member) => hand_over(&v, member).await,
+        Err(failure) => page(&v, &form.failed(failure)?).await,
+    }
+}
+
+pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
+    let (catalog, actor) = (v.catalog(), &v.actor);
+    let email = members::get(catalog, actor, &id).await?.email;
+    let outcome = match form.get("do") {
+        "reset" => match v.confirm(
+            &form,
+            &format!("Reset the access of {email}?"),
+            "Their password, authenticator and sessions are dropped, and you get a new invitation.",
+            "/members",
+        ) {
+            Some(question) => return question,
+            None => return hand_over(&v, members::reset(catalog, actor, &id).await?).await,
+        },
+        "remove" => match v.confirm(
+            &form,
+            &format!("Remove {email}?"),
+            "Their access ends at once.",
+            "/members",
+        ) {
+            Some(question) => return question,
+            None => members::remove(catalog, actor, &id).await,
+        },
+        _ => members::update(catalog, actor, &id, form.read("member.", &[("role", Kind::Text)])?)
+            .await
+            .map(drop),
+    };
+    match outcome {
+        Ok(()) => v.done("Done.", "/members").await,
+        Err(error) => page(&v, &Form::default().failed(error)?).await,
+    }
+}

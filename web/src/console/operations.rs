@@ -1,0 +1,65 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page,
+    entries::{self, Named},
+};
+use kontingent_domain::{Name, OnOutage, Operation};
+
+use crate::{
+    Shown,
+    forms::{Form, Kind},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+const FIELDS: [(&str, Kind); 8] = [
+    ("routes", Kind::Lines),
+    ("cost", Kind::Count),
+    ("requests", Kind::Count),
+    ("max_quantity", Kind::Count),
+    ("reserve", Kind::Duration),
+    ("on_expiry", Kind::Text),
+    ("on_outage", Kind::Text),
+    ("public", Kind::Flag),
+];
+
+#[derive(Template)]
+#[template(path = "console/operations.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    page: Page<Named<Operation>>,
+}
+
+#[derive(Template)]
+#[template(path = "console/operation.html")]
+struct Editor<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    let page =
+        entries::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    v.page("Operations", List { v: &v, page })
+}
+
+fn editor(v: &Visitor, form: &Form) -> Shown {
+    v.form_page("Operation", form, Editor { v, form })
+}
+
+pub async fn new(Admin(v): Admin) -> Shown {
+    editor(&v, &Form::parse(b"cost=1"))
+}
+
+pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
+    editor(&v, &super::form_of(&entries::get::<Operation>(v.catalog(), &v.actor, &name).await?))
+}
+
+pub async fn save(Admin(v): Admin, form: Form) -> Shown {
+    match super::save::<Operation>(&v, &form, || form.read("", &FIELDS)).await {
+        Ok(saved) => {
+            v.done(&format!("The operation {} is saved.", saved.name), "/operations").await
+        }
+        Err(failure) => editor(&v, &form.failed(failure)?),
+    }
+}

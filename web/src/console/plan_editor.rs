@@ -1,0 +1,212 @@
+//! A plan as a form, with an example bill, and with what it would have done to real usage.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use kontingent_catalog::entries;
+use kontingent_domain::{
+    Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, Rule, bill::Estimate,
+};
+use kontingent_ledger::impact::{self, Impact};
+
+use super::plans::ON_TRIAL;
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind, limits, pricing},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+const MOST_ROWS: usize = 100;
+
+#[derive(Template)]
+#[template(path = "console/plan_editor.html")]
+struct Editor<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    operations: &'a Operations,
+    plans: &'a BTreeMap<Name, Plan>,
+    preview: Option<Preview>,
+}
+
+#[derive(Template)]
+#[template(path = "console/impact.html")]
+struct Preview {
+    plan: Name,
+    tenants: usize,
+    /// Those whom it would have affected, the refused first.
+    affected: Vec<Impact>,
+    /// All bills together, before and after.
+    sums: BTreeMap<Currency, [Money; 2]>,
+    /// The rows of new limits that the ledger cannot judge, with their names.
+    unjudged: Vec<(String, Name)>,
+}
+
+impl askama::filters::HtmlSafe for Preview {}
+
+impl Editor<'_> {
+    fn tiers(&self, charge: &str) -> Vec<String> {
+        self.form.rows(&format!("{charge}tiers"))
+    }
+
+    fn sold(&self) -> impl Iterator<Item = &Name> {
+        self.operations.iter().filter(|(_, operation)| !operation.public).map(|(name, _)| name)
+    }
+
+    fn example(&self) -> Result<Option<(Currency, Estimate)>, Invalid> {
+        let Some(pricing) = pricing::read(self.form)? else { return Ok(None) };
+        pricing.check(self.operations)?;
+        let mut usage = BTreeMap::new();
+        let chosen = self.operations.get_key_value(self.form.get("example.operation"));
+        if let Some((name, operation)) =
+            chosen.or(self.operations.iter().find(|(_, operation)| !operation.public))
+        {
+            let count = self.form.optional("example.count", Kind::Count)?.unwrap_or(0).max(0);
+            let cost = self
+                .form
+                .optional(&format!("costs.{name}"), Kind::Count)?
+                .unwrap_or(operation.cost);
+            let amount = Amount::of_item(count * operation.requests, count, cost.max(0));
+            usage.insert(
+                name.clone(),
+                amount.ok_or_else(|| Invalid::new("the example is too large"))?,
+            );
+        }
+        Ok(Some((
+            pricing.currency,
+            Estimate::new(&pricing, &usage).map_err(|error| Invalid::new(error.to_string()))?,
+        )))
+    }
+}
+
+fn bills(impact: &Impact) -> [Option<(Currency, Money)>; 2] {
+    [impact.before, impact.after]
+}
+
+fn read(form: &Form, operations: &Operations) -> Result<Plan, Invalid> {
+    let listed = (form.get("includes") == "listed")
+        .then(|| form.optional("operations", Kind::Names))
+        .transpose()?;
+    let ends = (!form.get("ends.after").is_empty())
+        .then(|| form.read("ends.", &[("after", Kind::Duration), ("then", Kind::Text)]));
+    let mut plan = Plan {
+        operations: listed.map(Option::unwrap_or_default),
+        costs: BTreeMap::new(),
+        limits: limits::all(form)?,
+        pricing: pricing::read(form)?,
+        ends: ends.transpose()?,
+    };
+    for name in operations.keys() {
+        let cost =
+            form.optional(&format!("costs.{name}"), Kind::Count)?.filter(|_| plan.allows(name));
+        plan.costs.extend(cost.map(|cost| (name.clone(), cost)));
+    }
+    plan.check(operations).map(|()| plan)
+}
+
+async fn editor(v: &Visitor, mut form: Form) -> Shown {
+    let (operations, plans) = (
+        entries::all(v.catalog(), &v.actor).await?,
+        entries::all::<Plan>(v.catalog(), &v.actor).await?,
+    );
+    let stored = plans.get(form.get("name")).map(|plan| plan.limits.clone()).unwrap_or_default();
+    if let Some(row) = form.get("do").strip_prefix("shadow:").map(String::from) {
+        put_in_shadow(&mut form, &row, &stored);
+    }
+    pricing::complete(&mut form);
+    let mut preview = None;
+    if form.fault.is_none() && (form.get("do") == "impact" || form.get("do").starts_with("shadow:"))
+    {
+        match judge(v, &form, &operations, &stored).await {
+            Ok(judged) => preview = Some(judged),
+            Err(failure) => form = form.failed(failure)?,
+        }
+    }
+    v.form_page(
+        "Plan",
+        &form,
+        Editor { v, form: &form, operations: &operations, plans: &plans, preview },
+    )
+}
+
+/// The limit that it changes stays in force beside it.
+fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
+    form.set(format!("{row}mode"), "shadow");
+    if let Some((name, limit)) = stored
+        .get_key_value(form.get(&format!("{row}name")))
+        .filter(|(_, limit)| limit.mode != Mode::Shadow)
+    {
+        form.set(format!("{row}name"), format!("{name}{ON_TRIAL}"));
+        let old = form.add_row("limits", "name");
+        form.set(format!("{old}name"), name);
+        form.fill(&old, limit);
+    }
+}
+
+async fn judge(
+    v: &Visitor,
+    form: &Form,
+    operations: &Operations,
+    stored: &Limits,
+) -> Result<Preview> {
+    let (draft, plan): (_, Name) = (read(form, operations)?, form.required("compare", Kind::Text)?);
+    let mut affected = impact::preview(v.catalog(), &v.actor, &plan, &draft, operations).await?;
+    let (tenants, mut sums) = (affected.len(), BTreeMap::<_, [Money; 2]>::new());
+    for (side, bill) in affected.iter().flat_map(|impact| bills(impact).into_iter().enumerate()) {
+        if let Some((currency, amount)) = bill {
+            let sum = &mut sums.entry(currency).or_default()[side];
+            *sum = *sum + amount;
+        }
+    }
+    affected.retain(|impact| {
+        !impact.hits.is_empty() || !impact.dropped.is_empty() || impact.before != impact.after
+    });
+    let rise = |impact: &Impact| {
+        impact.after.map_or(Money::ZERO, |bill| bill.1)
+            - impact.before.map_or(Money::ZERO, |bill| bill.1)
+    };
+    affected.sort_by_key(|impact| {
+        (impact.hits.is_empty() && impact.dropped.is_empty(), std::cmp::Reverse(rise(impact)))
+    });
+    let unjudged = form.rows("limits").into_iter().filter_map(|row| {
+        let (name, limit) = draft.limits.get_key_value(form.get(&format!("{row}name")))?;
+        let is_new = !matches!(limit.rule, Rule::Quota(_))
+            && limit.mode == Mode::Enforce
+            && stored.get(name) != Some(limit);
+        is_new.then(|| (row, name.clone()))
+    });
+    Ok(Preview { plan, tenants, affected, sums, unjudged: unjudged.collect() })
+}
+
+pub async fn new(Admin(v): Admin) -> Shown {
+    editor(&v, Form::parse(b"limits.0.name=monthly&limits.0.period=month&example.count=100,000"))
+        .await
+}
+
+pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
+    let entry = entries::get::<Plan>(v.catalog(), &v.actor, &name).await?;
+    let (mut form, plan) = (super::form_of(&entry), &entry.definition);
+    form.fill_rows("limits", &plan.limits);
+    plan.pricing.iter().for_each(|own| pricing::fill(&mut form, own));
+    form.set("includes", if plan.operations.is_some() { "listed" } else { "all" });
+    form.set("compare", name);
+    form.set("example.count", "100,000");
+    editor(&v, form).await
+}
+
+pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
+    if !form.is_to_be_saved() {
+        return editor(&v, form).await;
+    }
+    let operations = entries::all(v.catalog(), &v.actor).await?;
+    match super::save(&v, &form, || read(&form, &operations)).await {
+        Ok(saved) => {
+            v.done(
+                &format!("Saved as version {}.", saved.version.unwrap_or(1)),
+                &format!("/plans/{}", saved.name),
+            )
+            .await
+        }
+        Err(failure) => editor(&v, form.failed(failure)?).await,
+    }
+}

@@ -1,0 +1,173 @@
+//! Plans as they are: their versions, and who is on each.
+
+use askama::Template;
+use kontingent_catalog::{
+    Page, Paging, differences,
+    entries::{self, Expected, Named},
+    plans::{self, Migration, Version},
+};
+use kontingent_domain::{Invalid, Mode, Name, Plan};
+use kontingent_ledger::refusals::{self, Total};
+use serde_json::json;
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+/// Ends the name of a shadow limit that is to replace the limit of the name before it.
+pub const ON_TRIAL: &str = "-trial";
+
+#[derive(Template)]
+#[template(path = "console/plans.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    /// Each with how many tenants are on it.
+    page: Page<(Named<Plan>, i64)>,
+}
+
+#[derive(Template)]
+#[template(path = "console/plan.html")]
+struct One<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    name: &'a Name,
+    /// Newest first.
+    versions: &'a [Version],
+    refusals: Vec<Total>,
+}
+
+impl One<'_> {
+    fn changes(&self, after: &Version) -> Vec<String> {
+        let describe = |version: &Version| {
+            let mut description = json!(version.definition);
+            description["costs"] = json!(version.operation_costs);
+            description
+        };
+        let before = self.versions.iter().find(|other| other.version < after.version);
+        before.map(|before| differences(&describe(before), &describe(after))).unwrap_or_default()
+    }
+
+    fn refused(&self, limit: &str, mode: Mode) -> String {
+        let total = self
+            .refusals
+            .iter()
+            .find(|total| total.limit == limit && total.shadow == (mode == Mode::Shadow));
+        let verb = if mode == Mode::Shadow { "Would have refused" } else { "Refused" };
+        total.map_or(format!("{verb} nothing"), |total| {
+            format!(
+                "{verb} {} of {}",
+                words::plural(total.checks, "check"),
+                words::plural(total.tenants, "tenant")
+            )
+        })
+    }
+}
+
+async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
+    let mut page = plans::versions(v.catalog(), &v.actor, name, &Paging::most(None)).await?;
+    while let Some(next) = page.next {
+        let more = plans::versions(v.catalog(), &v.actor, name, &Paging::most(Some(&next))).await?;
+        page.items.extend(more.items);
+        page.next = more.next;
+    }
+    Ok(page.items.into_iter().rev().collect())
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    let Page { items, next } =
+        entries::list::<Plan>(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?)
+            .await?;
+    let mut page = Page { items: Vec::new(), next };
+    for plan in items {
+        let tenants = versions(&v, &plan.name).await?.iter().map(|version| version.tenants).sum();
+        page.items.push((plan, tenants));
+    }
+    v.page("Plans", List { v: &v, page })
+}
+
+async fn page(v: &Visitor, name: &Name, form: &Form) -> Shown {
+    let refusals =
+        refusals::totals(v.catalog(), &v.actor, None, Some(name), super::last_week(v)).await?;
+    v.form_page(name, form, One { v, form, name, versions: &versions(v, name).await?, refusals })
+}
+
+pub async fn show(v: Visitor, Last(name): Last<Name>) -> Shown {
+    page(&v, &name, &Form::default()).await
+}
+
+pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+    let back = format!("/plans/{name}");
+    let question = format!("Move every tenant of {name} to version {}?", form.get("version"));
+    if form.get("tenants").is_empty()
+        && let Some(question) = v.confirm(
+            &form,
+            &question,
+            "Its limits, costs and prices then apply to all of them.",
+            &back,
+        )
+    {
+        return question;
+    }
+    let moved: Result<_> = async {
+        let migration = form
+            .read("", &[("version", Kind::Count), ("tenants", Kind::Names), ("at", Kind::Text)])?;
+        Ok(plans::migrate(v.catalog(), &v.actor, &name, migration).await?)
+    }
+    .await;
+    match moved {
+        Ok(moved) => {
+            v.done(
+                &format!(
+                    "Moving to version {}: {}.",
+                    moved.version,
+                    words::plural(moved.moved, "tenant")
+                ),
+                &back,
+            )
+            .await
+        }
+        Err(failure) => page(&v, &name, &form.failed(failure)?).await,
+    }
+}
+
+/// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
+pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+    let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
+    let consequence = "The tenants on the latest version move to a new one, in which it refuses. You can move them back.";
+    if let Some(question) = v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back) {
+        return question;
+    }
+    let mut plan = entries::get::<Plan>(v.catalog(), &v.actor, &name).await?;
+    let (seen, limits) = (Expected::Tagged(vec![plan.tag()]), &mut plan.definition.limits);
+    let mut enforced = limits
+        .remove(&limit)
+        .filter(|limit| limit.mode == Mode::Shadow)
+        .ok_or_else(|| Invalid::new("this limit is no longer in shadow"))?;
+    enforced.mode = Mode::Enforce;
+    let replaced = limit.strip_suffix(ON_TRIAL).filter(|old| limits.contains_key(*old));
+    limits.insert(replaced.map_or(limit.clone(), Name::convert), enforced);
+    let saved =
+        entries::put(v.catalog(), &v.actor, name.clone(), plan.definition, seen).await?.value;
+    let migration =
+        Migration { version: saved.version, from_version: plan.version, ..Migration::default() };
+    let moved = plans::migrate(v.catalog(), &v.actor, &name, migration).await?.moved;
+    v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
+}
+
+pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+    if let Some(question) = v.confirm(
+        &form,
+        &format!("Delete the plan {name}?"),
+        "All of its versions go with it.",
+        &format!("/plans/{name}"),
+    ) {
+        return question;
+    }
+    match entries::delete::<Plan>(v.catalog(), &v.actor, &name, Expected::Nothing).await {
+        Ok(()) => v.done("The plan is deleted.", "/plans").await,
+        Err(error) => page(&v, &name, &form.failed(error)?).await,
+    }
+}

@@ -1,0 +1,116 @@
+use askama::Template;
+use axum::{
+    extract::{RawQuery, State},
+    http::HeaderMap,
+    response::{Html, IntoResponse, Redirect},
+};
+use kontingent_catalog::members::{
+    self, Acceptance, Password,
+    sessions::{self, SESSION_LIFE, SignIn},
+};
+use kontingent_domain::Duration;
+use kontingent_enforcer::{ClientAddress, Code};
+
+use crate::{
+    Result, Shown, Site,
+    failure::Failure,
+    forms::{Anonymous, Form, Kind},
+    session::Kept,
+    visitor::Visitor,
+};
+
+const DEVICE_LIFE: Duration = Duration::days(365);
+
+#[derive(PartialEq)]
+enum Step {
+    Password,
+    /// The password was right, and travels on in the form.
+    Code,
+    Invitation,
+}
+
+#[derive(Template)]
+#[template(path = "console/sign_in.html")]
+struct Door<'a> {
+    form: &'a Form,
+    step: Step,
+}
+
+fn page(form: &Form, step: Step) -> Shown {
+    Ok((form.status(), Html(Door { form, step }.to_string())).into_response())
+}
+
+pub async fn show(RawQuery(query): RawQuery) -> Shown {
+    page(&Form::parse(query.unwrap_or_default().as_bytes()), Step::Password)
+}
+
+pub async fn sign_in(
+    site: State<Site>,
+    ClientAddress(address): ClientAddress,
+    headers: HeaderMap,
+    Anonymous(form): Anonymous,
+) -> Shown {
+    let session: Result<_> = async {
+        let (email, code) =
+            (form.required("email", Kind::Text)?, form.optional("code", Kind::Text)?);
+        let device = Kept::Device.read(&headers).and_then(|device| device.parse().ok());
+        Ok(site
+            .sign_in(
+                &SignIn {
+                    email,
+                    password: Password(form.exactly("password").into()),
+                    code,
+                    device,
+                },
+                address,
+            )
+            .await?)
+    }
+    .await;
+    let session = match session {
+        Ok(session) => session,
+        Err(Failure::Problem(problem)) if problem.code == Code::CodeRequired => {
+            return page(&form, Step::Code);
+        }
+        Err(failure) => {
+            let step = if form.all("code").is_empty() { Step::Password } else { Step::Code };
+            return page(&form.failed(failure)?, step);
+        }
+    };
+    let is_ours = |next: &&str| {
+        next.starts_with('/')
+            && !next.starts_with("//")
+            && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+    };
+    let onward =
+        Redirect::to(Some(form.get("next")).filter(is_ours).unwrap_or("/")).into_response();
+    Ok(Kept::Device.set(
+        Kept::Session.set(onward, &session.token, SESSION_LIFE),
+        &session.device,
+        DEVICE_LIFE,
+    ))
+}
+
+pub async fn sign_out(v: Visitor, _: Form) -> Shown {
+    sessions::sign_out(v.catalog(), &v.actor).await?;
+    Ok(Kept::Session.clear(Redirect::to("/sign-in").into_response()))
+}
+
+pub async fn invitation() -> Shown {
+    page(&Form::default(), Step::Invitation)
+}
+
+pub async fn accept(site: State<Site>, Anonymous(form): Anonymous) -> Shown {
+    let given = Acceptance {
+        invitation: form.get("invitation").into(),
+        password: Password(form.exactly("password").into()),
+    };
+    match members::accept(&site.catalog, given).await {
+        Ok(member) => Ok(Redirect::to(&crate::words::link(
+            "/sign-in",
+            &[("email", &member.email), ("accepted", "true")],
+        ))
+        .into_response()),
+        Err(error) => page(&form.failed(error)?, Step::Invitation),
+    }
+}

@@ -1,0 +1,176 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page, TenantScope, entries,
+    portal::{self, Rights},
+    tenants::{self, Tenant},
+};
+use kontingent_domain::{Invalid, Name, Plan, Status, TenantChange};
+use kontingent_ledger::refusals::{self, Total};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    tenant::{quotas::Quotas, usage::Usage},
+    visitor::{At, Provisioner, ToManage, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "console/tenants.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    page: Page<Tenant>,
+    plans: Vec<Name>,
+}
+
+#[derive(Template)]
+#[template(path = "console/tenant.html")]
+struct One<'a> {
+    v: &'a Visitor,
+    tenant: &'a TenantScope,
+    quotas: Quotas<'a>,
+    usage: Usage<'a>,
+    refusals: Vec<Total>,
+}
+
+#[derive(Template)]
+#[template(path = "console/tenant_form.html")]
+struct Editor<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    plans: Vec<Name>,
+    /// `None` for a new one.
+    tenant: Option<&'a TenantScope>,
+}
+
+pub async fn plan_names(v: &Visitor) -> Result<Vec<Name>> {
+    Ok(entries::all::<Plan>(v.catalog(), &v.actor).await?.into_keys().collect())
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    let filter = v.query.read(
+        "",
+        &[
+            ("search", Kind::Text),
+            ("plan", Kind::Text),
+            ("plan_version", Kind::Count),
+            ("status", Kind::Text),
+        ],
+    )?;
+    let page = tenants::list(v.catalog(), &v.actor, &filter, &v.query.paging()?).await?;
+    v.page("Tenants", List { v: &v, page, plans: plan_names(&v).await? })
+}
+
+pub async fn show(At(v, tenant): At) -> Shown {
+    let (quotas, usage) = (Quotas::read(&v, &tenant).await?, Usage::read(&v, &tenant).await?);
+    let refusals =
+        refusals::totals(v.catalog(), &v.actor, Some(&tenant), None, usage.during).await?;
+    v.page(tenant.label(), One { v: &v, tenant: &tenant, quotas, usage, refusals })
+}
+
+async fn editor(v: &Visitor, tenant: Option<&TenantScope>, form: &Form) -> Shown {
+    let title = if tenant.is_some() { "Settings" } else { "New tenant" };
+    v.form_page(title, form, Editor { v, form, plans: plan_names(v).await?, tenant })
+}
+
+/// A text that is left empty is cleared.
+fn read(form: &Form) -> Result<TenantChange, Invalid> {
+    let fields = [
+        ("name", Kind::Text),
+        ("plan", Kind::Text),
+        ("time_zone", Kind::Text),
+        ("billing_day", Kind::Count),
+        ("week_start", Kind::Text),
+    ];
+    Ok(TenantChange {
+        display_name: Some(form.optional("display_name", Kind::Text)?),
+        billing_reference: Some(form.optional("billing_reference", Kind::Text)?),
+        stripe: Some(form.optional("stripe", Kind::Text)?),
+        ..form.read("", &fields)?
+    })
+}
+
+pub async fn new(Provisioner(v): Provisioner) -> Shown {
+    editor(&v, None, &Form::parse(b"time_zone=UTC&billing_day=1")).await
+}
+
+pub async fn create(Provisioner(v): Provisioner, form: Form) -> Shown {
+    let made: Result<_> = async {
+        match tenants::create(v.catalog(), &v.actor, read(&form)?).await {
+            Err(kontingent_catalog::Error::Conflict(_)) => {
+                Err(Invalid::at("name", "another tenant has this name").into())
+            }
+            made => Ok(made?),
+        }
+    }
+    .await;
+    match made {
+        Ok(_) => {
+            v.done(
+                "The tenant is there. Now give it a key.",
+                &format!("/tenants/{}/keys", form.get("name")),
+            )
+            .await
+        }
+        Err(failure) => editor(&v, None, &form.failed(failure)?).await,
+    }
+}
+
+pub async fn settings(At(v, tenant): At) -> Shown {
+    let mut form = Form::default();
+    form.fill("", &tenants::get(v.catalog(), &tenant).await?);
+    editor(&v, Some(&tenant), &form).await
+}
+
+pub async fn update(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+    let changed: Result<_> =
+        async { Ok(tenants::update(v.catalog(), &tenant, read(&form)?).await?) }.await;
+    match changed {
+        Ok(_) => v.done("Saved.", &format!("{}/settings", v.base())).await,
+        Err(failure) => editor(&v, Some(&tenant), &form.failed(failure)?).await,
+    }
+}
+
+pub async fn set_status(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+    let change: TenantChange = form.read("", &[("status", Kind::Text)])?;
+    let (question, back) =
+        (format!("Suspend {}?", tenant.label()), format!("{}/settings", v.base()));
+    if change.status == Some(Status::Suspended)
+        && let Some(question) = v.confirm(
+            &form,
+            &question,
+            "All of its requests are refused until you resume it. Its fee goes on.",
+            &back,
+        )
+    {
+        return question;
+    }
+    let status = tenants::update(v.catalog(), &tenant, change).await?.status;
+    v.done(&format!("The tenant is {}.", words::name(status)), &back).await
+}
+
+pub async fn open_portal(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+    let rights = Rights { manage_keys: form.is("manage_keys"), ..Rights::default() };
+    let link = portal::link(v.catalog(), &tenant, &v.site.public_url, rights).await?;
+    v.reveal(
+        "A link to the portal",
+        Some(link.url),
+        "It signs in as this tenant, once, within five minutes.",
+        &v.base(),
+    )
+    .await
+}
+
+pub async fn delete(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+    let consequence = "Its service ends now, and its open period is billed. Its names, keys and user ids are erased for good; its statements stay.";
+    if let Some(question) = v.confirm(
+        &form,
+        &format!("Delete {}?", tenant.label()),
+        consequence,
+        &format!("{}/settings", v.base()),
+    ) {
+        return question;
+    }
+    kontingent_ledger::delete_tenant(v.catalog(), &tenant).await?;
+    v.done("The tenant is deleted.", "/tenants").await
+}

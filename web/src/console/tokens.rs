@@ -1,0 +1,73 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page,
+    tokens::{self, NewToken, Token},
+};
+use kontingent_domain::{Date, Invalid};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "console/tokens.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    page: Page<Token>,
+}
+
+fn has_expired(token: &Token, v: &Visitor) -> bool {
+    token.expires_at.is_some_and(|end| end <= v.now())
+}
+
+async fn page(v: &Visitor, form: &Form) -> Shown {
+    let page = tokens::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    v.form_page("Tokens", form, List { v, form, page })
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    page(&v, &Form::default()).await
+}
+
+pub async fn create(Admin(v): Admin, form: Form) -> Shown {
+    let made: Result<_> = async {
+        let (name, role) =
+            (Some(form.required("name", Kind::Text)?), form.required("role", Kind::Text)?);
+        let expires_at =
+            form.optional::<Date>("expires_at", Kind::Text)?.map(|day| v.calendars().start_of(day));
+        let made =
+            tokens::create(v.catalog(), &v.actor, NewToken { role, name, expires_at }).await?;
+        Ok(made
+            .is_new
+            .then_some(made.value)
+            .ok_or_else(|| Invalid::at("name", "another token has this name"))?)
+    }
+    .await;
+    match made {
+        Ok(token) => {
+            v.reveal(
+                "The new token",
+                token.secret,
+                "Copy it now: it is not shown again.",
+                "/tokens",
+            )
+            .await
+        }
+        Err(failure) => page(&v, &form.failed(failure)?).await,
+    }
+}
+
+pub async fn revoke(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
+    let consequence = "Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.";
+    if let Some(question) =
+        v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")
+    {
+        return question;
+    }
+    tokens::revoke(v.catalog(), &v.actor, &id).await?;
+    v.done("The token is revoked.", "/tokens").await
+}

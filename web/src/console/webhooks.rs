@@ -1,0 +1,141 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page, Paging,
+    webhooks::{self, Delivery, DeliveryStatus, Webhook, WebhookChange},
+};
+use kontingent_domain::Invalid;
+use kontingent_enforcer::Code;
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{Admin, Last, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "console/webhooks.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    webhooks: Vec<Webhook>,
+}
+
+#[derive(Template)]
+#[template(path = "console/webhook.html")]
+struct One<'a> {
+    v: &'a Visitor,
+    webhook: Webhook,
+    page: Page<Delivery>,
+}
+
+const EVENTS: [&str; 7] = [
+    "quota.alert",
+    "quota.spent",
+    "plan.changed",
+    "trial.ended",
+    "key.created",
+    "key.revoked",
+    "statement.finalized",
+];
+
+fn events(webhook: &Webhook) -> String {
+    webhook
+        .events
+        .as_ref()
+        .map_or("All events".into(), |events| words::list(events.iter().map(words::name)))
+}
+
+async fn page(v: &Visitor, form: &Form) -> Shown {
+    let webhooks = webhooks::list(v.catalog(), &v.actor, &Paging::default()).await?.items;
+    v.form_page("Webhooks", form, List { v, form, webhooks })
+}
+
+pub async fn list(v: Visitor) -> Shown {
+    page(&v, &Form::default()).await
+}
+
+pub async fn create(Admin(v): Admin, form: Form) -> Shown {
+    let made: Result<_> = async {
+        let new = form.read(
+            "",
+            &[("url", Kind::Text), ("description", Kind::Text), ("events", Kind::Names)],
+        )?;
+        let made =
+            webhooks::create(v.catalog(), &v.actor, v.site.keyring(), v.site.targets, new).await?;
+        Ok(made
+            .is_new
+            .then_some(made.value)
+            .ok_or_else(|| Invalid::at("url", "another webhook has this URL"))?)
+    }
+    .await;
+    match made {
+        Ok(made) => {
+            v.reveal(
+                "The webhook's secret",
+                made.secret,
+                "Copy it now: it is not shown again. Verify each event's signature with it.",
+                &format!("/webhooks/{}", made.id),
+            )
+            .await
+        }
+        Err(failure) => page(&v, &form.failed(failure)?).await,
+    }
+}
+
+pub async fn show(v: Visitor, Last(id): Last) -> Shown {
+    let page =
+        webhooks::deliveries(v.catalog(), &v.actor, &id, &Default::default(), &v.query.paging()?)
+            .await?;
+    v.page(
+        "Webhook",
+        One { v: &v, webhook: webhooks::get(v.catalog(), &v.actor, &id).await?, page },
+    )
+}
+
+pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
+    let (catalog, actor, here) = (v.catalog(), &v.actor, v.path.as_str());
+    match form.get("do") {
+        "test" => webhooks::send_test(catalog, actor, &id)
+            .await
+            .map(|_| v.done("A test event is on its way.", here)),
+        "redeliver" => {
+            let event: kontingent_domain::Text = form.required("event", Kind::Text)?;
+            webhooks::redeliver(catalog, actor, &id, &event)
+                .await
+                .map(|_| v.done("The event is on its way again.", here))
+        }
+        action @ ("enable" | "disable") => {
+            if action == "disable"
+                && let Some(question) = v.confirm(
+                    &form,
+                    "Turn this webhook off?",
+                    "No event is kept for it while it is off.",
+                    here,
+                )
+            {
+                return question;
+            }
+            let change =
+                WebhookChange { enabled: Some(action == "enable"), ..WebhookChange::default() };
+            webhooks::update(catalog, actor, v.site.targets, &id, change)
+                .await
+                .map(|_| v.done("Saved.", here))
+        }
+        "delete" => {
+            if let Some(question) = v.confirm(
+                &form,
+                "Delete this webhook?",
+                "Its log and its waiting events go with it.",
+                here,
+            ) {
+                return question;
+            }
+            webhooks::delete(catalog, actor, &id)
+                .await
+                .map(|()| v.done("The webhook is deleted.", "/webhooks"))
+        }
+        _ => return Err(Code::InvalidRequest.into()),
+    }?
+    .await
+}

@@ -1,0 +1,160 @@
+//! Numbers and durations as people type them.
+
+use serde_json::Value;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Count,
+    Money,
+    Duration,
+    Flag,
+    /// Names, from boxes or with commas.
+    Names,
+    Counts,
+    Lines,
+}
+
+impl Kind {
+    /// `None` for a field that was left empty.
+    pub(super) fn read(self, values: &[String]) -> Result<Option<Value>, String> {
+        let all = values.join("\n");
+        let (text, is_gap) = (all.trim(), |c: char| c.is_whitespace() || [',', ';'].contains(&c));
+        let words = || text.split(is_gap).filter(|word| !word.is_empty());
+        Ok(Some(match self {
+            _ if text.is_empty() => return Ok(None),
+            Self::Text => text.into(),
+            Self::Count => count(text)?.into(),
+            Self::Money => money(text)?.into(),
+            Self::Duration => duration(text).into(),
+            Self::Flag => (text == "true").into(),
+            Self::Names => words().collect(),
+            Self::Counts => words()
+                .filter(|word| *word != "%")
+                .map(|word| count(word.trim_end_matches('%')))
+                .collect::<Result<_, _>>()?,
+            Self::Lines => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
+        }))
+    }
+}
+
+fn signed(text: &str) -> (&str, &str) {
+    text.strip_prefix(['-', '−'])
+        .map_or(("", text.trim_start_matches('+')), |rest| ("-", rest.trim_start()))
+}
+
+/// The digits of a whole number, which one kind of mark may group by thousands, or as in India.
+fn ungrouped(text: &str) -> Option<String> {
+    let mark = text
+        .chars()
+        .find(|c| !c.is_ascii_digit())
+        .filter(|mark| mark.is_whitespace() || ",.'’_".contains(*mark));
+    let groups: Vec<_> = text.split(mark.unwrap_or(',')).collect();
+    let is_grouped = match groups[..] {
+        [only] => !only.is_empty(),
+        [first, ref middle @ .., last] => {
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && last.len() == 3
+                && (middle.iter().all(|group| group.len() == 3)
+                    || first.len() < 3 && middle.iter().all(|group| group.len() == 2))
+        }
+        [] => false,
+    };
+    Some(groups.concat())
+        .filter(|digits| is_grouped && digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+fn count(text: &str) -> Result<i64, String> {
+    let (sign, rest) = signed(text);
+    let digits = ungrouped(rest).ok_or("write a whole number, such as 20000 or 20,000")?;
+    format!("{sign}{digits}").parse().map_err(|_| "is too large".into())
+}
+
+/// Whether its one mark could be a decimal point as well as one between thousands.
+pub(super) fn is_ambiguous(amount: &str) -> bool {
+    let rest = signed(amount).1;
+    rest.matches([',', '.']).count() == 1 && ungrouped(rest).is_some()
+}
+
+fn money(text: &str) -> Result<String, String> {
+    let (sign, rest) = signed(text);
+    if is_ambiguous(rest) {
+        let (whole, decimal) = (rest.replace([',', '.'], ""), rest.replace(',', "."));
+        return Err(format!("could be read in two ways: write {sign}{whole}, or {sign}{decimal}0"));
+    }
+    let decimal = || {
+        let (whole, fraction) = rest.rsplit_once([',', '.'])?;
+        let is_plain = !whole.contains(&rest[whole.len()..=whole.len()])
+            && !fraction.is_empty()
+            && fraction.bytes().all(|byte| byte.is_ascii_digit());
+        Some(format!(
+            "{}.{fraction}",
+            if whole.is_empty() { "0".into() } else { ungrouped(whole)? }
+        ))
+        .filter(|_| is_plain)
+    };
+    let digits = ungrouped(rest)
+        .or_else(decimal)
+        .ok_or("write an amount without its currency, such as 49.00")?;
+    Ok(format!("{sign}{digits}"))
+}
+
+/// What it does not know is left for the duration's own error.
+fn duration(text: &str) -> String {
+    let text = text.to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit {
+        "millisecond" | "milliseconds" => "ms",
+        "sec" | "secs" | "second" | "seconds" => "s",
+        "min" | "mins" | "minute" | "minutes" => "m",
+        "hr" | "hour" | "hours" => "h",
+        "day" | "days" => "d",
+        other => other,
+    };
+    format!("{}{unit}", number.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_rightly_or_refused() {
+        for typed in [
+            "1234567",
+            "1,234,567",
+            "1.234.567",
+            "1 234 567",
+            "1\u{202f}234\u{202f}567",
+            "1'234'567",
+            "12,34,567",
+            "+1234567",
+        ] {
+            assert_eq!(count(typed), Ok(1_234_567), "{typed}");
+        }
+        for typed in
+            ["1.5", "1,50", "0,500", "1,000.000", "10k", "1e3", "-", "٣", "99999999999999999999"]
+        {
+            assert!(count(typed).is_err(), "{typed}");
+        }
+        for (typed, amount) in [
+            ("49,00", "49.00"),
+            ("1,234.50", "1234.50"),
+            ("1.234,50", "1234.50"),
+            ("1 234,5", "1234.5"),
+            ("0,002", "0.002"),
+            (".5", "0.5"),
+            ("−10", "-10"),
+            ("1,000,000", "1000000"),
+            ("1234.567", "1234.567"),
+            ("1.5000", "1.5000"),
+        ] {
+            assert_eq!(money(typed).as_deref(), Ok(amount));
+        }
+        for typed in ["1,500", "-1.500", "€49", "1,2,3", "1.234.56", "5.", "1,000.5,5"] {
+            assert!(money(typed).is_err(), "{typed}");
+        }
+        assert_eq!(["10 Minutes", "1 s", "1 month"].map(duration), ["10m", "1s", "1month"]);
+    }
+}

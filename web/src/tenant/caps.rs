@@ -1,0 +1,54 @@
+use askama::Template;
+use kontingent_catalog::{Permission, TenantScope, tenants::caps};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{At, ToManageCaps, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "tenant/caps.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    caps: Vec<(String, String)>,
+}
+
+fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+    let caps = tenant.caps.iter().filter(|cap| cap.removed_at.is_none());
+    let caps = caps.map(|cap| (cap.name().to_string(), words::limit(&cap.limit()))).collect();
+    v.form_page("Caps", form, List { v, form, caps })
+}
+
+pub async fn list(At(v, tenant): At) -> Shown {
+    page(&v, &tenant, &Form::default())
+}
+
+pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
+    let set: Result<_> = async {
+        let cap =
+            form.read("", &[("max", Kind::Count), ("counts", Kind::Text), ("period", Kind::Text)])?;
+        Ok(caps::set(v.catalog(), &tenant, cap).await?)
+    }
+    .await;
+    match set {
+        Ok(_) => v.done("The cap is set.", &format!("{}/caps", v.base())).await,
+        Err(failure) => page(&v, &tenant, &form.failed(failure)?),
+    }
+}
+
+pub async fn remove(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
+    let back = format!("{}/caps", v.base());
+    if let Some(question) = v.confirm(
+        &form,
+        "Remove this cap?",
+        "Usage can then rise to what the plan allows, and be billed.",
+        &back,
+    ) {
+        return question;
+    }
+    caps::remove(v.catalog(), &tenant, form.get("cap")).await?;
+    v.done("The cap is removed.", &back).await
+}

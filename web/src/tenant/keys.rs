@@ -1,0 +1,106 @@
+use askama::Template;
+use kontingent_catalog::{
+    Page, Permission, TenantScope,
+    keys::{self, Filter, Key, NewKey},
+};
+use kontingent_domain::{Date, Invalid, Text};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{At, ToManageKeys, Visitor},
+    words,
+};
+
+const ADVICE: &str = "Copy it now: it is not shown again. Send it with each request.";
+
+#[derive(Template)]
+#[template(path = "tenant/keys.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    page: Page<Key>,
+    is_active: bool,
+}
+
+async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+    let is_active = !v.query.is("ended");
+    let page = keys::list(
+        v.catalog(),
+        tenant,
+        &Filter { active: Some(is_active), search: None },
+        &v.query.paging()?,
+    )
+    .await?;
+    v.form_page("Keys", form, List { v, form, page, is_active })
+}
+
+pub async fn list(At(v, tenant): At) -> Shown {
+    page(&v, &tenant, &Form::default()).await
+}
+
+async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
+    let new = NewKey {
+        name: Some(form.required("name", Kind::Text)?),
+        expires_at: form
+            .optional::<Date>("expires_at", Kind::Text)?
+            .map(|day| tenant.calendars.start_of(day)),
+        // Its error would list operations that are not the tenant's to know.
+        operations: form.optional("operations", Kind::Names)?.filter(|_| !v.is_portal),
+        ..NewKey::default()
+    };
+    let made = keys::create(v.catalog(), tenant, new).await?;
+    Ok(made
+        .is_new
+        .then_some(made.value)
+        .ok_or_else(|| Invalid::at("name", "another key has this name"))?)
+}
+
+pub async fn create(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+    match make(&v, &tenant, &form).await {
+        Ok(key) => v.reveal("The new key", key.secret, ADVICE, &format!("{}/keys", v.base())).await,
+        Err(failure) => page(&v, &tenant, &form.failed(failure)?).await,
+    }
+}
+
+/// The form's key, and what a question calls it.
+async fn chosen(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<(Text, String)> {
+    let id: Text = form.required("key", Kind::Text)?;
+    let key = keys::get(v.catalog(), tenant, &id).await?;
+    Ok((id, key.name.unwrap_or(key.id.to_string())))
+}
+
+#[derive(Template)]
+#[template(path = "tenant/rotate.html")]
+struct Rotate<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    name: String,
+}
+
+pub async fn rotate(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+    let (id, name) = chosen(&v, &tenant, &form).await?;
+    if !form.is("confirmed") {
+        return v.page("Rotate a key", Rotate { v: &v, form: &form, name });
+    }
+    let key = keys::rotate(v.catalog(), &tenant, &id, form.read("", &[("grace", Kind::Duration)])?)
+        .await?;
+    v.reveal(
+        &format!("The new secret of {name}"),
+        key.secret,
+        ADVICE,
+        &format!("{}/keys", v.base()),
+    )
+    .await
+}
+
+pub async fn revoke(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+    let ((id, name), back) = (chosen(&v, &tenant, &form).await?, format!("{}/keys", v.base()));
+    let consequence = "Requests with it are refused within a second. This cannot be undone.";
+    if let Some(question) = v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)
+    {
+        return question;
+    }
+    keys::revoke(v.catalog(), &tenant, &id).await?;
+    v.done("The key is revoked.", &back).await
+}

@@ -1,0 +1,162 @@
+use askama::Template;
+use kontingent_catalog::{Page, Paging, Permission, TenantScope};
+use kontingent_domain::{Calendars, Duration, Text, Time, bill::Line};
+use kontingent_ledger::{
+    export::{self, Rows},
+    statements::{
+        self, Filter, Statement, Status,
+        adjustments::{self, Adjustment},
+    },
+    stripe::{self, Export},
+};
+
+use crate::{
+    Result, Shown,
+    forms::{Form, Kind},
+    visitor::{At, Last, ToBill, Visitor},
+    words,
+};
+
+#[derive(Template)]
+#[template(path = "tenant/statements.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    /// Otherwise they are every tenant's.
+    is_own: bool,
+    page: Page<Statement>,
+    /// Those that wait for a statement.
+    adjustments: Vec<Adjustment>,
+    backlog: Vec<Export>,
+}
+
+/// As a person says it: with its last day, unless it ends within one.
+fn period(calendars: &Calendars, start: Time, end: Time) -> String {
+    let day = |at| calendars.format(at, "%-d %b %Y");
+    match (day(start), day((end - Duration(1)).max(start))) {
+        (first, last) if first == last => first,
+        (first, last) => format!("{first} – {last}"),
+    }
+}
+
+impl List<'_> {
+    /// Under its tenant, whose zone its dates are in, unless that is deleted.
+    fn link(&self, to: &Statement) -> String {
+        let base = to.tenant.as_ref().map(|tenant| format!("/tenants/{tenant}"));
+        format!(
+            "{}/statements/{}",
+            if self.is_own { self.v.base() } else { base.unwrap_or_default() },
+            to.id
+        )
+    }
+
+    fn period(&self, of: &Statement) -> String {
+        match self.is_own {
+            true => period(&self.v.calendars(), of.period_start, of.period_end),
+            // Each has its own zone, and UTC's nearest midnight is on the same date.
+            false => {
+                let [start, end] = [of.period_start, of.period_end]
+                    .map(|at| (at + Duration(14 * Duration::HOUR.0)).floor(Duration::days(1)));
+                period(&Calendars::default(), start, end)
+            }
+        }
+    }
+}
+
+async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+    let page = statements::latest(v.catalog(), &v.actor, Some(tenant), &v.query.paging()?).await?;
+    let mut adjustments = adjustments::list(v.catalog(), tenant, &Paging::most(None)).await?.items;
+    adjustments.retain(|adjustment| adjustment.statement_id.is_none() && !v.is_portal);
+    v.form_page(
+        "Statements",
+        form,
+        List { v, form, is_own: true, page, adjustments, backlog: Vec::new() },
+    )
+}
+
+pub async fn list(At(v, tenant): At) -> Shown {
+    page(&v, &tenant, &Form::default()).await
+}
+
+pub async fn list_all(v: Visitor) -> Shown {
+    let page = statements::latest(v.catalog(), &v.actor, None, &v.query.paging()?).await?;
+    let waiting = stripe::Filter { backlog: Some(true), ..Default::default() };
+    let backlog = stripe::list(v.catalog(), &v.actor, &waiting, &Paging::default()).await?.items;
+    v.page(
+        "Statements",
+        List {
+            v: &v,
+            form: &Form::default(),
+            is_own: false,
+            page,
+            adjustments: Vec::new(),
+            backlog,
+        },
+    )
+}
+
+pub async fn csv(v: Visitor) -> Shown {
+    let filter = Filter { status: Some(Status::Final), ..Filter::default() };
+    super::usage::download(
+        "statements.csv",
+        export::statements(v.catalog().clone(), v.actor, None, filter, Rows::Lines),
+    )
+    .await
+}
+
+pub async fn adjust(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
+    let made: Result<_> = async {
+        let new =
+            form.read("", &[("id", Kind::Text), ("amount", Kind::Money), ("reason", Kind::Text)])?;
+        Ok(adjustments::create(v.catalog(), &tenant, new).await?)
+    }
+    .await;
+    match made {
+        Ok(_) => {
+            v.done(
+                "The adjustment will be on the next statement.",
+                &format!("{}/statements", v.base()),
+            )
+            .await
+        }
+        Err(failure) => page(&v, &tenant, &form.failed(failure)?).await,
+    }
+}
+
+#[derive(Template)]
+#[template(path = "tenant/statement.html")]
+struct One<'a> {
+    v: &'a Visitor,
+    statement: Statement,
+    to: String,
+}
+
+impl One<'_> {
+    fn period(&self, line: Option<&Line>) -> String {
+        let (start, end) = line
+            .map_or((self.statement.period_start, self.statement.period_end), |line| {
+                (line.period_start, line.period_end)
+            });
+        period(&self.v.calendars(), start, end)
+    }
+}
+
+async fn one(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> Shown {
+    let statement = statements::get(v.catalog(), &v.actor, tenant, id).await?;
+    let name =
+        tenant.and_then(|tenant| tenant.display_name.as_deref()).or(statement.tenant.as_deref());
+    let to = name.unwrap_or(&statement.tenant_id).into();
+    v.page(
+        &statement.number.map_or("Open statement".into(), |number| format!("Statement {number}")),
+        One { v, statement, to },
+    )
+}
+
+pub async fn show(At(v, tenant): At, Last(id): Last) -> Shown {
+    one(&v, Some(&tenant), &id).await
+}
+
+/// Also one of a tenant that is deleted.
+pub async fn show_any(v: Visitor, Last(id): Last) -> Shown {
+    one(&v, None, &id).await
+}

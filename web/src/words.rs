@@ -1,0 +1,248 @@
+//! Numbers, limits and prices as people say them.
+
+use std::{collections::BTreeSet, fmt::Display};
+
+use kontingent_domain::{
+    Charge, Counts, Currency, Date, Duration, Limit, Mode, Model, Money, Name, Part, Per, Period,
+    Pricing, Rule, Term,
+};
+use serde::Serialize;
+
+/// With commas between its thousands.
+pub fn number(value: impl Display) -> String {
+    let text = value.to_string();
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let (sign, digits) = whole.strip_prefix('-').map_or(("", whole), |digits| ("−", digits));
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{sign}{}{fraction}", groups.join(","))
+}
+
+pub fn money(amount: impl Display, currency: &Currency) -> String {
+    format!("{}\u{a0}{currency}", number(amount))
+}
+
+/// With at least its currency's decimals.
+pub fn price(price: Money, currency: Currency) -> String {
+    money(
+        Some(price.round(currency)).filter(|rounded| *rounded == price).unwrap_or(price),
+        &currency,
+    )
+}
+
+pub fn plural(count: impl Display, noun: &str) -> String {
+    let count = number(count);
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+pub fn counted(count: impl Display, counts: &Counts) -> String {
+    plural(count, noun(*counts))
+}
+
+fn noun(counts: Counts) -> &'static str {
+    match counts {
+        Counts::Requests => "request",
+        Counts::Quantity => "item",
+        Counts::Units => "unit",
+    }
+}
+
+pub fn date(date: &Date) -> String {
+    date.strftime("%-d %b").to_string()
+}
+
+const UNITS: [(&str, i64); 5] = [
+    ("day", 86_400_000),
+    ("hour", 3_600_000),
+    ("minute", 60_000),
+    ("second", 1000),
+    ("millisecond", 1),
+];
+
+pub fn duration(duration: &Duration) -> String {
+    let ms = duration.0;
+    let (unit, size) =
+        UNITS.into_iter().find(|(_, size)| ms >= *size && ms % size == 0).unwrap_or(UNITS[3]);
+    plural(ms / size, unit)
+}
+
+/// In its largest unit that it has two of, rounded up.
+pub fn roughly(ms: i64) -> String {
+    let (unit, size) = UNITS[..4].iter().find(|(_, size)| ms >= 2 * size).unwrap_or(&UNITS[3]);
+    plural((ms + size - 1) / size, unit)
+}
+
+fn every(window: Duration) -> String {
+    match duration(&window) {
+        hour if hour == "1 hour" => "an hour".into(),
+        other => {
+            other.strip_prefix("1 ").map_or(format!("every {other}"), |unit| format!("a {unit}"))
+        }
+    }
+}
+
+pub fn list(items: impl IntoIterator<Item: Display>) -> String {
+    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
+/// The name that the API has for a value, with spaces.
+pub fn name(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().replace('_', " ")
+}
+
+pub fn capital(text: impl Display) -> String {
+    let text = text.to_string();
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// One of the API's messages, as a page says it.
+pub fn sentence(message: &str) -> String {
+    format!("{}.", capital(message.replace('`', "")).trim_end_matches('.'))
+}
+
+pub fn link(path: &str, query: &[(&str, &str)]) -> String {
+    format!(
+        "{path}?{}",
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()
+    )
+}
+
+fn on(operations: &Option<BTreeSet<Name>>) -> String {
+    operations.as_ref().map(|names| format!(", on {}", list(names))).unwrap_or_default()
+}
+
+/// Without its note, so that tenants can read it.
+pub fn limit(limit: &Limit) -> String {
+    let n = |max| counted(max, &limit.counts);
+    let rule = match limit.rule {
+        Rule::Quota(quota) if quota.period == Period::Lifetime => {
+            format!("{} in all", n(quota.max))
+        }
+        Rule::Quota(quota) => format!("{} a {}", n(quota.max), quota.period.as_str()),
+        Rule::TokenBucket(bucket) if bucket.burst == bucket.rate.max => {
+            format!("{} {}", n(bucket.burst), every(bucket.rate.window))
+        }
+        Rule::TokenBucket(bucket) => format!(
+            "{} {}, in bursts of up to {}",
+            n(bucket.rate.max),
+            every(bucket.rate.window),
+            number(bucket.burst)
+        ),
+        Rule::LeakyBucket(bucket) => format!(
+            "{} {}, evenly spaced, with a wait of up to {}",
+            n(bucket.rate.max),
+            every(bucket.rate.window),
+            duration(&bucket.max_delay)
+        ),
+        Rule::FixedWindow(rule) => format!("{} {}, by the clock", n(rule.max), every(rule.window)),
+        Rule::SlidingWindow(rule) => format!(
+            "About {} in any {}",
+            n(rule.max),
+            duration(&rule.window).trim_start_matches("1 ")
+        ),
+        Rule::SlidingLog(rule) => {
+            format!("{} in any {}", n(rule.max), duration(&rule.window).trim_start_matches("1 "))
+        }
+        Rule::Concurrency(rule) => format!("{} running at once", number(rule.max)),
+        Rule::Backoff(rule) => format!(
+            "{}, then a wait that doubles from {} to {}",
+            plural(rule.free_attempts, "free attempt"),
+            duration(&rule.delay),
+            duration(&rule.max_delay)
+        ),
+    };
+    let per = match limit.per.first() {
+        None => String::new(),
+        Some(Per::Service) => ", for the whole service".into(),
+        Some(_) => format!(
+            ", for each {}",
+            list(limit.per.iter().map(|per| name(per).replace("ip", "address")))
+        ),
+    };
+    let mode = match limit.mode {
+        Mode::Enforce => "",
+        Mode::Soft => "; going over is allowed",
+        Mode::Shadow => "; in shadow, so it refuses nothing",
+        Mode::Challenge => "; more takes a challenge",
+    };
+    format!("{rule}{per}{}{mode}", on(&limit.operations))
+}
+
+pub fn fee(pricing: &Pricing) -> String {
+    let term = if pricing.fee_every == Term::Year { "year" } else { "month" };
+    match pricing.fee {
+        fee if fee == Money::ZERO => "No fee".into(),
+        fee => format!(
+            "{} a {term}{}",
+            price(fee, pricing.currency),
+            if pricing.is_in_advance() { ", in advance" } else { "" }
+        ),
+    }
+}
+
+/// A sentence for the fee, the minimum and each charge.
+pub fn pricing(pricing: &Pricing) -> Vec<String> {
+    let minimum = (pricing.minimum != Money::ZERO)
+        .then(|| format!("At least {} a month in all", price(pricing.minimum, pricing.currency)));
+    let charges = pricing.charges.values().map(|own| capital(charge(own, pricing.currency)));
+    [fee(pricing)].into_iter().chain(charges).chain(minimum).collect()
+}
+
+fn charge(charge: &Charge, currency: Currency) -> String {
+    let (n, amount) = (
+        |count| counted(count, &charge.counts()),
+        price(charge.price.unwrap_or_default(), currency),
+    );
+    let tiers = charge.tiers.iter().map(|tier| {
+        let each = if tier.price == Money::ZERO {
+            "free".into()
+        } else {
+            format!("{} each", price(tier.price, currency))
+        };
+        let flat = if tier.flat_fee == Money::ZERO {
+            String::new()
+        } else {
+            format!(" plus {}", price(tier.flat_fee, currency))
+        };
+        format!(
+            "{each}{flat} {}",
+            tier.up_to.map_or("beyond that".into(), |top| format!("up to {}", number(top)))
+        )
+    });
+    let (tiers, noun) = (tiers.collect::<Vec<_>>().join(", "), noun(charge.counts()));
+    let rule = match (charge.model, charge.per.unwrap_or(1), charge.free.unwrap_or(0)) {
+        (Model::PerUnit, 1, _) => format!("{amount} for each {noun}"),
+        (Model::PerUnit, per, _) => format!("{amount} for {}", n(per)),
+        (Model::Package, _, 0) => {
+            format!("{amount} for each started {}", n(charge.size.unwrap_or(1)))
+        }
+        (Model::Package, _, free) => format!(
+            "{amount} for each started {} after {} free",
+            n(charge.size.unwrap_or(1)),
+            number(free)
+        ),
+        (Model::Graduated, ..) => format!("{noun}s are {tiers}"),
+        (Model::Volume, ..) => format!("by the month's total, all {noun}s are {tiers}"),
+    };
+    rule + &on(&charge.operations)
+}
+
+/// Such as `2,000 × 0.002`.
+pub fn part(part: &Part) -> String {
+    let counted = match part {
+        _ if part.price == Money::ZERO => format!("{} free", number(part.count)),
+        Part { per: 1, .. } => format!("{} × {}", number(part.billed), number(part.price)),
+        _ => format!("{} × {} ÷ {}", number(part.billed), number(part.price), number(part.per)),
+    };
+    if part.flat_fee == Money::ZERO {
+        counted
+    } else {
+        format!("{counted} + {}", number(part.flat_fee))
+    }
+}
+
+pub fn parts(parts: &[Part]) -> String {
+    parts.iter().map(part).collect::<Vec<_>>().join(", ")
+}

@@ -35,7 +35,7 @@ create index on statements (tenant_id, number);
 create index on statements (period_end, number);
 
 create view statement_records as
-select s.id, number, public_id as tenant, period_end, jsonb_build_object(
+select s.id, number, public_id as tenant_public_id, period_end, jsonb_build_object(
     'id', s.id, 'number', number, 'tenant', name, 'tenant_id', public_id, 'billing_reference', s.billing_reference,
     'status', 'final', 'period_start', period_start, 'period_end', period_end, 'currency', currency,
     'total', total::text, 'lines', lines, 'usage', usage, 'finalized_at', finalized_at

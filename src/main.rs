@@ -1,5 +1,6 @@
 mod commands;
 mod dev;
+mod logging;
 mod schema;
 mod serve;
 mod settings;
@@ -96,7 +97,7 @@ enum Command {
 #[tokio::main(flavor = "multi_thread", worker_threads = 1)]
 async fn main() -> ExitCode {
     let Cli { command, settings } = Cli::parse();
-    settings.start_logging();
+    settings.logging.start();
     let result = match command {
         Command::Dev(dev) => dev.run(settings).await,
         Command::Serve(serve) => serve.run(settings.or_dev()).await,

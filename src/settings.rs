@@ -1,31 +1,15 @@
 //! What every command can be told: where the stores are, and what time it is.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
+use crate::{dev, logging::Logging, schema};
 use anyhow::{Context, Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use kontingent_catalog::{Catalog, Clock, Installation, Keyring, Postgres};
 use kontingent_counters::{Counters, RedisSettings};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
 use tokio::runtime::Handle;
-use tracing::Level;
-use tracing_subscriber::{
-    filter::{DynFilterFn, Targets},
-    prelude::*,
-};
-
-use crate::{dev, schema};
-
-static LOGGING: AtomicBool = AtomicBool::new(true);
-
-/// For when the stores are about to be stopped on purpose.
-pub fn stop_logging() {
-    LOGGING.store(false, Relaxed);
-}
 
 #[derive(Args)]
 #[command(next_help_heading = "Settings (with none, a command uses the running `dev`)")]
@@ -81,29 +65,8 @@ pub struct Settings {
     /// Business time stands still at this instant, until PUT /v1/test-clock moves it
     #[arg(long, global = true, env = "KONTINGENT_TEST_CLOCK", value_name = "TIME")]
     test_clock: Option<Time>,
-    #[arg(
-        long,
-        global = true,
-        env = "KONTINGENT_LOG_FORMAT",
-        default_value = "text",
-        value_name = "FORMAT"
-    )]
-    log_format: LogFormat,
-    /// error, warn, info, or debug for a line about each decision
-    #[arg(
-        long,
-        global = true,
-        env = "KONTINGENT_LOG_LEVEL",
-        default_value = "info",
-        value_name = "LEVEL"
-    )]
-    log_level: Level,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 impl Settings {
@@ -126,22 +89,6 @@ impl Settings {
         }
     }
 
-    pub fn start_logging(&self) {
-        // Libraries could log a URL with its password.
-        let ours = Targets::new().with_target("kontingent", self.log_level);
-        let lines =
-            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-        let lines = match self.log_format {
-            LogFormat::Text => lines.boxed(),
-            LogFormat::Json => lines.json().flatten_event(true).boxed(),
-        };
-        tracing_subscriber::registry()
-            .with(lines)
-            .with(ours)
-            .with(DynFilterFn::new(|_, _| LOGGING.load(Relaxed)))
-            .init();
-    }
-
     pub async fn postgres(&self) -> Result<Postgres> {
         let missing =
             "no database: set --database-url or KONTINGENT_DATABASE_URL, or start `kontingent dev`";
@@ -159,7 +106,12 @@ impl Settings {
         let advice = "set --secret or KONTINGENT_SECRET to 32 characters or more, as `openssl rand -hex 32` makes";
         let secret = self.secret.as_deref().with_context(|| format!("no secret: {advice}"))?;
         ensure!(secret.chars().count() >= 32, "the secret is too short: {advice}");
-        Ok(Keyring::new(secret, self.previous_secret.as_deref()))
+        let previous = self.previous_secret.as_deref().filter(|previous| !previous.is_empty());
+        ensure!(
+            previous.is_none_or(|previous| previous.chars().count() >= 32),
+            "the previous secret is too short to have been one"
+        );
+        Ok(Keyring::new(secret, previous))
     }
 
     pub fn redis(&self) -> Result<RedisSettings> {

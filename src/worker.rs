@@ -1,9 +1,10 @@
 //! The worker's schedule. Every job is safe with any number of workers.
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc};
 
 use anyhow::Result;
 use clap::Args;
+use futures_util::FutureExt;
 use kontingent_catalog::{outbox, webhooks::Targets};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
@@ -146,7 +147,11 @@ fn repeat_on_change<T: PartialEq + Send, F, E: Display>(
         loop {
             let due = Some(occasion(&enforcer));
             if done != due && !enforcer.catalog.postgres.is_away() {
-                match job(enforcer.clone()).await {
+                // A panic must not end the job for the life of the process.
+                let outcome = AssertUnwindSafe(job(enforcer.clone())).catch_unwind().await;
+                match outcome.map_or(Err("it panicked".into()), |outcome| {
+                    outcome.map_err(|error| error.to_string())
+                }) {
                     Ok(()) => (done, failing) = (due, false),
                     Err(error) if !std::mem::replace(&mut failing, true) => {
                         tracing::warn!(%error, "cannot {name}; trying again")

@@ -6,9 +6,9 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use futures_util::{StreamExt, stream};
+
 use kontingent_catalog::Created;
-use kontingent_ledger::export::{Chunks, Format};
+use kontingent_ledger::export::{self, Chunks, Format};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -40,13 +40,11 @@ pub fn accepts(headers: &HeaderMap, kind: &str) -> bool {
 
 /// A failure before the first chunk is a problem document. A later one breaks the connection, so
 /// that half a file never looks whole.
-pub async fn streamed(mut chunks: Chunks, format: Format) -> Result<Response> {
-    let first = chunks.recv().await.transpose()?.unwrap_or_default();
-    let rest = stream::poll_fn(move |context| chunks.poll_recv(context));
+pub async fn streamed(chunks: Chunks, format: Format) -> Result<Response> {
     let kind = match format {
         Format::Json => "application/json",
         Format::Csv => "text/csv; charset=utf-8",
     };
-    let body = Body::from_stream(stream::iter([Ok(first)]).chain(rest));
+    let body = Body::from_stream(export::begun(chunks).await?);
     Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
 }

@@ -25,8 +25,10 @@ impl Edit {
         actor.require(needs)?;
         let mut tx = catalog.postgres.pool.begin().await?;
         let revision = sqlx::query_scalar!(
-            "with next as (update installation set revision = revision + 1 returning revision)
-             insert into revisions select revision from next returning revision"
+            "with next as (update installation set revision = revision + 1 returning revision),
+            -- An enforcer that is this far behind reads the whole catalog again.
+            forgotten as (delete from revisions where revision = (select revision from next) - 100000)
+            insert into revisions select revision from next returning revision"
         )
         .fetch_one(&mut *tx)
         .await?;

@@ -13,6 +13,7 @@ pub(crate) const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"
 const CHANGES_PER_ROUND: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[schema(as = WebhookEventType)]
 pub enum EventType {
     #[serde(rename = "quota.alert")]
     QuotaAlert,
@@ -28,6 +29,18 @@ pub enum EventType {
     KeyRevoked,
     #[serde(rename = "statement.finalized")]
     StatementFinalized,
+}
+
+impl EventType {
+    pub const ALL: [Self; 7] = [
+        Self::QuotaAlert,
+        Self::QuotaSpent,
+        Self::PlanChanged,
+        Self::TrialEnded,
+        Self::KeyCreated,
+        Self::KeyRevoked,
+        Self::StatementFinalized,
+    ];
 }
 
 #[derive(Debug, Serialize)]

@@ -68,6 +68,19 @@ impl Paging {
 }
 
 impl<T> Page<T> {
+    /// The items of every page of a list.
+    pub async fn all<F: Future<Output = crate::Result<Self>>>(
+        page: impl Fn(Paging) -> F,
+    ) -> crate::Result<Vec<T>> {
+        let mut all = page(Paging::most(None)).await?;
+        while let Some(cursor) = all.next {
+            let more = page(Paging::most(Some(&cursor))).await?;
+            all.items.extend(more.items);
+            all.next = more.next;
+        }
+        Ok(all.items)
+    }
+
     pub fn map<U>(self, each: impl FnMut(T) -> U) -> Page<U> {
         Page { items: self.items.into_iter().map(each).collect(), next: self.next }
     }

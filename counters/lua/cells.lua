@@ -1,5 +1,5 @@
 -- One key holds the state of one subject: a tenant, or a key, user or address within it. Its value
--- is a flat MessagePack array: when the key expires, and then seven numbers for each cell.
+-- is a row of little-endian doubles: when the key expires, and then seven numbers for each cell.
 --
 --   id, when it may be dropped, and five that belong to the cell's rule
 --
@@ -8,11 +8,24 @@
 -- time at which it was found missing.
 local WIDTH = 7
 
+local layouts = {}
+local function layout(numbers)
+  layouts[numbers] = layouts[numbers] or '<' .. string.rep('d', numbers)
+  return layouts[numbers]
+end
+
 local function unpack_cells(packed)
-  if packed then
-    return cmsgpack.unpack(packed)
+  if not packed then
+    return { 0 }
   end
-  return { 0 }
+  local numbers = #packed / 8
+  local cells = { struct.unpack(layouts[numbers] or layout(numbers), packed) }
+  cells[numbers + 1] = nil
+  return cells
+end
+
+local function pack_cells(cells)
+  return struct.pack(layouts[#cells] or layout(#cells), unpack(cells))
 end
 
 local function find_cell(cells, id)

@@ -4,6 +4,6 @@ for index, id in ipairs(ARGV) do
   local at = find_cell(c, tonumber(id))
   if at then
     c[at + 1], c[at + 2], c[at + 3] = 0, 0, 0
-    redis.call('SET', KEYS[index], cmsgpack.pack(c), 'KEEPTTL')
+    redis.call('SET', KEYS[index], pack_cells(c), 'KEEPTTL')
   end
 end

@@ -1,4 +1,5 @@
--- Decides a list of checks in order. counters/src/call.rs writes the call and reads the reply.
+-- Decides a list of checks in order, of which each may be a pool of several.
+-- counters/src/call.rs writes the call and reads the reply.
 --
 -- KEYS: the segment, its partition's list of segments, the segment's seal, and then the subjects.
 -- ARGV: the call; and the segment's entries so far, if they are to be rewritten more briefly.
@@ -19,58 +20,65 @@ end
 local subjects = { [0] = { 0 } }
 local entries = { ARGV[2] }
 local reply, replied = { real_us, RAN }, 2
-local cell_at, charged = {}, {}
+-- For each claim of the check being decided that is to be charged: where it is in the call, and its cell.
+local due_claim, due_cell, due = {}, {}, 0
 
-local function cell(subject, id)
-  local c = subjects[subject]
-  if not c then
-    c = unpack_cells(stored[subject - 2])
-    subjects[subject] = c
-  end
-  local at = find_cell(c, id)
-  if not at then
-    at = #c + 1
-    c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
-  end
-  return c, at
+local function add_cell(c, id)
+  local at = #c + 1
+  -- Lua cannot pack more numbers at once.
+  assert(at < 7000, 'a subject has too many counters')
+  c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
+  return at
 end
 
 -- Each claim is: rule, whether it may refuse, subject, cell, n, and the rule's parameters.
 local function read_claims(i, claims)
-  local admitted, out = true, replied + 1
+  local admitted, out, count = true, replied + 1, 0
   reply[out] = FAILED
-  for claim = 1, claims do
-    local rule, subject, n = RULES[call[i]], call[i + 2], call[i + 4]
-    local c, at = cell(subject, call[i + 3])
-    local fits
-    fits, reply[out + 1], reply[out + 2], reply[out + 3] = rule.read(c, at, n, i + 5, KEYS[subject])
-    if n > 0 and not fits and call[i + 1] then
-      admitted = false
+  for _ = 1, claims do
+    local rule, subject, id, n = RULES[call[i]], call[i + 2], call[i + 3], call[i + 4]
+    local c = subjects[subject]
+    if not c then
+      c = unpack_cells(stored[subject - 2])
+      subjects[subject] = c
     end
-    cell_at[claim], charged[claim] = at, n > 0 and (fits or rule.counts_all)
+    local at = 2
+    while c[at] ~= id do
+      at = c[at] and at + WIDTH or add_cell(c, id)
+    end
+    local fits, first, second, third = rule.read(c, at, n, i + 5, KEYS[subject])
+    reply[out + 1] = first
+    reply[out + 2] = second
+    reply[out + 3] = third
+    if n > 0 then
+      if fits or rule.counts_all then
+        count = count + 1
+        due_claim[count], due_cell[count] = i, at
+      end
+      admitted = admitted and (fits or not call[i + 1])
+    end
     i, out = i + 5 + rule.width, out + 3
   end
+  due = count
   return admitted
 end
 
-local function charge_claims(i, claims)
-  for claim = 1, claims do
-    local rule, subject = RULES[call[i]], call[i + 2]
-    if charged[claim] then
-      local c = subjects[subject]
-      rule.charge(c, cell_at[claim], call[i + 4], i + 5, KEYS[subject])
-      c.changed = true
-    end
-    i = i + 5 + rule.width
+local function charge_claims()
+  for index = 1, due do
+    local i = due_claim[index]
+    local subject = call[i + 2]
+    local c = subjects[subject]
+    RULES[call[i]].charge(c, due_cell[index], call[i + 4], i + 5, KEYS[subject])
+    changed[c] = true
   end
 end
 
 -- A check is: its length, its number of claims, dry run?, degraded?, its entry for the segment, its
 -- idempotency key, its reservation, and then the claims.
 local function decide(i)
-  local claims, dry_run, degraded, entry, once, reservation = unpack(call, i + 1, i + 6)
+  local dry_run, degraded, entry, once, reservation = call[i + 2], call[i + 3], call[i + 4], call[i + 5], call[i + 6]
   missing, starved = false, false
-  local admitted = read_claims(i + 7, claims)
+  local admitted = read_claims(i + 7, call[i + 1])
 
   local first = once and redis.call('GET', once[1])
   first = first and cmsgpack.unpack(first)
@@ -91,7 +99,7 @@ local function decide(i)
   end
 
   hold = reservation and { id = reservation[2], expires_at = reservation[3], shares = {}, slots = {} }
-  charge_claims(i + 7, claims)
+  charge_claims()
   if hold then
     redis.call('HSET', reservation[1] .. 'holds', hold.id, cmsgpack.pack({ reservation[4], hold.shares, hold.slots }))
     redis.call('ZADD', reservation[1] .. 'expiries', hold.expires_at, hold.id)
@@ -122,14 +130,13 @@ local function save(key, c)
   for index = #c, kept + 1, -1 do
     c[index] = nil
   end
-  c.changed = nil
   if kept == 1 then
     redis.call('DEL', key)
   elseif expires_at == c[1] and least_ttl == 0 then
-    redis.call('SET', key, cmsgpack.pack(c), 'KEEPTTL')
+    redis.call('SET', key, pack_cells(c), 'KEEPTTL')
   else
     c[1] = expires_at
-    redis.call('SET', key, cmsgpack.pack(c), 'PX', max(expires_at - now, least_ttl))
+    redis.call('SET', key, pack_cells(c), 'PX', max(expires_at - now, least_ttl))
   end
 end
 
@@ -149,9 +156,8 @@ while call[i] do
 end
 
 for subject = 4, #KEYS do
-  local c = subjects[subject]
-  if type(c) == 'table' and c.changed then
-    save(KEYS[subject], c)
+  if changed[subjects[subject]] then
+    save(KEYS[subject], subjects[subject])
   end
 end
 write_logs()

@@ -77,7 +77,7 @@ for id, hold in pairs(holds) do
 end
 for key, c in pairs(subjects) do
   if c[2] then
-    redis.call('SET', key, cmsgpack.pack(c), 'KEEPTTL')
+    redis.call('SET', key, pack_cells(c), 'KEEPTTL')
   end
 end
 return before

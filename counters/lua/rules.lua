@@ -5,11 +5,12 @@
 -- `call[i]`. Every number stays below 2^53, where Lua is exact.
 local call = cmsgpack.unpack(ARGV[1])
 local now, least_ttl, trusted_since = call[2], call[3], call[4]
-local ceil, max, min = math.ceil, math.max, math.min
+local max, min = math.max, math.min
 local HOUR, DAY = 3600000, 86400000
 
 local real_us -- Redis's clock
 local hold -- of the check being decided, if it is a reservation
+local changed = {} -- the subjects to save
 local missing -- whether one of its counters must first be raised to the ledger
 local starved -- whether it needs more tokens of a service guard
 
@@ -24,13 +25,13 @@ end
 
 -- max, the period's end
 local function read_quota(c, at, n, i)
-  if c[at + 6] == 0 then
-    -- Another enforcer's clock may still be in a period that has ended for this one.
-    c[at + 1], c[at + 6], c.changed = min(max(call[i + 1], now) + HOUR, now + 35 * DAY), -real_us, true
-  end
-  local token = 0
-  if c[at + 6] < trusted_since then
-    token, missing = max(real_us, trusted_since, -c[at + 6]), true
+  local since, token = c[at + 6], 0
+  if since < trusted_since then
+    if since == 0 then
+      -- Another enforcer's clock may still be in a period that has ended for this one.
+      c[at + 1], c[at + 6], changed[c] = min(max(call[i + 1], now) + HOUR, now + 35 * DAY), -real_us, true
+    end
+    token, missing = max(real_us, trusted_since, -since), true
   end
   local used = c[at + 2] + c[at + 3] - c[at + 4] + c[at + 5]
   return used + n <= call[i], used, call[i + 1], token
@@ -65,20 +66,17 @@ end
 
 -- weight, drain, the most debt that this check may meet
 local bucket = { width = 3 }
-local function debt(c, at, i)
-  local elapsed = now - c[at + 3]
-  local left = elapsed > 0 and c[at + 2] - elapsed * call[i + 1] or c[at + 2]
-  return left > 0 and left or 0
-end
 function bucket.read(c, at, _, i)
-  return debt(c, at, i) <= call[i + 2], c[at + 2], c[at + 3], 0
+  local debt, since, room = c[at + 2], c[at + 3], call[i + 2]
+  return room >= 0 and (now > since and debt - (now - since) * call[i + 1] or debt) <= room, debt, since, 0
 end
 function bucket.charge(c, at, n, i)
-  c[at + 2] = debt(c, at, i) + n * call[i]
-  if now > c[at + 3] then
-    c[at + 3] = now
+  local debt, since, drain = c[at + 2], c[at + 3], call[i + 1]
+  if now > since then
+    debt, since = debt - (now - since) * drain, now
   end
-  c[at + 1] = c[at + 3] + ceil(c[at + 2] / call[i + 1]) + 1
+  debt = (debt > 0 and debt or 0) + n * call[i]
+  c[at + 1], c[at + 2], c[at + 3] = since + (debt - debt % drain) / drain + 2, debt, since
 end
 
 local function roll(c, at, window)
@@ -125,7 +123,7 @@ function sliding_log.read(c, at, n, i, key)
     local oldest, next = unpack(redis.call('LRANGE', side_key(key, c[at]), 0, 1))
     redis.call('LPOP', side_key(key, c[at]))
     c[at + 2] = next and c[at + 2] - select(2, struct.unpack('<dd', oldest)) or 0
-    c[at + 3], c.changed = next and struct.unpack('<d', next) or 0, true
+    c[at + 3], changed[c] = next and struct.unpack('<d', next) or 0, true
   end
   local excess, fits_at = c[at + 2] + n - call[i], 0
   if excess > 0 and n <= call[i] then

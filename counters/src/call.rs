@@ -43,7 +43,7 @@ impl<'a> Call<'a> {
         let mut call = Self {
             names,
             keys: names.segment(header.partition, header.segment).into(),
-            subjects: HashMap::default(),
+            subjects: HashMap::with_capacity_and_hasher(checks, Default::default()),
             bytes: Vec::with_capacity(256 * (checks + 1)),
             values: 0,
             scratch: Vec::new(),
@@ -61,22 +61,31 @@ impl<'a> Call<'a> {
         call
     }
 
-    pub fn add(&mut self, check: &Check, degraded: bool, leases: &Leases, now: Time) {
+    /// One check, or several that can be pooled.
+    pub fn add<'c>(
+        &mut self,
+        pool: impl Iterator<Item = &'c Check> + Clone,
+        degraded: bool,
+        leases: &Leases,
+        now: Time,
+    ) {
+        let Some(check) = pool.clone().next() else { return };
         let (length_at, first_value) = (self.bytes.len() + 1, self.values);
         self.packed([rmp::Marker::U32.to_u8(), 0, 0, 0, 0]);
         self.numbers([check.claims.len() as i64]);
         self.flag(check.dry_run);
         self.flag(degraded);
-        match check.booking() {
-            Some(entry) => {
-                let mut scratch = std::mem::take(&mut self.scratch);
-                scratch.clear();
-                rmp_serde::encode::write(&mut scratch, entry).expect("a Vec takes anything");
-                self.text(&scratch);
-                self.scratch = scratch;
-            }
-            None => self.flag(false),
+        let mut entries = std::mem::take(&mut self.scratch);
+        entries.clear();
+        for entry in pool.clone().filter_map(Check::booking) {
+            rmp_serde::encode::write(&mut entries, entry).expect("a Vec takes anything");
         }
+        if entries.is_empty() {
+            self.flag(false)
+        } else {
+            self.text(&entries)
+        }
+        self.scratch = entries;
         let (names, tenant) = (self.names, check.tenant());
         let home = names.home(names.partition(tenant));
         self.list(
@@ -94,7 +103,8 @@ impl<'a> Call<'a> {
             if claim.leased {
                 self.add_leased(claim, leases, now);
             } else {
-                self.add_claim(tenant, claim, || check.repeats(index));
+                let n = pool.clone().map(|check| check.claims[index].n).sum();
+                self.add_claim(tenant, claim, n, || check.repeats(index));
             }
         }
         let length = self.values - first_value;
@@ -102,12 +112,12 @@ impl<'a> Call<'a> {
     }
 
     /// The first number is the rule's place in `RULES`; `lua/rules.lua` names the others.
-    fn add_claim(&mut self, tenant: TenantId, claim: &Claim, repeats: impl Fn() -> bool) {
+    fn add_claim(&mut self, tenant: TenantId, claim: &Claim, n: i64, repeats: impl Fn() -> bool) {
         let subject = *self.subjects.entry((tenant, claim.scope)).or_insert_with(|| {
             self.keys.push(self.names.subject(tenant, claim.scope));
             self.keys.len() as i64
         });
-        let n = claim.n;
+
         let (rule, parameters): (_, &[i64]) = match claim.counter.limit.rule {
             Rule::Quota(quota) => {
                 let rule = if repeats() {
@@ -135,22 +145,22 @@ impl<'a> Call<'a> {
                 (9, &[rule.free_attempts, rule.delay.0, rule.max_delay.0, rule.forget_after.0])
             }
         };
-        self.claim_head(rule, subject, claim);
+        self.claim_head(rule, subject, claim, n);
         self.numbers(parameters.iter().copied());
     }
 
     fn add_leased(&mut self, claim: &Claim, leases: &Leases, now: Time) {
         let (tokens, can_lease) = leases.take(claim, now);
         self.tokens.push((claim.counter.id, tokens));
-        self.claim_head(10, 0, claim);
+        self.claim_head(10, 0, claim, claim.n);
         self.numbers([tokens]);
         self.flag(can_lease);
     }
 
-    fn claim_head(&mut self, rule: i64, subject: i64, claim: &Claim) {
+    fn claim_head(&mut self, rule: i64, subject: i64, claim: &Claim, n: i64) {
         self.numbers([rule]);
         self.flag(claim.say == Say::MayRefuse);
-        self.numbers([subject, claim.cell(), claim.n]);
+        self.numbers([subject, claim.cell(), n]);
     }
 
     pub fn finish(&mut self) -> Vec<u8> {

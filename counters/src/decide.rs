@@ -123,9 +123,10 @@ impl Counters {
     ) -> Result<(Ruling, Vec<State>, Time), Unruled> {
         let ticket = Arc::new(Ticket { check: check.clone(), given_up: false.into() });
         let queue = &self.queues[self.names.partition(check.tenant()) % self.queues.len()];
+        let mut alone = false;
         loop {
             let (answer, mut answered) = oneshot::channel();
-            if !queue.push(Waiting { ticket: ticket.clone(), deadline, degraded, answer }) {
+            if !queue.push(Waiting { ticket: ticket.clone(), deadline, degraded, alone, answer }) {
                 return Err(Unruled::Overload);
             }
             let answer = timeout_at(deadline.into(), &mut answered)
@@ -141,6 +142,7 @@ impl Counters {
                 Some(Answer::Ruled { ruling, readings, now }) => {
                     return Ok((ruling, readings, now));
                 }
+                Some(Answer::AgainAlone) => alone = true,
                 Some(Answer::Again) if Instant::now() < deadline => {}
                 _ => return Err(Unruled::Outage),
             }

@@ -198,6 +198,11 @@ impl Journal {
         }
     }
 
+    /// Whether a call may rewrite the open segment from memory, which must then have all before it.
+    pub fn is_long(&self) -> bool {
+        self.book.lock().pages.back().is_some_and(|page| page.is_long)
+    }
+
     pub fn forget_up_to(&self, serial: i64) {
         self.book.lock().pages.retain(|page| page.name.serial > serial);
     }

@@ -13,6 +13,7 @@ mod link;
 mod local;
 mod names;
 mod outage;
+mod pooling;
 mod posting;
 mod queue;
 mod raise;
@@ -114,7 +115,7 @@ impl Counters {
             owed: Mutex::default(),
         });
         for lane in 0..counters.queues.len() {
-            fast.spawn(counters.clone().combine(lane));
+            counters.spawn_combiner(lane, fast);
         }
         tokio::spawn(counters.clone().keep_seeding(requests));
         tokio::spawn(counters.clone().keep_posting());

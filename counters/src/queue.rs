@@ -34,6 +34,8 @@ pub(crate) struct Waiting {
     pub ticket: Arc<Ticket>,
     pub deadline: Instant,
     pub degraded: bool,
+    /// It is not to be pooled.
+    pub alone: bool,
     pub answer: oneshot::Sender<Answer>,
 }
 
@@ -46,6 +48,8 @@ pub(crate) enum Answer {
     },
     /// The script did not run, and may be asked again.
     Again,
+    /// It was in a pool that did not fit, and is undecided.
+    AgainAlone,
 }
 
 pub(crate) struct Queue {
@@ -60,6 +64,17 @@ struct Lines {
 }
 
 impl Waiting {
+    pub fn check(&self) -> &Check {
+        &self.ticket.check
+    }
+
+    pub fn pools_with(&self, next: &Self) -> bool {
+        !self.alone
+            && !next.alone
+            && self.degraded == next.degraded
+            && crate::pooling::can_pool(self.check(), next.check())
+    }
+
     fn tally(&self) -> usize {
         let check = &self.ticket.check;
         // Every tenant waits for a lease, so it must not queue with a flood of unknown keys.
@@ -109,7 +124,7 @@ impl Queue {
         }
     }
 
-    fn take_ready(&self, batch: &mut Vec<Waiting>) {
+    pub fn take_ready(&self, batch: &mut Vec<Waiting>) {
         let Lines { front, behind, in_front } = &mut *self.lines.lock();
         let mut claims = 0;
         while batch.len() < MAX_CHECKS_PER_CALL && claims < MAX_CLAIMS_PER_CALL {

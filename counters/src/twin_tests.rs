@@ -57,11 +57,11 @@ struct Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let after_ms = prop::option::weighted(0.7, prop_oneof![0..20_i64, 0..1500_i64]);
+    let after_ms = prop::option::weighted(0.5, prop_oneof![0..20_i64, 0..1500_i64]);
     let n = prop_oneof![6 => 0..4_i64, 1 => count()];
     let extras = (
         prop::bool::weighted(0.1),
-        prop::option::of(1..3000_i64),
+        prop::option::weighted(0.35, 1..3000_i64),
         prop::option::weighted(0.1, 0..3_u128),
     );
     (after_ms, n, 0..2_u128, extras).prop_map(|(after_ms, n, scope, (dry_run, hold_ms, key))| {
@@ -140,7 +140,8 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
                 segment: "s",
             };
             let mut call = Call::new(&names, &header, checks.len());
-            checks.iter().for_each(|check| call.add(check, true, &Leases::default(), now));
+            let pools = || checks.chunk_by(crate::pooling::can_pool);
+            pools().for_each(|pool| call.add(pool.iter(), true, &Leases::default(), now));
             let bytes = call.finish();
             let bytes: Vec<u8> = redis::cmd("EVAL")
                 .arg(DECIDE.source)
@@ -151,8 +152,14 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
                 .unwrap();
             let (_, _, mut reply) = Reply::open(&bytes).unwrap();
 
-            for check in &checks {
-                let (ruling, readings) = reply.next(check.claims.len()).unwrap();
+            let mut ruled = Vec::new();
+            for pool in pools() {
+                let (ruling, readings) = reply.next(pool[0].claims.len()).unwrap();
+                let mut shares =
+                    crate::pooling::Shares { ruling, readings, checks: pool.len(), now };
+                ruled.extend(pool.iter().filter_map(|check| Some((check, shares.next(check)?))));
+            }
+            for (check, (ruling, readings)) in ruled {
                 let (verdict, findings) = twin.decide(check, now);
                 let charged = verdict == Verdict::Admitted && !check.dry_run;
                 let tally = if charged { &admitted } else { &refused };

@@ -7,6 +7,7 @@ use crate::{Interval, Time};
 /// in Stripe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = StripeMode)]
 pub enum StripeExport {
     InvoiceItems,
     MeterEvents,

@@ -217,6 +217,13 @@ impl Timeline {
                 next.inherit(last);
                 next.starts_at = next.starts_at.max(last.starts_at);
                 self.schedule(&mut next, now, calendars, versions);
+                // One that has had to wait may meet a newer one, and must stay behind it once stored.
+                let last = self.at(Time::END);
+                if next.starts_at == last.starts_at
+                    && (next.id < last.id || last.id == SubscriptionId::UNSAVED)
+                {
+                    next.id = SubscriptionId::UNSAVED;
+                }
                 self.0.push(next);
             }
         }
@@ -238,7 +245,9 @@ impl Timeline {
             let Some(ends) = version.and_then(|version| version.definition.ends.as_ref()) else {
                 return;
             };
-            let at = (self.on_plan_since(versions) + ends.after).max(last.starts_at);
+            // An end that was still to come never moves into the past.
+            let earliest = if known.is_empty() { last.starts_at } else { last.starts_at.max(now) };
+            let at = (self.on_plan_since(versions) + ends.after).max(earliest);
             let then = ends.then.as_ref().and_then(|then| versions.resolve(then).ok());
             let mut next = Subscription::new(Cause::PlanEnd, at, then.map(|then| then.id));
             next.reset_usage = then.is_some();

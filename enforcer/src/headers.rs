@@ -9,6 +9,7 @@ use crate::{Decision, decision::LimitState};
 
 /// The header fields to pass on to the API's client.
 #[derive(Debug, Serialize, ToSchema)]
+#[schema(as = DecisionHeaders)]
 pub struct Fields {
     #[serde(rename = "RateLimit", skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = r#""daily";r=999;t=500"#)]
@@ -23,17 +24,34 @@ pub struct Fields {
 
 impl Fields {
     pub fn of(decision: &Decision) -> Self {
-        let mut shown: Vec<_> = decision.violated().collect();
-        if shown.is_empty() {
-            shown.extend(&decision.limits);
-        }
-        shown.sort_by_key(|limit| limit.remaining);
+        let field = |write: fn(&Decision, &mut String)| {
+            let mut field = String::with_capacity(48 * decision.limits.len());
+            write(decision, &mut field);
+            (!field.is_empty()).then_some(field)
+        };
         Self {
-            rate_limit: list(shown.into_iter(), state),
-            policy: list(decision.limits.iter(), policy),
-            retry_after: decision.retry_after_ms.map(|wait| seconds(wait).to_string()),
+            rate_limit: field(rate_limit),
+            policy: field(rate_limit_policy),
+            retry_after: field(retry_after),
         }
     }
+}
+
+pub(crate) fn rate_limit(decision: &Decision, field: &mut String) {
+    let mut shown: Vec<_> = decision.violated().collect();
+    if shown.is_empty() {
+        shown.extend(&decision.limits);
+    }
+    shown.sort_by_key(|limit| limit.remaining);
+    list(shown, state, field);
+}
+
+pub(crate) fn rate_limit_policy(decision: &Decision, field: &mut String) {
+    list(&decision.limits, policy, field);
+}
+
+pub(crate) fn retry_after(decision: &Decision, field: &mut String) {
+    decision.retry_after_ms.into_iter().for_each(|wait| parameter(field, "", seconds(wait)));
 }
 
 fn state(limit: &LimitState, field: &mut String) {
@@ -62,19 +80,22 @@ fn policy(limit: &LimitState, field: &mut String) {
 }
 
 fn list<'a>(
-    limits: impl ExactSizeIterator<Item = &'a LimitState>,
-    parameters: fn(&LimitState, &mut String),
-) -> Option<String> {
-    let mut field = String::with_capacity(48 * limits.len());
-    for limit in limits {
-        field.extend([if field.is_empty() { "\"" } else { ", \"" }, &limit.name, "\""]);
-        parameters(limit, &mut field);
+    limits: impl IntoIterator<Item = &'a LimitState>,
+    parameters: impl Fn(&LimitState, &mut String),
+    field: &mut String,
+) {
+    for (index, limit) in limits.into_iter().enumerate() {
+        field.push_str(if index == 0 { "\"" } else { ", \"" });
+        field.push_str(&limit.name);
+        field.push('"');
+        parameters(limit, field);
     }
-    (!field.is_empty()).then_some(field)
 }
 
+#[inline]
 fn parameter(field: &mut String, key: &str, value: i64) {
-    field.extend([key, itoa::Buffer::new().format(value)]);
+    field.push_str(key);
+    field.push_str(itoa::Buffer::new().format(value));
 }
 
 fn seconds(ms: i64) -> i64 {

@@ -163,7 +163,7 @@ impl Enforcer {
                     backlog.unclosable_tenants,
                 ),
                 (
-                    "pending_deliveries",
+                    "pending_webhook_deliveries",
                     "Events that a webhook has yet to take",
                     backlog.pending_deliveries,
                 ),

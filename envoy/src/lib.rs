@@ -4,7 +4,7 @@
 mod request;
 mod response;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, pin::Pin, sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::service::auth::v3::{
     CheckRequest, CheckResponse,
@@ -36,7 +36,17 @@ impl Authorization for Service {
 }
 
 /// Serves until `stop` turns true, and then lets the checks in flight finish.
-pub async fn serve(
+///
+/// Boxed, so that it is compiled here and at full speed, however its caller is.
+pub fn serve(
+    listener: std::net::TcpListener,
+    enforcer: Arc<Enforcer>,
+    stop: watch::Receiver<bool>,
+) -> Pin<Box<dyn Future<Output = io::Result<()>> + Send>> {
+    Box::pin(run(listener, enforcer, stop))
+}
+
+async fn run(
     listener: std::net::TcpListener,
     enforcer: Arc<Enforcer>,
     stop: watch::Receiver<bool>,

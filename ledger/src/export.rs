@@ -205,3 +205,12 @@ impl<T> Row<T> {
         Self { statement, own }
     }
 }
+
+/// Waits for the first chunk, so that a failure before it can still be answered as one.
+pub async fn begun(
+    mut chunks: Chunks,
+) -> Result<impl futures_util::Stream<Item = Result<Vec<u8>>>> {
+    use futures_util::{StreamExt, stream};
+    let first = chunks.recv().await.transpose()?.unwrap_or_default();
+    Ok(stream::iter([Ok(first)]).chain(stream::poll_fn(move |context| chunks.poll_recv(context))))
+}

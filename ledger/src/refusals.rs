@@ -20,7 +20,7 @@ pub struct Refusal {
 pub(crate) type Refusals = HashMap<Refusal, i64>;
 
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = Refusals)]
+#[schema(as = RefusalCount)]
 pub struct Line {
     pub hour: Time,
     /// Null for callers without a credential, and once the tenant is deleted.

@@ -144,6 +144,7 @@ pub struct Line {
 
 /// Wide enough for any number of lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[schema(as = UsageSums)]
 pub struct Sums {
     pub requests: i128,
     pub quantity: i128,

@@ -9,10 +9,7 @@ use kontingent_domain::{Duration, Time};
 use kontingent_ledger::Backlog;
 use tokio::runtime::Handle;
 
-use crate::{
-    schema,
-    settings::{Settings, stop_logging},
-};
+use crate::{logging, schema, settings::Settings};
 
 const MAX_CLOCK_OFFSET_MS: i64 = 1000;
 const MAX_UNPOSTED_MS: i64 = 30_000;
@@ -22,7 +19,7 @@ const MAX_UNPOSTED_MS: i64 = 30_000;
 struct Report(Vec<(String, Option<&'static str>)>);
 
 pub async fn doctor(settings: &Settings) -> Result<()> {
-    stop_logging();
+    logging::stop();
     let mut report = Report::default();
     if report.attempt(settings.keyring(), "Give every process the same one.").is_some() {
         report.0.push(("The secret is set".into(), None));

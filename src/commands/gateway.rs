@@ -3,6 +3,7 @@
 use std::{
     fmt, fs,
     io::{Write, stdout},
+    os::unix::fs::OpenOptionsExt,
     path::PathBuf,
     str::FromStr,
 };
@@ -83,6 +84,15 @@ impl fmt::Display for Address {
 }
 
 impl Address {
+    /// The same setting tells `serve` where to listen, which may be everywhere.
+    fn reachable(&self) -> Self {
+        let is_any = ["0.0.0.0", "::"].contains(&&*self.bare_host());
+        Self(
+            if is_any { Host::Ipv4(std::net::Ipv4Addr::LOCALHOST) } else { self.0.clone() },
+            self.1,
+        )
+    }
+
     fn bare_host(&self) -> String {
         self.0.to_string().replace(['[', ']'], "")
     }
@@ -125,7 +135,13 @@ impl Gateway {
             let path = directory.join(name);
             let write = || {
                 fs::create_dir_all(path.parent().unwrap_or(directory))?;
-                fs::File::create_new(&path)?.write_all(self.fill(content).as_bytes())
+                // It holds the token.
+                fs::File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(0o640)
+                    .open(&path)?
+                    .write_all(self.fill(content).as_bytes())
             };
             write().with_context(|| format!("cannot write {}", path.display()))?;
             writeln!(stdout(), "{}", path.display())?;
@@ -138,13 +154,13 @@ impl Gateway {
         let changes = [
             ("0.0.0.0:8080", self.listen.to_string()),
             ("127.0.0.1:3000", self.upstream.to_string()),
-            ("127.0.0.1:7400", self.enforcer_addr.to_string()),
+            ("127.0.0.1:7400", self.enforcer_addr.reachable().to_string()),
             ("GATEWAY_TOKEN", self.token.clone().unwrap_or("GATEWAY_TOKEN".into())),
             ("http://:8080", format!("http://:{}", self.listen.1)),
             ("bind 0.0.0.0", format!("bind {}", self.listen.bare_host())),
             (r#""0.0.0.0", port_value: 8080"#, self.listen.for_envoy()),
             (r#""127.0.0.1", port_value: 3000"#, self.upstream.for_envoy()),
-            (r#""127.0.0.1", port_value: 7402"#, self.grpc_addr.for_envoy()),
+            (r#""127.0.0.1", port_value: 7402"#, self.grpc_addr.reachable().for_envoy()),
         ];
         let change = |line: &str| match changes.iter().find(|(example, _)| line.contains(example)) {
             Some((example, own)) => line.replace(example, own),

@@ -8,7 +8,7 @@ use kontingent_catalog::{
 };
 use kontingent_domain::{Duration, Name, Text, Time};
 
-use super::{all_pages, import::ImportKeys};
+use super::import::ImportKeys;
 use crate::{settings::Settings, table};
 
 #[derive(Subcommand)]
@@ -66,9 +66,10 @@ impl Keys {
             }
             Self::List { tenant, json } => {
                 let (tenant, all) = (scope(&tenant).await?, Default::default());
-                let keys =
-                    all_pages(async |paging| keys::list(&catalog, &tenant, &all, paging).await)
-                        .await?;
+                let keys = kontingent_catalog::Page::all(async |paging| {
+                    keys::list(&catalog, &tenant, &all, &paging).await
+                })
+                .await?;
                 let columns = [
                     "id",
                     "name",

@@ -8,7 +8,6 @@ use kontingent_catalog::{
 };
 use kontingent_domain::Text;
 
-use super::all_pages;
 use crate::{settings::Settings, table};
 
 #[derive(Subcommand)]
@@ -47,9 +46,10 @@ impl Members {
             Self::Reset { email } => members::reset(&catalog, &actor, &email).await?,
             Self::List { json } => {
                 let all = Default::default();
-                let members =
-                    all_pages(async |paging| members::list(&catalog, &actor, &all, paging).await)
-                        .await?;
+                let members = kontingent_catalog::Page::all(async |paging| {
+                    members::list(&catalog, &actor, &all, &paging).await
+                })
+                .await?;
                 let columns =
                     ["email", "name", "role", "has_password", "has_totp", "last_signed_in_at"];
                 return Ok(table::show(json, &columns, &members)?);

@@ -4,7 +4,7 @@ use kontingent_catalog::Actor;
 use kontingent_domain::Calendars;
 use kontingent_ledger::refusals;
 
-use super::{all_pages, range::Range};
+use super::range::Range;
 use crate::{settings::Settings, table};
 
 #[derive(Args)]
@@ -27,10 +27,10 @@ impl Refusals {
         let utc = Calendars::default();
         let during =
             self.range.interval(tenant.as_ref().map_or(&utc, |tenant| &tenant.calendars))?;
-        let page = async |paging: &_| {
-            refusals::list(&catalog, &actor, tenant.as_ref(), during, None, paging).await
+        let page = async |paging| {
+            refusals::list(&catalog, &actor, tenant.as_ref(), during, None, &paging).await
         };
         let columns = ["hour", "tenant", "limit", "shadow", "checks"];
-        Ok(table::show(self.json, &columns, &all_pages(page).await?)?)
+        Ok(table::show(self.json, &columns, &kontingent_catalog::Page::all(page).await?)?)
     }
 }

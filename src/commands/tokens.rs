@@ -8,7 +8,6 @@ use kontingent_catalog::{
 };
 use kontingent_domain::{Text, Time};
 
-use super::all_pages;
 use crate::{settings::Settings, table};
 
 #[derive(Subcommand)]
@@ -46,9 +45,10 @@ impl Tokens {
             }
             Self::List { json } => {
                 let all = Default::default();
-                let tokens =
-                    all_pages(async |paging| tokens::list(&catalog, &actor, &all, paging).await)
-                        .await?;
+                let tokens = kontingent_catalog::Page::all(async |paging| {
+                    tokens::list(&catalog, &actor, &all, &paging).await
+                })
+                .await?;
                 table::show(
                     json,
                     &["id", "name", "role", "hint", "created_at", "expires_at", "revoked_at"],

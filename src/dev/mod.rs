@@ -16,10 +16,7 @@ use kontingent_servers::{Keep, Postgres, Redis, private_directory};
 pub use registry::{Stores, running};
 
 use self::credentials::Credentials;
-use crate::{
-    serve::Serve,
-    settings::{Settings, stop_logging},
-};
+use crate::{logging, serve::Serve, settings::Settings};
 
 #[derive(Args)]
 pub struct Dev {
@@ -73,6 +70,6 @@ impl Dev {
             data.display(),
             credentials.welcome(running.urls.enforcer.as_deref())
         )?;
-        running.until_stopped().await.inspect(|()| stop_logging())
+        running.until_stopped().await.inspect(|()| logging::stop())
     }
 }

@@ -132,10 +132,8 @@ impl Serve {
 
         let (mut servers, stop) = (JoinSet::new(), watch::Sender::new(false));
         if let Some(listener) = for_checks {
-            servers.spawn_on(
-                http::serve(listener, http::enforcer_router(&enforcer), false, stop.subscribe()),
-                &fast,
-            );
+            servers
+                .spawn_on(http::serve_checks(listener, enforcer.clone(), stop.subscribe()), &fast);
         }
         if let Some(listener) = grpc {
             servers.spawn_on(
@@ -146,7 +144,7 @@ impl Serve {
         for (listener, router) in
             for_operators.zip(Some(own)).into_iter().chain(portal.zip(Some(public)))
         {
-            servers.spawn(http::serve(listener, router, true, stop.subscribe()));
+            servers.spawn(http::serve(listener, router, stop.subscribe()));
         }
         if has(Role::Worker) {
             self.worker.start(&enforcer, control.targets)?;
@@ -180,11 +178,11 @@ impl Running {
         let Self { enforcer, mut servers, stop, signals: [mut terminate, mut interrupt], .. } =
             self;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "serving");
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            Some(ended) = servers.join_next() => ended??,
-        }
+        let ended = tokio::select! {
+            _ = terminate.recv() => Ok(Ok(())),
+            _ = interrupt.recv() => Ok(Ok(())),
+            Some(ended) = servers.join_next() => ended,
+        };
         tracing::info!("stopping");
         stop.send_replace(true);
         servers.join_all().await;
@@ -196,6 +194,7 @@ impl Running {
         };
         timeout(LAST_POSTING, posting).await.ok().context(
             "Postgres did not take the last usage; a worker will post what Redis has of it",
-        )
+        )?;
+        Ok(ended??)
     }
 }

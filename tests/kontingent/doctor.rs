@@ -54,3 +54,16 @@ async fn completions_version_and_examples() {
     assert_eq!(stores.run(&["--version"]), concat!("kontingent ", env!("CARGO_PKG_VERSION")));
     assert!(stores.run(&["--help"]).contains("Examples:"));
 }
+
+#[tokio::test]
+async fn a_weak_previous_secret_and_a_name_like_an_id_are_refused() {
+    let mut stores = Stores::new().await;
+    stores.run(&["migrate"]);
+    assert!(
+        stores
+            .fail(&["apply", stores.file("tenants: {ten_5f0c2a9e7b314d68: }")])
+            .contains("must not look like a tenant's id")
+    );
+    stores.set("PREVIOUS_SECRET", "short");
+    assert!(faults(&stores).contains("the previous secret is too short"));
+}

@@ -6,6 +6,7 @@ mod chart;
 mod console;
 mod failure;
 mod forms;
+mod frame;
 mod portal;
 mod routes;
 mod session;

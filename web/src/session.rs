@@ -32,7 +32,12 @@ impl Kept {
     }
 
     fn name(self) -> &'static str {
-        ["kontingent_session", "portal_session", "kontingent_device", "notice"][self as usize]
+        match self {
+            Self::Session => "kontingent_session",
+            Self::Portal => "kontingent_portal",
+            Self::Device => "kontingent_device",
+            Self::Notice => "kontingent_notice",
+        }
     }
 
     pub fn read(self, headers: &HeaderMap) -> Option<String> {

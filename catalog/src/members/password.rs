@@ -22,6 +22,7 @@ pub struct Password(pub String);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = InvitationAcceptance)]
 pub struct Acceptance {
     pub invitation: String,
     pub password: Password,

@@ -13,6 +13,7 @@ const RECOVERY_CODES: usize = 10;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = PasswordConfirmation)]
 pub struct Confirmation {
     pub password: Password,
 }

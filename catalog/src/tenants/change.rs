@@ -34,6 +34,12 @@ impl Record {
     ) -> Result<Self, Invalid> {
         change.check(&context.operations)?;
         let now = context.now;
+        if name.strip_prefix("ten_").is_some_and(|rest| rest.len() == 16) {
+            return Err(Invalid::at(
+                "name",
+                "must not look like a tenant's id, which routes take in its place",
+            ));
+        }
         let (starts_at, bill_from) =
             (change.starts_at.unwrap_or(now), change.bill_from.unwrap_or(now));
         if !(now - HORIZON..=now).contains(&starts_at) {
@@ -160,7 +166,8 @@ impl Record {
         Ok(())
     }
 
-    /// Moves it to a version at `at`, if it is on another version of that plan then.
+    /// Moves it to a version at `at`, if it is on another version of that plan then. Moves that were
+    /// planned for later are dropped.
     pub(crate) fn migrate(
         &mut self,
         to: &PlanVersion,
@@ -169,10 +176,19 @@ impl Record {
     ) -> Result<bool, Invalid> {
         let on = context.versions.get(self.timeline.at(self.timeline.present(at)).plan_version_id);
         let moves = on.is_some_and(|on| on.plan == to.plan && on.id != to.id);
+        let is_overtaken = |later: &Subscription| {
+            later.cause == Cause::Migration
+                && later.starts_at > at
+                && later.plan(&context.versions) == Some(&to.plan)
+        };
+        let overtakes = self.timeline.pending(context.now).iter().any(is_overtaken);
+        if overtakes {
+            self.timeline.cancel(is_overtaken, context.now, &self.calendars, &context.versions);
+        }
         if moves {
             self.subscribe(Subscription::new(Cause::Migration, at, Some(to.id)), context)?;
         }
-        Ok(moves)
+        Ok(moves || overtakes)
     }
 }
 

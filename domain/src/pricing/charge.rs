@@ -57,6 +57,7 @@ pub struct Tier {
 
 /// A share of a line's count, at one price: it costs `billed × price ÷ per + flat_fee`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = PricedPart)]
 pub struct Part {
     /// Of the tier.
     pub up_to: Option<i64>,

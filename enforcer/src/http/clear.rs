@@ -36,7 +36,7 @@ pub(super) struct Cleared {
 }
 
 /// End a backoff, after a successful login
-#[utoipa::path(post, path = "/v1/clear", tag = "Reporting", security(("token" = [])), request_body = Clear,
+#[utoipa::path(post, path = "/v1/clear", operation_id = "clear_backoff", tag = "Reporting", security(("token" = [])), request_body = Clear,
     responses((status = 200, body = Cleared), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn clear(
     enforcer: State,

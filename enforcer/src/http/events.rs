@@ -43,7 +43,7 @@ async fn record(
 /// Bill usage that has already happened
 ///
 /// Never refused for a limit. All events are durable before the answer, or none is recorded.
-#[utoipa::path(post, path = "/v1/events", tag = "Reporting", security(("token" = [])), request_body = Events,
+#[utoipa::path(post, path = "/v1/events", operation_id = "send_events", tag = "Reporting", security(("token" = [])), request_body = Events,
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn events(
     enforcer: State,
@@ -56,7 +56,7 @@ pub(super) async fn events(
 /// Take usage off the bill, and give its quota back
 ///
 /// A period's usage of an operation never counts below zero.
-#[utoipa::path(post, path = "/v1/refunds", tag = "Reporting", security(("token" = [])), request_body = Events,
+#[utoipa::path(post, path = "/v1/refunds", operation_id = "send_refunds", tag = "Reporting", security(("token" = [])), request_body = Events,
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn refunds(
     enforcer: State,

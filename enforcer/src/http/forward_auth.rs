@@ -1,8 +1,9 @@
 //! The routes that a gateway asks before it passes a request on.
 
-use std::time::Duration;
+use std::{fmt::Write, time::Duration};
 
 use axum::{
+    body::Bytes,
     extract::Request,
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
@@ -10,7 +11,7 @@ use axum::{
 use kontingent_catalog::Permission;
 
 use super::{State, extract::authorise, forwarded::Forwarded};
-use crate::{Decision, Enforcer, Problem, RequestId, headers::Fields, jwt};
+use crate::{Decision, Enforcer, Problem, RequestId, headers, jwt};
 
 const fn name(name: &'static str) -> HeaderName {
     HeaderName::from_static(name)
@@ -41,13 +42,17 @@ pub async fn forward(enforcer: &Enforcer, headers: HeaderMap) -> Response {
 ///
 /// nginx turns any status but 2xx, 401 and 403 into a 500, and closes a connection on which it is
 /// sent a body. So a refusal is a 401 or 403 without one, and carries the real answer in headers.
-#[utoipa::path(get, path = "/v1/forward-auth/nginx", tag = "Deciding", security(("gateway_token" = [])),
+#[utoipa::path(get, path = "/v1/forward-auth/nginx", operation_id = "forward_auth_for_nginx", tag = "Deciding", security(("gateway_token" = [])),
     params(("X-Forwarded-Method" = String, Header), ("X-Forwarded-Uri" = String, Header), ("X-Forwarded-For" = Option<String>, Header)),
     responses(
         (status = 200, description = "Admitted, with the same headers as `/v1/forward-auth`"),
         (status = "4XX", description = "Refused", headers(("Kontingent-Status" = i64), ("Kontingent-Problem" = String)))))]
 pub(super) async fn for_nginx(enforcer: State, request: Request) -> Response {
-    answer(&enforcer, request.into_parts().0.headers, |problem| {
+    forward_for_nginx(&enforcer, request.into_parts().0.headers).await
+}
+
+pub(super) async fn forward_for_nginx(enforcer: &Enforcer, headers: HeaderMap) -> Response {
+    answer(enforcer, headers, |problem| {
         let status = problem.code.status();
         let mut response =
             if status == 401 { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN }
@@ -75,19 +80,14 @@ async fn answer(
             tokio::time::sleep(Duration::from_millis(decision.delay_ms.unsigned_abs())).await;
         }
         headers.clear();
-        for_upstream(&mut headers, &decision);
+
         let mut response = Response::default();
         *response.headers_mut() = headers;
         response
     } else {
         refuse(Problem::from(&decision))
     };
-    let (headers, fields) = (response.headers_mut(), Fields::of(&decision));
-    set(headers, const { name("kontingent-request-id") }, Some(decision.request_id.to_string()));
-    set(headers, const { name("kontingent-degraded") }, decision.degraded.then(|| "true".into()));
-    set(headers, const { name("ratelimit-policy") }, fields.policy);
-    set(headers, const { name("ratelimit") }, fields.rate_limit);
-    set(headers, header::RETRY_AFTER, fields.retry_after);
+    describe(&decision, response.headers_mut());
     response
 }
 
@@ -105,15 +105,47 @@ async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Pr
     enforcer.decide(forwarded.ask(is_jwt), RequestId::random()).await
 }
 
-fn for_upstream(headers: &mut HeaderMap, decision: &Decision) {
-    set(headers, const { name("kontingent-tenant") }, decision.tenant.as_deref().map(Into::into));
-    set(headers, const { name("kontingent-key-id") }, decision.key_id.map(|id| id.to_string()));
-    set(
-        headers,
-        const { name("kontingent-operation") },
-        decision.operation.as_deref().map(Into::into),
-    );
-    set(headers, const { name("kontingent-reservation") }, decision.reservation.clone());
+/// A header, whether only an admission has it, and what writes its value. An empty one is left out.
+type Field = (HeaderName, bool, fn(&Decision, &mut String));
+
+static FIELDS: [Field; 9] = [
+    (name("kontingent-tenant"), true, |decision, value| value.extend(decision.tenant.as_deref())),
+    (name("kontingent-key-id"), true, |decision, value| {
+        decision.key_id.iter().for_each(|id| _ = write!(value, "{id}"))
+    }),
+    (name("kontingent-operation"), true, |decision, value| {
+        value.extend(decision.operation.as_deref())
+    }),
+    (name("kontingent-reservation"), true, |decision, value| {
+        value.extend(decision.reservation.as_deref())
+    }),
+    (name("kontingent-request-id"), false, |decision, value| {
+        _ = write!(value, "{}", decision.request_id)
+    }),
+    (name("kontingent-degraded"), false, |decision, value| {
+        value.extend(decision.degraded.then_some("true"))
+    }),
+    (name("ratelimit-policy"), false, headers::rate_limit_policy),
+    (name("ratelimit"), false, headers::rate_limit),
+    (header::RETRY_AFTER, false, headers::retry_after),
+];
+
+/// All values share one allocation.
+fn describe(decision: &Decision, headers: &mut HeaderMap) {
+    let mut values = String::with_capacity(512);
+    let ranges = FIELDS.each_ref().map(|(_, is_for_upstream, write)| {
+        let start = values.len();
+        if decision.is_allowed() || !is_for_upstream {
+            write(decision, &mut values);
+        }
+        start..values.len()
+    });
+    let values = Bytes::from(values);
+    for ((name, ..), range) in FIELDS.iter().zip(ranges).filter(|(_, range)| !range.is_empty()) {
+        if let Ok(value) = HeaderValue::from_maybe_shared(values.slice(range)) {
+            headers.insert(name, value);
+        }
+    }
 }
 
 fn set(headers: &mut HeaderMap, name: HeaderName, value: Option<String>) {

@@ -11,21 +11,30 @@ mod reservations;
 mod server;
 mod system;
 
-use std::sync::Arc;
+use std::{net::TcpListener, sync::Arc};
 
-use axum::Router;
+use axum::{
+    Router,
+    http::{Method, Request},
+    response::IntoResponse,
+};
 pub(crate) use extract::Quantity;
 pub use extract::{Body, bearer, read_body};
 pub use forward_auth::forward;
 pub(crate) use forwarded::client_address;
+use futures_util::{FutureExt, future::BoxFuture};
+use hyper::body::Incoming;
 pub(crate) use server::Peer;
-pub use server::serve;
+use tokio::sync::watch;
+use tower_service::Service;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{Enforcer, Problem, code::Code};
 
 type State = axum::extract::State<Arc<Enforcer>>;
+/// Boxed, so that it is compiled here and at full speed, however its caller is.
+type Serving = BoxFuture<'static, std::io::Result<()>>;
 type Routes = OpenApiRouter<Arc<Enforcer>>;
 
 fn enforcer_routes() -> Routes {
@@ -50,9 +59,34 @@ fn system_routes(with_test_clock: bool) -> Routes {
     if with_test_clock { routes.routes(routes!(system::set_test_clock)) } else { routes }
 }
 
-/// What the enforcer's address serves.
-pub fn enforcer_router(enforcer: &Arc<Enforcer>) -> Router {
-    finish(enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()))
+/// Serves the enforcer's address. Checks go past the router, which would cost a tenth of their time.
+pub fn serve_checks(
+    listener: TcpListener,
+    enforcer: Arc<Enforcer>,
+    stop: watch::Receiver<bool>,
+) -> Serving {
+    let router = finish(&enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()));
+    // It lasts as long as the process.
+    let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
+    Box::pin(server::serve(listener, stop, move |request: Request<Incoming>, _| async move {
+        match (request.method(), request.uri().path()) {
+            (&Method::GET, "/v1/forward-auth") => {
+                forward(enforcer, request.into_parts().0.headers).await
+            }
+            (&Method::GET, "/v1/forward-auth/nginx") => {
+                forward_auth::forward_for_nginx(enforcer, request.into_parts().0.headers).await
+            }
+            _ => router.clone().call(request).await.into_response(),
+        }
+    }))
+}
+
+/// Serves any other address.
+pub fn serve(listener: TcpListener, router: Router, stop: watch::Receiver<bool>) -> Serving {
+    Box::pin(server::serve(listener, stop, move |mut request: Request<Incoming>, peer| {
+        request.extensions_mut().insert(peer);
+        router.clone().call(request).map(IntoResponse::into_response)
+    }))
 }
 
 /// `GET /v1/quota`, for beside the portal.

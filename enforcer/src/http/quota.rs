@@ -22,7 +22,7 @@ const READS_AT_ONCE: i64 = 300;
 ///
 /// For a tenant, with its own API key and no token. Charges nothing. Limits per operation, address
 /// or resource are left out, since they have no single state.
-#[utoipa::path(get, path = "/v1/quota", tag = "Quota", security(("api_key" = [])),
+#[utoipa::path(get, path = "/v1/quota", operation_id = "get_own_quota", tag = "Quota", security(("api_key" = [])),
     responses((status = 200, body = Quota), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn quota(enforcer: State, request: Request) -> Result<Response, Problem> {
     let (tenant, key, user) = caller(&enforcer, request).await.ok_or(Code::InvalidKey)?;

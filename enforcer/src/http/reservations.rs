@@ -62,7 +62,7 @@ async fn end(
 /// Bill what the work really took
 ///
 /// In the period of the reservation, and even above the estimate. A repeat changes nothing.
-#[utoipa::path(post, path = "/v1/reservations/{id}/settle", tag = "Reporting", security(("token" = [])),
+#[utoipa::path(post, path = "/v1/reservations/{id}/settle", operation_id = "settle_reservation", tag = "Reporting", security(("token" = [])),
     params(("id" = String, Path)), request_body = Settlement,
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn settle(
@@ -94,7 +94,7 @@ pub(super) async fn settle(
 }
 
 /// Free a reservation, and bill nothing
-#[utoipa::path(post, path = "/v1/reservations/{id}/cancel", tag = "Reporting", security(("token" = [])),
+#[utoipa::path(post, path = "/v1/reservations/{id}/cancel", operation_id = "cancel_reservation", tag = "Reporting", security(("token" = [])),
     params(("id" = String, Path)),
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn cancel(
@@ -120,7 +120,7 @@ pub(super) struct Extended {
 }
 
 /// Prolong an open reservation
-#[utoipa::path(post, path = "/v1/reservations/{id}/extend", tag = "Reporting", security(("token" = [])),
+#[utoipa::path(post, path = "/v1/reservations/{id}/extend", operation_id = "extend_reservation", tag = "Reporting", security(("token" = [])),
     params(("id" = String, Path)), request_body = Extension,
     responses((status = 200, body = Extended), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn extend(

@@ -12,9 +12,9 @@ use std::{
     time::Duration,
 };
 
-use axum::Router;
+use axum::response::Response;
 use futures_util::FutureExt;
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -23,7 +23,6 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tower_service::Service;
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// A request's line and headers.
@@ -46,13 +45,11 @@ const FRESH: u8 = 4;
 #[derive(Clone, Copy)]
 pub(crate) struct Peer(pub IpAddr);
 
-/// Serves until `stop` turns true, and then lets the requests in flight finish. Telling each request
-/// its peer costs an allocation, which checks can do without.
-pub async fn serve(
+/// Serves until `stop` turns true, and then lets the requests in flight finish.
+pub(super) async fn serve<F: Future<Output = Response> + Send + 'static>(
     listener: std::net::TcpListener,
-    router: Router,
-    tells_peer: bool,
     stop: watch::Receiver<bool>,
+    handle: impl Fn(Request<Incoming>, Peer) -> F + Clone + Send + Sync + 'static,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
@@ -63,8 +60,7 @@ pub async fn serve(
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, from)) => {
-                    let peer = tells_peer.then_some(Peer(from.ip()));
-                    connections.spawn(connection(stream, peer, router.clone(), stop.clone()));
+                    connections.spawn(connection(stream, Peer(from.ip()), handle.clone(), stop.clone()));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -79,20 +75,20 @@ pub async fn serve(
     Ok(())
 }
 
-async fn connection(
+async fn connection<F: Future<Output = Response>>(
     stream: TcpStream,
-    peer: Option<Peer>,
-    router: Router,
+    peer: Peer,
+    handle: impl Fn(Request<Incoming>, Peer) -> F,
     mut stop: watch::Receiver<bool>,
 ) {
     let _ = stream.set_nodelay(true);
     let phase = Arc::new(AtomicU8::new(READING));
-    let service = service_fn(|mut request: hyper::Request<_>| {
-        if let Some(peer) = peer {
-            request.extensions_mut().insert(peer);
-        }
+    let service = service_fn(|request| {
         phase.store(HANDLING | FRESH, Relaxed);
-        router.clone().call(request).inspect(|_| phase.store(IDLE | FRESH, Relaxed))
+        handle(request, peer).map(|response| {
+            phase.store(IDLE | FRESH, Relaxed);
+            Ok::<_, std::convert::Infallible>(response)
+        })
     });
     let io = TokioIo::new(Watched { stream, phase: &phase });
     let mut serving = pin!(

@@ -153,7 +153,7 @@ pub async fn latest(
         catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
     let rows = sqlx::query_scalar!(
         r#"select statement as "statement!: Json<Statement>" from statement_records
-           where ($1::text is null or tenant = $1) and number < $2 order by number desc limit $3"#,
+           where ($1::text is null or tenant_public_id = $1) and number < $2 order by number desc limit $3"#,
         tenant.map(|tenant| &*tenant.public_id),
         paging.after()?.unwrap_or(i64::MAX),
         paging.rows()?,
@@ -215,7 +215,7 @@ async fn load(
 ) -> sqlx::Result<Vec<Statement>> {
     let rows = sqlx::query_scalar!(
         r#"select statement as "statement!: Json<Statement>" from statement_records
-           where ($1::text is null or id = $1) and ($2::text is null or tenant = $2)
+           where ($1::text is null or id = $1) and ($2::text is null or tenant_public_id = $2)
                and ($3::timestamptz is null or period_end = $3) and number > $4
            order by number limit $5"#,
         id,

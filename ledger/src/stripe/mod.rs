@@ -17,6 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "export_status", rename_all = "snake_case")]
+#[schema(as = StripeExportStatus)]
 pub enum ExportStatus {
     Pending,
     Delivered,
@@ -28,7 +29,7 @@ pub enum ExportStatus {
 
 /// An invoice item, or a meter event.
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = StripeRecord)]
+#[schema(as = StripeExport)]
 pub struct Export {
     /// A meter event's `identifier`, or an invoice item's `metadata[kontingent_export]`.
     pub id: String,

@@ -123,3 +123,23 @@ async fn an_export_leaves_out_the_removal_of_a_limit_that_the_plan_no_longer_has
     assert!(!world.apply(&exported).await.contains("acme"));
     World::new(&exported).await;
 }
+
+#[tokio::test]
+async fn a_move_to_a_version_overtakes_one_that_was_planned_for_later() {
+    let (world, server) = start(&daily(1)).await;
+    world.apply(&daily(2)).await;
+    server.must("POST plans/basic/migrate", json!({"at": "period_end"})).await;
+    world.migrate_to(&daily(3)).await;
+    world.at("2027-02-02T00:00:00Z").await;
+    assert_eq!(server.read("tenants/acme").await["plan_version"], 3);
+}
+
+#[tokio::test]
+async fn a_change_that_has_to_wait_keeps_its_place_before_the_next() {
+    let (_world, server) = start(CURRENCIES).await;
+    for (plan, at) in [("free", "period_end"), ("dollar", "2027-01-20T00:00:00Z"), ("euro", "now")]
+    {
+        server.must("POST tenants/acme/plan-changes", json!({"plan": plan, "at": at})).await;
+    }
+    assert_eq!(changes(&server).await, "2027-02-01 dollar\n2027-02-01 free");
+}

@@ -3,7 +3,6 @@ use kontingent_catalog::{
     Page, Role,
     members::{self, Member},
 };
-use kontingent_domain::Invalid;
 
 use crate::{
     Result, Shown,
@@ -46,10 +45,7 @@ pub async fn invite(Admin(v): Admin, form: Form) -> Shown {
             form.read("", &[("email", Kind::Text), ("name", Kind::Text), ("role", Kind::Text)])?,
         )
         .await?;
-        Ok(made
-            .is_new
-            .then_some(made.value)
-            .ok_or_else(|| Invalid::at("email", "this is a member already"))?)
+        Ok(made.only_new("email", "this is a member already")?)
     }
     .await;
     match made {

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    Page, Paging, differences,
+    Page, differences,
     entries::{self, Expected, Named},
     plans::{self, Migration, Version},
 };
@@ -67,13 +67,10 @@ impl One<'_> {
 }
 
 async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
-    let mut page = plans::versions(v.catalog(), &v.actor, name, &Paging::most(None)).await?;
-    while let Some(next) = page.next {
-        let more = plans::versions(v.catalog(), &v.actor, name, &Paging::most(Some(&next))).await?;
-        page.items.extend(more.items);
-        page.next = more.next;
-    }
-    Ok(page.items.into_iter().rev().collect())
+    let versions =
+        Page::all(async |paging| plans::versions(v.catalog(), &v.actor, name, &paging).await)
+            .await?;
+    Ok(versions.into_iter().rev().collect())
 }
 
 pub async fn list(v: Visitor) -> Shown {
@@ -136,7 +133,7 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
 /// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
 pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
     let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
-    let consequence = "The tenants on the latest version move to a new one, in which it refuses. You can move them back.";
+    let consequence = "The tenants on the latest version move to a new one, in which it refuses, in place of any limit that it is the trial of. You can move them back.";
     if let Some(question) = v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back) {
         return question;
     }

@@ -4,6 +4,7 @@ use axum::{
     http::HeaderMap,
     response::{Html, IntoResponse, Redirect},
 };
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_catalog::members::{
     self, Acceptance, Password,
     sessions::{self, SESSION_LIFE, SignIn},
@@ -24,7 +25,7 @@ const DEVICE_LIFE: Duration = Duration::days(365);
 #[derive(PartialEq)]
 enum Step {
     Password,
-    /// The password was right, and travels on in the form.
+    /// The password was right, and travels on in the form, sealed.
     Code,
     Invitation,
 }
@@ -40,6 +41,17 @@ fn page(form: &Form, step: Step) -> Shown {
     Ok((form.status(), Html(Door { form, step }.to_string())).into_response())
 }
 
+/// A ticket opens in the five minutes in which it was made, and in the next five.
+fn owner(site: &Site, age: i64) -> String {
+    format!("sign-in {}", site.catalog.clock.now().0 / 300_000 - age)
+}
+
+fn unseal(site: &Site, form: &Form) -> Option<String> {
+    let ticket = URL_SAFE_NO_PAD.decode(form.get("ticket")).ok()?;
+    String::from_utf8((0..2).find_map(|age| site.keyring().open(&owner(site, age), &ticket).ok())?)
+        .ok()
+}
+
 pub async fn show(RawQuery(query): RawQuery) -> Shown {
     page(&Form::parse(query.unwrap_or_default().as_bytes()), Step::Password)
 }
@@ -48,32 +60,29 @@ pub async fn sign_in(
     site: State<Site>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    Anonymous(form): Anonymous,
+    Anonymous(mut form): Anonymous,
 ) -> Shown {
+    let password = unseal(&site, &form).unwrap_or_else(|| form.exactly("password").into());
     let session: Result<_> = async {
         let (email, code) =
             (form.required("email", Kind::Text)?, form.optional("code", Kind::Text)?);
         let device = Kept::Device.read(&headers).and_then(|device| device.parse().ok());
         Ok(site
-            .sign_in(
-                &SignIn {
-                    email,
-                    password: Password(form.exactly("password").into()),
-                    code,
-                    device,
-                },
-                address,
-            )
+            .sign_in(&SignIn { email, password: Password(password.clone()), code, device }, address)
             .await?)
     }
     .await;
     let session = match session {
         Ok(session) => session,
         Err(Failure::Problem(problem)) if problem.code == Code::CodeRequired => {
+            form.set(
+                "ticket",
+                URL_SAFE_NO_PAD.encode(site.keyring().seal(&owner(&site, 0), password.as_bytes())),
+            );
             return page(&form, Step::Code);
         }
         Err(failure) => {
-            let step = if form.all("code").is_empty() { Step::Password } else { Step::Code };
+            let step = if unseal(&site, &form).is_some() { Step::Code } else { Step::Password };
             return page(&form.failed(failure)?, step);
         }
     };

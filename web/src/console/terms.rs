@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    Paging, Permission, TenantScope, plans,
+    Page, Permission, TenantScope, plans,
     tenants::{
         self, Tenant,
         grants::{self, Grant},
@@ -54,7 +54,7 @@ struct Own<'a> {
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let (catalog, all) = (v.catalog(), Paging::most(None));
+    let catalog = v.catalog();
     let (versions, terms) = (
         plans::versions_of(&catalog.postgres.pool, [&**tenant]).await?,
         tenant.timeline.current(v.now()),
@@ -66,8 +66,11 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
         limits: terms.all_limits(versions.get(terms.plan_version_id)),
         pricing: terms.prices(&versions).cloned(),
         plans: super::tenants::plan_names(v).await?,
-        changes: plan_changes::list(catalog, tenant, &Default::default(), &all).await?.items,
-        grants: grants::list(catalog, tenant, &all).await?.items,
+        changes: Page::all(async |paging| {
+            plan_changes::list(catalog, tenant, &Default::default(), &paging).await
+        })
+        .await?,
+        grants: Page::all(async |paging| grants::list(catalog, tenant, &paging).await).await?,
     };
     v.form_page("Plan", form, page)
 }

@@ -3,7 +3,7 @@ use kontingent_catalog::{
     Page,
     tokens::{self, NewToken, Token},
 };
-use kontingent_domain::{Date, Invalid};
+use kontingent_domain::Date;
 
 use crate::{
     Result, Shown,
@@ -41,10 +41,7 @@ pub async fn create(Admin(v): Admin, form: Form) -> Shown {
             form.optional::<Date>("expires_at", Kind::Text)?.map(|day| v.calendars().start_of(day));
         let made =
             tokens::create(v.catalog(), &v.actor, NewToken { role, name, expires_at }).await?;
-        Ok(made
-            .is_new
-            .then_some(made.value)
-            .ok_or_else(|| Invalid::at("name", "another token has this name"))?)
+        Ok(made.only_new("name", "another token has this name")?)
     }
     .await;
     match made {

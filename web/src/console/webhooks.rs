@@ -1,9 +1,9 @@
 use askama::Template;
 use kontingent_catalog::{
     Page, Paging,
+    outbox::EventType,
     webhooks::{self, Delivery, DeliveryStatus, Webhook, WebhookChange},
 };
-use kontingent_domain::Invalid;
 use kontingent_enforcer::Code;
 
 use crate::{
@@ -29,15 +29,9 @@ struct One<'a> {
     page: Page<Delivery>,
 }
 
-const EVENTS: [&str; 7] = [
-    "quota.alert",
-    "quota.spent",
-    "plan.changed",
-    "trial.ended",
-    "key.created",
-    "key.revoked",
-    "statement.finalized",
-];
+fn all_events() -> [String; EventType::ALL.len()] {
+    EventType::ALL.map(words::name)
+}
 
 fn events(webhook: &Webhook) -> String {
     webhook
@@ -63,10 +57,7 @@ pub async fn create(Admin(v): Admin, form: Form) -> Shown {
         )?;
         let made =
             webhooks::create(v.catalog(), &v.actor, v.site.keyring(), v.site.targets, new).await?;
-        Ok(made
-            .is_new
-            .then_some(made.value)
-            .ok_or_else(|| Invalid::at("url", "another webhook has this URL"))?)
+        Ok(made.only_new("url", "another webhook has this URL")?)
     }
     .await;
     match made {

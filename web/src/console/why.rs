@@ -101,9 +101,13 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
 }
 
 pub async fn explain(v: Visitor, form: Form) -> Shown {
-    let (form, answer) = match ask(&v, &form).await {
+    let (mut form, answer) = match ask(&v, &form).await {
         Ok(answer) => (form, Some(answer)),
         Err(failure) => (form.failed(failure)?, None),
     };
+    // Without a tenant it is a secret.
+    if form.get("tenant").is_empty() {
+        form.remove("key");
+    }
     v.form_page("Why was this refused?", &form, Why { v: &v, form: &form, answer })
 }

@@ -3,7 +3,7 @@ use kontingent_catalog::{
     Page, Permission, TenantScope,
     keys::{self, Filter, Key, NewKey},
 };
-use kontingent_domain::{Date, Invalid, Text};
+use kontingent_domain::{Date, Text};
 
 use crate::{
     Result, Shown,
@@ -50,10 +50,7 @@ async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
         ..NewKey::default()
     };
     let made = keys::create(v.catalog(), tenant, new).await?;
-    Ok(made
-        .is_new
-        .then_some(made.value)
-        .ok_or_else(|| Invalid::at("name", "another key has this name"))?)
+    Ok(made.only_new("name", "another key has this name")?)
 }
 
 pub async fn create(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {

@@ -65,7 +65,8 @@ impl List<'_> {
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let page = statements::latest(v.catalog(), &v.actor, Some(tenant), &v.query.paging()?).await?;
-    let mut adjustments = adjustments::list(v.catalog(), tenant, &Paging::most(None)).await?.items;
+    let mut adjustments =
+        Page::all(async |paging| adjustments::list(v.catalog(), tenant, &paging).await).await?;
     adjustments.retain(|adjustment| adjustment.statement_id.is_none() && !v.is_portal);
     v.form_page(
         "Statements",

@@ -8,7 +8,7 @@ use axum::{
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::IntoResponse,
 };
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use kontingent_catalog::{Paging, TenantScope, keys};
 use kontingent_domain::{Duration, Interval, Period, Time};
 use kontingent_ledger::{
@@ -132,13 +132,10 @@ pub async fn csv(At(v, tenant): At) -> Shown {
         .await
 }
 
-pub async fn download(name: &str, mut chunks: Chunks) -> Shown {
-    let first = chunks.recv().await.transpose()?.unwrap_or_default();
-    let body =
-        stream::iter([Ok(first)]).chain(stream::poll_fn(move |context| chunks.poll_recv(context)));
+pub async fn download(name: &str, chunks: Chunks) -> Shown {
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
         (CONTENT_DISPOSITION, format!("attachment; filename={name}")),
     ];
-    Ok((headers, Body::from_stream(body)).into_response())
+    Ok((headers, Body::from_stream(export::begun(chunks).await?)).into_response())
 }

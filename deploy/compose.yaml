@@ -9,8 +9,9 @@ services:
       KONTINGENT_DATABASE_URL: postgres://kontingent:${STORE_PASSWORD:?}@postgres/kontingent
       KONTINGENT_REDIS_URL: redis://:${STORE_PASSWORD:?}@redis:6379
       KONTINGENT_SECRET: ${KONTINGENT_SECRET:?}
+      KONTINGENT_GRPC_ADDR: 0.0.0.0:7402
       KONTINGENT_PUBLIC_URL: ${KONTINGENT_PUBLIC_URL:-http://127.0.0.1:7401}
-    ports: ["127.0.0.1:7400:7400", "127.0.0.1:7401:7401"]
+    ports: ["127.0.0.1:7400:7400", "127.0.0.1:7401:7401", "127.0.0.1:7402:7402"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_started}

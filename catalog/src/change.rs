@@ -71,11 +71,19 @@ pub fn differences(before: &Value, after: &Value) -> Vec<String> {
         .collect()
 }
 
-/// Everything in a document that is not itself a map, by its dotted path.
+/// Everything in a document that is not a map or a list of them, by its dotted path.
 fn leaves(value: &Value) -> BTreeMap<String, &Value> {
     let mut all = BTreeMap::new();
     for (name, field) in value.as_object().into_iter().flatten() {
-        if field.is_object() {
+        if let Some(rows) = field.as_array().filter(|rows| rows.iter().any(Value::is_object)) {
+            for (number, row) in (1..).zip(rows) {
+                all.extend(
+                    leaves(row)
+                        .into_iter()
+                        .map(|(path, leaf)| (format!("{name}.{number}.{path}"), leaf)),
+                );
+            }
+        } else if field.is_object() {
             all.extend(
                 leaves(field).into_iter().map(|(path, leaf)| (format!("{name}.{path}"), leaf)),
             );

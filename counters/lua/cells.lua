@@ -19,6 +19,7 @@ local function unpack_cells(packed)
     return { 0 }
   end
   local numbers = #packed / 8
+  assert(numbers % WIDTH == 1, 'a subject has a value of another format')
   local cells = { struct.unpack(layouts[numbers] or layout(numbers), packed) }
   cells[numbers + 1] = nil
   return cells

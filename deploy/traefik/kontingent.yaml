@@ -21,13 +21,15 @@ http:
       headers:
         customRequestHeaders:
           Kontingent-Token: "GATEWAY_TOKEN" # CHANGE: kontingent tokens create --role gateway
+          # An interim answer from the API would drop the RateLimit fields.
+          Expect: ""
     kontingent:
       forwardAuth:
         address: "http://127.0.0.1:7400/v1/forward-auth" # CHANGE: the enforcer
         # The method and the path are Traefik's own, whatever the client says.
         trustForwardHeader: false
         # Each header that matches is dropped from the request, the token too, and then taken from the answer.
-        authResponseHeadersRegex: "(?i)^(kontingent[-_]|ratelimit)"
+        authResponseHeadersRegex: "(?i)^(kontingent|ratelimit)"
     kontingent-fields:
       plugin:
         ratelimitfields:

@@ -23,8 +23,7 @@ pub fn read(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
     let (mut headers, mut forged) = (HeaderMap::with_capacity(16), Vec::new());
     for (name, value) in all.take(MAX_HEADERS) {
         let Ok(name) = HeaderName::try_from(name) else { continue };
-        if name.as_str().strip_prefix("kontingent").is_some_and(|rest| rest.starts_with(['-', '_']))
-        {
+        if name.as_str().starts_with("kontingent") {
             forged.push(name.to_string());
         } else {
             // One that cannot be read still counts, so that a repeated key is seen as such.

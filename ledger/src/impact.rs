@@ -8,8 +8,8 @@ use kontingent_catalog::{
     tenants::{self, Record},
 };
 use kontingent_domain::{
-    Amount, Currency, Date, Duration, Limit, Mode, Money, Name, Operations, Per, Period, Plan,
-    PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate,
+    Amount, Currency, Date, Duration, Interval, Limit, Mode, Money, Name, Operations, Per, Period,
+    Plan, PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate,
 };
 use sqlx::{PgPool, types::Json};
 
@@ -87,7 +87,7 @@ async fn read(
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for tenant in tenants {
         let period = |period, at| tenant.calendars.period(period, at);
-        let month = period(Period::Month, period(Period::Month, now).start - Duration(1));
+        let month = last_month(tenant, now);
         let limits = tenant.timeline.current(now).all_limits(Some(draft));
         let is_detailed = limits.values().any(|limit| {
             matches!(limit.rule, Rule::Quota(_))
@@ -96,7 +96,25 @@ async fn read(
         let days = std::iter::successors(Some(period(Period::Day, month.start)), |day| {
             Some(period(Period::Day, day.end))
         });
-        for day in days.take_while(|day| day.start < month.end) {
+        // What a weekly or a lifetime quota had counted when the month began.
+        let has = |wanted| {
+            limits
+                .values()
+                .any(|limit| matches!(limit.rule, Rule::Quota(quota) if quota.period == wanted))
+        };
+        let reset = tenant
+            .timeline
+            .iter()
+            .rfind(|terms| terms.reset_usage && terms.starts_at <= month.start);
+        let since = reset.map_or(Time::EPOCH, |reset| reset.starts_at);
+        let week = Interval {
+            start: period(Period::Week, month.start).start.max(since),
+            end: month.start,
+        };
+        let earlier = has(Period::Lifetime).then_some(Interval { start: since, end: week.start });
+        let before =
+            earlier.into_iter().chain((has(Period::Week) || has(Period::Lifetime)).then_some(week));
+        for day in before.chain(days.take_while(|day| day.start < month.end)) {
             ids.push(tenant.id.0);
             starts.push(day.start);
             ends.push(day.end);
@@ -124,8 +142,16 @@ async fn read(
     .await
 }
 
-fn judge(tenant: &Record, used: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
+fn last_month(tenant: &Record, now: Time) -> Interval {
+    tenant
+        .calendars
+        .period(Period::Month, tenant.calendars.period(Period::Month, now).start - Duration(1))
+}
+
+fn judge(tenant: &Record, all: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
     let terms = tenant.timeline.current(draft.created_at);
+    let start = last_month(tenant, draft.created_at).start;
+    let used = &all[all.partition_point(|used| used.day < start)..];
     let bill = |pricing: Option<&Pricing>, version: &PlanVersion| {
         let mut usage = BTreeMap::<_, Amount>::new();
         used.iter().for_each(|used| {
@@ -135,7 +161,7 @@ fn judge(tenant: &Record, used: &[Used], versions: &Versions, draft: &PlanVersio
         Some((pricing?.currency, Estimate::new(pricing?, &usage).ok()?.total))
     };
     let hit = |(name, limit)| {
-        Some((name, tenant.calendars.date(first_hit(tenant, &limit, used, draft)?)))
+        Some((name, tenant.calendars.date(first_hit(tenant, &limit, all, start, draft)?)))
     };
     Impact {
         tenant: tenant.label().into(),
@@ -152,7 +178,13 @@ fn judge(tenant: &Record, used: &[Used], versions: &Versions, draft: &PlanVersio
     }
 }
 
-fn first_hit(tenant: &Record, limit: &Limit, used: &[Used], draft: &PlanVersion) -> Option<Time> {
+fn first_hit(
+    tenant: &Record,
+    limit: &Limit,
+    used: &[Used],
+    start: Time,
+    draft: &PlanVersion,
+) -> Option<Time> {
     let (Rule::Quota(quota), Mode::Enforce | Mode::Challenge) = (limit.rule, limit.mode) else {
         return None;
     };
@@ -172,7 +204,7 @@ fn first_hit(tenant: &Record, limit: &Limit, used: &[Used], draft: &PlanVersion)
         );
         let sum = sums.entry(scope).or_default();
         *sum = sum.saturating_add(used.on(draft, draft).get(limit.counts));
-        *sum > quota.max
+        *sum > quota.max && used.day >= start
     });
     over.map(|used| used.day)
 }

@@ -159,6 +159,15 @@ impl std::ops::AddAssign for Sums {
     }
 }
 
+impl std::iter::Sum for Sums {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |mut sum, one| {
+            sum += one;
+            sum
+        })
+    }
+}
+
 /// The usage in the quarter-hours that begin within `during`, less refunds. These take an
 /// operation's usage in a monthly period down to zero at most.
 pub async fn usage<'a>(

@@ -13,6 +13,10 @@ pub enum Gateway {
     Traefik,
 }
 
+/// Settings that an `http` block may have, and that the included file must withstand.
+const INHERITED: &str = "satisfy any; allow 127.0.0.1; \
+    underscores_in_headers on; proxy_intercept_errors on;";
+
 impl Gateway {
     pub fn name(self) -> &'static str {
         ["nginx", "caddy", "traefik"][self as usize]
@@ -34,7 +38,7 @@ impl Gateway {
                 let main = format!(
                     "daemon off; master_process off; pid nginx.pid; error_log stderr;\n\
                      worker_rlimit_nofile 8192; events {{ worker_connections 4096; }}\n\
-                     http {{\naccess_log off;\n{temporary}include nginx.conf;\n}}\n"
+                     http {{\naccess_log off;\n{temporary}{INHERITED}\ninclude nginx.conf;\n}}\n"
                 );
                 fs::write(directory.join("main.conf"), main)?;
                 launch.args(["-e", "stderr", "-c", "main.conf", "-p"]).args([directory])

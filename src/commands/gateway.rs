@@ -27,7 +27,7 @@ pub struct Gateway {
     /// Your API
     #[arg(long, default_value = "127.0.0.1:3000", value_name = "HOST:PORT")]
     upstream: Address,
-    /// Where the gateway reaches the enforcer
+    /// Where nginx, Caddy or Traefik reaches the enforcer
     #[arg(
         long,
         env = "KONTINGENT_ENFORCER_ADDR",
@@ -35,7 +35,7 @@ pub struct Gateway {
         value_name = "HOST:PORT"
     )]
     enforcer_addr: Address,
-    /// The same for Envoy
+    /// Where Envoy reaches it
     #[arg(
         long,
         env = "KONTINGENT_GRPC_ADDR",
@@ -131,6 +131,12 @@ impl Gateway {
         let Some(directory) = &self.out else {
             return Ok(write!(stdout(), "{}", self.fill(files[0].1))?);
         };
+        if let Some((name, _)) = files.iter().find(|(name, _)| directory.join(name).exists()) {
+            anyhow::bail!(
+                "{} is there already, so nothing was written",
+                directory.join(name).display()
+            );
+        }
         for (name, content) in files {
             let path = directory.join(name);
             let write = || {

@@ -126,7 +126,7 @@ impl Serve {
             public_url: self.pages.public_url(&urls),
         });
         let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;
-        let (own, public) = self.pages.routers(&control, portal.is_some());
+        let (own, public) = self.pages.routers(&control, &urls);
         let own =
             http::finish(&enforcer, if has(Role::Control) { own } else { axum::Router::new() });
 

@@ -53,10 +53,13 @@ impl Pages {
     }
 
     /// What the control address serves, and what the portal's own would.
-    pub fn routers(self, control: &Arc<Control>, is_apart: bool) -> (Router, Router) {
+    pub fn routers(self, control: &Arc<Control>, urls: &Urls) -> (Router, Router) {
+        let (is_apart, enforcer) =
+            (urls.portal.is_some(), urls.enforcer.as_deref().unwrap_or("http://ENFORCER:7400"));
         let brand =
             Brand { name: self.brand_name, colour: self.brand_color, logo: self.brand_logo };
-        let pages = kontingent_web::Site::new(control.clone(), brand, self.is_demo);
+        let pages =
+            kontingent_web::Site::new(control.clone(), brand, self.is_demo, enforcer.into());
         let quota = http::quota_router(&control.enforcer);
         let own = kontingent_api::router(control).merge(pages.router(true, !is_apart));
         let public = pages.router(false, true).merge(quota.clone()).route("/healthz", get("ok\n"));

@@ -213,3 +213,20 @@ async fn a_warm_check_does_not_wait_for_postgres() {
     drop(blocker);
     assert_eq!(world.billed("acme").await, 10);
 }
+
+#[tokio::test]
+async fn checks_that_share_a_call_each_see_the_count_that_the_one_before_left() {
+    let (world, server) = start(&plan("burst: {type: token_bucket, max: 100, window: 1h}, daily: {type: quota, max: 500, period: day}")).await;
+    let decisions =
+        futures_util::future::join_all((0..300).map(|_| server.check(json!({"quantity": 2}))))
+            .await;
+    let admitted = decisions.iter().filter(|decision| decision["allowed"] == true);
+    let mut left: Vec<_> = admitted
+        .map(|decision| {
+            [0, 1].map(|limit| decision["limits"][limit]["remaining"].as_i64().unwrap())
+        })
+        .collect();
+    left.sort();
+    assert_eq!(left, (0..100).map(|tokens| [tokens, 300 + 2 * tokens]).collect::<Vec<_>>());
+    assert_eq!(world.billed("acme").await, 200);
+}

@@ -16,6 +16,9 @@ for (const form of document.querySelectorAll("form[data-preview]")) {
       if (next && next.innerHTML !== part.innerHTML) part.replaceChildren(...next.childNodes);
     }
   };
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+  });
   form.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(refresh, 250);

@@ -49,6 +49,8 @@ pub struct Pages {
     brand: Brand,
     /// The data is made up, and every page says so.
     is_demo: bool,
+    /// For the example of a first check.
+    enforcer_url: String,
     overview: console::overview::Kept,
 }
 
@@ -61,8 +63,14 @@ impl Deref for Pages {
 }
 
 impl Site {
-    pub fn new(control: Arc<Control>, brand: Brand, is_demo: bool) -> Self {
-        Self(Arc::new(Pages { control, brand, is_demo, overview: Default::default() }))
+    pub fn new(control: Arc<Control>, brand: Brand, is_demo: bool, enforcer_url: String) -> Self {
+        Self(Arc::new(Pages {
+            control,
+            brand,
+            is_demo,
+            enforcer_url,
+            overview: Default::default(),
+        }))
     }
 
     /// Either or both, with the assets.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
-    http::request::Parts,
+    http::{Uri, request::Parts},
 };
 use kontingent_catalog::{Actor, Catalog, Error, Permission, TenantScope, portal};
 use kontingent_domain::{Text, Time};
@@ -56,8 +56,17 @@ impl FromRequestParts<Site> for Visitor {
             Ok(found) if is_portal || found.0.member_id().is_some() => found,
             Err(Error::UnknownToken) if is_portal => return Err(Failure::PortalEnded),
             Ok(_) | Err(Error::UnknownToken) => {
-                let back = parts.uri.path_and_query().filter(|_| parts.method.is_safe());
-                return Err(Failure::SignIn(back.map_or("/", |back| back.as_str()).into()));
+                // A form leads back to the page that it was on.
+                let referrer =
+                    parts.headers.get("referer").and_then(|page| page.to_str().ok()?.parse().ok());
+                let back: Uri = if parts.method.is_safe() {
+                    parts.uri.clone()
+                } else {
+                    referrer.unwrap_or_default()
+                };
+                return Err(Failure::SignIn(
+                    back.path_and_query().map_or("/", |back| back.as_str()).into(),
+                ));
             }
             Err(error) => return Err(error.into()),
         };

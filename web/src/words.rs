@@ -109,7 +109,7 @@ pub fn link(path: &str, query: &[(&str, &str)]) -> String {
     )
 }
 
-fn on(operations: &Option<BTreeSet<Name>>) -> String {
+pub fn on(operations: &Option<BTreeSet<Name>>) -> String {
     operations.as_ref().map(|names| format!(", on {}", list(names))).unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! The routes that a gateway asks before it passes a request on.
 
-use std::{fmt::Write, time::Duration};
+use std::{fmt::Write, sync::Once, time::Duration};
 
 use axum::{
     body::Bytes,
@@ -95,7 +95,10 @@ async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Pr
     let (mut forwarded, is_jwt) = {
         let (snapshot, now) = (enforcer.snapshot.read(), enforcer.catalog.clock.now());
         let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
-        authorise(&snapshot, token, Permission::Check, now)?;
+        authorise(&snapshot, token, Permission::Check, now).inspect_err(|_| {
+static WARNING: Once = Once::new();
+WARNING.call_once(|| tracing::warn!("a gateway has asked without a working Kontingent-Token; its clients are refused"));
+})?;
         let forwarded = Forwarded::read(headers, &snapshot.shared.gateway)?;
         let is_jwt =
             |credential| jwt::looks_like_one(credential) && snapshot.key(credential, now).is_none();

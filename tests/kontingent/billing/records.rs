@@ -78,6 +78,6 @@ async fn finance_reads_on_from_the_last_number_as_json_or_csv() {
         csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect();
     assert_eq!(
         table(list(&json!(rows)), "number kind description amount"),
-        "2 usage Charge usage of basic 10.00\n2 adjustment '=HYPERLINK(1) -12.50"
+        "2 usage Usage on basic 10.00\n2 adjustment '=HYPERLINK(1) -12.50"
     );
 }

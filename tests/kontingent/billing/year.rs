@@ -31,7 +31,6 @@ fn price_of_unit(plan: usize, nth: i64, total: i64) -> i64 {
         (0, 51) => 1250 + 30_000,
         (0, ..=200) => 1250,
         (0, _) => 333,
-        (1, 1) if total <= 150 => 5000 + 20_000,
         (1, _) if total <= 150 => 5000,
         (1, _) => 2505,
         (2, 31..) if (nth - 31) % 40 == 0 => 75_000,
@@ -63,7 +62,8 @@ impl History {
         let round = |amount: i128, per: i64| {
             ((2 * amount + per as i128 * minor) / (2 * per as i128 * minor)) as i64
         };
-        let (mut billed, mut time) = ([0; 4], [0; 4]);
+        let (mut billed, mut time, mut flat_fees) =
+            ([0; 4], [0; 4], std::collections::BTreeSet::new());
         for (index, &(since, plan, _)) in self.changes.iter().enumerate() {
             let (from, to) =
                 (since.max(start), self.changes.get(index + 1).map_or(end, |next| next.0.min(end)));
@@ -80,7 +80,10 @@ impl History {
             let usage: i64 = (1..=self.units(from, to, known_at))
                 .map(|nth| price_of_unit(plan, before + nth, total))
                 .sum();
-            billed[plan] += round(usage.into(), 1)
+            // The first volume tier has a flat fee, once between two resets.
+            let has_flat_fee =
+                plan == 1 && total <= 150 && usage > 0 && flat_fees.insert(counted_from);
+            billed[plan] += round((usage + i64::from(has_flat_fee) * 20_000).into(), 1)
                 + round(FIXED[plan].0 as i128 * (to - from) as i128, end - start);
             time[plan] += to - from;
         }

@@ -130,7 +130,7 @@ async fn a_configuration_has_the_given_addresses_and_takes_nothing_else() {
     assert!(stores.fail(&["gateway", "nginx", "--upstream=a;b:80"]).contains("a host and a port"));
     assert!(stores.fail(&["gateway", "nginx", "--token=ktt_\"; }"]).contains("--token takes"));
     stores.run(&["gateway", "caddy", "--out=."]);
-    assert!(stores.fail(&["gateway", "caddy", "--out=."]).contains("File exists"));
+    assert!(stores.fail(&["gateway", "caddy", "--out=."]).contains("is there already"));
 }
 
 #[tokio::test]

@@ -172,10 +172,14 @@ async fn no_spelling_or_header_makes_a_request_cheaper(front: Front) {
         (50 * (admitted + 1), admitted + 1)
     );
 
-    // An old nginx asks about the first of two keys, which is then the one that pays.
+    // Some builds of nginx ask about the first of two keys, which is then the one that pays.
     let twice = front.send("GET /x", &[("X-Api-Key", "ktg_unknown"), ("X-Api-Key", key)], "").await;
     assert_eq!(twice.outcome(), (401, "invalid_key"));
     assert_eq!(front.send("POST /v1/exports", &claims, "").await.status, 401);
+    assert!(
+        !front.with_key("GET /x").await.headers.contains_key("RateLimit"),
+        "its plan has no limit"
+    );
     assert!(
         front.is(Gateway::Nginx)
             || front.send("GET /x", &[("X-Api-Key", key), ("X-Api-Key", key)], "").await.status

@@ -2,5 +2,6 @@
 
 mod access;
 mod browser;
+mod forms;
 mod looks;
 mod stories;

@@ -8,7 +8,7 @@ use crate::world::*;
 
 const ADMIN: &str = "admin@example.com";
 
-async fn signed_in(catalog: &str) -> Option<(World, Server, Browser)> {
+pub async fn signed_in(catalog: &str) -> Option<(World, Server, Browser)> {
     let browser = Browser::start().await?;
     let (world, server) = start(catalog).await;
     server.member(ADMIN, "admin").await;
@@ -109,6 +109,8 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     browser.press("Caps").await;
     browser.fill(&[("max", "2,000")]).await;
     browser.press("Set cap").await;
+    browser.shows("That much has been used already").await;
+    browser.press("Yes, go ahead").await;
     browser.shows("At most 2,000 units a month").await;
     browser.press("Statements").await;
     browser.press("1 Jan 2027 – 31 Jan 2027").await;

@@ -136,7 +136,13 @@ fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
         .get_key_value(form.get(&format!("{row}name")))
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
     {
-        form.set(format!("{row}name"), format!("{name}{ON_TRIAL}"));
+        let trial = format!("{name}{ON_TRIAL}");
+        if let Some(earlier) =
+            form.rows("limits").into_iter().find(|other| form.get(&format!("{other}name")) == trial)
+        {
+            form.remove(&earlier);
+        }
+        form.set(format!("{row}name"), trial);
         let old = form.add_row("limits", "name");
         form.set(format!("{old}name"), name);
         form.fill(&old, limit);

@@ -133,12 +133,13 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
 /// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
 pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
     let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
-    let consequence = "The tenants on the latest version move to a new one, in which it refuses, in place of any limit that it is the trial of. You can move them back.";
+    let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     if let Some(question) = v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back) {
         return question;
     }
     let mut plan = entries::get::<Plan>(v.catalog(), &v.actor, &name).await?;
     let (seen, limits) = (Expected::Tagged(vec![plan.tag()]), &mut plan.definition.limits);
+    let in_shadow = limits.get(&limit).cloned();
     let mut enforced = limits
         .remove(&limit)
         .filter(|limit| limit.mode == Mode::Shadow)
@@ -148,9 +149,19 @@ pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
     limits.insert(replaced.map_or(limit.clone(), Name::convert), enforced);
     let saved =
         entries::put(v.catalog(), &v.actor, name.clone(), plan.definition, seen).await?.value;
-    let migration =
-        Migration { version: saved.version, from_version: plan.version, ..Migration::default() };
-    let moved = plans::migrate(v.catalog(), &v.actor, &name, migration).await?.moved;
+    let mut moved = 0;
+    for version in versions(&v, &name)
+        .await?
+        .iter()
+        .filter(|version| version.definition.limits.get(&limit) == in_shadow.as_ref())
+    {
+        let migration = Migration {
+            version: saved.version,
+            from_version: Some(version.version),
+            ..Migration::default()
+        };
+        moved += plans::migrate(v.catalog(), &v.actor, &name, migration).await?.moved;
+    }
     v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
 }
 

@@ -116,15 +116,28 @@ pub async fn create(Provisioner(v): Provisioner, form: Form) -> Shown {
     }
 }
 
+fn details(tenant: &TenantScope) -> impl serde::Serialize {
+    (
+        &tenant.display_name,
+        &tenant.billing_reference,
+        tenant.calendars.latest(),
+        tenant.stripe.latest(),
+    )
+}
+
 pub async fn settings(At(v, tenant): At) -> Shown {
     let mut form = Form::default();
     form.fill("", &tenants::get(v.catalog(), &tenant).await?);
+    form.remember(&details(&tenant));
     editor(&v, Some(&tenant), &form).await
 }
 
 pub async fn update(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
-    let changed: Result<_> =
-        async { Ok(tenants::update(v.catalog(), &tenant, read(&form)?).await?) }.await;
+    let changed: Result<_> = async {
+        form.check_unchanged(&details(&tenant))?;
+        Ok(tenants::update(v.catalog(), &tenant, read(&form)?).await?)
+    }
+    .await;
     match changed {
         Ok(_) => v.done("Saved.", &format!("{}/settings", v.base())).await,
         Err(failure) => editor(&v, Some(&tenant), &form.failed(failure)?).await,

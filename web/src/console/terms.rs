@@ -99,13 +99,29 @@ async fn finish<T>(
 }
 
 pub async fn change_plan(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
-    let (question, consequence) = (
-        format!("End the service of {}?", tenant.label()),
-        "From then on its requests are refused, and its period is billed.",
-    );
-    if form.get("plan").is_empty()
+    let (name, has_prices) = (tenant.label(), tenant.timeline.current(v.now()).pricing.is_some());
+    let is_same =
+        tenants::get(v.catalog(), &tenant).await?.plan.as_deref() == Some(form.get("plan"));
+    let (question, consequences) = match form.get("plan") {
+        "" => (
+            format!("End the service of {name}?"),
+            vec!["From then on its requests are refused, and its period is billed."],
+        ),
+        plan => {
+            let all = [
+                (is_same, "It is on that plan already, and moves to the latest version."),
+                (has_prices, "Its own prices end, and the plan's apply."),
+                (form.is("reset_usage"), "Its quotas and tiers start again."),
+            ];
+            (
+                format!("Move {name} to {plan}?"),
+                all.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect(),
+            )
+        }
+    };
+    if !consequences.is_empty()
         && let Some(question) =
-            v.confirm(&form, &question, consequence, &format!("{}/plan", v.base()))
+            v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.base()))
     {
         return question;
     }
@@ -161,6 +177,7 @@ async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
 
 pub async fn own_limits(ToManage(At(v, tenant)): ToManage) -> Shown {
     let (own, mut form) = (&tenant.timeline.current(v.now()).limits, Form::default());
+    form.remember(own);
     form.fill_rows("limits", own.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))));
     own.iter()
         .filter(|(_, limit)| limit.is_none())
@@ -173,6 +190,7 @@ pub async fn submit_limits(ToManage(At(v, tenant)): ToManage, mut form: Form) ->
         return editor(&v, &tenant, &form).await;
     }
     let saved: Result<_> = async {
+        form.check_unchanged(&tenant.timeline.current(v.now()).limits)?;
         let removed =
             form.pairs().filter_map(|(name, _)| name.strip_prefix("without.")?.parse().ok());
         let mut own: OwnLimits = removed.map(|name| (name, None)).collect();

@@ -91,7 +91,7 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
         what,
         user,
         ip,
-        resource: None,
+        resource: form.optional("resource", Kind::Text)?,
         idempotency_key: None,
         reserve: None,
         dry_run: true,

@@ -176,6 +176,19 @@ impl Form {
         row
     }
 
+    /// Before the last, which has no end.
+    fn add_tier(&mut self, list: &str) {
+        let last =
+            self.rows(list).pop().filter(|last| self.get(&format!("{last}up_to")).is_empty());
+        let new = self.add_row(list, "up_to");
+        let Some(last) = last else { return };
+        for field in ["price", "flat_fee"] {
+            let moved = self.fields.remove(&format!("{last}{field}")).unwrap_or_default();
+            self.fields.insert(format!("{new}{field}"), moved);
+        }
+        self.focus = Some(format!("{last}up_to"));
+    }
+
     pub fn remove(&mut self, prefix: &str) {
         self.fields.retain(|name, _| !name.starts_with(prefix));
     }
@@ -183,7 +196,7 @@ impl Form {
     /// Does what a button for rows asks for. Returns whether it was `Save` instead.
     pub fn is_to_be_saved(&mut self) -> bool {
         match self.get("do").to_owned().split_once(':') {
-            Some(("add", list)) if list.ends_with("tiers") => drop(self.add_row(list, "up_to")),
+            Some(("add", list)) if list.ends_with("tiers") => self.add_tier(list),
             Some(("add", list)) => drop(self.add_row(list, "name")),
             Some(("remove", row)) => self.remove(row),
             _ => {}
@@ -260,6 +273,15 @@ impl Form {
         }
     }
 
+    /// Notes in the hidden `tag` which state its author sees.
+    pub fn remember(&mut self, state: &impl serde::Serialize) {
+        self.set("tag", tag(state));
+    }
+
+    pub fn check_unchanged(&self, state: &impl serde::Serialize) -> kontingent_catalog::Result<()> {
+        (self.get("tag") == tag(state)).then_some(()).ok_or(kontingent_catalog::Error::Stale)
+    }
+
     pub fn status(&self) -> StatusCode {
         self.fault
             .as_ref()
@@ -325,6 +347,10 @@ impl Form {
         let unticked = path.ends_with("per").then(|| path.clone());
         [path.clone()].into_iter().chain(named).find(is_known).or(unticked).or(first)
     }
+}
+
+fn tag(state: &impl serde::Serialize) -> String {
+    kontingent_domain::digest([serde_json::json!(state).to_string().as_bytes()]).to_string()
 }
 
 /// By the API's own rules.

@@ -26,7 +26,7 @@ impl Kind {
             Self::Text => text.into(),
             Self::Count => count(text)?.into(),
             Self::Money => money(text)?.into(),
-            Self::Duration => duration(text).into(),
+            Self::Duration => duration(text)?.into(),
             Self::Flag => (text == "true").into(),
             Self::Names => words().collect(),
             Self::Counts => words()
@@ -97,22 +97,30 @@ fn money(text: &str) -> Result<String, String> {
     let digits = ungrouped(rest)
         .or_else(decimal)
         .ok_or("write an amount without its currency, such as 49.00")?;
+    // The zero that was added to make it unambiguous is no part of the price.
+    let digits =
+        digits.strip_suffix('0').filter(|shorter| is_ambiguous(shorter)).unwrap_or(&digits);
     Ok(format!("{sign}{digits}"))
 }
 
-/// What it does not know is left for the duration's own error.
-fn duration(text: &str) -> String {
-    let text = text.to_lowercase();
+fn duration(text: &str) -> Result<String, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = match unit {
-        "millisecond" | "milliseconds" => "ms",
-        "sec" | "secs" | "second" | "seconds" => "s",
-        "min" | "mins" | "minute" | "minutes" => "m",
-        "hr" | "hour" | "hours" => "h",
-        "day" | "days" => "d",
-        other => other,
+    let wrong = || {
+        "write a whole number of seconds, minutes, hours, days or weeks, as in 10 minutes"
+            .to_owned()
     };
-    format!("{}{unit}", number.trim())
+    let (times, unit) = match &*unit.to_lowercase() {
+        // It could be a month.
+        _ if unit == "M" => return Err(wrong()),
+        "ms" | "millisecond" | "milliseconds" => (1, "ms"),
+        "s" | "sec" | "secs" | "second" | "seconds" => (1, "s"),
+        "m" | "min" | "mins" | "minute" | "minutes" => (1, "m"),
+        "h" | "hr" | "hour" | "hours" => (1, "h"),
+        "d" | "day" | "days" => (1, "d"),
+        "w" | "week" | "weeks" => (7, "d"),
+        _ => return Err(wrong()),
+    };
+    Ok(format!("{}{unit}", count(number.trim()).map_err(|_| wrong())?.saturating_mul(times)))
 }
 
 #[cfg(test)]
@@ -148,13 +156,17 @@ mod tests {
             ("−10", "-10"),
             ("1,000,000", "1000000"),
             ("1234.567", "1234.567"),
-            ("1.5000", "1.5000"),
+            ("1.5000", "1.500"),
         ] {
             assert_eq!(money(typed).as_deref(), Ok(amount));
         }
         for typed in ["1,500", "-1.500", "€49", "1,2,3", "1.234.56", "5.", "1,000.5,5"] {
             assert!(money(typed).is_err(), "{typed}");
         }
-        assert_eq!(["10 Minutes", "1 s", "1 month"].map(duration), ["10m", "1s", "1month"]);
+        assert_eq!(
+            ["10 Minutes", "1,000 s", "2 weeks", "1 month", "1M"]
+                .map(|typed| duration(typed).unwrap_or_default()),
+            ["10m", "1000s", "14d", "", ""]
+        );
     }
 }

@@ -1,5 +1,8 @@
 use askama::Template;
+use futures_util::TryStreamExt;
 use kontingent_catalog::{Permission, TenantScope, tenants::caps};
+use kontingent_domain::Counts;
+use kontingent_ledger::report;
 
 use crate::{
     Result, Shown,
@@ -26,10 +29,36 @@ pub async fn list(At(v, tenant): At) -> Shown {
     page(&v, &tenant, &Form::default())
 }
 
+async fn is_reached(v: &Visitor, tenant: &TenantScope, cap: &caps::NewCap) -> Result<bool> {
+    let during = tenant.calendars.period(cap.period, v.now());
+    let used = report::usage(&v.catalog().postgres.pool, tenant, during, &[])
+        .await?
+        .try_next()
+        .await?
+        .map(|line| line.sums)
+        .unwrap_or_default();
+    Ok(i128::from(cap.max)
+        <= match cap.counts.unwrap_or(Counts::Units) {
+            Counts::Requests => used.requests,
+            Counts::Quantity => used.quantity,
+            Counts::Units => used.units,
+        })
+}
+
 pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
+    let fields = [("max", Kind::Count), ("counts", Kind::Text), ("period", Kind::Text)];
+    if let Ok(cap) = form.read("", &fields)
+        && is_reached(&v, &tenant, &cap).await?
+    {
+        let consequence = "That much has been used already, so requests are refused at once.";
+        if let Some(question) =
+            v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.base()))
+        {
+            return question;
+        }
+    }
     let set: Result<_> = async {
-        let cap =
-            form.read("", &[("max", Kind::Count), ("counts", Kind::Text), ("period", Kind::Text)])?;
+        let cap = form.read("", &fields)?;
         Ok(caps::set(v.catalog(), &tenant, cap).await?)
     }
     .await;

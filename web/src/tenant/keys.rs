@@ -49,6 +49,13 @@ async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
         operations: form.optional("operations", Kind::Names)?.filter(|_| !v.is_portal),
         ..NewKey::default()
     };
+    if new.expires_at.is_some_and(|end| end <= v.now()) {
+        return Err(kontingent_domain::Invalid::at(
+            "expires_at",
+            "choose a day after today: a key ends when that day begins",
+        )
+        .into());
+    }
     let made = keys::create(v.catalog(), tenant, new).await?;
     Ok(made.only_new("name", "another key has this name")?)
 }

@@ -1,11 +1,14 @@
 //! What is left of each quota, and whether it will last.
 
 use askama::Template;
-use kontingent_catalog::TenantScope;
-use kontingent_domain::{Mode, Period, Time};
+use kontingent_catalog::{Paging, TenantScope, keys, plans};
+use kontingent_domain::{Limits, Mode, Per, Period, Rule, Time};
 use kontingent_enforcer::{Code, QuotaLimit};
 
 use crate::{Result, visitor::Visitor, words};
+
+/// Quotas for each key are shown for this many keys.
+const MOST_KEYS: u16 = 12;
 
 #[derive(Template)]
 #[template(path = "tenant/quotas.html")]
@@ -13,39 +16,77 @@ pub struct Quotas<'a> {
     v: &'a Visitor,
     tenant: &'a TenantScope,
     has_plan: bool,
-    /// `None` while Redis is away, which the rest of the page can do without.
-    quotas: Option<Vec<QuotaLimit>>,
+    /// Each with its key's name, if it is for one. `None` while Redis is away, which the rest of the page can do without.
+    quotas: Option<Vec<(QuotaLimit, Option<String>)>>,
     rates: Vec<QuotaLimit>,
+    /// Those with a count for each key, user or the like, and so no single figure.
+    apart: Limits,
 }
 
 impl askama::filters::HtmlSafe for Quotas<'_> {}
 
 impl<'a> Quotas<'a> {
     pub async fn read(v: &'a Visitor, tenant: &'a TenantScope) -> Result<Self> {
-        let has_plan = tenant.timeline.current(v.now()).plan_version_id.is_some();
-        let limits = match v.site.enforcer.quota(tenant, None, None).await {
-            Err(problem) if problem.code == Code::Unavailable => {
-                return Ok(Self { v, tenant, has_plan, quotas: None, rates: Vec::new() });
-            }
-            quota => {
-                quota?.limits.into_iter().filter(|limit| !v.is_portal || limit.mode != Mode::Shadow)
-            }
+        let (terms, is_shown) =
+            (tenant.timeline.current(v.now()), |mode| !v.is_portal || mode != Mode::Shadow);
+        let versions = plans::versions_of(&v.catalog().postgres.pool, [&**tenant]).await?;
+        let mut apart = terms.all_limits(versions.get(terms.plan_version_id));
+        apart.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
+        let is_by_key = |limit: &kontingent_domain::Limit| {
+            matches!(limit.rule, Rule::Quota(_)) && limit.per.iter().eq(&[Per::Key])
         };
-        let (quotas, rates) = limits.partition(|limit| limit.claim.counter.period().is_some());
-        Ok(Self { v, tenant, has_plan, quotas: Some(quotas), rates })
+        let mut subjects = vec![None];
+        if apart.values().any(is_by_key) {
+            let (active, first) = (
+                keys::Filter { active: Some(true), search: None },
+                Paging { cursor: None, limit: Some(MOST_KEYS) },
+            );
+            subjects.extend(
+                keys::list(v.catalog(), tenant, &active, &first).await?.items.into_iter().map(Some),
+            );
+        }
+
+        let mut all = Self {
+            v,
+            tenant,
+            has_plan: terms.plan_version_id.is_some(),
+            quotas: None,
+            rates: Vec::new(),
+            apart,
+        };
+        let mut quotas = Vec::new();
+        for key in subjects {
+            let limits =
+                match v.site.enforcer.quota(tenant, key.as_ref().map(|key| key.id), None).await {
+                    Err(problem) if problem.code == Code::Unavailable => return Ok(all),
+                    quota => quota?.limits.into_iter().filter(|limit| is_shown(limit.mode)),
+                };
+            let name = key.map(|key| key.name.unwrap_or(key.id.to_string()));
+            for limit in
+                limits.filter(|limit| name.is_none() || is_by_key(&limit.claim.counter.limit))
+            {
+                if limit.claim.counter.period().is_some() {
+                    quotas.push((limit, name.clone()))
+                } else {
+                    all.rates.push(limit)
+                }
+            }
+        }
+        Ok(Self { quotas: Some(quotas), ..all })
+    }
+
+    fn is_cap(&self, quota: &QuotaLimit) -> bool {
+        self.tenant.caps.iter().any(|cap| cap.name() == quota.name)
     }
 
     fn heading(&self, quota: &QuotaLimit) -> String {
-        let period = ["Today", "This week", "This month", "In all"]
-            [quota.claim.counter.period().unwrap_or(Period::Lifetime) as usize];
-        let on = quota
-            .claim
-            .counter
-            .limit
-            .operations
-            .as_ref()
-            .map(|names| format!(", on {}", words::list(names)));
-        format!("{period}{}", on.unwrap_or_default())
+        let period = match quota.claim.counter.period() {
+            Some(Period::Day) => "Today",
+            Some(Period::Week) => "This week",
+            Some(Period::Month) => "This month",
+            _ => "In all",
+        };
+        format!("{period}{}", words::on(&quota.claim.counter.limit.operations))
     }
 
     /// Its style, and its words.

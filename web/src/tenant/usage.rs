@@ -10,7 +10,7 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 use kontingent_catalog::{Paging, TenantScope, keys};
-use kontingent_domain::{Duration, Interval, Period, Time};
+use kontingent_domain::{Date, Duration, Interval, Period, Time};
 use kontingent_ledger::{
     export::{self, Chunks, Format},
     report::{self, Group, Line, Sums},
@@ -25,7 +25,7 @@ use crate::{
 
 const RANGES: [(&str, &str); 4] =
     [("", "30 days"), ("current", "This period"), ("last", "Last period"), ("90", "90 days")];
-const MOST_KEYS: usize = 10;
+const MOST_ROWS: usize = 10;
 
 #[derive(Template)]
 #[template(path = "tenant/usage.html")]
@@ -33,7 +33,7 @@ pub struct Usage<'a> {
     v: &'a Visitor,
     pub during: Interval,
     total: Sums,
-    chart: Chart,
+    charts: [Chart; 2],
     /// A heading, and its rows with the most units first.
     shares: [(&'static str, Vec<(String, Sums)>); 2],
 }
@@ -60,8 +60,6 @@ impl<'a> Usage<'a> {
     pub async fn read(v: &'a Visitor, tenant: &TenantScope) -> Result<Self> {
         let (pool, during, calendars) =
             (&v.catalog().postgres.pool, range(v, tenant), &tenant.calendars);
-        let lines: Vec<Line> =
-            report::usage(pool, tenant, during, &Group::USUAL).await?.try_collect().await?;
         let starts = std::iter::successors(Some(during.start), |start| {
             Some(calendars.period(Period::Day, *start).end)
         });
@@ -69,61 +67,58 @@ impl<'a> Usage<'a> {
             .take_while(|start| *start < during.end)
             .map(|start| calendars.date(start))
             .collect();
-        let (mut series, mut operations, mut total) =
-            (BTreeMap::new(), BTreeMap::<_, Sums>::new(), Sums::default());
-        for Line { day, operation, sums, .. } in lines {
-            let operation = operation.unwrap_or_default();
-            let values = series.entry(operation.clone()).or_insert_with(|| vec![0; days.len()]);
-            if let Some(index) = days.iter().position(|own| Some(*own) == day) {
-                values[index] += sums.units;
-            }
-            *operations.entry(operation).or_default() += sums;
-            total += sums;
-        }
-        let mut operations: Vec<_> = operations.into_iter().collect();
-        operations.sort_by_key(|(_, sums)| -sums.units);
-        let chart = Chart::new("Units a day, by operation", days, series.into_iter().collect());
+        let groups = [Group::Day, Group::Operation, Group::Key];
+        let lines: Vec<Line> =
+            report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
+        let keys =
+            keys::list(v.catalog(), tenant, &Default::default(), &Paging::most(None)).await?.items;
+        let names: BTreeMap<_, _> =
+            keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
+
+        let (by_operation, operations) =
+            split("operation", &days, &lines, |line| line.operation.clone().unwrap_or_default());
+        let (by_key, keys) =
+            split("key", &days, &lines, |line| match line.key.as_ref().and_then(Option::as_ref) {
+                Some(id) => names.get(id).unwrap_or(id).clone(),
+                None => "Without a key".into(),
+            });
+        let total = lines.iter().map(|line| line.sums).sum();
         Ok(Self {
             v,
             during,
             total,
-            chart,
-            shares: [("Operation", operations), ("Key", by_key(v, tenant, during).await?)],
+            charts: [by_operation, by_key],
+            shares: [("Operation", operations), ("Key", keys)],
         })
     }
 }
 
-async fn by_key(
-    v: &Visitor,
-    tenant: &TenantScope,
-    during: Interval,
-) -> Result<Vec<(String, Sums)>> {
-    let mut lines: Vec<Line> =
-        report::usage(&v.catalog().postgres.pool, tenant, during, &[Group::Key])
-            .await?
-            .try_collect()
-            .await?;
-    lines.sort_by_key(|line| -line.sums.units);
-    let known =
-        keys::list(v.catalog(), tenant, &Default::default(), &Paging::most(None)).await?.items;
-    let name = |id: String| {
-        known
-            .iter()
-            .find(|key| key.id.to_string() == id)
-            .and_then(|key| key.name.clone())
-            .unwrap_or(id)
-    };
-    let rest = lines.split_off(lines.len().min(MOST_KEYS));
-    let mut rows: Vec<_> = lines
-        .into_iter()
-        .map(|line| (line.key.flatten().map_or("Without a key".into(), name), line.sums))
-        .collect();
-    if !rest.is_empty() {
-        let mut sums = Sums::default();
-        rest.iter().for_each(|line| sums += line.sums);
-        rows.push((words::plural(rest.len(), "other"), sums));
+/// The lines by one of their fields: as a chart, and as rows with the most units first.
+fn split(
+    field: &str,
+    days: &[Date],
+    lines: &[Line],
+    name: impl Fn(&Line) -> String,
+) -> (Chart, Vec<(String, Sums)>) {
+    let mut all = BTreeMap::new();
+    for line in lines {
+        let (units, sums) =
+            all.entry(name(line)).or_insert_with(|| (vec![0; days.len()], Sums::default()));
+        *sums += line.sums;
+        if let Some(day) = days.iter().position(|day| Some(*day) == line.day) {
+            units[day] += line.sums.units;
+        }
     }
-    Ok(rows)
+    let (series, mut rows): (_, Vec<_>) =
+        all.into_iter().map(|(name, (units, sums))| ((name.clone(), units), (name, sums))).unzip();
+    rows.sort_by_key(|(_, sums)| -sums.units);
+    let rest = rows.split_off(rows.len().min(MOST_ROWS));
+    rows.extend(
+        (!rest.is_empty()).then(|| {
+            (words::plural(rest.len(), "other"), rest.iter().map(|(_, sums)| *sums).sum())
+        }),
+    );
+    (Chart::new(&format!("Units a day, by {field}"), days.into(), series), rows)
 }
 
 pub async fn csv(At(v, tenant): At) -> Shown {

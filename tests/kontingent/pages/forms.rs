@@ -1,0 +1,89 @@
+//! Forms that must lose nothing, and figures that must be right.
+
+use serde_json::json;
+
+use super::stories::signed_in;
+use crate::world::*;
+
+#[tokio::test]
+async fn saving_a_plan_changes_only_what_was_changed() {
+    let catalog = "
+operations: {search: , open: {public: true}}
+plans:
+  basic:
+    operations: [search, open]
+    costs: {open: 3}
+    pricing: {currency: KWD, fee: '1.250', charges: {c: {model: graduated, tiers: [{up_to: 5, price: '0'}, {price: '12.125'}]}}}
+tenants: {acme: {plan: basic}}";
+    let Some((_world, server, browser)) = signed_in(catalog).await else { return };
+    let mut expected = server.read("plans/basic").await;
+    browser.go(&format!("{}/plans/basic/edit", server.control_url)).await;
+    browser.press("Add a tier").await;
+    browser
+        .fill(&[("pricing.charges.0.tiers.1.up_to", "9"), ("pricing.charges.0.tiers.1.price", "2")])
+        .await;
+    browser.press("Save plan").await;
+    browser.shows("+ pricing.charges.c.tiers.2.up_to: 9").await;
+    expected["version"] = 2.into();
+    expected["pricing"]["charges"]["c"]["tiers"]
+        .as_array_mut()
+        .unwrap()
+        .insert(1, json!({"up_to": 9, "price": "2"}));
+    assert_eq!(server.read("plans/basic").await, expected);
+}
+
+#[tokio::test]
+async fn a_tenants_forms_ask_before_they_drop_anything() {
+    let Some((_world, server, browser)) = signed_in(&daily(10)).await else { return };
+    let limits = json!({"own": {"type": "quota", "max": 1, "period": "week"}});
+    for (page, button, change) in [
+        ("limits", "Save limits", json!({"limits": limits})),
+        ("settings", "Save settings", json!({"billing_reference": "cus_1"})),
+    ] {
+        browser.go(&format!("{}/tenants/acme/{page}", server.control_url)).await;
+        let changed = server.must("PATCH tenants/acme", change).await;
+        browser.press(button).await;
+        browser.shows("Somebody else has changed this").await;
+        assert_eq!(server.read("tenants/acme").await, changed);
+        browser.go(&format!("{}/tenants/acme/{page}", server.control_url)).await;
+        browser.press(button).await;
+        assert_eq!(
+            (browser.text("[role=status]").await != "null", server.read("tenants/acme").await),
+            (true, changed)
+        );
+    }
+    server
+        .must(
+            "POST tenants/acme/plan-changes",
+            json!({"plan": "basic", "pricing": {"currency": "EUR", "fee": "9"}}),
+        )
+        .await;
+    browser.press("Plan").await;
+    browser.press("Change plan").await;
+    browser.shows("Its own prices end").await;
+}
+
+#[tokio::test]
+async fn a_quota_for_each_key_is_shown_and_a_draft_counts_what_came_before_the_month() {
+    let catalog = plan("each: {type: quota, max: 10, period: month, per: key}")
+        .replace("{plan: basic}", "{plan: basic, starts_at: 2026-10-01T00:00:00Z}");
+    let Some((_world, server, browser)) = signed_in(&catalog).await else { return };
+    server.spend(4).await;
+    browser.go(&format!("{}/tenants/acme", server.control_url)).await;
+    browser.shows("This month, for the key first each 6 of 10 units left").await;
+
+    // December begins on a Tuesday.
+    for day in ["10-05", "11-30", "12-02", "12-20"] {
+        server.report("events", "acme", 10, &format!("2026-{day}T12:00:00Z")).await;
+    }
+    for (period, max, hit) in [
+        ("week", "15", "each on 2 Dec"),
+        ("lifetime", "35", "each on 20 Dec"),
+        ("month", "15", "each on 20 Dec"),
+    ] {
+        browser.go(&format!("{}/plans/basic/edit", server.control_url)).await;
+        browser.fill(&[("limits.0.period", period), ("limits.0.max", max)]).await;
+        browser.press("Preview the impact").await;
+        browser.shows(hit).await;
+    }
+}

@@ -36,7 +36,8 @@ local function read_claims(i, claims)
   local admitted, out, count = true, replied + 1, 0
   reply[out] = FAILED
   for _ = 1, claims do
-    local rule, subject, id, n = RULES[call[i]], call[i + 2], call[i + 3], call[i + 4]
+    local rule = RULES[call[i]] or add_other_rules(call[i])
+    local subject, id, n = call[i + 2], call[i + 3], call[i + 4]
     local c = subjects[subject]
     if not c then
       c = unpack_cells(stored[subject - 2])

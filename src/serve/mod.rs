@@ -59,7 +59,7 @@ pub struct Serve {
     /// For how long an admitted idempotency key is remembered
     #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = between("1s", "7d"))]
     idempotency_window: Duration,
-    /// Threads that answer checks [default: half the cores]
+    /// Threads that answer checks [default: half the cores, but at least two]
     #[arg(long, env = "KONTINGENT_THREADS", value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
     #[command(flatten)]
@@ -153,10 +153,10 @@ impl Serve {
     }
 
     /// Checks get threads of their own, where no posting or catalog update holds them up. Waking a
-    /// task on another thread is dear, so there are few.
+    /// task on another thread is dear, so there are few; but one alone would take turns with Redis.
     fn runtime_for_checks(&self) -> Result<Handle> {
-        let half = std::thread::available_parallelism().map_or(1, NonZero::get) / 2;
-        let runtime = match self.threads.map_or(half, usize::from) {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let runtime = match self.threads.map_or((cores / 2).max(2).min(cores), usize::from) {
             0 | 1 => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             threads => tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(threads)

@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 
 use axum::{
-    Json,
+    http::{HeaderValue, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use kontingent_catalog::{Permission, Role};
@@ -154,5 +154,15 @@ pub(super) async fn check(
         dry_run: body.dry_run == Some(true),
         challenge_passed: body.challenge_passed == Some(true),
     };
-    Ok(Json(Reply::from(&enforcer.decide(ask, RequestId::random()).await?)).into_response())
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(
+        &mut json,
+        &Reply::from(&enforcer.decide(ask, RequestId::random()).await?),
+    )
+    .map_err(Problem::internal)?;
+    Ok((
+        [(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
+        axum::body::Body::from(json),
+    )
+        .into_response())
 }

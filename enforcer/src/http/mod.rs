@@ -15,6 +15,7 @@ use std::{net::TcpListener, sync::Arc};
 
 use axum::{
     Router,
+    handler::Handler,
     http::{Method, Request},
     response::IntoResponse,
 };
@@ -59,7 +60,7 @@ fn system_routes(with_test_clock: bool) -> Routes {
     if with_test_clock { routes.routes(routes!(system::set_test_clock)) } else { routes }
 }
 
-/// Serves the enforcer's address. Checks go past the router, which would cost a tenth of their time.
+/// Serves the enforcer's address. Checks go past the router, which costs allocations.
 pub fn serve_checks(
     listener: TcpListener,
     enforcer: Arc<Enforcer>,
@@ -75,6 +76,10 @@ pub fn serve_checks(
             }
             (&Method::GET, "/v1/forward-auth/nginx") => {
                 forward_auth::forward_for_nginx(enforcer, request.into_parts().0.headers).await
+            }
+            (&Method::POST, "/v1/check") => {
+                let request = request.map(axum::body::Body::new);
+                Handler::call(check::check, request, enforcer.clone()).await
             }
             _ => router.clone().call(request).await.into_response(),
         }

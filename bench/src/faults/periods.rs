@@ -10,9 +10,9 @@ use kontingent_catalog::{
 use kontingent_domain::{Duration, Time};
 use serde_json::{from_value, json};
 
-/// How many statements each tenant must come to have, besides one for each calendar month.
+/// When each tenant's periods were cut. It must come to have a statement for each, and for each month.
 #[derive(Default)]
-pub struct Periods(BTreeMap<String, i64>);
+pub struct Periods(BTreeMap<String, Vec<Time>>);
 
 impl Periods {
     /// Ends a tenant's service and starts it again in one instant, which closes its period.
@@ -23,7 +23,12 @@ impl Periods {
             plan_changes::create(catalog, &scope, from_value(json!({"plan": plan, "at": at}))?)
                 .await?;
         }
-        *self.0.entry(tenant.into()).or_default() += 1;
+        // An end of service cancels the changes that were to come after it.
+        let cuts = self.0.entry(tenant.into()).or_default();
+        for cancelled in cuts.extract_if(.., |other| *other > at) {
+            eprintln!("{tenant}: the cut at {at} takes the place of that at {cancelled}");
+        }
+        cuts.push(at);
         Ok(())
     }
 
@@ -33,7 +38,7 @@ impl Periods {
             (format!("old{}", self.0.len()), catalog.clock.now() - Duration::days(1826));
         let old = json!({"name": name, "plan": "plan", "starts_at": since, "bill_from": since});
         tenants::create(catalog, &Actor::command_line(), from_value(old)?).await?;
-        self.0.insert(name, 0);
+        self.0.insert(name, Vec::new());
         let is_closing = "select exists (select from pg_locks where relation = 'statement_numbers'::regclass and mode = 'RowExclusiveLock')";
         for _ in 0..1000 {
             if sqlx::query_scalar(is_closing).fetch_one(&catalog.postgres.pool).await? {
@@ -46,7 +51,7 @@ impl Periods {
 
     /// Closes once more, for what came late. Returns each statement that is missing or doubled.
     pub async fn judge(mut self, catalog: &Catalog) -> Result<Vec<String>> {
-        let busy = self.0.iter().filter(|(_, cuts)| **cuts > 0).map(|(name, _)| name.clone());
+        let busy = self.0.iter().filter(|(_, cuts)| !cuts.is_empty()).map(|(name, _)| name.clone());
         for name in busy.collect::<Vec<_>>() {
             self.cut(catalog, &name, Duration::SECOND).await?;
         }
@@ -57,7 +62,8 @@ impl Periods {
             lateral (select coalesce(sum(case source when 'refunded' then -units else units end), 0) as used from usage where tenant_id = t.id) u,
             lateral (select count(*) - 1 as months from generate_series(date_trunc('month', bill_from at time zone 'UTC'), now() at time zone 'UTC', '1 month')) m
             where (made, billed) <> (cuts + months, used)";
-        let (names, cuts): (Vec<_>, Vec<_>) = self.0.into_iter().unzip();
+        let (names, cuts): (Vec<_>, Vec<_>) =
+            self.0.into_iter().map(|(name, cuts)| (name, cuts.len() as i64)).unzip();
         let mut violations = Vec::new();
         for _ in 0..120 {
             violations = sqlx::query_scalar(wrong)

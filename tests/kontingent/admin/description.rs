@@ -23,7 +23,7 @@ async fn the_checked_in_description_is_the_one_that_is_served() {
     );
 
     let (page, settings) =
-        (get("/docs").await.text, get("/docs/swagger-initializer.js").await.text);
+        (get("/docs/").await.text, get("/docs/swagger-initializer.js").await.text);
     assert!(page.contains("swagger-ui-bundle.js") && !page.contains("://"), "{page}");
     assert!(
         settings.contains("/openapi.json") && settings.contains(r#""validatorUrl": "none""#),

@@ -14,12 +14,17 @@ local function layout(numbers)
   return layouts[numbers]
 end
 
+local function is_cells(packed)
+  return #packed % (8 * WIDTH) == 8
+end
+
 local function unpack_cells(packed)
   if not packed then
     return { 0 }
+  elseif not is_cells(packed) then
+    error('a subject has a value of another format')
   end
   local numbers = #packed / 8
-  assert(numbers % WIDTH == 1, 'a subject has a value of another format')
   local cells = { struct.unpack(layouts[numbers] or layout(numbers), packed) }
   cells[numbers + 1] = nil
   return cells

@@ -1,169 +1,118 @@
--- Decides a list of checks in order, of which each may be a pool of several.
--- counters/src/call.rs writes the call and reads the reply.
+-- Decides a list of checks, of which each may be a pool of several. counters/src/call.rs writes the
+-- call and reads the reply. Every number stays below 2^53, where Lua is exact.
 --
 -- KEYS: the segment, its partition's list of segments, the segment's seal, and then the subjects.
--- ARGV: the call; and the segment's entries so far, if they are to be rewritten more briefly.
+-- ARGV: the header and the demands; the checks; their entries for the segment; and the segment so
+-- far, if it is to be rewritten more briefly.
+--
+-- A check is: its subject, where its demand starts, and where its entry ends.
+-- A demand is: plain?, its number of claims, dry run?, degraded?, an idempotency key, a reservation,
+-- and then the claims. The checks of tenants on one plan mostly share one.
+-- A claim is: rule, whether it may refuse, a subject other than the check's, cell, n, and the rule's
+-- parameters.
 local RAN, LATE, SEALED = 0, 1, 2
-local REFUSED, ADMITTED, REPLAYED, CONFLICT, MISSING, STARVED, FAILED = 0, 1, 2, 3, 4, 5, 6
+local QUOTA = 1
+local HOUR, DAY = 3600000, 86400000
+
+local call, checks = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
+local deadline, now, least_ttl, trusted_since, abandoned_at, is_long, segment = unpack(call, 1, 7)
 
 local time = redis.call('TIME')
-real_us = time[1] * 1000000 + time[2]
-if real_us > call[1] * 1000 then
+local real_us = time[1] * 1000000 + time[2]
+if real_us > deadline * 1000 then
   return cmsgpack.pack({ real_us, LATE })
 end
+-- A subject is known by its place here, and its key is two further on in KEYS.
 local stored = redis.call('MGET', unpack(KEYS, 3))
 if stored[1] then
   return cmsgpack.pack({ real_us, SEALED })
 end
 
--- By position in KEYS. Leased tokens are counted at 0, which is never saved.
-local subjects = { [0] = { 0 } }
-local entries = { ARGV[2] }
-local reply, replied = { real_us, RAN }, 2
--- For each claim of the check being decided that is to be charged: where it is in the call, and its cell.
-local due_claim, due_cell, due = {}, {}, 0
-
-local function add_cell(c, id)
-  local at = #c + 1
-  -- Lua cannot pack more numbers at once.
-  assert(at < 7000, 'a subject has too many counters')
-  c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
-  return at
+local function store(subject, c, expires_at)
+  local is_same = expires_at == c[1] and least_ttl == 0
+  c[1] = expires_at
+  local packed = pack_cells(c)
+  if is_same then
+    redis.call('SET', KEYS[subject + 2], packed, 'KEEPTTL')
+  else
+    redis.call('SET', KEYS[subject + 2], packed, 'PX', math.max(expires_at - now, least_ttl))
+  end
+  stored[subject] = packed
 end
 
--- Each claim is: rule, whether it may refuse, subject, cell, n, and the rule's parameters.
-local function read_claims(i, claims)
-  local admitted, out, count = true, replied + 1, 0
-  reply[out] = FAILED
+local function add_to_segment(entries)
+  local is_new = false
+  if ARGV[4] then
+    redis.call('SET', KEYS[1], ARGV[4] .. entries)
+  elseif entries == '' then
+    return
+  else
+    is_new = redis.call('APPEND', KEYS[1], entries) == #entries
+  end
+  if is_new or is_long then
+    redis.call('ZADD', KEYS[2], abandoned_at, segment)
+  end
+end
+
+-- Most checks are plain: they ask one subject's quotas and buckets, and fit. This admits such a one
+-- and returns the subject as it was. At anything else it stops, with nothing changed.
+local function admit_plainly(subject, i)
+  local call, now, before = call, now, stored[subject]
+  if not (call[i] and before and is_cells(before)) then
+    return false
+  end
+  local c, claims = unpack_cells(before), call[i + 1]
+  local expires_at = c[1]
+  i = i + 6
   for _ = 1, claims do
-    local rule = RULES[call[i]] or add_other_rules(call[i])
-    local subject, id, n = call[i + 2], call[i + 3], call[i + 4]
-    local c = subjects[subject]
-    if not c then
-      c = unpack_cells(stored[subject - 2])
-      subjects[subject] = c
-    end
-    local at = 2
+    local id, n, at = call[i + 3], call[i + 4], 2
     while c[at] ~= id do
-      at = c[at] and at + WIDTH or add_cell(c, id)
-    end
-    local fits, first, second, third = rule.read(c, at, n, i + 5, KEYS[subject])
-    reply[out + 1] = first
-    reply[out + 2] = second
-    reply[out + 3] = third
-    if n > 0 then
-      if fits or rule.counts_all then
-        count = count + 1
-        due_claim[count], due_cell[count] = i, at
+      if not c[at] then
+        return false
       end
-      admitted = admitted and (fits or not call[i + 1])
+      at = at + WIDTH
     end
-    i, out = i + 5 + rule.width, out + 3
-  end
-  due = count
-  return admitted
-end
-
-local function charge_claims()
-  for index = 1, due do
-    local i = due_claim[index]
-    local subject = call[i + 2]
-    local c = subjects[subject]
-    RULES[call[i]].charge(c, due_cell[index], call[i + 4], i + 5, KEYS[subject])
-    changed[c] = true
-  end
-end
-
--- A check is: its length, its number of claims, dry run?, degraded?, its entry for the segment, its
--- idempotency key, its reservation, and then the claims.
-local function decide(i)
-  local dry_run, degraded, entry, once, reservation = call[i + 2], call[i + 3], call[i + 4], call[i + 5], call[i + 6]
-  missing, starved = false, false
-  local admitted = read_claims(i + 7, call[i + 1])
-
-  local first = once and redis.call('GET', once[1])
-  first = first and cmsgpack.unpack(first)
-  if first and first[2] > now then
-    if first[1] ~= once[2] then
-      return CONFLICT
-    end
-    entries[#entries + 1] = not dry_run and first[3] or nil
-    return REPLAYED, first[3], first[4]
-  elseif missing and not degraded then
-    return MISSING
-  elseif not admitted then
-    return REFUSED
-  elseif starved then
-    return STARVED
-  elseif dry_run then
-    return ADMITTED
-  end
-
-  hold = reservation and { id = reservation[2], expires_at = reservation[3], shares = {}, slots = {} }
-  charge_claims()
-  if hold then
-    redis.call('HSET', reservation[1] .. 'holds', hold.id, cmsgpack.pack({ reservation[4], hold.shares, hold.slots }))
-    redis.call('ZADD', reservation[1] .. 'expiries', hold.expires_at, hold.id)
-  end
-  if once then
-    redis.call('SET', once[1], cmsgpack.pack({ once[2], once[3], entry, hold and reservation[4] }))
-    keep_until(once[1], once[3])
-  end
-  entries[#entries + 1] = entry or nil
-  return ADMITTED
-end
-
-local function save(key, c)
-  local kept, expires_at = 1, 0
-  for at = 2, #c, WIDTH do
-    if c[at + 1] > now then
-      if at > kept + 1 then
-        for offset = 0, WIDTH - 1 do
-          c[kept + 1 + offset] = c[at + offset]
-        end
+    local kept_until = c[at + 1]
+    if call[i] == QUOTA then
+      local checked = c[at + 2] + n
+      if c[at + 6] < trusted_since or checked + c[at + 3] - c[at + 4] + c[at + 5] > call[i + 5] then
+        return false
+      elseif kept_until < call[i + 6] then
+        kept_until = now - now % DAY + 35 * DAY
       end
-      kept = kept + WIDTH
-      if c[at + 1] > expires_at then
-        expires_at = c[at + 1]
+      c[at + 2], i = checked, i + 7
+    else
+      local debt, since, drain = c[at + 2], c[at + 3], call[i + 6]
+      if now > since then
+        debt, since = debt - (now - since) * drain, now
       end
+      debt = debt > 0 and debt or 0
+      if debt > call[i + 7] then
+        return false
+      end
+      debt = debt + n * call[i + 5]
+      kept_until = since + (debt - debt % drain) / drain + 2
+      c[at + 2], c[at + 3], i = debt, since, i + 8
+    end
+    c[at + 1] = kept_until
+    if kept_until > expires_at then
+      expires_at = kept_until
     end
   end
-  for index = #c, kept + 1, -1 do
-    c[index] = nil
-  end
-  if kept == 1 then
-    redis.call('DEL', key)
-  elseif expires_at == c[1] and least_ttl == 0 then
-    redis.call('SET', key, pack_cells(c), 'KEEPTTL')
-  else
-    c[1] = expires_at
-    redis.call('SET', key, pack_cells(c), 'PX', max(expires_at - now, least_ttl))
-  end
+  store(subject, c, expires_at)
+  return before
 end
 
-local i = 7
-while call[i] do
-  local ok, verdict, first_entry, first_reservation = pcall(decide, i)
-  if ok then
-    reply[replied + 1], replied = verdict, replied + 1 + 3 * call[i + 1]
-  else
-    reply[replied + 1], reply[replied + 2] = FAILED, type(verdict) == 'table' and verdict.err or tostring(verdict)
-    replied = replied + 2
-  end
-  if verdict == REPLAYED then
-    reply[replied + 1], reply[replied + 2], replied = first_entry or '', first_reservation or '', replied + 2
-  end
-  i = i + call[i]
+local reply, replied, all_plain = { real_us, RAN }, 2, true
+for check = 1, #checks, 3 do
+  local before = admit_plainly(checks[check], checks[check + 1])
+  replied = replied + 1
+  reply[replied], all_plain = before, all_plain and before
+end
+-- Lua makes every function anew in each call. So those of rules.lua and in_full.lua, which follow
+-- here and decide the other checks, cost nothing where there are none.
+if all_plain then
+  add_to_segment(ARGV[3])
+  return cmsgpack.pack(reply)
 end
 
-for subject = 4, #KEYS do
-  if changed[subjects[subject]] then
-    save(KEYS[subject], subjects[subject])
-  end
-end
-write_logs()
-if entries[1] then
-  redis.call(ARGV[2] and 'SET' or 'APPEND', KEYS[1], table.concat(entries))
-  redis.call('ZADD', KEYS[2], call[5], call[6])
-end
-return cmsgpack.pack(reply)

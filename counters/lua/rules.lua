@@ -2,13 +2,9 @@
 --
 -- `read` returns whether n fit, and the three numbers from which Rust works out the rest. `charge`
 -- follows once the whole check is admitted. A cell starts at `c[at]`, and the rule's parameters at
--- `call[i]`. Every number stays below 2^53, where Lua is exact.
-local call = cmsgpack.unpack(ARGV[1])
-local now, least_ttl, trusted_since = call[2], call[3], call[4]
+-- `call[i]`.
 local max, min = math.max, math.min
-local HOUR, DAY = 3600000, 86400000
 
-local real_us -- Redis's clock
 local hold -- of the check being decided, if it is a reservation
 local changed = {} -- the subjects to save
 local missing -- whether one of its counters must first be raised to the ledger
@@ -89,7 +85,7 @@ local function write_logs()
   end
 end
 
--- Lua makes every function anew in each call, so the other rules are made only when one is asked for.
+-- The other rules are made only when one is asked for.
 local function add_other_rules(wanted)
   local function roll(c, at, window)
     local start = max(now - now % window, c[at + 2])

@@ -117,6 +117,11 @@ impl Check {
         matches!(&self.claims[..], [claim] if !claim.leased && claim.counter.limit.per.contains(&Per::Service))
     }
 
+    /// It is to be charged, and has neither an idempotency key nor a reservation.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        self.once.is_none() && self.hold.is_none() && !self.dry_run
+    }
+
     /// Whether an admission goes into a segment. A reservation is billed when it ends.
     pub(crate) fn booking(&self) -> Option<&Entry> {
         self.entry.as_ref().filter(|_| self.hold.is_none() && !self.dry_run)

@@ -1,20 +1,43 @@
-//! One check, from its arrival to its outcome, within the deadline.
+//! A check's way to the script and back, within its deadline. Checks that wait while a call is in
+//! flight travel together in the next.
 
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
+use futures_util::future::join;
 use kontingent_domain::{OnOutage, Time, rule::State};
-use kontingent_ledger::refusals::Refusal;
+use kontingent_ledger::Entry;
 use tokio::{sync::oneshot, time::timeout_at};
 
 use crate::{
-    Check, Claim, Counters, Outcome, Say, Verdict,
-    call::Ruling,
+    Check, Claim, Counters, Outcome, RedisError, Verdict,
+    call::{Call, Header},
+    journal::{Page, Pen},
+    pooling::Shares,
     queue::{Answer, Ticket, Waiting},
+    reply::{self, Reply, Ruling, Status},
+    scripts::DECIDE,
     seeding::Unseeded,
 };
+
+/// For a call that ran just within its deadline to come back.
+const WAY_BACK: Duration = Duration::from_millis(50);
+/// Before a call that a cluster has turned away is made again.
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// A call that is over, and whose checks still wait for their answers.
+struct Returned {
+    batch: Vec<Waiting>,
+    /// How many checks each pool has.
+    pools: Vec<usize>,
+    pen: Pen,
+    now: Time,
+    /// Of `service` guards, by counter.
+    tokens: Vec<(i64, i64)>,
+    result: Result<Vec<u8>, RedisError>,
+}
 
 /// Why the script gave no ruling.
 pub(crate) enum Unruled {
@@ -90,30 +113,6 @@ impl Counters {
         }
     }
 
-    /// Fetches what the script lacked: the ledger's figures, or a `service` guard's tokens.
-    async fn supply(
-        &self,
-        check: &Check,
-        ruling: &Ruling,
-        readings: &[State],
-        deadline: Instant,
-    ) -> Result<(), Unseeded> {
-        let claims = check.claims.iter().zip(readings);
-        if let (Ruling::Missing, Some(account)) = (ruling, check.account()) {
-            let missing =
-                claims.filter(|(claim, [.., token])| claim.say != Say::None && *token != 0);
-            let quotas =
-                missing.filter_map(|(claim, [.., token])| Some((claim.quota(account)?, *token)));
-            return self.seed(quotas.collect()).await.map(drop);
-        }
-        for (claim, _) in
-            claims.filter(|(claim, [had_tokens, ..])| claim.leased && *had_tokens == 0)
-        {
-            self.lease(claim, deadline).await.ok_or(Unseeded::Failed)?;
-        }
-        Ok(())
-    }
-
     /// Has the script rule on the check once.
     pub(crate) async fn ask(
         &self,
@@ -149,9 +148,148 @@ impl Counters {
         }
     }
 
-    pub fn count_refusal(&self, refusal: Refusal) {
-        if self.room_for_plain.load(Ordering::Relaxed) {
-            self.journal.write(self.ledger_is_away(), |contents| contents.add_refusals(refusal, 1));
+    /// Not inlined, so that the combiner is compiled here and at full speed, however its caller is.
+    #[inline(never)]
+    pub(crate) fn spawn_combiner(self: &Arc<Self>, lane: usize, on: &tokio::runtime::Handle) {
+        on.spawn(self.clone().combine(lane));
+    }
+
+    /// The next call leaves before the last one's checks are answered, so that Redis works meanwhile.
+    async fn combine(self: Arc<Self>, lane: usize) {
+        let (queue, mut last) = (&self.queues[lane], None::<Returned>);
+        loop {
+            let mut batch = Vec::new();
+            queue.take_ready(&mut batch);
+            let is_needed_first = |last: &mut Returned| {
+                batch.is_empty() || !last.tokens.is_empty() || self.journal.is_long()
+            };
+            last.take_if(is_needed_first).into_iter().for_each(|last| self.answer(last));
+            if batch.is_empty() {
+                queue.take(&mut batch).await;
+            }
+            let answering = async { last.take().into_iter().for_each(|last| self.answer(last)) };
+            (last, ()) = join(self.call(lane, batch), answering).await;
+        }
+    }
+
+    async fn call(&self, lane: usize, mut batch: Vec<Waiting>) -> Option<Returned> {
+        let session = self.link.session(lane).ok()?;
+        let (sent, now) = (Instant::now(), self.clock.now());
+        let deadline = batch.iter().map(|waiting| waiting.deadline).max()?;
+        let mut pen = self.journal.begin_call(
+            lane,
+            self.clock.real_at(deadline),
+            self.ledger_is_away(),
+            &self.names,
+        );
+        let header = Header {
+            deadline: session.clock.real_at(deadline),
+            now,
+            least_ttl_ms: self.least_ttl().0,
+            trusted_since_us: session.began_us,
+            abandoned_at: pen.abandoned_at,
+            is_long: pen.is_long,
+            partition: lane,
+            segment: &pen.label,
+        };
+        let mut call = Call::new(&self.names, &header, batch.len());
+        batch.sort_by_cached_key(|waiting| waiting.check().tenant());
+        let mut pools = Vec::with_capacity(batch.len());
+        for pool in batch.chunk_by(Waiting::pools_with) {
+            pools.push(pool.len());
+            call.add(pool.iter().map(Waiting::check), pool[0].degraded, &self.leases, now);
+        }
+        let arguments: Vec<_> = call.arguments().into_iter().chain(pen.rewrite.take()).collect();
+        let running = self.link.run::<Vec<u8>>(&session, lane, &DECIDE, &call.keys, &arguments);
+        let result = timeout_at((deadline + WAY_BACK).into(), running)
+            .await
+            .unwrap_or(Err(RedisError::Silent));
+        if let Some((time_us, _)) = result.as_deref().ok().and_then(reply::head) {
+            session.clock.follow(time_us, sent);
+        } else if matches!(result, Err(RedisError::Elsewhere)) {
+            tokio::time::sleep(PAUSE).await;
+        }
+        Some(Returned { batch, pools, pen, now, tokens: call.tokens, result })
+    }
+
+    /// Answers the checks and books their admissions, in one step as far as posting can tell.
+    fn answer(&self, Returned { batch, pools, pen, now, tokens, result }: Returned) {
+        tokens.iter().for_each(|(counter, tokens)| self.leases.add(*counter, *tokens));
+        let lane = pen.lane;
+        self.journal.end_call(pen, |page| {
+            let bytes = result.as_deref().unwrap_or_default();
+            match reply::head(bytes) {
+                Some((_, Status::Ran)) => {
+                    if self.deliver(page, lane, bytes, batch, &pools, now).is_none() {
+                        tracing::error!("the script's reply is cut short");
+                        page.note_copy(lane, 0);
+                    }
+                    return;
+                }
+                Some((_, status)) => page.closed |= status == Status::Sealed,
+                None if matches!(result, Err(RedisError::Elsewhere)) => {}
+                // It may have run, so it is never sent again.
+                None => return page.note_copy(lane, 0),
+            }
+            batch.into_iter().for_each(|waiting| drop(waiting.answer.send(Answer::Again)));
+        });
+    }
+
+    fn deliver(
+        &self,
+        page: &mut Page,
+        lane: usize,
+        reply: &[u8],
+        batch: Vec<Waiting>,
+        pools: &[usize],
+        now: Time,
+    ) -> Option<()> {
+        let (mut reply, mut batch) = (Reply::open(reply, pools.len())?, batch.into_iter());
+        for &checks in pools {
+            let (ruling, readings) = reply.next(&batch.as_slice().first()?.check().claims)?;
+            let mut shares = Shares { ruling, readings, checks, now };
+            for waiting in batch.by_ref().take(checks) {
+                match shares.next(waiting.check()) {
+                    Some((ruling, readings)) => {
+                        self.deliver_one(page, lane, waiting, ruling, readings, now)
+                    }
+                    None => drop(waiting.answer.send(Answer::AgainAlone)),
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn deliver_one(
+        &self,
+        page: &mut Page,
+        lane: usize,
+        Waiting { ticket, answer, .. }: Waiting,
+        ruling: Ruling,
+        readings: Vec<State>,
+        now: Time,
+    ) {
+        let check = &ticket.check;
+        let first: Option<Entry> = match &ruling {
+            Ruling::Replayed { entry, .. } if !check.dry_run => rmp_serde::from_slice(entry).ok(),
+            _ => None,
+        };
+        let admitted = ruling == Ruling::Admitted;
+        if admitted && !check.dry_run {
+            let paid = check
+                .claims
+                .iter()
+                .zip(&readings)
+                .filter(|(claim, had)| claim.leased && had[0] == 1);
+            paid.for_each(|(claim, _)| self.leases.add(claim.counter.id, -claim.n));
+        }
+        let unheard = answer.send(Answer::Ruled { ruling, readings, now }).is_err();
+        if let Some(entry) = check.booking().filter(|_| admitted).or(first.as_ref()) {
+            page.note_copy(lane, 1);
+            // A caller who hung up has used its quota all the same.
+            if !(unheard && ticket.given_up.load(Ordering::SeqCst)) {
+                page.copied().add(entry);
+            }
         }
     }
 }

@@ -61,6 +61,7 @@ pub(crate) struct Pen {
     pub lane: usize,
     pub label: Arc<str>,
     pub abandoned_at: Time,
+    pub is_long: bool,
     /// What the call is to put in place of the copy so far.
     pub rewrite: Option<Vec<u8>>,
 }
@@ -150,7 +151,8 @@ impl Journal {
             serial: page.name.serial,
             lane,
             label: page.label.clone(),
-            abandoned_at: page.name.end.min(deadline + SHORT),
+            abandoned_at: page.name.end.min(if page.is_long { deadline + SHORT } else { Time::END }),
+            is_long: page.is_long,
             rewrite: page.rewrite(lane, names),
         }
     }

@@ -13,7 +13,7 @@ use kontingent_domain::{
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::{Check, Claim, Counters, Finding, Say, call::Ruling};
+use crate::{Check, Claim, Counters, Finding, Say, reply::Ruling};
 
 /// A lease is this share of the guard, or what the waiting checks need.
 const BATCHES: i64 = 100;

@@ -3,7 +3,6 @@
 
 mod call;
 mod check;
-mod combiner;
 mod decide;
 mod holds;
 mod inspect;
@@ -18,6 +17,7 @@ mod posting;
 mod queue;
 mod raise;
 mod recovery;
+mod reply;
 mod scripts;
 mod seeding;
 #[cfg(test)]

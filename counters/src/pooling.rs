@@ -3,14 +3,13 @@
 
 use kontingent_domain::{Rule, Time, rule::State};
 
-use crate::{Check, Claim, Say, call::Ruling};
+use crate::{Check, Claim, Say, reply::Ruling};
 
 /// So that a whole call's sum stays exact in Lua.
 const MAX_POOLED: i64 = 1 << 40;
 
 /// Whether both ask the same counts, and charging them one after the other equals charging their sum.
 pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
-    let is_plain = |check: &Check| check.once.is_none() && check.hold.is_none() && !check.dry_run;
     let are_alike = |(a, b): (&Claim, &Claim)| {
         let adds_up = match a.counter.limit.rule {
             Rule::Quota(_) => true,
@@ -25,8 +24,8 @@ pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
         is_same && adds_up && !a.leased && a.n.max(b.n) <= MAX_POOLED
     };
     a.tenant() == b.tenant()
-        && is_plain(a)
-        && is_plain(b)
+        && a.is_ordinary()
+        && b.is_ordinary()
         && a.claims.len() == b.claims.len()
         && a.claims.iter().zip(&b.claims).all(are_alike)
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use kontingent_ledger::segments::{self, SegmentName};
+use kontingent_ledger::{refusals::Refusal, segments::{self, SegmentName}};
 use tokio::time::{sleep, timeout};
 
 use crate::{Counters, RedisError, names::segment_label, scripts::DISCARD};
@@ -25,6 +25,13 @@ impl Counters {
             let (plain, named) = self.journal.room();
             self.room_for_plain.store(plain, Relaxed);
             self.room_for_named.store(named, Relaxed);
+        }
+    }
+
+    /// It goes to Postgres with the usage, but Redis has no copy of it.
+    pub fn count_refusal(&self, refusal: Refusal) {
+        if self.room_for_plain.load(Ordering::Relaxed) {
+            self.journal.write(self.ledger_is_away(), |contents| contents.add_refusals(refusal, 1));
         }
     }
 

@@ -11,7 +11,7 @@ use kontingent_domain::{Time, rule::State};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{Check, call::Ruling};
+use crate::{Check, reply::Ruling};
 
 const MAX_WAITING: usize = 8192;
 /// Floods together may fill this much, so there is always room for others.

@@ -1,12 +1,13 @@
 //! Starts missing counters from the ledger. Requests that wait travel together, as checks do.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use foldhash::HashMap;
+use kontingent_domain::rule::State;
 use kontingent_ledger::figures::Figure;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Counters, Error, Quota};
+use crate::{Check, Counters, Error, Quota, Say, reply::Ruling};
 
 pub(crate) const MAX_WAITING: usize = 16_384;
 const PER_ROUND: usize = 512;
@@ -24,6 +25,30 @@ pub(crate) enum Unseeded {
 }
 
 impl Counters {
+    /// Fetches what the script lacked: the ledger's figures, or a `service` guard's tokens.
+    pub(crate) async fn supply(
+        &self,
+        check: &Check,
+        ruling: &Ruling,
+        readings: &[State],
+        deadline: Instant,
+    ) -> Result<(), Unseeded> {
+        let claims = check.claims.iter().zip(readings);
+        if let (Ruling::Missing, Some(account)) = (ruling, check.account()) {
+            let missing =
+                claims.filter(|(claim, [.., token])| claim.say != Say::None && *token != 0);
+            let quotas =
+                missing.filter_map(|(claim, [.., token])| Some((claim.quota(account)?, *token)));
+            return self.seed(quotas.collect()).await.map(drop);
+        }
+        for (claim, _) in
+            claims.filter(|(claim, [had_tokens, ..])| claim.leased && *had_tokens == 0)
+        {
+            self.lease(claim, deadline).await.ok_or(Unseeded::Failed)?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn seed(&self, quotas: Vec<(Quota, i64)>) -> Result<Vec<Figure>, Unseeded> {
         let (answer, answered) = oneshot::channel();
         self.seeding.try_send(Request { quotas, answer }).map_err(|_| Unseeded::Failed)?;

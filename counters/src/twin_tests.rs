@@ -17,10 +17,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Check, Claim, Hold, Once, Say, Verdict,
-    call::{Call, Header, Reply},
+    call::{Call, Header},
     lease::Leases,
     local::Local,
     names::Names,
+    reply::Reply,
     scripts::DECIDE,
 };
 
@@ -100,12 +101,13 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
     }
 }
 
-fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
+/// Returns how many checks were admitted plainly.
+fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
     let scratch = Scratch::new().unwrap();
     let server = Redis::start(&scratch, Keep::Not).unwrap();
     let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
     let names = Names::new(&Installation { id: "test".into(), partitions: 1 });
-    let (admitted, refused) = (Cell::new(0), Cell::new(0));
+    let [admitted, plainly, refused] = [0; 3].map(Cell::new);
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
@@ -134,32 +136,36 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
                 deadline: Time::END,
                 now,
                 least_ttl_ms: 600_000,
-                trusted_since_us: 1,
+                trusted_since_us: 0,
                 abandoned_at: now,
+                is_long: false,
                 partition: 0,
                 segment: "s",
             };
             let mut call = Call::new(&names, &header, checks.len());
             let pools = || checks.chunk_by(crate::pooling::can_pool);
             pools().for_each(|pool| call.add(pool.iter(), true, &Leases::default(), now));
-            let bytes = call.finish();
+            let arguments = call.arguments();
             let bytes: Vec<u8> = redis::cmd("EVAL")
                 .arg(DECIDE.source)
                 .arg(call.keys.len())
                 .arg(&call.keys)
-                .arg(bytes)
+                .arg(arguments.as_slice())
                 .query(redis)
                 .unwrap();
-            let (_, _, mut reply) = Reply::open(&bytes).unwrap();
+            let mut reply = Reply::open(&bytes, pools().count()).unwrap();
 
-            let mut ruled = Vec::new();
+            // The script admits plain checks ahead of the others.
+            let (mut plain, mut others) = (Vec::new(), Vec::new());
             for pool in pools() {
-                let (ruling, readings) = reply.next(pool[0].claims.len()).unwrap();
+                let ruled = if reply.next_is_plain() { &mut plain } else { &mut others };
+                let (ruling, readings) = reply.next(&pool[0].claims).unwrap();
                 let mut shares =
                     crate::pooling::Shares { ruling, readings, checks: pool.len(), now };
                 ruled.extend(pool.iter().filter_map(|check| Some((check, shares.next(check)?))));
             }
-            for (check, (ruling, readings)) in ruled {
+            plainly.set(plainly.get() + plain.len());
+            for (check, (ruling, readings)) in plain.into_iter().chain(others) {
                 let (verdict, findings) = twin.decide(check, now);
                 let charged = verdict == Verdict::Admitted && !check.dry_run;
                 let tally = if charged { &admitted } else { &refused };
@@ -175,13 +181,22 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) {
     });
     result.unwrap();
     assert!(admitted.get() > 300 && refused.get() > 300, "{admitted:?} admitted, {refused:?} not");
+    plainly.get()
+}
+
+#[test]
+fn quotas_and_buckets_at_once_in_any_mode() {
+    let limit = prop_oneof![limit("quota"), limit("token_bucket"), limit("leaky_bucket")];
+    assert!(agree(vec((limit, any::<bool>()), 2..4)) > 50);
 }
 
 macro_rules! each_rule {
     ($($kind:ident),+) => {
         $(#[test]
         fn $kind() {
-            agree(limit(stringify!($kind)).prop_map(|limit| vec![(limit, true)]));
+            let plainly = agree(limit(stringify!($kind)).prop_map(|limit| vec![(limit, true)]));
+            let can_be_plain = matches!(stringify!($kind), "quota" | "token_bucket" | "leaky_bucket");
+            assert_eq!(plainly > 50, can_be_plain, "{plainly}");
         })+
 
         #[test]

@@ -1,14 +1,9 @@
-//! A check, whichever route it came by, and the steps that decide it.
+//! A check, whichever route it came by.
 
-use std::{net::IpAddr, time::Instant};
+use std::net::IpAddr;
 
-use kontingent_counters::{Check, Claim, Outcome, Say, Verdict};
-use kontingent_domain::{Duration, KeyId, Mode, Text, Time};
-use kontingent_ledger::refusals::Refusal;
-
-use crate::{
-    Decision, Enforcer, Problem, RequestId, code::Code, jwt::Unverified, prepare::Prepared,
-};
+use kontingent_domain::{Attributes, Duration, KeyId, Text, digest};
+use kontingent_ledger::Usage;
 
 pub struct Ask<'a> {
     pub who: Who<'a>,
@@ -44,94 +39,17 @@ pub enum What<'a> {
     Items(&'a [(&'a str, i64)]),
 }
 
-impl Enforcer {
-    /// A refusal is a decision. A problem is the caller's own mistake.
-    pub async fn decide(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
-        let began = Instant::now();
-        let decision = match ask.who {
-            Who::Jwt(jwt) => Box::pin(self.decide_by_jwt(jwt, ask, request_id)).await?,
-            _ => self.decide_known(ask, request_id).await?,
-        };
-        self.metrics.count(&decision, began.elapsed());
-        tracing::debug!(%request_id, code = decision.code.name(), tenant = decision.tenant.as_deref(), "decided");
-        Ok(decision)
+impl Ask<'_> {
+    pub(crate) fn attributes(&self, key: Option<KeyId>, anonymous: bool) -> Attributes<'_> {
+        let (user, resource) = (self.user.as_deref(), self.resource.as_deref());
+        Attributes { key, user, ip: self.ip, resource, anonymous }
     }
 
-    async fn decide_by_jwt(
-        &self,
-        jwt: &[u8],
-        ask: Ask<'_>,
-        request_id: RequestId,
-    ) -> Result<Decision, Problem> {
-        match self.verifier.verify(jwt, self.counters.deadline()).await {
-            Ok(caller) => {
-                let user = ask.user.or_else(|| caller.user.clone());
-                self.decide_known(Ask { who: Who::Tenant(&caller.tenant), user, ..ask }, request_id)
-                    .await
-            }
-            Err(unverified) => {
-                let decision =
-                    self.decide_known(Ask { who: Who::Nobody, ..ask }, request_id).await?;
-                let cannot_tell =
-                    unverified == Unverified::NoKeys && decision.code == Code::InvalidKey;
-                Ok(if cannot_tell {
-                    Decision::new(Code::Unavailable, request_id)
-                } else {
-                    decision
-                })
-            }
-        }
-    }
-
-    async fn decide_known(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
-        let now = self.catalog.clock.now();
-        let (Prepared { mut decision, check }, is_watched) = {
-            let snapshot = self.snapshot.read();
-            (self.prepare(&snapshot, ask, now, request_id)?, snapshot.shared.has_quota_webhooks)
-        };
-        let Some(check) = check else {
-            decision.degraded = self.counters.ledger_is_away();
-            return Ok(decision);
-        };
-        let outcome = self.counters.decide(&check).await;
-        if outcome.verdict == Verdict::Conflict {
-            return Err(Problem::new(
-                Code::IdempotencyConflict,
-                "this idempotency key was admitted for a different check",
-            ));
-        }
-        self.count_refusals(&check, &outcome, now);
-        if is_watched && !check.dry_run {
-            self.alerts.watch(&check, &outcome);
-        }
-        decision.conclude(&check, outcome);
-        Ok(decision)
-    }
-
-    /// Each limit that refused the check; or, if none did, each shadow limit that would have.
-    fn count_refusals(&self, check: &Check, outcome: &Outcome, now: Time) {
-        let counts = |claim: &Claim| match outcome.verdict {
-            _ if check.dry_run => false,
-            Verdict::Refused => claim.say == Say::MayRefuse,
-            Verdict::Admitted => {
-                claim.say == Say::Advises && claim.counter.limit.mode == Mode::Shadow
-            }
-            _ => false,
-        };
-        let mut last = None;
-        for (claim, finding) in check.claims.iter().zip(&outcome.findings) {
-            // A limit per operation has several claims, one after another.
-            if !finding.fit.is_yes()
-                && counts(claim)
-                && last.replace(&claim.counter.name) != Some(&claim.counter.name)
-            {
-                self.counters.count_refusal(Refusal {
-                    tenant: check.entry.as_ref().map(|entry| entry.usage().account.tenant),
-                    hour: now.floor(Duration::HOUR),
-                    limit: claim.counter.name.clone(),
-                    shadow: outcome.verdict == Verdict::Admitted,
-                });
-            }
-        }
+    /// What makes two checks the same one. A retry may come from another address, or meet a new price.
+    pub(crate) fn fingerprint(&self, usage: &Usage) -> i64 {
+        let items: Vec<_> =
+            usage.items.iter().map(|item| (item.operation, item.amount.quantity)).collect();
+        let content = (usage.account.key, &self.user, &self.resource, self.reserve, items);
+        digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]) as i64 & ((1 << 52) - 1)
     }
 }

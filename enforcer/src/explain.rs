@@ -6,7 +6,7 @@ use kontingent_catalog::{Actor, Permission, TenantScope};
 use kontingent_counters::{Claim, Finding, Say};
 use kontingent_domain::{Counter, Name, PlanVersion, Route, Rule, TenantId};
 
-use crate::{Ask, Code, Decision, Enforcer, Problem, RequestId, claims::Claims, prepare::Prepared};
+use crate::{Ask, Code, Decision, Enforcer, Problem, RequestId, claims::Claims, decide::Prepared};
 
 /// How much of a quota is used, by the ledger.
 #[derive(Debug)]

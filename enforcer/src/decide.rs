@@ -1,17 +1,16 @@
-//! From a request to what is asked of the counters, with the catalog in memory alone.
+//! The decision: who asks for what, by the catalog in memory alone, and what the counters say to it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
-use kontingent_counters::{Check, Hold, Once};
-use kontingent_domain::{
-    Amount, Attributes, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest,
-};
+use kontingent_counters::{Check, Hold, Once, Verdict};
+use kontingent_domain::{Amount, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest};
 use kontingent_ledger::{Account, Entry, Item, KeyedCheck, Usage};
 
 use crate::{
     Ask, Decision, Enforcer, Problem, RequestId, What, Who,
     claims::Claims,
     code::Code,
+    jwt::Unverified,
     reservation::Reservation,
     snapshot::{Operation, Shared, Snapshot, Terms, View},
 };
@@ -27,6 +26,69 @@ pub(crate) struct Prepared {
 type Wanted<'a> = Vec<(&'a Operation, i64)>;
 
 impl Enforcer {
+    /// A refusal is a decision. A problem is the caller's own mistake.
+    pub async fn decide(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
+        let began = Instant::now();
+        let decision = match ask.who {
+            Who::Jwt(jwt) => Box::pin(self.decide_by_jwt(jwt, ask, request_id)).await?,
+            _ => self.decide_known(ask, request_id).await?,
+        };
+        self.metrics.count(&decision, began.elapsed());
+        tracing::debug!(%request_id, code = decision.code.name(), tenant = decision.tenant.as_deref(), "decided");
+        Ok(decision)
+    }
+
+    async fn decide_by_jwt(
+        &self,
+        jwt: &[u8],
+        ask: Ask<'_>,
+        request_id: RequestId,
+    ) -> Result<Decision, Problem> {
+        match self.verifier.verify(jwt, self.counters.deadline()).await {
+            Ok(caller) => {
+                let user = ask.user.or_else(|| caller.user.clone());
+                self.decide_known(Ask { who: Who::Tenant(&caller.tenant), user, ..ask }, request_id)
+                    .await
+            }
+            Err(unverified) => {
+                let decision =
+                    self.decide_known(Ask { who: Who::Nobody, ..ask }, request_id).await?;
+                let cannot_tell =
+                    unverified == Unverified::NoKeys && decision.code == Code::InvalidKey;
+                Ok(if cannot_tell {
+                    Decision::new(Code::Unavailable, request_id)
+                } else {
+                    decision
+                })
+            }
+        }
+    }
+
+    async fn decide_known(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
+        let now = self.catalog.clock.now();
+        let (Prepared { mut decision, check }, is_watched) = {
+            let snapshot = self.snapshot.read();
+            (self.prepare(&snapshot, ask, now, request_id)?, snapshot.shared.has_quota_webhooks)
+        };
+        let Some(check) = check else {
+            decision.degraded = self.counters.ledger_is_away();
+            return Ok(decision);
+        };
+        let outcome = self.counters.decide(&check).await;
+        if outcome.verdict == Verdict::Conflict {
+            return Err(Problem::new(
+                Code::IdempotencyConflict,
+                "this idempotency key was admitted for a different check",
+            ));
+        }
+        self.count_refusals(&check, &outcome, now);
+        if is_watched && !check.dry_run {
+            self.alerts.watch(&check, &outcome);
+        }
+        decision.conclude(&check, outcome);
+        Ok(decision)
+    }
+
     pub(crate) fn prepare(
         &self,
         snapshot: &Snapshot,
@@ -98,7 +160,7 @@ impl Enforcer {
     ) -> Check {
         let mut claims = Claims::new(
             &usage.items,
-            attributes(ask, usage.account.key, false),
+            ask.attributes(usage.account.key, false),
             ask.challenge_passed,
         );
         claims.of_tenant(snapshot, view);
@@ -113,7 +175,7 @@ impl Enforcer {
         let window = self.settings.idempotency_window;
         check.once = ask.idempotency_key.as_ref().map(|key| Once {
             key_hash: digest([key.as_bytes()]),
-            fingerprint: fingerprint(ask, &usage),
+            fingerprint: ask.fingerprint(&usage),
             until: usage.at + window,
         });
         let reserve = ask
@@ -205,7 +267,7 @@ fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Re
             amount: Amount { requests: 1, quantity: 1, units: 1 },
         }],
     };
-    let mut claims = Claims::new(&items, attributes(ask, None, true), ask.challenge_passed);
+    let mut claims = Claims::new(&items, ask.attributes(None, true), ask.challenge_passed);
     claims.of_guards(&shared.guards);
     if is_public {
         claims.of_guards(&shared.service_guards);
@@ -218,30 +280,8 @@ fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Re
     })
 }
 
-fn attributes<'a>(
-    ask: &'a Ask,
-    key: Option<kontingent_domain::KeyId>,
-    anonymous: bool,
-) -> Attributes<'a> {
-    Attributes {
-        key,
-        user: ask.user.as_deref(),
-        ip: ask.ip,
-        resource: ask.resource.as_deref(),
-        anonymous,
-    }
-}
-
 fn on_outage(wanted: &Wanted) -> OnOutage {
     let all_allow = !wanted.is_empty()
         && wanted.iter().all(|(operation, _)| operation.on_outage == OnOutage::Allow);
     if all_allow { OnOutage::Allow } else { OnOutage::Deny }
-}
-
-/// What makes two checks the same one. A retry may come from another address, or meet a new price.
-fn fingerprint(ask: &Ask, usage: &Usage) -> i64 {
-    let items: Vec<_> =
-        usage.items.iter().map(|item| (item.operation, item.amount.quantity)).collect();
-    let content = (usage.account.key, &ask.user, &ask.resource, ask.reserve, items);
-    digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]) as i64 & ((1 << 52) - 1)
 }

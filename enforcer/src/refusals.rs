@@ -1,0 +1,36 @@
+//! Counting what each limit refuses, outside the bill.
+
+use kontingent_counters::{Check, Claim, Outcome, Say, Verdict};
+use kontingent_domain::{Duration, Mode, Time};
+use kontingent_ledger::refusals::Refusal;
+
+use crate::Enforcer;
+
+impl Enforcer {
+    /// Each limit that refused the check; or, if none did, each shadow limit that would have.
+    pub(crate) fn count_refusals(&self, check: &Check, outcome: &Outcome, now: Time) {
+        let counts = |claim: &Claim| match outcome.verdict {
+            _ if check.dry_run => false,
+            Verdict::Refused => claim.say == Say::MayRefuse,
+            Verdict::Admitted => {
+                claim.say == Say::Advises && claim.counter.limit.mode == Mode::Shadow
+            }
+            _ => false,
+        };
+        let mut last = None;
+        for (claim, finding) in check.claims.iter().zip(&outcome.findings) {
+            // A limit per operation has several claims, one after another.
+            if !finding.fit.is_yes()
+                && counts(claim)
+                && last.replace(&claim.counter.name) != Some(&claim.counter.name)
+            {
+                self.counters.count_refusal(Refusal {
+                    tenant: check.entry.as_ref().map(|entry| entry.usage().account.tenant),
+                    hour: now.floor(Duration::HOUR),
+                    limit: claim.counter.name.clone(),
+                    shadow: outcome.verdict == Verdict::Admitted,
+                });
+            }
+        }
+    }
+}

@@ -29,7 +29,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} decides without Postgres, and takes in no revocation"
       - alert: KontingentSlowChecks
-        expr: histogram_quantile(0.99, sum by (le) (rate(kontingent_decision_seconds_bucket[5m]))) > 0.05
+        expr: histogram_quantile(0.99, sum by (le) (rate(kontingent_decision_duration_seconds_bucket[5m]))) > 0.05
         for: 10m
         labels: {severity: ticket}
         annotations:
@@ -45,7 +45,7 @@ groups:
         annotations:
           summary: Quota counters were behind the ledger, so Redis has lost writes
       - alert: KontingentDriftGrowing
-        expr: max(delta(kontingent_drift[1h])) > 0
+        expr: max(delta(kontingent_quota_counter_drift[1h])) > 0
         for: 1h
         labels: {severity: ticket}
         annotations:

@@ -33,8 +33,8 @@ pub struct Settings {
     )]
     pub redis_url: Option<String>,
     /// The primary's name, if the Redis URLs are those of sentinels
-    #[arg(long, global = true, env = "KONTINGENT_REDIS_SENTINEL", value_name = "NAME")]
-    redis_sentinel: Option<String>,
+    #[arg(long, global = true, env = "KONTINGENT_REDIS_SENTINEL_PRIMARY", value_name = "NAME")]
+    redis_sentinel_primary: Option<String>,
     /// The sentinels' own password
     #[arg(
         long,
@@ -84,7 +84,7 @@ impl Settings {
             database_url: Some(database_url),
             redis_url: Some(redis_url),
             secret: Some(secret),
-            redis_sentinel: None,
+            redis_sentinel_primary: None,
             ..self
         }
     }
@@ -123,7 +123,7 @@ impl Settings {
         let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
         Ok(RedisSettings {
             urls: urls.lines().map(Into::into).collect(),
-            sentinel_primary: self.redis_sentinel.clone(),
+            sentinel_primary: self.redis_sentinel_primary.clone(),
             sentinel_password: self.redis_sentinel_password.clone(),
         })
     }

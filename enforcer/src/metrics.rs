@@ -58,7 +58,7 @@ impl Metrics {
             ),
             latency: add(
                 r,
-                "decision_seconds",
+                "decision_duration_seconds",
                 "Time to decide, without any shaping delay",
                 Histogram::new(seconds),
             ),
@@ -82,7 +82,7 @@ impl Metrics {
             ),
             drift: add(
                 r,
-                "drift",
+                "quota_counter_drift",
                 "By how much those counters were above it, together",
                 Gauge::default(),
             ),

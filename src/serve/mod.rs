@@ -43,8 +43,8 @@ pub struct Serve {
     #[command(flatten)]
     pub pages: pages::Pages,
     /// How many of your own proxies stand before the control address, each adding to X-Forwarded-For
-    #[arg(long, env = "KONTINGENT_CONTROL_PROXIES", default_value = "0", value_name = "COUNT")]
-    control_proxies: u8,
+    #[arg(long, env = "KONTINGENT_CONTROL_TRUSTED_PROXIES", default_value = "0", value_name = "COUNT")]
+    control_trusted_proxies: u8,
     /// Let webhooks go to private and loopback addresses
     #[arg(long, env = "KONTINGENT_ALLOW_PRIVATE_WEBHOOKS", value_parser = clap::builder::BoolishValueParser::new())]
     allow_private_webhooks: bool,
@@ -122,7 +122,7 @@ impl Serve {
             enforcer: enforcer.clone(),
             catalog: enforcer.catalog.apart(),
             targets: Targets { allow_private: self.allow_private_webhooks },
-            proxies: self.control_proxies,
+            proxies: self.control_trusted_proxies,
             public_url: self.pages.public_url(&urls),
         });
         let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;

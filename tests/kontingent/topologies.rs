@@ -93,7 +93,7 @@ async fn sentinels_lead_to_the_new_primary_where_the_quota_resumes() {
     let mut stores = Stores::new().await;
     let mut group = Sentinels::start(&stores.scratch.join("sentinels")).unwrap();
     stores.set("REDIS_URL", &group.urls());
-    stores.set("REDIS_SENTINEL", Sentinels::PRIMARY);
+    stores.set("REDIS_SENTINEL_PRIMARY", Sentinels::PRIMARY);
     stores.set("REDIS_SENTINEL_PASSWORD", &group.nodes[0].password);
     let world = World::on(stores, &daily(10)).await;
     let server = world.enforcer(&[]);

@@ -23,7 +23,7 @@ async fn verify_tells_a_counter_behind_from_drift_and_a_worker_raises_it() {
             .contains("drift: acme, limit each, user \"carol\": the counter has 10, the ledger 7")
     );
     let worker = world.worker(&["--reconcile-every=1s"]);
-    eventually("the drift was reported", async || worker.metric("drift").await == 6.0).await;
+    eventually("the drift was reported", async || worker.metric("quota_counter_drift").await == 6.0).await;
     worker.kill();
 
     world.sql("update usage set units = 15").await;
@@ -128,7 +128,7 @@ async fn metrics_and_json_logs_tell_of_each_decision() {
     for (name, value) in [
         ("decisions_total{code=\"ok\"}", 1.0),
         ("decisions_total{code=\"quota_exceeded\"}", 1.0),
-        ("decision_seconds_count", 2.0),
+        ("decision_duration_seconds_count", 2.0),
     ] {
         assert_eq!(server.metric(name).await, value, "{name}");
     }

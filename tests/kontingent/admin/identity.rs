@@ -109,7 +109,7 @@ async fn access_ends_at_once() {
 #[tokio::test]
 async fn guessing_slows_the_guesser_and_does_not_lock_the_owner_out() {
     let world = World::new(&plan("")).await;
-    let server = world.serve(&["--control-proxies=1"]);
+    let server = world.serve(&["--control-trusted-proxies=1"]);
     server.member(OWNER, "admin").await;
     let device = sign_in(&server, "198.51.100.1", json!({})).await.body["device"].take();
     let guess = async |from: &str| sign_in(&server, from, json!({"password": "a guess"})).await;

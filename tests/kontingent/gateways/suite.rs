@@ -127,7 +127,7 @@ async fn the_upstream_sees_the_true_tenant_and_can_settle(front: Front) {
 
 async fn exactly_the_quota_passes_and_each_request_is_charged_once(front: Front) {
     let (key, body) = ([("X-Api-Key", &*front.world.credentials.key)], "x".repeat(40_000));
-    let before = front.enforcer.metric("decision_seconds_count").await;
+    let before = front.enforcer.metric("decision_duration_seconds_count").await;
     for _ in 0..10 {
         assert_eq!(front.send("GET /v1/search", &key, &body).await.text, body);
     }
@@ -137,7 +137,7 @@ async fn exactly_the_quota_passes_and_each_request_is_charged_once(front: Front)
     assert_eq!(
         (
             front.world.billed("acme").await,
-            front.enforcer.metric("decision_seconds_count").await - before
+            front.enforcer.metric("decision_duration_seconds_count").await - before
         ),
         (100, 300.0)
     );

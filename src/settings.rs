@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::{dev, logging::Logging, schema};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use kontingent_catalog::{Catalog, Clock, Installation, Keyring, Postgres};
@@ -10,6 +9,8 @@ use kontingent_counters::{Counters, RedisSettings};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
 use tokio::runtime::Handle;
+
+use crate::{dev, logging::Logging, schema};
 
 #[derive(Args)]
 #[command(next_help_heading = "Settings (with none, a command uses the running `dev`)")]

@@ -31,7 +31,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// With no command, measures all from `speed` to `pages`.
 #[derive(Parser)]
-
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

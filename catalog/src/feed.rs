@@ -16,8 +16,7 @@ use crate::{Postgres, Role, SecretHash, Shared, plans, tenants::Record};
 pub(crate) const CHANNEL: &str = "kontingent_catalog";
 /// The poll behind NOTIFY: it catches a lost notification, and a connection that is half open.
 const POLL: Duration = Duration::from_millis(400);
-/// Postgres counts as away when it takes longer than this to say what the revision is.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// All that has changed since the last update, as of one instant.
@@ -69,18 +68,21 @@ pub struct Feed {
     /// Its own, so that a busy pool does not look like an outage.
     pool: PgPool,
     listener: Option<PgListener>,
+    /// Postgres counts as away when it takes longer than this to say what the revision is.
+    patience: Duration,
     revision: i64,
     mark: String,
 }
 
 impl Feed {
-    /// The first update holds the whole catalog.
-    pub async fn open(postgres: &Postgres) -> sqlx::Result<(Self, Update)> {
+    /// The first update holds the whole catalog. Postgres is given as long as a check has.
+    pub async fn open(postgres: &Postgres, deadline: Duration) -> sqlx::Result<(Self, Update)> {
         let options = (*postgres.pool.connect_options()).clone();
         let pool = PgPoolOptions::new().max_connections(4).connect_lazy_with(options);
         let update = read(&mut *postgres.pool.acquire().await?, -1).await?;
         let (revision, mark) = (update.revision, update.mark.clone());
-        Ok((Self { postgres: postgres.clone(), pool, listener: None, revision, mark }, update))
+        let (listener, patience) = (Some(listen(&pool).await?), deadline.max(LEAST_PATIENCE));
+        Ok((Self { postgres: postgres.clone(), pool, listener, patience, revision, mark }, update))
     }
 
     /// Waits for the next change, through any outage. Meanwhile it keeps `Postgres::is_away` true.
@@ -103,7 +105,7 @@ impl Feed {
     async fn poll(&mut self) -> sqlx::Result<Option<Update>> {
         let listener = match &mut self.listener {
             Some(listener) => listener,
-            none => none.insert(within(POLL * 2, listen(&self.pool)).await?),
+            none => none.insert(within(self.patience * 2 / 5, listen(&self.pool)).await?),
         };
         let asked = sqlx::query!(
             r#"select revision, exists (select from revisions where revision = $1 and mark = $2) as "follows_ours!"
@@ -111,7 +113,7 @@ impl Feed {
             self.revision,
             self.mark,
         );
-        let stored = within(PATIENCE, asked.fetch_one(&mut *listener)).await?;
+        let stored = within(self.patience, asked.fetch_one(&mut *listener)).await?;
         let since = if stored.follows_ours { self.revision } else { -1 };
         let mut update = None;
         if stored.revision > since {
@@ -171,7 +173,6 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
            from tenants t join tenant_records using (id) where revision > $1"#,
         since
     )
-
     .fetch_all(&mut *tx)
     .await?;
     let keys = sqlx::query_as!(
@@ -185,7 +186,6 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
            where revision > $1"#,
         since
     )
-
     .fetch_all(&mut *tx)
     .await?;
     let tokens = sqlx::query_as!(

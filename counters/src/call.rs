@@ -186,7 +186,8 @@ impl<'a> Call<'a> {
     fn share_demand(&mut self, start: usize, place: u32) -> u32 {
         let List { bytes, values } = &mut self.demands;
         let mut recent = self.written.iter().rev().take(RECENT);
-        if let Some((_, earlier)) = recent.find(|(range, _)| bytes[range.clone()] == bytes[start..]) {
+        if let Some((_, earlier)) = recent.find(|(range, _)| bytes[range.clone()] == bytes[start..])
+        {
             bytes.truncate(start);
             *values = place - 1;
             return *earlier;

@@ -21,8 +21,10 @@ pub async fn inspect(redis: RedisSettings) -> Result<Vec<RedisServer>, Unreachab
         id: String::new(),
         partitions: Installation::DEFAULT_PARTITIONS,
     });
-    let (link, mut servers) =
-        (Link::connect(redis, names.homes(), Clock::new(None)).await?, Vec::new());
+    let (link, mut servers) = (
+        Link::connect(redis, names.homes(), Clock::new(None), Default::default()).await?,
+        Vec::new(),
+    );
     for session in link.sessions() {
         servers.push(RedisServer {
             address: session.address(),

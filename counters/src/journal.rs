@@ -151,7 +151,11 @@ impl Journal {
             serial: page.name.serial,
             lane,
             label: page.label.clone(),
-            abandoned_at: page.name.end.min(if page.is_long { deadline + SHORT } else { Time::END }),
+            abandoned_at: page.name.end.min(if page.is_long {
+                deadline + SHORT
+            } else {
+                Time::END
+            }),
             is_long: page.is_long,
             rewrite: page.rewrite(lane, names),
         }

@@ -91,7 +91,7 @@ impl Counters {
         let names = Names::new(installation);
 
         let link = fast
-            .spawn(Link::connect(redis, names.homes(), clock.clone()))
+            .spawn(Link::connect(redis, names.homes(), clock.clone(), deadline.into()))
             .await
             .expect("connecting does not panic")?;
         let (seeding, requests) = mpsc::channel(seeding::MAX_WAITING);

@@ -7,7 +7,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use kontingent_ledger::{refusals::Refusal, segments::{self, SegmentName}};
+use kontingent_ledger::{
+    refusals::Refusal,
+    segments::{self, SegmentName},
+};
 use tokio::time::{sleep, timeout};
 
 use crate::{Counters, RedisError, names::segment_label, scripts::DISCARD};
@@ -72,7 +75,8 @@ impl Counters {
         discarding.spawn(async move {
             for page in pages {
                 let lanes = page.copies.iter().enumerate().filter(|(_, copy)| copy.is_some());
-                join_all(lanes.map(|(lane, _)| counters.discard(lane, page.name))).await;
+                join_all(lanes.map(|(lane, _)| counters.discard_when_connected(lane, page.name)))
+                    .await;
             }
         });
         Ok(())
@@ -84,6 +88,16 @@ impl Counters {
         let discarding = std::mem::take(&mut *self.discarding.lock());
         let _ = timeout(Duration::from_secs(1), discarding.join_all()).await;
         Ok(())
+    }
+
+    /// The call that a broken connection lost is often the last one that its segment waited for.
+    async fn discard_when_connected(&self, lane: usize, name: SegmentName) {
+        let trying = async {
+            while matches!(self.discard(lane, name).await, Err(RedisError::Away)) {
+                sleep(TICK).await;
+            }
+        };
+        let _ = timeout(self.link.patience, trying).await;
     }
 
     pub(crate) async fn discard(

@@ -76,20 +76,35 @@ impl Counters {
             if self.ledger_is_away() || !self.link.is_up() {
                 continue;
             }
-            let mut due = Vec::new();
-            self.owed.lock().retain(|quota, (first, last)| {
-                if first.elapsed() > LATER {
-                    due.push(quota.clone());
-                    *first = *last;
-                }
-                last.elapsed() <= LATER
-            });
+            let (now, mut due) = (Instant::now(), Vec::new());
+            for (quota, (first, _)) in self.owed.lock().iter() {
+                due.extend((*first + LATER < now).then(|| quota.clone()));
+            }
             for quotas in due.chunks(500) {
-                if self.raise_to_ledger(quotas).await.is_err() {
-                    self.raise_later(quotas);
+                if self.raise_to_ledger(quotas).await.is_ok() {
+                    self.cross_off(quotas, now);
+                } else {
+                    tokio::time::sleep(LATER).await;
+                    break;
                 }
             }
         }
+    }
+
+    /// One that was asked for again lately is raised once more.
+    fn cross_off(&self, quotas: &[Quota], raised_at: Instant) {
+        let mut owed = self.owed.lock();
+        for quota in quotas {
+            match owed.get_mut(quota) {
+                Some((first, last)) if *last + LATER >= raised_at => *first = *last,
+                _ => drop(owed.remove(quota)),
+            }
+        }
+    }
+
+    /// How many counters this process has yet to raise.
+    pub fn owed(&self) -> usize {
+        self.owed.lock().len()
     }
 
     /// A figure with a token also ends its counter's being missing.

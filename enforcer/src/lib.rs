@@ -76,7 +76,7 @@ impl Enforcer {
         counters: Arc<Counters>,
         settings: Settings,
     ) -> sqlx::Result<Arc<Self>> {
-        let (mut feed, everything) = Feed::open(&catalog.postgres).await?;
+        let (mut feed, everything) = Feed::open(&catalog.postgres, counters.deadline()).await?;
         let snapshot = RwLock::default();
         snapshot::update(&snapshot, everything);
         let enforcer = Arc::new(Self {
@@ -105,7 +105,7 @@ impl Enforcer {
         Ok(enforcer)
     }
 
-    /// Waits, for a second at the most, until this process knows the catalog as it is now.
+    /// Waits until this process knows the catalog as it is now: for a second, or a longer deadline.
     pub async fn catch_up(&self) {
         let waiting = async {
             let revision = self.catalog.revision().await.ok()?;
@@ -116,7 +116,7 @@ impl Enforcer {
                 .ok()
                 .map(drop)
         };
-        let _ = timeout(Duration::SECOND.into(), waiting).await;
+        let _ = timeout(self.counters.deadline().max(Duration::SECOND.into()), waiting).await;
     }
 
     /// Posts the usage of enforcers that have died or are paused.

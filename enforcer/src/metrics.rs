@@ -139,6 +139,11 @@ impl Enforcer {
             own,
         );
         gauge(
+            "counters_to_raise",
+            "Quota counters that may lack what other enforcers have admitted",
+            counters.owed() as f64,
+        );
+        gauge(
             "catalog_revision",
             "The catalog revision in memory",
             self.snapshot.read().revision as f64,

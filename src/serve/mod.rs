@@ -43,7 +43,12 @@ pub struct Serve {
     #[command(flatten)]
     pub pages: pages::Pages,
     /// How many of your own proxies stand before the control address, each adding to X-Forwarded-For
-    #[arg(long, env = "KONTINGENT_CONTROL_TRUSTED_PROXIES", default_value = "0", value_name = "COUNT")]
+    #[arg(
+        long,
+        env = "KONTINGENT_CONTROL_TRUSTED_PROXIES",
+        default_value = "0",
+        value_name = "COUNT"
+    )]
     control_trusted_proxies: u8,
     /// Let webhooks go to private and loopback addresses
     #[arg(long, env = "KONTINGENT_ALLOW_PRIVATE_WEBHOOKS", value_parser = clap::builder::BoolishValueParser::new())]

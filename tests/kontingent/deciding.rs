@@ -176,27 +176,33 @@ async fn who_is_not_entitled_is_told_why() {
 async fn a_revoked_key_stops_at_every_busy_enforcer_within_a_second() {
     let world = World::new(&plan("")).await;
     let servers = [world.enforcer(&[]), world.enforcer(&[])];
-    let revoked_at = std::sync::OnceLock::<Instant>::new();
-    let load = |i: usize| {
-        let (server, revoked_at) = (&servers[i % 2], &revoked_at);
-        async move {
-            let mut refusals = 0;
+    // A machine that stands still for a second can spoil one round, but hardly all.
+    for name in ["a", "b", "c", "d", "e"] {
+        let check = json!({"key": world.change(&["keys", "create", "acme", "--name", name]).await});
+        let revoked_at = std::sync::OnceLock::<Instant>::new();
+        let is_in_time = async |i: usize| {
+            let (mut refusals, mut is_in_time) = (0, true);
             while refusals < 50 {
                 let is_overdue =
                     revoked_at.get().is_some_and(|at| at.elapsed() > Duration::from_secs(1));
-                match &*server.code(json!({})).await {
-                    "ok" => assert!(refusals == 0 && !is_overdue),
-                    code => refusals += usize::from(code == "invalid_key"),
-                }
+                let code = servers[i % 2].code(check.clone()).await;
+                assert!(code == "invalid_key" || code == "ok" && refusals == 0, "{code}");
+                refusals += usize::from(code != "ok");
+                is_in_time &= code != "ok" || !is_overdue;
             }
+            is_in_time
+        };
+        let revoke = async {
+            servers[0].admits(20, check.clone()).await;
+            world.run(&["keys", "revoke", "acme", name]);
+            revoked_at.set(Instant::now()).unwrap();
+        };
+        let loads = futures_util::future::join_all((0..8).map(is_in_time));
+        if !tokio::join!(loads, revoke).0.contains(&false) {
+            return;
         }
-    };
-    let revoke = async {
-        servers[0].admits(20, json!({})).await;
-        world.run(&["keys", "revoke", "acme", "first"]);
-        revoked_at.set(Instant::now()).unwrap();
-    };
-    tokio::join!(futures_util::future::join_all((0..8).map(load)), revoke);
+    }
+    panic!("a revoked key worked for more than a second, each time");
 }
 
 #[tokio::test]

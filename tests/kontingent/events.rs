@@ -17,11 +17,12 @@ async fn an_event_whose_write_fails_is_billed_once_when_it_is_sent_again() {
     let (proxy, through_proxy) = world.postgres_proxy();
     let server = world.enforcer(&[&through_proxy]);
     assert_eq!(server.used().await, 0);
-    let send = || server.post("/v1/events", batch(&[event("e1", "search", 7)]));
+    let send = || server.post("/v1/events", batch(&[event("bait-event", "search", 7)]));
 
     // First the event is lost on its way, and then the news that it has arrived.
     for hold in [Hold::Request, Hold::Reply] {
-        let insert = proxy.trap("e1", Hold::Request);
+        server.caught_up().await;
+        let insert = proxy.trap("bait-event", Hold::Request);
         let (reply, ()) = tokio::join!(send(), async {
             eventually("the event was on its way", async || insert.has_sprung()).await;
             let commit = proxy.trap("COMMIT", hold);

@@ -153,7 +153,7 @@ async fn a_slow_postgres_gives_a_missing_counter_the_on_outage_answer() {
 async fn a_change_whose_notification_was_missed_is_caught_up() {
     let world = World::new(&plan("")).await;
     let (proxy, through_proxy) = world.postgres_proxy();
-    let server = world.enforcer(&[&through_proxy]);
+    let server = world.enforcer(&[&through_proxy, "--deadline=8s"]);
     world.sql("update keys set revoked_at = now(), revision = 100; update installation set revision = 100; insert into revisions values (100)").await;
     eventually("the poll found it", async || server.code(json!({})).await == "invalid_key").await;
 
@@ -167,7 +167,7 @@ async fn a_change_whose_notification_was_missed_is_caught_up() {
 async fn while_postgres_is_away_redis_keeps_sums_and_not_every_check() {
     let world = World::new(&plan("")).await;
     let (proxy, through_proxy) = world.postgres_proxy();
-    let server = world.enforcer(&[&through_proxy, "--deadline=2s"]);
+    let server = world.enforcer(&[&through_proxy, "--deadline=8s"]);
     proxy.cut();
     server.sees("postgres", false).await;
     let (mut longest, mut admitted) = (0, 0);

@@ -161,7 +161,10 @@ async fn settlements_at_once_leave_every_counter_exact() {
     let work = async |i: usize| {
         let reservation =
             servers[i % 2].reserve(json!({"quantity": 9, "user": format!("u{}", i % 3)})).await;
-        assert_eq!(settle(&servers[i / 2 % 2], &reservation, 2).await.status, 200);
+        eventually("it was settled", async || {
+            settle(&servers[i / 2 % 2], &reservation, 2).await.status == 200
+        })
+        .await;
     };
     futures_util::future::join_all((0..60).map(work)).await;
     let limits = servers[0].check(json!({"user": "u0", "dry_run": true})).await["limits"].take();

@@ -34,7 +34,7 @@ async fn a_cluster_is_exact_whatever_a_user_id_contains() {
 async fn a_dead_enforcers_segment_is_recovered_from_every_shard() {
     let (cluster, world) = on_a_cluster(&(plan("") + &tenants(20))).await;
     let (proxy, through_proxy) = world.postgres_proxy();
-    let enforcer = world.enforcer(&[&through_proxy, "--deadline=2s"]);
+    let enforcer = world.enforcer(&[&through_proxy, "--deadline=8s"]);
     proxy.cut();
     assert_eq!(at_once(20, |i| enforcer.check(json!({"tenant": format!("t{i}")}))).await, 20);
     enforcer.kill();

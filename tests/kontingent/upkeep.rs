@@ -23,7 +23,10 @@ async fn verify_tells_a_counter_behind_from_drift_and_a_worker_raises_it() {
             .contains("drift: acme, limit each, user \"carol\": the counter has 10, the ledger 7")
     );
     let worker = world.worker(&["--reconcile-every=1s"]);
-    eventually("the drift was reported", async || worker.metric("quota_counter_drift").await == 6.0).await;
+    eventually("the drift was reported", async || {
+        worker.metric("quota_counter_drift").await == 6.0
+    })
+    .await;
     worker.kill();
 
     world.sql("update usage set units = 15").await;
@@ -142,14 +145,14 @@ async fn metrics_and_json_logs_tell_of_each_decision() {
         Some((json!("quota_exceeded"), json!("acme")))
     );
 
-    let metrics = server.get("/metrics").await.text;
-    assert!(!metrics.contains("acme"));
+    assert!(!server.get("/metrics").await.text.contains("acme"));
     let rules = include_str!("../../deploy/alerts.yaml")
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in rules.filter(|word| word.starts_with("kontingent_")) {
-        assert!(
-            metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name)),
-            "an alert uses {name}"
-        );
+        eventually(&format!("there was {name}, which an alert uses"), async || {
+            let metrics = server.get("/metrics").await.text;
+            metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name))
+        })
+        .await;
     }
 }

@@ -113,7 +113,7 @@ impl Injector {
         }
         let fault = self.round.remove(0);
         if self.postgres_stopped.is_none() {
-            let after = kontingent_domain::Duration(self.random.random_range(1000..2000));
+            let after = kontingent_domain::Duration(self.random.random_range(0..1000));
             self.periods
                 .cut(&self.stage.catalog, &format!("t{}", self.clients.tenant()), after)
                 .await?;

@@ -10,6 +10,9 @@ use kontingent_catalog::{
 use kontingent_domain::{Duration, Time};
 use serde_json::{from_value, json};
 
+/// A cut takes two changes, and both must be made before it is due.
+const LEAD: Duration = Duration(4000);
+
 /// When each tenant's periods were cut. It must come to have a statement for each, and for each month.
 #[derive(Default)]
 pub struct Periods(BTreeMap<String, Vec<Time>>);
@@ -17,8 +20,10 @@ pub struct Periods(BTreeMap<String, Vec<Time>>);
 impl Periods {
     /// Ends a tenant's service and starts it again in one instant, which closes its period.
     pub async fn cut(&mut self, catalog: &Catalog, tenant: &str, after: Duration) -> Result<()> {
-        let (scope, at) =
-            (Actor::command_line().tenant(catalog, tenant).await?, catalog.clock.now() + after);
+        let (scope, at) = (
+            Actor::command_line().tenant(catalog, tenant).await?,
+            catalog.clock.now() + LEAD + after,
+        );
         for plan in [None, Some("plan")] {
             plan_changes::create(catalog, &scope, from_value(json!({"plan": plan, "at": at}))?)
                 .await?;
@@ -53,9 +58,9 @@ impl Periods {
     pub async fn judge(mut self, catalog: &Catalog) -> Result<Vec<String>> {
         let busy = self.0.iter().filter(|(_, cuts)| !cuts.is_empty()).map(|(name, _)| name.clone());
         for name in busy.collect::<Vec<_>>() {
-            self.cut(catalog, &name, Duration::SECOND).await?;
+            self.cut(catalog, &name, Duration(0)).await?;
         }
-        tokio::time::sleep(Duration::SECOND.into()).await;
+        tokio::time::sleep(LEAD.into()).await;
         let wrong = "select format('%s has %s statements for %s units, not %s for %s', name, made, billed, cuts + months, used)
             from unnest($1::text[], $2::bigint[]) as expected (name, cuts) join tenants t using (name),
             lateral (select count(*) as made, coalesce(sum(total), 0) as billed from statements where tenant_id = t.id) s,

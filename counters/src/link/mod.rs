@@ -25,8 +25,7 @@ use crate::scripts::Script;
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// Between two attempts to connect.
 const PAUSE: Duration = Duration::from_millis(10);
-/// A connection that is silent for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RedisError {
@@ -48,6 +47,8 @@ pub(crate) struct Link {
     /// In a cluster, what each partition's keys start with.
     cluster_homes: Option<Vec<String>>,
     trouble: Notify,
+    /// A connection that is silent for this long is given up, but never before a check's deadline.
+    pub patience: Duration,
 }
 
 impl Link {
@@ -55,13 +56,16 @@ impl Link {
         settings: RedisSettings,
         homes: Vec<String>,
         clock: Clock,
+        deadline: Duration,
     ) -> Result<Arc<Self>, Unreachable> {
-        let (mut topology, addresses) = Topology::discover(settings, &homes).await?;
+        let patience = deadline.max(LEAST_PATIENCE);
+        let (mut topology, addresses) = Topology::discover(settings, &homes, patience).await?;
         let link = Arc::new(Self {
             lanes: RwLock::new(vec![None; addresses.len()]),
             lane_count: addresses.len(),
             cluster_homes: topology.is_cluster().then_some(homes),
             trouble: Notify::new(),
+            patience,
         });
         let failure = link.tend(&topology, &addresses, &clock).await;
         let sessions = link.sessions();
@@ -192,7 +196,7 @@ impl Link {
                 }
             }
         };
-        timeout(PATIENCE, running).await.unwrap_or(Err(RedisError::Silent))
+        timeout(self.patience, running).await.unwrap_or(Err(RedisError::Silent))
     }
 
     pub async fn query<T: FromRedisValue>(
@@ -202,7 +206,7 @@ impl Link {
     ) -> Result<T, RedisError> {
         let session = self.session(partition)?;
         let result =
-            timeout(PATIENCE, session.send(command)).await.map_err(|_| RedisError::Silent)?;
+            timeout(self.patience, session.send(command)).await.map_err(|_| RedisError::Silent)?;
         result.map_err(|error| self.explain(&session, error))
     }
 

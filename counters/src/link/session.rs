@@ -1,16 +1,13 @@
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use kontingent_catalog::Clock;
 use redis::{Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
 use tokio::time::timeout;
 
-use super::{
-    PATIENCE,
-    topology::{Address, Topology},
-};
+use super::topology::{Address, Topology};
 
 /// One connection to one server.
 pub(crate) struct Session {
@@ -21,6 +18,7 @@ pub(crate) struct Session {
     /// has been raised to the ledger since.
     pub began_us: i64,
     connection: MultiplexedConnection,
+    patience: Duration,
     broken: AtomicBool,
     takes_writes: AtomicBool,
 }
@@ -32,6 +30,7 @@ impl Session {
             clock: Clock::new(None),
             began_us: 0,
             connection: topology.connect(address).await?,
+            patience: topology.patience,
             broken: false.into(),
             takes_writes: false.into(),
         };
@@ -50,7 +49,7 @@ impl Session {
 
     async fn time(&self, command: &Cmd, follower: Option<&Clock>) -> Result<i64, String> {
         let sent = Instant::now();
-        let Ok(reply) = timeout(PATIENCE, self.send::<(i64, i64)>(command)).await else {
+        let Ok(reply) = timeout(self.patience, self.send::<(i64, i64)>(command)).await else {
             self.broken.store(true, Relaxed);
             return Err("no answer".into());
         };
@@ -89,7 +88,8 @@ impl Session {
 
     pub async fn info(&self, section: &str, field: &str) -> Option<String> {
         let info =
-            timeout(PATIENCE, self.send::<redis::InfoDict>(redis::cmd("INFO").arg(section))).await;
+            timeout(self.patience, self.send::<redis::InfoDict>(redis::cmd("INFO").arg(section)))
+                .await;
         info.ok()?.ok()?.get(field)
     }
 

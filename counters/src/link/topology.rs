@@ -9,8 +9,6 @@ use redis::{
 };
 use tokio::time::timeout;
 
-const TIMEOUT: Duration = Duration::from_secs(1);
-
 #[derive(Clone, Default)]
 pub struct RedisSettings {
     /// One server, some nodes of a cluster, or the sentinels. The first one's scheme and
@@ -60,6 +58,7 @@ pub(super) struct Topology {
     /// Whom to ask, the last to answer first.
     guides: Vec<Address>,
     guide: Option<MultiplexedConnection>,
+    pub patience: Duration,
 }
 
 impl Topology {
@@ -67,6 +66,7 @@ impl Topology {
     pub async fn discover(
         settings: RedisSettings,
         homes: &[String],
+        patience: Duration,
     ) -> Result<(Self, Vec<Address>), Unreachable> {
         // The parser's own message could quote the password.
         let infos = settings.urls.iter().map(|url| url.as_str().into_connection_info().ok());
@@ -80,7 +80,7 @@ impl Topology {
         let guides = guides.collect::<Result<_, _>>()?;
         let template = infos.into_iter().next().ok_or(Unreachable::Url)?;
         let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let mut topology = Self { kind: Kind::Single, template, guides, guide: None };
+        let mut topology = Self { kind: Kind::Single, template, guides, guide: None, patience };
 
         if let Some(primary) = settings.sentinel_primary {
             let login = settings
@@ -171,7 +171,8 @@ impl Topology {
                 let mut guide = match (known, &self.kind) {
                     (Some(guide), _) => guide,
                     (None, Kind::Sentinel { login, .. }) => {
-                        open(self.info(&address).set_redis_settings(login.clone())).await?
+                        open(self.info(&address).set_redis_settings(login.clone()), self.patience)
+                            .await?
                     }
                     (None, _) => self.connect(&address).await?,
                 };
@@ -180,7 +181,7 @@ impl Topology {
                     answer => Ok((answer, guide)),
                 }
             };
-            match timeout(TIMEOUT * 2, asking).await.unwrap_or_else(|_| Err("no answer".into())) {
+            match timeout(self.patience, asking).await.unwrap_or_else(|_| Err("no answer".into())) {
                 Ok((answer, guide)) => {
                     self.guide = Some(guide);
                     return Ok(answer);
@@ -193,7 +194,7 @@ impl Topology {
     }
 
     pub async fn connect(&self, address: &Address) -> Result<MultiplexedConnection, String> {
-        open(self.info(address)).await
+        open(self.info(address), self.patience).await
     }
 
     fn info(&self, Address(own_host, own_port): &Address) -> ConnectionInfo {
@@ -207,9 +208,9 @@ impl Topology {
     }
 }
 
-async fn open(info: ConnectionInfo) -> Result<MultiplexedConnection, String> {
+async fn open(info: ConnectionInfo, patience: Duration) -> Result<MultiplexedConnection, String> {
     let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(TIMEOUT))
+        .set_connection_timeout(Some(patience / 2))
         .set_response_timeout(None);
     let client = redis::Client::open(info).map_err(|error| error.to_string())?;
     client

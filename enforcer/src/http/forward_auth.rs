@@ -80,7 +80,6 @@ async fn answer(
             tokio::time::sleep(Duration::from_millis(decision.delay_ms.unsigned_abs())).await;
         }
         headers.clear();
-
         let mut response = Response::default();
         *response.headers_mut() = headers;
         response
@@ -95,10 +94,7 @@ async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Pr
     let (mut forwarded, is_jwt) = {
         let (snapshot, now) = (enforcer.snapshot.read(), enforcer.catalog.clock.now());
         let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
-        authorise(&snapshot, token, Permission::Check, now).inspect_err(|_| {
-static WARNING: Once = Once::new();
-WARNING.call_once(|| tracing::warn!("a gateway has asked without a working Kontingent-Token; its clients are refused"));
-})?;
+        authorise(&snapshot, token, Permission::Check, now).inspect_err(|_| warn_of_token())?;
         let forwarded = Forwarded::read(headers, &snapshot.shared.gateway)?;
         let is_jwt =
             |credential| jwt::looks_like_one(credential) && snapshot.key(credential, now).is_none();
@@ -106,6 +102,12 @@ WARNING.call_once(|| tracing::warn!("a gateway has asked without a working Konti
         (forwarded, is_jwt)
     };
     enforcer.decide(forwarded.ask(is_jwt), RequestId::random()).await
+}
+
+fn warn_of_token() {
+    static ONCE: Once = Once::new();
+    let warning = "a gateway has asked without a working Kontingent-Token; its clients are refused";
+    ONCE.call_once(|| tracing::warn!("{warning}"));
 }
 
 /// A header, whether only an admission has it, and what writes its value. An empty one is left out.

@@ -41,10 +41,17 @@ pub async fn get(url: &str) -> Reply {
     send(request(reqwest::Method::GET, url)).await
 }
 
+/// A gauge is left out while its store is slow to answer.
 pub async fn metric(address: &str, name: &str) -> f64 {
-    let text = get(&format!("{address}/metrics")).await.text;
-    let line = text.lines().find_map(|line| line.strip_prefix(&format!("kontingent_{name} ")));
-    line.unwrap_or_else(|| panic!("no {name} in {text}")).parse().unwrap()
+    let mut value = None;
+    super::eventually(&format!("there was a metric {name}"), async || {
+        let (text, start) =
+            (get(&format!("{address}/metrics")).await.text, format!("kontingent_{name} "));
+        value = text.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok());
+        value.is_some()
+    })
+    .await;
+    value.unwrap()
 }
 
 /// Starts all the checks together, and returns how many were admitted. The others must be 429s.

@@ -50,12 +50,15 @@ pub fn daily(max: i64) -> String {
     plan(&format!("daily: {{type: quota, max: {max}, period: day}}"))
 }
 
-/// Waits for something that happens in the background.
+/// Waits for something that happens in the background. It asks ever less often, as some routes
+/// have a limit that a standing clock never refills.
 pub async fn eventually(what: &str, mut has_happened: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !has_happened().await {
         assert!(started.elapsed() < Duration::from_secs(60), "this never happened: {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        let pause = started.elapsed() / 10;
+        tokio::time::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(400)))
+            .await;
     }
 }
 

@@ -157,6 +157,11 @@ impl Server {
         .await;
     }
 
+    /// Waits for the second look at the ledger that follows each start of a counter.
+    pub async fn caught_up(&self) {
+        eventually("all were raised", async || self.metric("counters_to_raise").await == 0.0).await;
+    }
+
     pub fn kill(mut self) {
         self.process.signal(Signal::KILL).unwrap();
         self.process.wait().unwrap();

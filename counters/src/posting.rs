@@ -33,7 +33,7 @@ impl Counters {
 
     /// It goes to Postgres with the usage, but Redis has no copy of it.
     pub fn count_refusal(&self, refusal: Refusal) {
-        if self.room_for_plain.load(Ordering::Relaxed) {
+        if self.room_for_plain.load(Relaxed) {
             self.journal.write(self.ledger_is_away(), |contents| contents.add_refusals(refusal, 1));
         }
     }

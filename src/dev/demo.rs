@@ -53,7 +53,7 @@ pub async fn fill(real: &Catalog) -> Result<()> {
         }
     }
 
-    let (_, everything) = Feed::open(&past.postgres).await?;
+    let (_, everything) = Feed::open(&past.postgres, Default::default()).await?;
     let (mut history, mut random) = (Contents::default(), StdRng::seed_from_u64(7));
     for tenant in everything.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
         live(&tenant.record, &everything, now, &mut random, &mut history)?;

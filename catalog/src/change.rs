@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 /// One thing's state before and after: an audit entry, and a part of what `apply` prints.
 #[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = CatalogChange)]
 pub struct Change {
     pub kind: &'static str,
     pub name: String,

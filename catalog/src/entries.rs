@@ -48,7 +48,7 @@ definition!(Plan, "plan", plans, |_, versions| crate::export::latest_plans(versi
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Named<T> {
     pub name: Name,
-    /// Of a plan: its latest.
+    /// The latest. Only a plan has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, read_only)]
     pub version: Option<i32>,

@@ -39,6 +39,7 @@ pub struct Migration {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
+#[schema(as = MigrationResult)]
 pub struct Migrated {
     pub version: i32,
     /// How many tenants were, or will be. The others are on that version already.

@@ -6,6 +6,7 @@ use crate::{Invalid, Limit, Operations, Per, Rule};
 /// A limit outside any plan: on checks without a valid credential, or on the whole service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(transparent)]
+#[schema(as = GuardDefinition)]
 pub struct Guard(pub Limit);
 
 impl Guard {

@@ -6,6 +6,7 @@ use crate::{LongText, Text};
 /// Somebody whose JWTs stand for a tenant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an issuer, with `issuer`, `audience` and more")]
+#[schema(as = IssuerDefinition)]
 pub struct Issuer {
     pub issuer: LongText,
     #[serde(skip_serializing_if = "Option::is_none")]

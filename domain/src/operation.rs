@@ -14,7 +14,7 @@ const MAX_ROUTES: usize = 1000;
 /// A named action of the operator's API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an operation, such as `{cost: 5}`")]
-#[schema(example = json!({"routes": ["GET /v1/search"], "cost": 2}))]
+#[schema(as = OperationDefinition, example = json!({"routes": ["GET /v1/search"], "cost": 2}))]
 pub struct Operation {
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,

@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a plan, such as `{limits: {…}}`")]
-#[schema(example = json!({"limits": {"monthly": {"type": "quota", "max": 20000, "period": "month"}}}))]
+#[schema(as = PlanDefinition, example = json!({"limits": {"monthly": {"type": "quota", "max": 20000, "period": "month"}}}))]
 pub struct Plan {
     /// Default: every operation, those added later too.
     #[serde(skip_serializing_if = "is_default")]

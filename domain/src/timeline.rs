@@ -33,6 +33,7 @@ pub struct Subscription {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = PlanChangeCause)]
 pub enum Cause {
     Start,
     PlanChange,

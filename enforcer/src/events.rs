@@ -15,6 +15,7 @@ const SKEW: Duration = Duration(300_000);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = UsageEvent)]
 pub(crate) struct Event {
     /// Unique within the tenant. The same event again is not billed again.
     #[schema(value_type = String, max_length = 256)]

@@ -60,7 +60,7 @@ pub async fn apply_catalog(
 }
 
 /// List a plan's versions
-#[utoipa::path(get, path = "/v1/plans/{name}/versions", tag = "Catalog", params(Paging),
+#[utoipa::path(get, path = "/v1/plans/{plan}/versions", tag = "Catalog", params(Paging),
     responses((status = 200, body = Page<Version>)))]
 pub async fn list_plan_versions(
     control: State,
@@ -74,7 +74,7 @@ pub async fn list_plan_versions(
 /// Move tenants to another version of their plan
 ///
 /// Forward or back, and all of them or none. Their usage and their own terms stay.
-#[utoipa::path(post, path = "/v1/plans/{name}/migrate", tag = "Catalog", request_body = Migration,
+#[utoipa::path(post, path = "/v1/plans/{plan}/migrate", tag = "Catalog", request_body = Migration,
     responses((status = 200, body = Migrated)))]
 pub async fn migrate_plan(
     control: State,

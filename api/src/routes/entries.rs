@@ -117,7 +117,7 @@ section!(
     Operation,
     "operation",
     "/v1/operations",
-    "/v1/operations/{name}",
+    "/v1/operations/{operation}",
     "Replaces it whole. Another cost makes a new version of each plan that has it. An operation \
      is never deleted, since the ledger names it."
 );
@@ -126,7 +126,7 @@ section!(
     Guard,
     "guard",
     "/v1/guards",
-    "/v1/guards/{name}",
+    "/v1/guards/{guard}",
     "Replaces it whole.",
     "It stops refusing within a second."
 );
@@ -135,7 +135,7 @@ section!(
     Issuer,
     "issuer",
     "/v1/issuers",
-    "/v1/issuers/{name}",
+    "/v1/issuers/{issuer}",
     "Replaces it whole.",
     "Its JWTs stop working within a second."
 );
@@ -144,7 +144,7 @@ section!(
     Plan,
     "plan",
     "/v1/plans",
-    "/v1/plans/{name}",
+    "/v1/plans/{plan}",
     "A change makes a new version, and needs `If-Match` (428 without). Tenants stay on theirs.",
     "Only a plan that no tenant was ever on."
 );

@@ -32,9 +32,9 @@ pub async fn list_tenants(
 
 /// Create a tenant
 ///
-/// It needs a `name`. One who moves in mid-period gets a `starts_at` in the past.
+/// One who moves in mid-period gets a `starts_at` in the past.
 #[utoipa::path(post, path = "/v1/tenants", tag = "Tenants",
-    request_body = TenantChange, responses((status = 201, body = Tenant)))]
+    request_body = ref("#/components/schemas/NewTenant"), responses((status = 201, body = Tenant)))]
 pub async fn create_tenant(
     control: State,
     Provisioner(actor): Provisioner,

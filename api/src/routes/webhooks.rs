@@ -26,7 +26,7 @@ pub async fn list_webhooks(
 ///
 /// Only this answer has the `secret` that signs its events, as Standard Webhooks has it.
 #[utoipa::path(post, path = "/v1/webhooks", tag = "Webhooks",
-    request_body = WebhookChange, responses((status = 201, body = Webhook)))]
+    request_body = ref("#/components/schemas/NewWebhook"), responses((status = 201, body = Webhook)))]
 pub async fn create_webhook(
     control: State,
     Admin(actor): Admin,

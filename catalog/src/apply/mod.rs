@@ -23,6 +23,7 @@ pub struct ApplyOptions {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
+#[schema(as = ApplyResult)]
 pub struct Applied {
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,

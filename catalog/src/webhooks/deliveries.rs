@@ -36,6 +36,7 @@ pub struct Delivery {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = DeliveryAttempt)]
 pub struct Attempt {
     pub at: Time,
     /// The receiver's, if it answered.

@@ -33,6 +33,7 @@ pub struct Charge {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = ChargeModel)]
 pub enum Model {
     PerUnit,
     Graduated,

@@ -16,6 +16,7 @@ use crate::{Enforcer, Problem, claims::Claims};
 /// The same values as in the checks whose backoff is to end.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = ClearRequest)]
 pub(super) struct Clear {
     operation: String,
     #[schema(value_type = Option<String>)]
@@ -30,6 +31,7 @@ pub(super) struct Clear {
 }
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = ClearResult)]
 pub(super) struct Cleared {
     /// The backoffs that start over.
     cleared: Vec<String>,

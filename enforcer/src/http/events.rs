@@ -13,12 +13,14 @@ const MAX_EVENTS: usize = 1000;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+#[schema(as = UsageEventBatch)]
 pub(super) struct Events {
     #[schema(max_items = 1000)]
     events: Vec<Event>,
 }
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = UsageEventResult)]
 pub(super) struct Recorded {
     recorded: usize,
     /// Those whose id was known, with the same content.

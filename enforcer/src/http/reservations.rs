@@ -41,6 +41,7 @@ pub(super) struct Settlement {
 
 /// What the reservation is billed as.
 #[derive(Serialize, ToSchema)]
+#[schema(as = ReservationOutcome)]
 pub(super) struct Billed {
     #[serde(flatten)]
     amount: Amount,
@@ -114,6 +115,7 @@ pub(super) struct Extension {
 }
 
 #[derive(Serialize, ToSchema)]
+#[schema(as = ExtensionResult)]
 pub(super) struct Extended {
     #[schema(value_type = String, format = DateTime)]
     expires_at: Time,

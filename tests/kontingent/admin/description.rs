@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use reqwest::Method;
+use serde_json::{Value, json};
 
 use crate::world::*;
 
@@ -38,6 +39,27 @@ fn passes(command: &mut Command) {
         output.status.success(),
         "{}",
         String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
+}
+
+#[test]
+fn a_generated_client_gets_plain_names_and_accepts_new_values() {
+    let text = std::fs::read_to_string(FILE).unwrap();
+    let all: Value = serde_json::from_str(&text).unwrap();
+    let schemas = &all["components"]["schemas"];
+    for name in schemas.as_object().unwrap().keys() {
+        assert!(!name.contains('_') && text.contains(&format!("/schemas/{name}\"")), "{name}");
+    }
+    assert_eq!(
+        schemas["PlanPage"]["properties"]["items"]["items"]["$ref"],
+        "#/components/schemas/Plan"
+    );
+    let has_version = |name| schemas[name]["properties"].get("version").is_some();
+    assert_eq!(["Plan", "Guard"].map(has_version), [true, false]);
+    assert_eq!(schemas["NewTenant"]["required"], json!(["name"]));
+    assert_eq!(
+        ["enum", "x-extensible-enum"].map(|list| &schemas["StatementStatus"][list]),
+        [&Value::Null, &json!(["open", "final"])]
     );
 }
 

@@ -1,9 +1,11 @@
 //! The OpenAPI document of both addresses. What holds for every route is added here, once.
 
+mod schemas;
+
 use axum::http::StatusCode;
 use kontingent_domain::{Name, Text, Time};
 use kontingent_enforcer::{Problem, http};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use utoipa::{OpenApi as _, openapi::OpenApi};
 
 /// The schemas that only parameters refer to, which no route brings along.
@@ -73,8 +75,7 @@ pub fn complete(control: OpenApi) -> Value {
                 json!([{"url": "http://127.0.0.1:7400", "description": "The enforcer"}]);
         }
     }
-    let schemas = all["components"]["schemas"].clone();
-    tidy(&mut all, &schemas);
+    schemas::polish(&mut all);
     all
 }
 
@@ -122,7 +123,10 @@ fn add_conventions(path: &str, operation: &mut Value) {
 fn in_path(name: &str) -> Value {
     let (description, example) = match name {
         "tenant" => ("Its name or its id", "acme"),
-        "plan" | "name" => ("Its name", "starter"),
+        "plan" => ("Its name", "starter"),
+        "operation" => ("Its name", "search"),
+        "guard" => ("Its name", "anonymous"),
+        "issuer" => ("Its name", "sso"),
         "member" => ("An id or an email address", "finance@example.com"),
         "key" | "token" => ("An id, or a name that only one has", "production"),
         _ => ("Its `id`", "id"),
@@ -131,7 +135,7 @@ fn in_path(name: &str) -> Value {
     json!({"name": name, "in": "path", "required": true, "description": description, "example": example, "schema": schema})
 }
 
-/// A parameter is left out, and never null.
+/// For what may be left out, but is never null.
 fn without_null(mut schema: Value) -> Value {
     if let Some(choices) = schema["oneOf"].as_array() {
         return choices.iter().find(|one| one["type"] != "null").cloned().unwrap_or_default();
@@ -149,26 +153,5 @@ fn name_statuses(operation: &mut Value) {
                 status.parse().ok().and_then(|status: StatusCode| status.canonical_reason());
             response["description"] = known.unwrap_or("A problem").into();
         }
-    }
-}
-
-/// Makes one object of an `allOf`, whose parts would otherwise each refuse the other's fields.
-fn tidy(node: &mut Value, schemas: &Value) {
-    if let Some(Value::Array(parts)) = node.as_object_mut().and_then(|node| node.remove("allOf")) {
-        let (mut properties, mut required) = (Map::new(), Vec::new());
-        for mut part in parts {
-            while let Some(name) = part["$ref"].as_str().and_then(|to| to.rsplit('/').next()) {
-                part = schemas[name].clone();
-            }
-            properties.extend(part["properties"].as_object().cloned().unwrap_or_default());
-            required.extend(part["required"].as_array().cloned().unwrap_or_default());
-        }
-        (node["type"], node["properties"], node["required"]) =
-            ("object".into(), properties.into(), required.into());
-    }
-    match node {
-        Value::Object(fields) => fields.values_mut().for_each(|field| tidy(field, schemas)),
-        Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, schemas)),
-        _ => {}
     }
 }

@@ -56,7 +56,7 @@ create table adjustments (
     amount numeric not null,
     currency text not null,
     reason text not null,
-    author text not null,
+    actor text not null,
     created_at timestamptz not null,
     -- Null until one has become final with it.
     statement_id text references statements,

@@ -10,7 +10,7 @@ use crate::{Actor, Catalog, Page, Paging, Permission, Result};
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = AuditEntry)]
 pub struct Entry {
-    pub id: i64,
+    pub id: String,
     pub at: Time,
     #[schema(example = "token tok_5f0c2a9e7b314d68 (billing-sync)")]
     pub actor: String,
@@ -51,7 +51,8 @@ pub async fn list(
     actor.require(Permission::Read)?;
     let entries = sqlx::query_as!(
         Entry,
-        r#"select a.id, at, actor, kind, a.name, t.name as "tenant?", public_id as "tenant_id?", before, after
+        r#"select a.id::text as "id!", at, actor, kind, a.name, t.name as "tenant?", public_id as "tenant_id?",
+               before, after
            from audit a left join tenants t on t.id = a.tenant_id
            where a.id < $1 and at >= $3 and at < $4
                and ($5::text is null or kind = $5) and ($6::text is null or a.name = $6)
@@ -67,5 +68,5 @@ pub async fn list(
         filter.tenant.as_deref(),
         filter.actor.as_deref(),
     );
-    Ok(paging.page(entries.fetch_all(&catalog.postgres.pool).await?, |entry| entry.id))
+    Ok(paging.page(entries.fetch_all(&catalog.postgres.pool).await?, |entry| entry.id.clone()))
 }

@@ -60,7 +60,7 @@ pub enum Error {
     #[error("{0}")]
     WrongCredentials(&'static str),
     #[error("the password is right; now give `code`, from the authenticator or a recovery code")]
-    CodeRequired,
+    SecondFactorRequired,
     #[error("the role `{0}` may not do this")]
     Forbidden(Role),
     #[error("the link that you came by does not allow this")]

@@ -18,7 +18,7 @@ pub struct Version {
     pub version: i32,
     pub created_at: Time,
     /// How many are on it now.
-    pub tenants: i64,
+    pub tenant_count: i64,
     /// What each operation costs on it. One that was added later has its first cost.
     pub operation_costs: BTreeMap<Name, i64>,
     #[serde(flatten)]
@@ -112,7 +112,13 @@ pub async fn versions(
     }
     Ok(paging.page(rows, |row| row.version.version).map(|row| {
         let PlanVersion { version, definition, costs, created_at, .. } = row.version.0;
-        Version { version, created_at, tenants: row.tenants, operation_costs: costs, definition }
+        Version {
+            version,
+            created_at,
+            tenant_count: row.tenants,
+            operation_costs: costs,
+            definition,
+        }
     }))
 }
 

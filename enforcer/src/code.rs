@@ -49,7 +49,7 @@ codes! {
     InvalidRequest "invalid_request" 400 "The request is not valid",
     InvalidToken "invalid_token" 401 "The token is missing or unknown",
     InvalidCredentials "invalid_credentials" 401 "The password, code or invitation is wrong",
-    CodeRequired "code_required" 401 "A second factor is needed",
+    SecondFactorRequired "second_factor_required" 401 "A second factor is needed",
     Forbidden "forbidden" 403 "The token's role may not do this",
     NotFound "not_found" 404 "There is nothing of this name",
     UnknownReservation "unknown_reservation" 404 "There is no such reservation",

@@ -121,7 +121,7 @@ impl From<Error> for Problem {
             Error::Unconditional => Code::PreconditionRequired,
             Error::UnknownToken => Code::InvalidToken,
             Error::WrongCredentials(_) => Code::InvalidCredentials,
-            Error::CodeRequired => Code::CodeRequired,
+            Error::SecondFactorRequired => Code::SecondFactorRequired,
             Error::Forbidden(_) | Error::NotByThisLink => Code::Forbidden,
         };
         Self::new(code, error)

@@ -29,7 +29,7 @@ pub async fn accept_invitation(
 /// Sign in
 ///
 /// Wrong attempts make later ones from the same address wait (429). With TOTP, a right password
-/// without `code` gets `code_required`.
+/// without `code` gets `second_factor_required`.
 #[utoipa::path(post, path = "/v1/sessions", tag = "Access", security(()),
     request_body = SignIn, responses((status = 201, body = Session)))]
 pub async fn sign_in(

@@ -70,7 +70,7 @@ pub async fn delete_webhook(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Send an event of the type `test`
+/// Send an event of the type `webhook.test`
 #[utoipa::path(post, path = "/v1/webhooks/{webhook}/test", tag = "Webhooks",
     responses((status = 200, body = Delivery)))]
 pub async fn test_webhook(

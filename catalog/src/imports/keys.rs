@@ -90,8 +90,7 @@ pub async fn import_keys(
         progress(rows.len());
     }
     let note = |(tenant, keys)| {
-        Change::new("keys", "import", None, Some(&json!({"keys": keys})))
-            .of_tenant(TenantId(tenant))
+        Change::new("key", "import", None, Some(&json!({"keys": keys}))).of_tenant(TenantId(tenant))
     };
     edit.changes.extend(added.into_iter().map(note));
     edit.commit().await?;

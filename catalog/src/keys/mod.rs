@@ -44,7 +44,7 @@ pub struct Key {
     /// The start of the last quarter-hour in which it had usage.
     pub last_used_at: Option<Time>,
     /// Until when the secret before the last rotation works.
-    pub previous_secret_works_until: Option<Time>,
+    pub previous_secret_expires_at: Option<Time>,
     /// Only in the answer that creates or rotates it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -232,7 +232,7 @@ async fn load(
         Key,
         r#"select id as "id: _", name, description, hint, operations as "operations: _", limits as "limits: _",
                created_at, expires_at, revoked_at, last_used_at as "last_used_at?", null as secret, position,
-               (select max(works_until) from retired_secrets where key_id = keys.id) as previous_secret_works_until
+               (select max(works_until) from retired_secrets where key_id = keys.id) as previous_secret_expires_at
            from keys left join key_uses on key_id = id
            where tenant_id = $1 and position > $2 and ($4::bigint is null or id = $4) and ($5::text is null or name = $5)
                and ($6::bool is null or $6 = (revoked_at is null and (expires_at is null or expires_at > $7)))

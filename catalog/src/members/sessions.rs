@@ -73,7 +73,7 @@ pub async fn sign_in(catalog: &Catalog, keyring: &Keyring, given: &SignIn) -> Re
         return Err(wrong());
     }
     if known.totp_step.is_some() {
-        let code = given.code.as_ref().ok_or(Error::CodeRequired)?;
+        let code = given.code.as_ref().ok_or(Error::SecondFactorRequired)?;
         if !totp::spend(&mut tx, keyring, &known.id, code, now).await? {
             return Err(Error::WrongCredentials("the code is wrong, or has been used"));
         }

@@ -69,11 +69,12 @@ pub async fn deliveries(
     }))
 }
 
-/// Queues an event of the type `test`.
+/// Queues an event of the type `webhook.test`.
 pub async fn send_test(catalog: &Catalog, actor: &Actor, webhook: &str) -> Result<Delivery> {
     let (mut edit, id) = (begin(catalog, actor, webhook).await?, new_id("evt"));
     sqlx::query!(
-        "insert into deliveries (webhook_id, id, type, data, created_at, due_at) values ($1, $2, 'test', '{}', $3, $3)",
+        "insert into deliveries (webhook_id, id, type, data, created_at, due_at)
+         values ($1, $2, 'webhook.test', '{}', $3, $3)",
         webhook,
         id,
         edit.now,

@@ -16,7 +16,7 @@ pub struct Adjustment {
     #[schema(value_type = Currency)]
     pub currency: Json<Currency>,
     pub reason: String,
-    pub author: String,
+    pub actor: String,
     pub created_at: Time,
     /// Null until a statement has become final with it.
     pub statement_id: Option<String>,
@@ -113,7 +113,7 @@ async fn load(
 ) -> sqlx::Result<Vec<Adjustment>> {
     sqlx::query_as!(
         Adjustment,
-        r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, author, created_at,
+        r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, actor, created_at,
                statement_id, position
            from adjustments where tenant_id = $1 and ($2::text is null or id = $2) and position > $3
            order by position limit $4"#,

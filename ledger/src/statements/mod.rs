@@ -13,7 +13,7 @@ use kontingent_domain::{
     bill::{Line, Occasion, UsageLine},
 };
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
+use sqlx::{PgConnection, types::Json};
 use utoipa::{IntoParams, ToSchema};
 pub use verify::{Verified, verify};
 
@@ -58,8 +58,8 @@ pub struct Filter {
     pub period_end: Option<Time>,
     /// Only final ones with a higher number.
     pub after_number: Option<i64>,
-    /// Also finds those of a tenant that is deleted.
-    pub tenant_id: Option<Text>,
+    /// A tenant's name or id. The id also finds one that is deleted.
+    pub tenant: Option<Text>,
 }
 
 /// The final ones by number, and then the open ones by tenant. The cursor is the last number, or
@@ -72,8 +72,7 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
-    let (rows, tenant) =
-        (paging.rows()?, tenant.map(|tenant| &*tenant.public_id).or(filter.tenant_id.as_deref()));
+    let rows = paging.rows()?;
     let after_tenant =
         paging.cursor.as_ref().and_then(|cursor| cursor.strip_prefix('t')).map(str::parse::<i64>);
     let after_tenant = after_tenant
@@ -83,6 +82,14 @@ pub async fn list(
     let mut tx =
         catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
     let mut page = Page { items: Vec::new(), next: None };
+    let tenant = match (tenant, &filter.tenant) {
+        (None, Some(which)) => match public_id(&mut tx, which).await? {
+            None => return Ok(page),
+            id => id,
+        },
+        (own, _) => own.map(|own| own.public_id.clone()),
+    };
+    let tenant = tenant.as_deref();
     if after_tenant.is_none() && filter.status != Some(Status::Open) {
         let after = paging.after()?.max(filter.after_number).unwrap_or(0);
         let stored = load(&mut tx, None, tenant, filter.period_end, after, rows).await?;
@@ -205,8 +212,17 @@ impl Statement {
     }
 }
 
+/// An id goes before a name that looks like one.
+async fn public_id(connection: &mut PgConnection, which: &str) -> sqlx::Result<Option<String>> {
+    let id = sqlx::query_scalar!(
+        "select public_id from tenants where public_id = $1 or name = $1 order by public_id = $1 desc limit 1",
+        which
+    );
+    id.fetch_optional(connection).await
+}
+
 async fn load(
-    connection: &mut sqlx::PgConnection,
+    connection: &mut PgConnection,
     id: Option<&str>,
     tenant: Option<&str>,
     period_end: Option<Time>,

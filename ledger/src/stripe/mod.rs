@@ -41,7 +41,7 @@ pub struct Export {
     /// Of a meter event.
     pub units: Option<i64>,
     pub status: ExportStatus,
-    pub attempts: i32,
+    pub attempt_count: i32,
     pub last_error: Option<String>,
     pub created_at: Time,
     #[serde(skip)]
@@ -120,8 +120,8 @@ async fn load(
 ) -> Result<Vec<Export>> {
     let exports = sqlx::query_as!(
         Export,
-        r#"select e.id, name as tenant, public_id as tenant_id, statement_id, period_start, units, e.status, attempts, last_error,
-               e.created_at, position, t.id as "owner: _"
+        r#"select e.id, name as tenant, public_id as tenant_id, statement_id, period_start, units, e.status,
+               attempts as attempt_count, last_error, e.created_at, position, t.id as "owner: _"
            from stripe_exports e join tenants t on t.id = tenant_id
            where position > $1 and ($3::text is null or e.id = $3) and ($4::export_status is null or e.status = $4)
                and ($5::bool is null or $5 = (e.status <> 'delivered' and e.status <> 'dismissed'))

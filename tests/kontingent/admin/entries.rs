@@ -21,7 +21,7 @@ async fn two_people_cannot_overwrite_each_others_plan_unseen() {
     assert_eq!(put(30, Some(read.header("ETag"))).await.outcome(), (412, "precondition_failed"));
     assert_eq!(put(30, Some(first.header("ETag"))).await.body["version"], 3);
     assert_eq!(
-        table(&server.items("plans/basic/versions").await, "version tenants"),
+        table(&server.items("plans/basic/versions").await, "version tenant_count"),
         "1 1\n2 0\n3 0"
     );
 }

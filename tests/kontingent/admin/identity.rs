@@ -145,7 +145,7 @@ async fn codes_work_once_and_outlast_a_change_of_the_secret() {
     let with = async |server: &Server, code: String| {
         sign_in(server, "", json!({"code": code})).await.status
     };
-    assert_eq!(sign_in(&server, "", json!({})).await.outcome(), (401, "code_required"));
+    assert_eq!(sign_in(&server, "", json!({})).await.outcome(), (401, "second_factor_required"));
     assert_eq!(
         [with(&server, code(&secret, 0)).await, with(&server, code(&secret, 30)).await],
         [401, 201]

@@ -25,6 +25,8 @@ async fn aws_plans_become_a_catalog_and_their_keys_keep_working() {
         "Keys imported: 0, of them revoked: 0. There already: 3."
     );
 
+    assert_eq!(server.items("audit?kind=key&name=import").await.len(), 3);
+
     let get = |key: &str, path| json!({"key": key, "method": "GET", "path": path});
     let mobile = "exampleKeyAAAAAAAAAAAAAAAAAAAA01";
     assert_eq!(

@@ -96,6 +96,6 @@ async fn a_tenants_routes_take_no_other_tenants_id_in_a_query_or_a_body() {
     let event = json!({"id": "1", "tenant": "acme", "operation": "search", "key_id": key["id"]});
     assert_eq!(server.post("/v1/events", json!({"events": [event]})).await.status, 400);
     let statements =
-        server.items(&format!("tenants/acme/statements?tenant_id={}", text(&globex["id"]))).await;
+        server.items(&format!("tenants/acme/statements?tenant={}", text(&globex["id"]))).await;
     assert_eq!(table(&statements, "tenant"), "acme");
 }

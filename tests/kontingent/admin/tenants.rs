@@ -76,7 +76,7 @@ async fn from_sign_up_to_deletion_over_http_alone() {
     assert_eq!(server.code(renewed).await, "invalid_key");
     assert_eq!(server.api("GET tenants/initech", Value::Null).await.status, 404);
     world.at("2027-01-18T01:00:00Z").await;
-    let path = format!("statements?status=final&tenant_id={}", text(&tenant["id"]));
+    let path = format!("statements?status=final&tenant={}", text(&tenant["id"]));
     eventually("the last statement was made", async || !server.items(&path).await.is_empty()).await;
     assert_eq!(
         table(&server.items(&path).await, "tenant billing_reference period_end total"),
@@ -184,6 +184,7 @@ async fn negotiated_limits_suspension_and_a_new_calendar() {
 
     let entry = &server.items("audit?tenant=acme&kind=tenant&limit=1").await[0];
     assert_eq!([&entry["before"]["billing_day"], &entry["after"]["billing_day"]], [1, 15]);
+    assert!(entry["id"].is_string());
     assert!(text(&entry["actor"]).starts_with("token tok_"));
 }
 

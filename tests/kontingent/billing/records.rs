@@ -64,6 +64,8 @@ async fn finance_reads_on_from_the_last_number_as_json_or_csv() {
         "1 globex final 0.00\n2 acme final -2.50\nnull acme open 0.00\nnull globex open 0.00"
     );
     assert_eq!(listed("after_number=1").await, "2 acme final -2.50");
+    assert_eq!(listed("tenant=acme").await, "2 acme final -2.50\nnull acme open 0.00");
+    assert_eq!(listed("tenant=nobody").await, "");
     assert_eq!(listed("period_end=2027-02-15T00:00:00Z").await, "null globex open 0.00");
 
     let csv = send(

@@ -112,7 +112,7 @@ async fn a_failure_is_retried_with_backoff_logged_and_can_be_redelivered() {
         world.at(next).await;
     }
     let failed = log().await;
-    assert_eq!((table(&failed, "type status"), attempts), ("test failed".into(), 11));
+    assert_eq!((table(&failed, "type status"), attempts), ("webhook.test failed".into(), 11));
     assert_eq!(table([&failed[0]["attempts"][10]], "status"), "500");
     assert!(text(&failed[0]["attempts"][10]["at"]).starts_with("2027-01-07T03:3"));
 

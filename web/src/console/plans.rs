@@ -79,7 +79,8 @@ pub async fn list(v: Visitor) -> Shown {
             .await?;
     let mut page = Page { items: Vec::new(), next };
     for plan in items {
-        let tenants = versions(&v, &plan.name).await?.iter().map(|version| version.tenants).sum();
+        let tenants =
+            versions(&v, &plan.name).await?.iter().map(|version| version.tenant_count).sum();
         page.items.push((plan, tenants));
     }
     v.page("Plans", List { v: &v, page })

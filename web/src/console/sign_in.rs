@@ -74,7 +74,7 @@ pub async fn sign_in(
     .await;
     let session = match session {
         Ok(session) => session,
-        Err(Failure::Problem(problem)) if problem.code == Code::CodeRequired => {
+        Err(Failure::Problem(problem)) if problem.code == Code::SecondFactorRequired => {
             form.set(
                 "ticket",
                 URL_SAFE_NO_PAD.encode(site.keyring().seal(&owner(&site, 0), password.as_bytes())),

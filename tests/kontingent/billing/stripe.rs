@@ -154,13 +154,15 @@ async fn a_record_that_was_taken_before_we_died_counts_as_delivered() {
     let export = Export::start("meter_events", "cus_1").await;
     export.server.report("events", "acme", 7, START).await;
     export.die_unanswered(START).await;
-    let _worker = export.worker_at("2027-01-04T00:01:00Z").await;
+    let worker = export.worker_at("2027-01-04T00:01:00Z").await;
     export.until("delivered").await;
     assert_eq!(export.account().requests, 2);
+    // It might send the next usage before January is over.
+    worker.kill();
 
     export.server.report("refunds", "acme", 2, START).await;
     export.server.report("events", "acme", 5, START).await;
-    export.at("2027-02-01T01:00:00Z").await;
+    let _worker = export.worker_at("2027-02-01T01:00:00Z").await;
     export.until("delivered delivered").await;
     export.server.final_statements("acme", 1).await;
     // The last second of January, and no invoice item.

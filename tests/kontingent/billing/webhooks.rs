@@ -142,6 +142,8 @@ async fn a_slow_receiver_delays_no_other_and_a_redirect_is_not_followed() {
     let oldest =
         async |webhook| server.items(&format!("webhooks/{webhook}/deliveries")).await.remove(2);
     assert_eq!(oldest(&slow).await["attempts"], json!([]));
+    eventually("the redirect was logged", async || oldest(&moved).await["attempts"] != json!([]))
+        .await;
     let redirected = oldest(&moved).await;
     assert_eq!(
         (&redirected["status"], &redirected["attempts"][0]["status"]),

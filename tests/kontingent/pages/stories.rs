@@ -58,7 +58,12 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
         ])
         .await;
     browser.press("Save plan").await;
-    assert_eq!(browser.run("let field = document.activeElement; return [field.name, field.value, field.ariaInvalid]").await, json!(["pricing.fee", "1,500", "true"]));
+    let focused =
+        "let field = document.activeElement; return [field.name, field.value, field.ariaInvalid]";
+    eventually("the wrong field had the focus", async || {
+        browser.run(focused).await == json!(["pricing.fee", "1,500", "true"])
+    })
+    .await;
     browser.shows("Could be read in two ways").await;
     browser.fill(&[("pricing.fee", "49,00"), ("example.count", "3")]).await;
     eventually("the example followed", async || {
@@ -94,8 +99,12 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     browser.press("Explain").await;
     browser.shows("429 quota_exceeded The quota is spent Tenant initech Operation search Cost 1,000 units").await;
     browser.shows("monthly 3,000 units a month Refuses for 28 days").await;
-    browser.press("Overview").await;
-    browser.shows("initech monthly of 3,000 100%").await;
+    // Figures that took long to make are shown again while new ones are made.
+    eventually("the overview had the spent quota", async || {
+        browser.press("Overview").await;
+        browser.text("body").await.contains("initech monthly of 3,000 100%")
+    })
+    .await;
 
     let link =
         server.must("POST tenants/initech/portal-sessions", json!({"manage_keys": true})).await;

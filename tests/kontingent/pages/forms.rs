@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::stories::signed_in;
+use super::{stories::signed_in, visitor::Visitor};
 use crate::world::*;
 
 #[tokio::test]
@@ -85,5 +85,20 @@ async fn a_quota_for_each_key_is_shown_and_a_draft_counts_what_came_before_the_m
         browser.fill(&[("limits.0.period", period), ("limits.0.max", max)]).await;
         browser.press("Preview the impact").await;
         browser.shows(hit).await;
+    }
+}
+
+#[tokio::test]
+async fn a_spent_quota_says_that_requests_still_pass_only_if_they_do() {
+    let (world, server) = start(&plan("")).await;
+    let viewer = Visitor::member(&server, "viewer").await;
+    server.spend(1).await;
+    world.posted().await;
+    for (mode, state) in [("soft", "Used up; requests still pass"), ("challenge", "Used up")] {
+        world
+            .migrate_to(&plan(&format!("q: {{type: quota, max: 1, period: day, mode: {mode}}}")))
+            .await;
+        let page = viewer.get(&format!("{}/tenants/acme", server.control_url)).await.text;
+        assert!(page.contains(&format!(">{state}</p>")), "{page}");
     }
 }

@@ -95,7 +95,7 @@ impl<'a> Quotas<'a> {
         let reset =
             self.tenant.timeline.iter().rfind(|terms| terms.reset_usage && terms.starts_at <= now);
         let since = period.start.max(reset.unwrap_or(&self.tenant.timeline[0]).starts_at);
-        let (elapsed, is_soft) = (now.0 - since.0, quota.mode != Mode::Enforce);
+        let (elapsed, is_soft) = (now.0 - since.0, matches!(quota.mode, Mode::Soft | Mode::Shadow));
         let lasts_ms =
             i128::from(elapsed) * i128::from(quota.remaining) / i128::from(quota.used.max(1));
         match quota.used {

@@ -24,7 +24,12 @@ pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()
 pub async fn erase_late_users(catalog: &Catalog) -> sqlx::Result<()> {
     let tenants = sqlx::query_scalar!(
         r#"select id as "id: TenantId" from tenants t
-           where deleted_at > $1 and exists (select from usage where tenant_id = t.id and user_id <> '' offset 0)"#,
+           where deleted_at > $1 and (
+               exists (select from usage where tenant_id = t.id and user_id <> '' offset 0)
+               or to_jsonb(t.id) in (
+                   select content #> '{0,account,tenant}' from set_aside where content #> '{0,account,user}' <> 'null'
+               )
+           )"#,
         catalog.clock.now() - AFTERLIFE,
     );
     for tenant in tenants.fetch_all(&catalog.postgres.pool).await? {

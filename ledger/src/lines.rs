@@ -70,7 +70,7 @@ impl Lines {
             };
             savepoint.rollback().await?;
             if let [line] = lines {
-                set_aside(connection, &error.to_string(), json(line)).await?;
+                set_aside(connection, &error.to_string(), &[json(line)]).await?;
             } else {
                 let (first, second) = lines.split_at(lines.len() / 2);
                 pending.extend([second, first]);
@@ -86,16 +86,21 @@ fn is_about_data(error: &sqlx::Error) -> bool {
     code.is_some_and(|code| code.starts_with("22") || code.starts_with("23"))
 }
 
+/// Each row is a list that starts with something which has an `account`: erasure looks there.
 pub(crate) async fn set_aside(
     connection: &mut PgConnection,
     reason: &str,
-    content: serde_json::Value,
+    rows: &[serde_json::Value],
 ) -> sqlx::Result<()> {
     tracing::error!(reason, "usage is not billed, but kept in the table `set_aside`");
-    sqlx::query!("insert into set_aside (reason, content) values ($1, $2)", reason, content)
-        .execute(connection)
-        .await
-        .map(drop)
+    sqlx::query!(
+        "insert into set_aside (reason, content) select $1, unnest($2::jsonb[])",
+        reason,
+        rows
+    )
+    .execute(connection)
+    .await
+    .map(drop)
 }
 
 async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sqlx::Result<()> {

@@ -1,11 +1,12 @@
 //! Posting a segment exactly once, from either of its two copies.
 
 use kontingent_domain::Time;
+use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    Contents, Item, MEMORY, Source, Usage, begin, json, keyed, lines::set_aside, lock, refusals,
-    reported, reservations,
+    Contents, Entry, Item, MEMORY, Source, Usage, begin, json, keyed, lines::set_aside, lock,
+    refusals, reported, reservations,
 };
 
 /// A writer never uses a serial twice. Redis takes no more for the segment after `end`.
@@ -86,9 +87,8 @@ pub async fn recover(
     .await?
     .is_some();
     if is_new && name.end + MEMORY < now {
-        let entries: Vec<_> = contents.entries().map(|entry| format!("{entry:?}")).collect();
-        set_aside(&mut tx, "the segment is too old to tell whether it was posted", json(&entries))
-            .await?;
+        let rows: Vec<_> = contents.entries().map(|entry| to_set_aside(&entry)).collect();
+        set_aside(&mut tx, "the segment is too old to tell whether it was posted", &rows).await?;
         sqlx::query!(
             "update recovered_segments set lines = '[]' where writer = $1 and serial = $2",
             name.writer,
@@ -101,6 +101,16 @@ pub async fn recover(
     }
     tx.commit().await?;
     Ok(is_new)
+}
+
+/// With the id by which a person can know a repeat.
+fn to_set_aside(entry: &Entry) -> Value {
+    let id = match entry {
+        Entry::Checked(_) => json!({}),
+        Entry::Keyed(check) => json!({"key_hash": format!("{:032x}", check.key_hash)}),
+        Entry::Ended(ending) => json!({"reservation": format!("{:032x}", ending.reservation)}),
+    };
+    json!([entry.usage(), id])
 }
 
 async fn write(connection: &mut PgConnection, contents: Contents) -> sqlx::Result<()> {

@@ -1,6 +1,11 @@
 //! A customer's life.
 
 use futures_util::future::join_all;
+use kontingent_domain::Time;
+use kontingent_ledger::{
+    Contents,
+    segments::{self, SegmentName},
+};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -89,6 +94,35 @@ async fn from_sign_up_to_deletion_over_http_alone() {
     let successor = provision("POST tenants", sign_up).await;
     assert_ne!(successor["id"], tenant["id"]);
     assert_eq!(left(&server, "initech").await, "total 0 5");
+}
+
+#[tokio::test]
+async fn users_are_erased_from_a_segment_that_was_too_old_to_bill() {
+    let (world, server) = without_worker().await;
+    let pool = sqlx::PgPool::connect(&world.database_url).await.unwrap();
+    let recover = async |serial| {
+        let mut contents = Contents::default();
+        for user in ["ada", "bob"] {
+            let usage = json!({
+                "account": {"tenant": 1, "subscription": 1, "user": user},
+                "at": 0,
+                "items": [{"operation": 1, "amount": {"requests": 1, "quantity": 1, "units": 1}}],
+            });
+            contents.add_checked(&serde_json::from_value(usage).unwrap());
+        }
+        let name = SegmentName { writer: 1, serial, end: Time::EPOCH };
+        segments::recover(&pool, name, 0, contents, START.parse().unwrap()).await.unwrap();
+    };
+    let named = "select count(*) from set_aside where content::text ~ 'ada|bob'";
+    recover(1).await;
+    assert_eq!(world.number(named).await, 2);
+    server.must("DELETE tenants/acme", Value::Null).await;
+    assert_eq!(world.number(named).await, 0);
+
+    recover(2).await;
+    let _worker = world.worker(&[]);
+    eventually("the late ones were erased", async || world.number(named).await == 0).await;
+    assert_eq!(world.number("select count(*) from set_aside").await, 4);
 }
 
 #[tokio::test]

@@ -8,9 +8,11 @@ pub mod plan_changes;
 mod record;
 mod view;
 
+use std::collections::BTreeMap;
+
 pub(crate) use change::Context;
 pub use deletion::erase;
-use kontingent_domain::{Invalid, Name, Status, TenantChange, Text};
+use kontingent_domain::{Calendars, Invalid, Name, Status, TenantChange, Text};
 pub use record::Record;
 pub(crate) use record::{AppliedPlan, save};
 use serde::Deserialize;
@@ -155,4 +157,19 @@ pub async fn records(
     Ok(paging
         .page(records.fetch_all(pool).await?, |record| record.label().to_owned())
         .map(|record| record.0))
+}
+
+/// By the tenants' ids, also of those that are deleted.
+pub async fn calendars(
+    catalog: &Catalog,
+    actor: &Actor,
+    ids: &[String],
+) -> Result<BTreeMap<String, Calendars>> {
+    actor.require(Permission::Read)?;
+    let rows = sqlx::query!(
+        r#"select public_id, calendars as "calendars: Json<Calendars>" from tenants where public_id = any($1)"#,
+        ids
+    );
+    let rows = rows.fetch_all(&catalog.postgres.pool).await?;
+    Ok(rows.into_iter().map(|row| (row.public_id, row.calendars.0)).collect())
 }

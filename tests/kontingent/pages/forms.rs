@@ -102,3 +102,20 @@ async fn a_spent_quota_says_that_requests_still_pass_only_if_they_do() {
         assert!(page.contains(&format!(">{state}</p>")), "{page}");
     }
 }
+
+#[tokio::test]
+async fn everybodys_statements_have_their_own_tenants_dates() {
+    let catalog = plan("").replace("{plan: basic}", "{plan: basic, time_zone: Pacific/Honolulu}")
+        + "  globex: {plan: basic, time_zone: Pacific/Kiritimati}";
+    let (world, server) = start(&catalog).await;
+    world.at("2027-02-02T00:00:00Z").await;
+    let id = text(&server.final_statements("acme", 1).await[0]["id"]);
+    server.final_statements("globex", 1).await;
+    server.must("DELETE tenants/acme", serde_json::Value::Null).await;
+
+    let viewer = Visitor::member(&server, "viewer").await;
+    let page = async |path: &str| viewer.get(&format!("{}{path}", server.control_url)).await.text;
+    let (all, one) = (page("/statements").await, page(&format!("/statements/{id}")).await);
+    assert_eq!(all.matches(">1 Jan 2027 – 31 Jan 2027<").count(), 2, "{all}");
+    assert!(one.contains("1 Jan 2027 – 31 Jan 2027<small>Pacific/Honolulu"), "{one}");
+}

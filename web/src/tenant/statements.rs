@@ -1,5 +1,7 @@
+use std::collections::BTreeMap;
+
 use askama::Template;
-use kontingent_catalog::{Page, Paging, Permission, TenantScope};
+use kontingent_catalog::{Page, Paging, Permission, TenantScope, tenants};
 use kontingent_domain::{Calendars, Duration, Text, Time, bill::Line};
 use kontingent_ledger::{
     export::{self, Rows},
@@ -25,6 +27,7 @@ struct List<'a> {
     /// Otherwise they are every tenant's.
     is_own: bool,
     page: Page<Statement>,
+    calendars: BTreeMap<String, Calendars>,
     /// Those that wait for a statement.
     adjustments: Vec<Adjustment>,
     backlog: Vec<Export>,
@@ -40,7 +43,7 @@ fn period(calendars: &Calendars, start: Time, end: Time) -> String {
 }
 
 impl List<'_> {
-    /// Under its tenant, whose zone its dates are in, unless that is deleted.
+    /// Under its tenant, unless that is deleted.
     fn link(&self, to: &Statement) -> String {
         let base = to.tenant.as_ref().map(|tenant| format!("/tenants/{tenant}"));
         format!(
@@ -51,16 +54,17 @@ impl List<'_> {
     }
 
     fn period(&self, of: &Statement) -> String {
-        match self.is_own {
-            true => period(&self.v.calendars(), of.period_start, of.period_end),
-            // Each has its own zone, and UTC's nearest midnight is on the same date.
-            false => {
-                let [start, end] = [of.period_start, of.period_end]
-                    .map(|at| (at + Duration(14 * Duration::HOUR.0)).floor(Duration::days(1)));
-                period(&Calendars::default(), start, end)
-            }
-        }
+        period(&self.calendars[&of.tenant_id], of.period_start, of.period_end)
     }
+}
+
+/// By tenant id. A statement's dates are in its own tenant's zone, on any page.
+async fn calendars(v: &Visitor, of: &[Statement]) -> Result<BTreeMap<String, Calendars>> {
+    if let Some(tenant) = &v.tenant {
+        return Ok([(tenant.public_id.clone(), tenant.calendars.clone())].into());
+    }
+    let ids: Vec<_> = of.iter().map(|statement| statement.tenant_id.clone()).collect();
+    Ok(tenants::calendars(v.catalog(), &v.actor, &ids).await?)
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
@@ -68,10 +72,11 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let mut adjustments =
         Page::all(async |paging| adjustments::list(v.catalog(), tenant, &paging).await).await?;
     adjustments.retain(|adjustment| adjustment.statement_id.is_none() && !v.is_portal);
+    let calendars = calendars(v, &page.items).await?;
     v.form_page(
         "Statements",
         form,
-        List { v, form, is_own: true, page, adjustments, backlog: Vec::new() },
+        List { v, form, is_own: true, page, calendars, adjustments, backlog: Vec::new() },
     )
 }
 
@@ -83,6 +88,7 @@ pub async fn list_all(v: Visitor) -> Shown {
     let page = statements::latest(v.catalog(), &v.actor, None, &v.query.paging()?).await?;
     let waiting = stripe::Filter { backlog: Some(true), ..Default::default() };
     let backlog = stripe::list(v.catalog(), &v.actor, &waiting, &Paging::default()).await?.items;
+    let calendars = calendars(&v, &page.items).await?;
     v.page(
         "Statements",
         List {
@@ -90,6 +96,7 @@ pub async fn list_all(v: Visitor) -> Shown {
             form: &Form::default(),
             is_own: false,
             page,
+            calendars,
             adjustments: Vec::new(),
             backlog,
         },
@@ -129,16 +136,25 @@ pub async fn adjust(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
 struct One<'a> {
     v: &'a Visitor,
     statement: Statement,
+    calendars: Calendars,
     to: String,
 }
 
 impl One<'_> {
+    fn zone(&self) -> String {
+        self.calendars.zone(self.statement.period_start).to_string()
+    }
+
+    fn day(&self, at: &Time) -> String {
+        period(&self.calendars, *at, *at)
+    }
+
     fn period(&self, line: Option<&Line>) -> String {
         let (start, end) = line
             .map_or((self.statement.period_start, self.statement.period_end), |line| {
                 (line.period_start, line.period_end)
             });
-        period(&self.v.calendars(), start, end)
+        period(&self.calendars, start, end)
     }
 }
 
@@ -147,9 +163,11 @@ async fn one(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> Shown {
     let name =
         tenant.and_then(|tenant| tenant.display_name.as_deref()).or(statement.tenant.as_deref());
     let to = name.unwrap_or(&statement.tenant_id).into();
+    let calendars = calendars(v, std::slice::from_ref(&statement)).await?;
+    let calendars = calendars.into_values().next().unwrap_or_default();
     v.page(
         &statement.number.map_or("Open statement".into(), |number| format!("Statement {number}")),
-        One { v, statement, to },
+        One { v, statement, calendars, to },
     )
 }
 

@@ -141,6 +141,9 @@ pub async fn update(
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id).await?;
     let after = before.clone().changed(change, targets)?;
+    if load(&mut *edit.tx).await?.iter().any(|other| other.url == after.url && other.id != id) {
+        return Err(Error::Conflict("another webhook has this URL".into()));
+    }
     if after != before {
         save(edit, Some(&before), Some(&after)).await?;
     }

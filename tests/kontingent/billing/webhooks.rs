@@ -168,3 +168,15 @@ async fn a_loopback_target_is_refused_when_it_is_saved_and_when_it_is_sent_to() 
     eventually("it was tried", async || text(&error().await).contains(PRIVATE)).await;
     assert_eq!(receiver.events(0).await.len(), 0);
 }
+
+#[tokio::test]
+async fn a_webhook_cannot_take_anothers_url() {
+    let (_world, server) = start(&plan("")).await;
+    let at = |path| json!({"url": format!("https://hooks.example/{path}"), "enabled": false});
+    server.must("POST webhooks", at("a")).await;
+    let line =
+        format!("PATCH webhooks/{}", text(&server.must("POST webhooks", at("b")).await["id"]));
+    for (path, status) in [("a", 409), ("b", 200), ("c", 200)] {
+        assert_eq!(server.api(&line, at(path)).await.status, status, "{path}");
+    }
+}

@@ -119,3 +119,18 @@ async fn everybodys_statements_have_their_own_tenants_dates() {
     assert_eq!(all.matches(">1 Jan 2027 – 31 Jan 2027<").count(), 2, "{all}");
     assert!(one.contains("1 Jan 2027 – 31 Jan 2027<small>Pacific/Honolulu"), "{one}");
 }
+
+#[tokio::test]
+async fn a_link_to_the_portal_manages_keys_only_if_its_box_is_ticked() {
+    let Some((_world, server, browser)) = signed_in(&plan("")).await else { return };
+    for is_ticked in [false, true] {
+        browser.go(&format!("{}/tenants/acme", server.control_url)).await;
+        if is_ticked {
+            browser.click("//input[@name='manage_keys']").await;
+        }
+        browser.press("Link to its portal").await;
+        browser.go(&browser.text("#secret").await).await;
+        browser.press("Keys").await;
+        assert_eq!(browser.text("body").await.contains("Create key"), is_ticked);
+    }
+}

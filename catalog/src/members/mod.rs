@@ -171,6 +171,9 @@ pub async fn update(
         keep_an_admin(&mut edit, &before).await?;
     }
     let name = change.name.as_ref().map_or(before.name.as_deref(), Option::as_deref);
+    if (role, name) == (before.role, before.name.as_deref()) {
+        return Ok(before);
+    }
     sqlx::query!("update members set role = $2, name = $3 where id = $1", before.id, role, name)
         .execute(&mut *edit.tx)
         .await?;

@@ -107,6 +107,18 @@ async fn access_ends_at_once() {
 }
 
 #[tokio::test]
+async fn only_a_change_to_a_member_is_audited() {
+    let (_world, server) = start(&plan("")).await;
+    server.must("POST members", json!({"email": OWNER, "role": "viewer"})).await;
+    for (change, entries) in
+        [(json!({}), 1), (json!({"role": "viewer"}), 1), (json!({"name": "Ada"}), 2)]
+    {
+        server.must(&format!("PATCH members/{OWNER}"), change).await;
+        assert_eq!(server.items("audit?kind=member").await.len(), entries);
+    }
+}
+
+#[tokio::test]
 async fn guessing_slows_the_guesser_and_does_not_lock_the_owner_out() {
     let world = World::new(&plan("")).await;
     let server = world.serve(&["--control-trusted-proxies=1"]);

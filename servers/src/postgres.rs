@@ -1,4 +1,5 @@
 use std::{
+    cmp::Reverse,
     fs,
     os::unix::fs::chown,
     path::{Path, PathBuf},
@@ -85,16 +86,38 @@ fn inside(directory: &Path, name: &str) -> String {
 }
 
 fn launch(name: &str, directory: &Path) -> Result<Launch> {
-    let mut versions: Vec<PathBuf> = fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .filter_map(|version| Some(version.ok()?.path().join("bin")))
-        .collect();
-    versions.sort_by(|a, b| b.cmp(a));
+    let versions = newest_first(Path::new("/usr/lib/postgresql"));
     let (program, log) = (find_program(&[name], versions)?, directory.join("log"));
     if !is_root() {
         return Ok(Launch::new(program, &log));
     }
     let user = [format!("--reuid={NOBODY}"), format!("--regid={NOBODY}"), "--clear-groups".into()];
     Ok(Launch::new("setpriv", &log).args(user).args([program]))
+}
+
+/// Debian keeps each version's programs apart, as in `9.6/bin` and `17/bin`.
+fn newest_first(installed: &Path) -> Vec<PathBuf> {
+    let mut versions: Vec<_> = fs::read_dir(installed).into_iter().flatten().flatten().collect();
+    versions.sort_by_key(|version| {
+        Reverse(
+            version
+                .file_name()
+                .to_str()
+                .and_then(|name| name.split('.').next()?.parse::<u32>().ok()),
+        )
+    });
+    versions.iter().map(|version| version.path().join("bin")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_go_by_their_numbers() {
+        let installed = tempfile::tempdir().unwrap();
+        let programs = ["17/bin", "15/bin", "9.6/bin"].map(|path| installed.path().join(path));
+        programs.iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        assert_eq!(newest_first(installed.path()), programs);
+    }
 }

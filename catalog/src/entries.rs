@@ -163,7 +163,11 @@ pub async fn delete<T: Definition>(
     edit.commit().await.map(drop)
 }
 
-async fn change<T: Definition>(edit: &mut Edit, name: &Name, definition: Option<T>) -> Result<()> {
+pub(crate) async fn change<T: Definition>(
+    edit: &mut Edit,
+    name: &Name,
+    definition: Option<T>,
+) -> Result<()> {
     let mut file = CatalogFile::default();
     T::put(&mut file, name.clone(), definition);
     match apply_in(edit, file, false).await {

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kontingent_domain::{Invalid, Name, Plan, PlanRef, PlanVersion, Time, Versions};
+use kontingent_domain::{Invalid, Limit, Mode, Name, Plan, PlanRef, PlanVersion, Time, Versions};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, PgExecutor, types::Json};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result,
+    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result, entries,
     tenants::{Context, Record, plan_changes::When, save},
 };
+
+/// Ends the name of a shadow limit that is to replace the limit of the name before it.
+pub const ON_TRIAL: &str = "-trial";
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = PlanVersion)]
@@ -131,6 +134,17 @@ pub async fn migrate(
 ) -> Result<Migrated> {
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
     let context = Context::load(&mut edit).await?;
+    let migrated = migrate_in(&mut edit, &context, plan, migration).await?;
+    edit.commit().await?;
+    Ok(migrated)
+}
+
+async fn migrate_in(
+    edit: &mut Edit,
+    context: &Context,
+    plan: &Name,
+    migration: Migration,
+) -> Result<Migrated> {
     context.versions.latest(plan).ok_or_else(|| unknown(plan))?;
     let to = context.versions.resolve(&PlanRef { name: plan.clone(), version: migration.version });
     let to = to.map_err(|invalid| invalid.within("version"))?;
@@ -145,7 +159,7 @@ pub async fn migrate(
         }
         missing.remove(before.label());
         if after
-            .migrate(to, at, &context)
+            .migrate(to, at, context)
             .map_err(|invalid| invalid.within(before.label()).within("tenants"))?
         {
             moved.push((Some(before), after));
@@ -159,9 +173,31 @@ pub async fn migrate(
         )
         .into());
     }
-    save(&mut edit, &context.versions, &mut moved).await?;
-    edit.commit().await?;
+    save(edit, &context.versions, &mut moved).await?;
     Ok(Migrated { version: to.version, moved: moved.len() })
+}
+
+/// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
+/// Returns how many they were.
+pub async fn enforce(catalog: &Catalog, actor: &Actor, plan: &Name, limit: &Name) -> Result<usize> {
+    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let before = all_versions(&mut edit.tx).await?;
+    let mut definition = before.latest(plan).ok_or_else(|| unknown(plan))?.definition.clone();
+    let limits = &mut definition.limits;
+    let tried = limits.remove(limit).filter(|limit| limit.mode == Mode::Shadow);
+    let tried = tried.ok_or_else(|| Invalid::new("this limit is no longer in shadow"))?;
+    let replaced = limit.strip_suffix(ON_TRIAL).filter(|old| limits.contains_key(*old));
+    let enforced = Limit { mode: Mode::Enforce, ..tried.clone() };
+    limits.insert(replaced.map_or(limit.clone(), Name::convert), enforced);
+    entries::change(&mut edit, plan, Some(definition)).await?;
+
+    let (context, mut moved) = (Context::load(&mut edit).await?, 0);
+    for old in before.of(plan).filter(|old| old.definition.limits.get(limit) == Some(&tried)) {
+        let migration = Migration { from_version: Some(old.version), ..Migration::default() };
+        moved += migrate_in(&mut edit, &context, plan, migration).await?.moved;
+    }
+    edit.commit().await?;
+    Ok(moved)
 }
 
 /// Only a plan that nobody was ever on can go, as statements name the others.

@@ -134,3 +134,20 @@ async fn a_link_to_the_portal_manages_keys_only_if_its_box_is_ticked() {
         assert_eq!(browser.text("body").await.contains("Create key"), is_ticked);
     }
 }
+
+#[tokio::test]
+async fn a_limit_on_trial_is_enforced_and_its_tenants_are_moved_or_nothing_changes() {
+    let limits = "q: {type: quota, max: 9, period: day}, q-trial: {type: quota, max: 1, period: day, mode: shadow}";
+    let (world, server) = start(&plan(limits)).await;
+    let admin = Visitor::member(&server, "admin").await;
+    let enforce = async || {
+        let url = format!("{}/plans/basic/enforce", server.control_url);
+        send(admin.form(&url, "limit=q-trial&confirmed=true")).await;
+        table(&server.items("plans/basic/versions").await, "version tenant_count")
+    };
+    world.sql("alter table subscriptions add constraint stuck check (cause <> 'migration')").await;
+    assert_eq!(enforce().await, "1 1");
+    world.sql("alter table subscriptions drop constraint stuck").await;
+    assert_eq!(enforce().await, "1 0\n2 1");
+    assert_eq!(server.check(json!({"quantity": 2})).await["violated"], json!(["q"]));
+}

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use kontingent_catalog::entries;
+use kontingent_catalog::{entries, plans::ON_TRIAL};
 use kontingent_domain::{
     Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, Rule, bill::Estimate,
 };
 use kontingent_ledger::impact::{self, Impact};
 
-use super::plans::ON_TRIAL;
 use crate::{
     Result, Shown,
     forms::{Form, Kind, limits, pricing},

@@ -4,9 +4,9 @@ use askama::Template;
 use kontingent_catalog::{
     Page, differences,
     entries::{self, Expected, Named},
-    plans::{self, Migration, Version},
+    plans::{self, Version},
 };
-use kontingent_domain::{Invalid, Mode, Name, Plan};
+use kontingent_domain::{Mode, Name, Plan};
 use kontingent_ledger::refusals::{self, Total};
 use serde_json::json;
 
@@ -16,9 +16,6 @@ use crate::{
     visitor::{Admin, Last, Visitor},
     words,
 };
-
-/// Ends the name of a shadow limit that is to replace the limit of the name before it.
-pub const ON_TRIAL: &str = "-trial";
 
 #[derive(Template)]
 #[template(path = "console/plans.html")]
@@ -131,38 +128,13 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
     }
 }
 
-/// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
 pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
     let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     if let Some(question) = v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back) {
         return question;
     }
-    let mut plan = entries::get::<Plan>(v.catalog(), &v.actor, &name).await?;
-    let (seen, limits) = (Expected::Tagged(vec![plan.tag()]), &mut plan.definition.limits);
-    let in_shadow = limits.get(&limit).cloned();
-    let mut enforced = limits
-        .remove(&limit)
-        .filter(|limit| limit.mode == Mode::Shadow)
-        .ok_or_else(|| Invalid::new("this limit is no longer in shadow"))?;
-    enforced.mode = Mode::Enforce;
-    let replaced = limit.strip_suffix(ON_TRIAL).filter(|old| limits.contains_key(*old));
-    limits.insert(replaced.map_or(limit.clone(), Name::convert), enforced);
-    let saved =
-        entries::put(v.catalog(), &v.actor, name.clone(), plan.definition, seen).await?.value;
-    let mut moved = 0;
-    for version in versions(&v, &name)
-        .await?
-        .iter()
-        .filter(|version| version.definition.limits.get(&limit) == in_shadow.as_ref())
-    {
-        let migration = Migration {
-            version: saved.version,
-            from_version: Some(version.version),
-            ..Migration::default()
-        };
-        moved += plans::migrate(v.catalog(), &v.actor, &name, migration).await?.moved;
-    }
+    let moved = plans::enforce(v.catalog(), &v.actor, &name, &limit).await?;
     v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
 }
 

@@ -13,6 +13,8 @@ pub enum Failure {
     SignIn(String),
     /// A tenant cannot sign in here.
     PortalEnded,
+    /// The page that asks whether to go ahead.
+    Unconfirmed(Box<Response>),
 }
 
 impl<E: Into<Problem>> From<E> for Failure {
@@ -40,6 +42,7 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let problem = match self {
             Self::Problem(problem) => problem,
+            Self::Unconfirmed(question) => return *question,
             Self::SignIn(back) => {
                 return Redirect::to(&crate::words::link("/sign-in", &[("next", &back)]))
                     .into_response();

@@ -9,7 +9,8 @@ use kontingent_domain::{Calendars, Duration, Time};
 use kontingent_enforcer::Problem;
 
 use crate::{
-    Shown,
+    Result, Shown,
+    failure::Failure,
     forms::Form,
     session::{self, Kept},
     visitor::Visitor,
@@ -136,16 +137,19 @@ impl Visitor {
         Ok(Kept::Notice.set(Redirect::to(next).into_response(), notice, Duration(30_000)))
     }
 
-    /// The page that asks first, unless the form has been through it.
+    /// Ends in a page that asks first, unless the form has been through it.
     pub fn confirm(
         &self,
         form: &Form,
         question: &str,
         consequence: &str,
         back: &str,
-    ) -> Option<Shown> {
-        let page = || self.page(question, Confirm { v: self, form, question, consequence, back });
-        (!form.is("confirmed")).then(page)
+    ) -> Result<()> {
+        if form.is("confirmed") {
+            return Ok(());
+        }
+        let page = self.page(question, Confirm { v: self, form, question, consequence, back })?;
+        Err(Failure::Unconfirmed(page.into()))
     }
 
     /// The only page on which a secret is ever shown.

@@ -62,14 +62,12 @@ pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
 }
 
 pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
-    if let Some(question) = v.confirm(
+    v.confirm(
         &form,
         &format!("Delete the guard {name}?"),
         "It stops refusing within a second.",
         "/guards",
-    ) {
-        return question;
-    }
+    )?;
     entries::delete::<Guard>(v.catalog(), &v.actor, &name, Expected::Nothing).await?;
     v.done("The guard is deleted.", "/guards").await
 }

@@ -58,24 +58,21 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
     let (catalog, actor) = (v.catalog(), &v.actor);
     let email = members::get(catalog, actor, &id).await?.email;
     let outcome = match form.get("do") {
-        "reset" => match v.confirm(
-            &form,
-            &format!("Reset the access of {email}?"),
-            "Their password, authenticator and sessions are dropped, and you get a new invitation.",
-            "/members",
-        ) {
-            Some(question) => return question,
-            None => return hand_over(&v, members::reset(catalog, actor, &id).await?).await,
-        },
-        "remove" => match v.confirm(
-            &form,
-            &format!("Remove {email}?"),
-            "Their access ends at once.",
-            "/members",
-        ) {
-            Some(question) => return question,
-            None => members::remove(catalog, actor, &id).await,
-        },
+        "reset" => {
+            let consequence = "Their password, authenticator and sessions are dropped, \
+                and you get a new invitation.";
+            v.confirm(&form, &format!("Reset the access of {email}?"), consequence, "/members")?;
+            return hand_over(&v, members::reset(catalog, actor, &id).await?).await;
+        }
+        "remove" => {
+            v.confirm(
+                &form,
+                &format!("Remove {email}?"),
+                "Their access ends at once.",
+                "/members",
+            )?;
+            members::remove(catalog, actor, &id).await
+        }
         _ => members::update(catalog, actor, &id, form.read("member.", &[("role", Kind::Text)])?)
             .await
             .map(drop),

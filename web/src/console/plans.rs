@@ -96,15 +96,13 @@ pub async fn show(v: Visitor, Last(name): Last<Name>) -> Shown {
 pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
     let back = format!("/plans/{name}");
     let question = format!("Move every tenant of {name} to version {}?", form.get("version"));
-    if form.get("tenants").is_empty()
-        && let Some(question) = v.confirm(
+    if form.get("tenants").is_empty() {
+        v.confirm(
             &form,
             &question,
             "Its limits, costs and prices then apply to all of them.",
             &back,
-        )
-    {
-        return question;
+        )?;
     }
     let moved: Result<_> = async {
         let migration = form
@@ -131,22 +129,18 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
 pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
     let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
-    if let Some(question) = v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back) {
-        return question;
-    }
+    v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
     let moved = plans::enforce(v.catalog(), &v.actor, &name, &limit).await?;
     v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
 }
 
 pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
-    if let Some(question) = v.confirm(
+    v.confirm(
         &form,
         &format!("Delete the plan {name}?"),
         "All of its versions go with it.",
         &format!("/plans/{name}"),
-    ) {
-        return question;
-    }
+    )?;
     match entries::delete::<Plan>(v.catalog(), &v.actor, &name, Expected::Nothing).await {
         Ok(()) => v.done("The plan is deleted.", "/plans").await,
         Err(error) => page(&v, &name, &form.failed(error)?).await,

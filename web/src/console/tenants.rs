@@ -148,15 +148,13 @@ pub async fn set_status(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown 
     let change: TenantChange = form.read("", &[("status", Kind::Text)])?;
     let (question, back) =
         (format!("Suspend {}?", tenant.label()), format!("{}/settings", v.base()));
-    if change.status == Some(Status::Suspended)
-        && let Some(question) = v.confirm(
+    if change.status == Some(Status::Suspended) {
+        v.confirm(
             &form,
             &question,
             "All of its requests are refused until you resume it. Its fee goes on.",
             &back,
-        )
-    {
-        return question;
+        )?;
     }
     let status = tenants::update(v.catalog(), &tenant, change).await?.status;
     v.done(&format!("The tenant is {}.", words::name(status)), &back).await
@@ -176,14 +174,12 @@ pub async fn open_portal(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown
 
 pub async fn delete(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
     let consequence = "Its service ends now, and its open period is billed. Its names, keys and user ids are erased for good; its statements stay.";
-    if let Some(question) = v.confirm(
+    v.confirm(
         &form,
         &format!("Delete {}?", tenant.label()),
         consequence,
         &format!("{}/settings", v.base()),
-    ) {
-        return question;
-    }
+    )?;
     kontingent_ledger::delete_tenant(v.catalog(), &tenant).await?;
     v.done("The tenant is deleted.", "/tenants").await
 }

@@ -119,11 +119,8 @@ pub async fn change_plan(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown
             )
         }
     };
-    if !consequences.is_empty()
-        && let Some(question) =
-            v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.base()))
-    {
-        return question;
+    if !consequences.is_empty() {
+        v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.base()))?;
     }
     let outcome = async {
         let (id, plan, at) = (
@@ -147,14 +144,12 @@ pub async fn change_plan(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown
 }
 
 pub async fn cancel(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
-    if let Some(question) = v.confirm(
+    v.confirm(
         &form,
         "Cancel this plan change?",
         "The tenant stays on the plan before it.",
         &format!("{}/plan", v.base()),
-    ) {
-        return question;
-    }
+    )?;
     let outcome =
         plan_changes::cancel(v.catalog(), &tenant, form.get("change")).await.map_err(Into::into);
     finish(&v, &tenant, form, outcome, |()| "The change is cancelled.".into()).await

@@ -60,11 +60,7 @@ pub async fn create(Admin(v): Admin, form: Form) -> Shown {
 
 pub async fn revoke(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
     let consequence = "Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.";
-    if let Some(question) =
-        v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")
-    {
-        return question;
-    }
+    v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")?;
     tokens::revoke(v.catalog(), &v.actor, &id).await?;
     v.done("The token is revoked.", "/tokens").await
 }

@@ -97,15 +97,13 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
                 .map(|_| v.done("The event is on its way again.", here))
         }
         action @ ("enable" | "disable") => {
-            if action == "disable"
-                && let Some(question) = v.confirm(
+            if action == "disable" {
+                v.confirm(
                     &form,
                     "Turn this webhook off?",
                     "No event is kept for it while it is off.",
                     here,
-                )
-            {
-                return question;
+                )?;
             }
             let change =
                 WebhookChange { enabled: Some(action == "enable"), ..WebhookChange::default() };
@@ -114,14 +112,12 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
                 .map(|_| v.done("Saved.", here))
         }
         "delete" => {
-            if let Some(question) = v.confirm(
+            v.confirm(
                 &form,
                 "Delete this webhook?",
                 "Its log and its waiting events go with it.",
                 here,
-            ) {
-                return question;
-            }
+            )?;
             webhooks::delete(catalog, actor, &id)
                 .await
                 .map(|()| v.done("The webhook is deleted.", "/webhooks"))

@@ -51,11 +51,7 @@ pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown
         && is_reached(&v, &tenant, &cap).await?
     {
         let consequence = "That much has been used already, so requests are refused at once.";
-        if let Some(question) =
-            v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.base()))
-        {
-            return question;
-        }
+        v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.base()))?;
     }
     let set: Result<_> = async {
         let cap = form.read("", &fields)?;
@@ -70,14 +66,12 @@ pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown
 
 pub async fn remove(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
     let back = format!("{}/caps", v.base());
-    if let Some(question) = v.confirm(
+    v.confirm(
         &form,
         "Remove this cap?",
         "Usage can then rise to what the plan allows, and be billed.",
         &back,
-    ) {
-        return question;
-    }
+    )?;
     caps::remove(v.catalog(), &tenant, form.get("cap")).await?;
     v.done("The cap is removed.", &back).await
 }

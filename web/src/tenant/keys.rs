@@ -101,10 +101,7 @@ pub async fn rotate(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Sh
 pub async fn revoke(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
     let ((id, name), back) = (chosen(&v, &tenant, &form).await?, format!("{}/keys", v.base()));
     let consequence = "Requests with it are refused within a second. This cannot be undone.";
-    if let Some(question) = v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)
-    {
-        return question;
-    }
+    v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)?;
     keys::revoke(v.catalog(), &tenant, &id).await?;
     v.done("The key is revoked.", &back).await
 }

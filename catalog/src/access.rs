@@ -2,12 +2,12 @@
 
 use std::{fmt, ops::Deref, str::FromStr};
 
-use kontingent_domain::{Name, listing, quote};
+use kontingent_domain::{Name, Versions, listing, quote};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use utoipa::ToSchema;
 
-use crate::{Catalog, Edit, Error, Result, SecretHash, portal::Rights, tenants::Record};
+use crate::{Catalog, Edit, Error, Result, SecretHash, plans, portal::Rights, tenants::Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -129,10 +129,6 @@ impl Actor {
         })
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     pub fn role(&self) -> Role {
         self.role
     }
@@ -192,6 +188,11 @@ impl TenantScope {
 
     pub fn actor(&self) -> &Actor {
         &self.actor
+    }
+
+    /// The plan versions that it was, is or will be on.
+    pub async fn versions(&self, catalog: &Catalog) -> sqlx::Result<Versions> {
+        plans::versions_of(&catalog.postgres.pool, [&self.record]).await
     }
 
     /// Begins a change, unless the tenant has been deleted meanwhile.

@@ -9,8 +9,7 @@ use crate::{Actor, Catalog, Permission, Result, Shared, plans, tenants::Record};
 
 pub async fn export(catalog: &Catalog, actor: &Actor) -> Result<CatalogFile> {
     actor.require(Permission::Read)?;
-    let mut tx =
-        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut tx = catalog.postgres.snapshot().await?;
     let (shared, versions) = (Shared::load(&mut tx).await?, plans::all_versions(&mut tx).await?);
     let records = sqlx::query_scalar!(
         r#"select record as "record!: Json<Record>" from tenant_records where name is not null"#

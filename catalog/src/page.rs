@@ -25,15 +25,26 @@ pub struct Page<T> {
 }
 
 impl Paging {
-    pub fn most(cursor: Option<&str>) -> Self {
-        Self { cursor: cursor.and_then(|cursor| cursor.parse().ok()), limit: Some(MOST) }
+    pub fn most() -> Self {
+        Self { cursor: None, limit: Some(MOST) }
+    }
+
+    /// For the page that follows this one, if any does.
+    pub fn following<T>(&self, page: &Page<T>) -> Option<Self> {
+        Some(Self { cursor: Some(page.next.as_ref()?.parse().ok()?), limit: self.limit })
     }
 
     pub fn after<T: FromStr>(&self) -> Result<Option<T>, Invalid> {
-        let after = self.cursor.as_ref().map(|cursor| cursor.parse());
-        after
-            .transpose()
-            .map_err(|_| Invalid::at("cursor", "must be the `next` of a page of this list"))
+        self.after_by(|cursor| cursor.parse().ok())
+    }
+
+    /// For a cursor of a list's own making.
+    pub fn after_by<'a, T>(
+        &'a self,
+        read: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Result<Option<T>, Invalid> {
+        let wrong = || Invalid::at("cursor", "must be the `next` of a page of this list");
+        self.cursor.as_deref().map(|cursor| read(cursor).ok_or_else(wrong)).transpose()
     }
 
     /// How many rows to fetch: one more than a page, which tells whether another follows.
@@ -72,13 +83,13 @@ impl<T> Page<T> {
     pub async fn all<F: Future<Output = crate::Result<Self>>>(
         page: impl Fn(Paging) -> F,
     ) -> crate::Result<Vec<T>> {
-        let mut all = page(Paging::most(None)).await?;
-        while let Some(cursor) = all.next {
-            let more = page(Paging::most(Some(&cursor))).await?;
-            all.items.extend(more.items);
-            all.next = more.next;
+        let (mut all, mut next) = (Vec::new(), Some(Paging::most()));
+        while let Some(paging) = next {
+            let page = page(paging.clone()).await?;
+            next = paging.following(&page);
+            all.extend(page.items);
         }
-        Ok(all.items)
+        Ok(all)
     }
 
     pub fn map<U>(self, each: impl FnMut(T) -> U) -> Page<U> {

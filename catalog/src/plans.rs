@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{Invalid, Limit, Mode, Name, Plan, PlanRef, PlanVersion, Time, Versions};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sqlx::{PgConnection, PgExecutor, types::Json};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result, entries,
+    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result, entries, json,
     tenants::{Context, Record, plan_changes::When, save},
 };
 
@@ -80,6 +81,13 @@ pub async fn versions_of<'a>(
         &Vec::from_iter(ids)
     );
     Ok(versions.fetch_all(from).await?.into_iter().map(|version| version.0).collect())
+}
+
+/// What people compare two versions by: the definition, with what every operation costs.
+pub fn describe(definition: &Plan, costs: &BTreeMap<Name, i64>) -> Value {
+    let mut description = json(definition);
+    description["costs"] = json(costs);
+    description
 }
 
 fn unknown(plan: &str) -> Error {

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use sqlx::{
-    ConnectOptions, Connection, Executor, PgPool,
+    ConnectOptions, Connection, Executor, PgPool, PgTransaction,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::{sync::watch, time::timeout};
@@ -57,6 +57,11 @@ impl Postgres {
         });
         let pool = options.connect_lazy_with((*self.pool.connect_options()).clone());
         Self { pool, away: self.away.clone() }
+    }
+
+    /// For several reads that must see the same state.
+    pub async fn snapshot(&self) -> sqlx::Result<PgTransaction<'static>> {
+        self.pool.begin_with("begin isolation level repeatable read read only").await
     }
 
     pub fn is_away(&self) -> bool {

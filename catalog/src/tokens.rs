@@ -28,6 +28,12 @@ pub struct Token {
     position: i64,
 }
 
+impl Token {
+    pub fn has_expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"name": "sign-up", "role": "provisioner"}))]
@@ -56,10 +62,8 @@ pub async fn create(catalog: &Catalog, actor: &Actor, new: NewToken) -> Result<C
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
     if let Some(name) = &new.name {
         let mut known =
-            load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::most(None)).await?;
-        known.retain(|token| {
-            token.revoked_at.is_none() && token.expires_at.is_none_or(|end| end > edit.now)
-        });
+            load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::most()).await?;
+        known.retain(|token| token.revoked_at.is_none() && !token.has_expired(edit.now));
         if let Some(token) = known.pop() {
             let is_same = (token.role, token.expires_at) == (new.role, new.expires_at);
             return Created::before(token, is_same, "a token of this name");
@@ -106,7 +110,7 @@ pub async fn list(
 /// `which` is an id, or a name that only one token in use has. Revoking twice changes nothing.
 pub async fn revoke(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<Token> {
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
-    let named = load(&mut *edit.tx, Some(which), &Filter::default(), &Paging::most(None)).await?;
+    let named = load(&mut *edit.tx, Some(which), &Filter::default(), &Paging::most()).await?;
     let before = crate::secret::the_one("token", named, |token| {
         token.revoked_at.is_none().then(|| token.id.clone())
     })?;

@@ -140,6 +140,11 @@ impl Timeline {
         &self[self.begun(self.present(now))..]
     }
 
+    /// When usage was last reset, as of `at`.
+    pub fn last_reset(&self, at: Time) -> Option<Time> {
+        self[..self.begun(at)].iter().rfind(|terms| terms.reset_usage).map(|terms| terms.starts_at)
+    }
+
     /// Gives each new subscription the next id. Those of cancelled ones are not used again.
     pub fn number(&mut self, last: &mut SubscriptionId) {
         for new in self.0.iter_mut().filter(|new| new.id == SubscriptionId::UNSAVED) {

@@ -163,8 +163,8 @@ pub fn statements(
         let columns: Vec<_> =
             [STATEMENT, own].iter().flat_map(|names| names.split_whitespace()).collect();
         out.header(&columns);
-        let mut paging = Paging::default();
-        loop {
+        let mut next = Some(Paging::default());
+        while let Some(paging) = next {
             let page =
                 statements::list(&catalog, &actor, tenant.as_ref(), &filter, &paging).await?;
             for statement in &page.items {
@@ -181,9 +181,9 @@ pub fn statements(
                 }
                 out.pass_on().await?;
             }
-            let Some(next) = page.next else { return Ok(out) };
-            paging.cursor = next.parse().ok();
+            next = paging.following(&page);
         }
+        Ok(out)
     })
 }
 

@@ -54,9 +54,9 @@ pub async fn preview(
         created_at: now,
     };
     let filter = tenants::Filter { plan: Some(plan.clone()), ..Default::default() };
-    let (mut impacts, mut paging) = (Vec::new(), Some(Paging::most(None)));
-    while let Some(page) = paging {
-        let mut page = tenants::records(catalog, actor, &filter, &page).await?;
+    let (mut impacts, mut next) = (Vec::new(), Some(Paging::most()));
+    while let Some(paging) = next {
+        let mut page = tenants::records(catalog, actor, &filter, &paging).await?;
         page.items.retain(|tenant| {
             tenant.timeline[0].starts_at < tenant.calendars.period(Period::Month, now).start
         });
@@ -71,7 +71,7 @@ pub async fn preview(
         impacts.extend(page.items.iter().map(|tenant| {
             judge(tenant, used.get(&tenant.id.0).copied().unwrap_or_default(), &versions, &draft)
         }));
-        paging = page.next.map(|next| Paging::most(Some(&next)));
+        next = paging.following(&page);
     }
     Ok(impacts)
 }
@@ -102,11 +102,7 @@ async fn read(
                 .values()
                 .any(|limit| matches!(limit.rule, Rule::Quota(quota) if quota.period == wanted))
         };
-        let reset = tenant
-            .timeline
-            .iter()
-            .rfind(|terms| terms.reset_usage && terms.starts_at <= month.start);
-        let since = reset.map_or(Time::EPOCH, |reset| reset.starts_at);
+        let since = tenant.timeline.last_reset(month.start).unwrap_or(Time::EPOCH);
         let week = Interval {
             start: period(Period::Week, month.start).start.max(since),
             end: month.start,

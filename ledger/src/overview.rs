@@ -41,11 +41,11 @@ impl Overview {
             busy: Vec::new(),
             accrued: BTreeMap::new(),
         };
-        let mut paging = Some(Paging::most(None));
-        while let Some(page) = paging {
-            let page = tenants::records(catalog, actor, &Default::default(), &page).await?;
+        let mut next = Some(Paging::most());
+        while let Some(paging) = next {
+            let page = tenants::records(catalog, actor, &Default::default(), &paging).await?;
             all.add(pool, &page.items, now).await?;
-            paging = page.next.map(|next| Paging::most(Some(&next)));
+            next = paging.following(&page);
         }
         all.busy.sort_by_key(|(.., amount)| -amount.units);
 

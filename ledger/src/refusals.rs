@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 use kontingent_catalog::{Actor, Catalog, Page, Paging, Permission, TenantScope};
-use kontingent_domain::{Interval, Invalid, Name, TenantId, Time};
+use kontingent_domain::{Interval, Name, TenantId, Time};
 use serde::Serialize;
 use sqlx::PgConnection;
 use utoipa::ToSchema;
@@ -62,9 +62,7 @@ pub async fn list(
     paging: &Paging,
 ) -> kontingent_catalog::Result<Page<Line>> {
     actor.require(Permission::Read)?;
-    let after = paging.cursor.as_deref().map_or(Some((Time::EPOCH, -1, "", false)), position);
-    let after =
-        after.ok_or_else(|| Invalid::at("cursor", "must be the `next` of a page of this list"))?;
+    let after = paging.after_by(position)?.unwrap_or((Time::EPOCH, -1, "", false));
     let lines = sqlx::query_as!(
         Line,
         r#"select hour, name as "tenant?", limit_name as limit, shadow, checks, tenant_id

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use kontingent_domain::{
     Charge, Counts, Currency, Date, Duration, Limit, Mode, Model, Money, Name, Part, Per, Period,
-    Pricing, Rule, Term,
+    Pricing, Rule,
 };
 use serde::Serialize;
 
@@ -171,7 +171,7 @@ pub fn limit(limit: &Limit) -> String {
 }
 
 pub fn fee(pricing: &Pricing) -> String {
-    let term = if pricing.fee_every == Term::Year { "year" } else { "month" };
+    let term = pricing.fee_every.as_str();
     match pricing.fee {
         fee if fee == Money::ZERO => "No fee".into(),
         fee => format!(

@@ -3,7 +3,10 @@ use std::collections::BTreeMap;
 use kontingent_domain::{Name, Operations, Plan, PlanVersion, Versions};
 use serde_json::Value;
 
-use crate::{Change, Edit, Result, json, plans::all_versions};
+use crate::{
+    Change, Edit, Result, json,
+    plans::{self, all_versions},
+};
 
 /// Makes a new version of each plan that differs from its latest, be it only in what an operation
 /// costs. Also returns the plans that got one.
@@ -73,8 +76,7 @@ pub(super) async fn apply(
 }
 
 fn describe(version: &PlanVersion) -> Value {
-    let mut description = json(&version.definition);
+    let mut description = plans::describe(&version.definition, &version.costs);
     description["version"] = version.version.into();
-    description["costs"] = json(&version.costs);
     description
 }

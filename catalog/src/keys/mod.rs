@@ -125,7 +125,7 @@ async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key
     check_future("expires_at", new.expires_at, edit.now)?;
     if tenant.actor().require(Permission::ManageTenants).is_err() {
         let active = Filter { active: Some(true), search: None };
-        if load(&mut *edit.tx, tenant, None, &active, &Paging::most(None), edit.now).await?.len()
+        if load(&mut *edit.tx, tenant, None, &active, &Paging::most(), edit.now).await?.len()
             >= MAX_OWN_KEYS
         {
             return Err(Error::Conflict(format!(
@@ -216,7 +216,7 @@ async fn find(from: impl PgExecutor<'_>, tenant: &TenantScope, which: &str) -> R
 }
 
 async fn named(from: impl PgExecutor<'_>, tenant: &TenantScope, which: &str) -> Result<Vec<Key>> {
-    load(from, tenant, Some(which), &Filter::default(), &Paging::most(None), Time::EPOCH).await
+    load(from, tenant, Some(which), &Filter::default(), &Paging::most(), Time::EPOCH).await
 }
 
 async fn load(

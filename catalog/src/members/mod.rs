@@ -192,7 +192,7 @@ pub async fn remove(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<()
 
 async fn keep_an_admin(edit: &mut Edit, leaving: &Member) -> Result<()> {
     let admins = Filter { role: Some(Role::Admin), search: None };
-    let mut admins = load(&mut *edit.tx, None, &admins, &Paging::most(None)).await?;
+    let mut admins = load(&mut *edit.tx, None, &admins, &Paging::most()).await?;
     admins.retain(|admin| admin.has_password);
     if admins == std::slice::from_ref(leaving) {
         return Err(Error::Conflict(

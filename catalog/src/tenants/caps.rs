@@ -35,7 +35,7 @@ impl From<&Cap> for NamedCap {
 }
 
 pub fn list(tenant: &TenantScope) -> Vec<NamedCap> {
-    tenant.caps.iter().filter(|cap| cap.removed_at.is_none()).map(NamedCap::from).collect()
+    tenant.caps_in_force().map(NamedCap::from).collect()
 }
 
 /// Replaces any of the same period and count.
@@ -49,8 +49,7 @@ pub async fn set(
     }
     let new = Cap { period, counts: counts.unwrap_or(Counts::Units), max, removed_at: None };
     let (.., is_new) = revise(catalog, tenant, Permission::ManageCaps, |record, _| {
-        let is_new =
-            !record.caps.iter().any(|cap| cap.name() == new.name() && cap.removed_at.is_none());
+        let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());
         record.caps.retain(|cap| cap.name() != new.name());
         record.caps.push(new);
         record.caps.sort_by_key(Cap::name);

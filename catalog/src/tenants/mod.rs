@@ -108,7 +108,7 @@ async fn revise<T>(
 }
 
 pub async fn get(catalog: &Catalog, tenant: &TenantScope) -> Result<Tenant> {
-    let versions = plans::versions_of(&catalog.postgres.pool, [&**tenant]).await?;
+    let versions = tenant.versions(catalog).await?;
     Ok(Tenant::new(Record::clone(tenant), &versions, catalog.clock.now()))
 }
 

@@ -10,9 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Record, change::is_on, revise};
-use crate::{
-    Catalog, Created, Error, HORIZON, Page, Paging, Permission, Result, TenantScope, plans,
-};
+use crate::{Catalog, Created, Error, HORIZON, Page, Paging, Permission, Result, TenantScope};
 
 /// Of the ids that we give.
 const PREFIX: &str = "chg_";
@@ -220,7 +218,7 @@ pub async fn list(
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<PlanChange>> {
-    let versions = plans::versions_of(&catalog.postgres.pool, [&**tenant]).await?;
+    let versions = tenant.versions(catalog).await?;
     let applied = tenant.timeline.len() - tenant.timeline.pending(catalog.clock.now()).len();
     let all = tenant
         .timeline

@@ -88,6 +88,10 @@ impl Record {
         versions.get(self.timeline.current(now).plan_version_id)
     }
 
+    pub fn caps_in_force(&self) -> impl Iterator<Item = &Cap> {
+        self.caps.iter().filter(|cap| cap.removed_at.is_none())
+    }
+
     pub fn contract<'a>(&'a self, versions: &'a Versions) -> Contract<'a> {
         let Self { calendars, timeline, bill_from, created_at, .. } = self;
         Contract {
@@ -114,23 +118,33 @@ impl Record {
         let plan =
             |terms: &Subscription| versions.get(terms.plan_version_id).map(PlanVersion::reference);
         let pending = |terms: &Subscription| {
-            let limits = terms.sets_limits.then_some(&terms.limits);
-            json!({"at": terms.starts_at, "plan": plan(terms), "limits": limits, "pricing": terms.pricing, "reset_usage": terms.reset_usage})
+            json!({
+                "at": terms.starts_at,
+                "plan": plan(terms),
+                "limits": terms.sets_limits.then_some(&terms.limits),
+                "pricing": terms.pricing,
+                "reset_usage": terms.reset_usage,
+            })
         };
         let (terms, calendar) = (self.timeline.current(now), self.calendars.latest());
-        let caps = self.caps.iter().filter(|cap| cap.removed_at.is_none());
-        let last_reset = self
-            .timeline
-            .iter()
-            .rfind(|other| other.reset_usage && other.starts_at <= terms.starts_at);
+        let caps = self.caps_in_force().map(|cap| (cap.name().to_string(), cap.max));
         json!({
-            "plan": plan(terms), "limits": terms.limits, "pricing": terms.pricing, "status": self.status,
-            "usage_reset_at": last_reset.map(|reset| reset.starts_at),
+            "plan": plan(terms),
+            "limits": terms.limits,
+            "pricing": terms.pricing,
+            "status": self.status,
+            "usage_reset_at": self.timeline.last_reset(terms.starts_at),
             "pending": self.timeline.pending(now).iter().map(pending).collect::<Value>(),
-            "time_zone": calendar.time_zone, "billing_day": calendar.billing_day, "week_start": calendar.week_start,
-            "display_name": self.display_name, "billing_reference": self.billing_reference, "metadata": self.metadata,
-            "caps": caps.map(|cap| (cap.name().to_string(), cap.max)).collect::<Value>(),
-            "stripe": self.stripe.latest(), "starts_at": self.timeline[0].starts_at, "bill_from": self.bill_from,
+            "time_zone": calendar.time_zone,
+            "billing_day": calendar.billing_day,
+            "week_start": calendar.week_start,
+            "display_name": self.display_name,
+            "billing_reference": self.billing_reference,
+            "metadata": self.metadata,
+            "caps": caps.collect::<Value>(),
+            "stripe": self.stripe.latest(),
+            "starts_at": self.timeline[0].starts_at,
+            "bill_from": self.bill_from,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Book, Contract, Counted, Cut, Occasion};
-use crate::{Amount, Currency, Money, Name, Part, Pricing, Term, Time, TooLarge};
+use crate::{Amount, Currency, Money, Name, Part, Pricing, Time, TooLarge};
 
 /// A whole month on one pricing.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn new(pricing: &Pricing, usage: &BTreeMap<Name, Amount>) -> Result<Self, TooLarge> {
-        let months = if pricing.fee_every == Term::Year { 12 } else { 1 };
+        let months = pricing.fee_every.months().into();
         let (fee, mut charges) =
             (pricing.fee.times(1, months)?.round(pricing.currency), Vec::new());
         for (name, charge) in &pricing.charges {

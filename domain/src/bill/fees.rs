@@ -66,7 +66,7 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
                 Some(contract.month(month.end))
             });
             let (mut term, mut whole_ms) = (contract.month(start), 0);
-            for month in months.take(if prices.fee_every == Term::Year { 12 } else { 1 }) {
+            for month in months.take(prices.fee_every.months().into()) {
                 term.end = month.end;
                 whole_ms += contract.calendars.whole_month(month.start).length();
             }
@@ -88,7 +88,7 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
 impl Piece<'_> {
     fn due(&self, billed: Interval, name: &str) -> Result<Due, TooLarge> {
         let Pricing { currency, fee, .. } = *self.prices;
-        let every = if self.prices.fee_every == Term::Year { "year" } else { "month" };
+        let every = self.prices.fee_every.as_str();
         let amount: Money = fee.times(billed.length(), self.whole_ms)?.round(currency);
         let share = if billed.length() == self.whole_ms { "" } else { ", prorated" };
         let description = format!("Fee of {}: {fee} a {every}{share}", self.version.plan);

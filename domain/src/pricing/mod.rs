@@ -43,6 +43,22 @@ pub enum Term {
     Year,
 }
 
+impl Term {
+    pub fn months(self) -> u8 {
+        match self {
+            Self::Month => 1,
+            Self::Year => 12,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Month => "month",
+            Self::Year => "year",
+        }
+    }
+}
+
 impl Pricing {
     pub fn is_in_advance(&self) -> bool {
         self.fee_in_advance.unwrap_or(self.fee_every == Term::Year)

@@ -9,7 +9,7 @@ use books::{Books, Made};
 pub use closing::close_due;
 use kontingent_catalog::{Actor, Catalog, Error, Page, Paging, Permission, Result, TenantScope};
 use kontingent_domain::{
-    Currency, Invalid, Money, TenantId, Text, Time,
+    Currency, Money, TenantId, Text, Time,
     bill::{Line, Occasion, UsageLine},
 };
 use serde::{Deserialize, Serialize};
@@ -73,14 +73,12 @@ pub async fn list(
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
     let rows = paging.rows()?;
-    let after_tenant =
-        paging.cursor.as_ref().and_then(|cursor| cursor.strip_prefix('t')).map(str::parse::<i64>);
-    let after_tenant = after_tenant
-        .transpose()
-        .map_err(|_| Invalid::at("cursor", "must be the `next` of a page of this list"))?;
+    let after_tenant = match paging.cursor.as_ref().is_some_and(|cursor| cursor.starts_with('t')) {
+        true => paging.after_by(|cursor| cursor[1..].parse::<i64>().ok())?,
+        false => None,
+    };
     // One snapshot, so that a statement which is closing now is there once.
-    let mut tx =
-        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut tx = catalog.postgres.snapshot().await?;
     let mut page = Page { items: Vec::new(), next: None };
     let tenant = match (tenant, &filter.tenant) {
         (None, Some(which)) => match public_id(&mut tx, which).await? {
@@ -131,8 +129,7 @@ pub async fn get(
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
     let is_own =
         |statement: &Statement| tenant.is_none_or(|tenant| tenant.public_id == statement.tenant_id);
-    let mut tx =
-        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut tx = catalog.postgres.snapshot().await?;
     let mut found = load(&mut tx, Some(id), None, None, 0, 1).await?;
     let owner = format!("ten_{}", id.split('_').nth(1).unwrap_or_default());
     let owner = sqlx::query_scalar!(
@@ -156,8 +153,7 @@ pub async fn latest(
     paging: &Paging,
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
-    let mut tx =
-        catalog.postgres.pool.begin_with("begin isolation level repeatable read read only").await?;
+    let mut tx = catalog.postgres.snapshot().await?;
     let rows = sqlx::query_scalar!(
         r#"select statement as "statement!: Json<Statement>" from statement_records
            where ($1::text is null or tenant_public_id = $1) and number < $2 order by number desc limit $3"#,

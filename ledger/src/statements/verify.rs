@@ -32,7 +32,7 @@ pub async fn verify(catalog: &Catalog) -> sqlx::Result<Verified> {
         if !tenant.has_statements {
             continue;
         }
-        let mut tx = pool.begin_with("begin isolation level repeatable read read only").await?;
+        let mut tx = catalog.postgres.snapshot().await?;
         match Books::load(&mut tx, tenant.id).await {
             Ok(books) => {
                 verified.statements += books.made.len();

@@ -8,7 +8,6 @@ use kontingent_catalog::{
 };
 use kontingent_domain::{Mode, Name, Plan};
 use kontingent_ledger::refusals::{self, Total};
-use serde_json::json;
 
 use crate::{
     Result, Shown,
@@ -38,11 +37,8 @@ struct One<'a> {
 
 impl One<'_> {
     fn changes(&self, after: &Version) -> Vec<String> {
-        let describe = |version: &Version| {
-            let mut description = json!(version.definition);
-            description["costs"] = json!(version.operation_costs);
-            description
-        };
+        let describe =
+            |version: &Version| plans::describe(&version.definition, &version.operation_costs);
         let before = self.versions.iter().find(|other| other.version < after.version);
         before.map(|before| differences(&describe(before), &describe(after))).unwrap_or_default()
     }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    Page, Permission, TenantScope, plans,
+    Page, Permission, TenantScope,
     tenants::{
         self, Tenant,
         grants::{self, Grant},
@@ -55,10 +55,7 @@ struct Own<'a> {
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let catalog = v.catalog();
-    let (versions, terms) = (
-        plans::versions_of(&catalog.postgres.pool, [&**tenant]).await?,
-        tenant.timeline.current(v.now()),
-    );
+    let (versions, terms) = (tenant.versions(catalog).await?, tenant.timeline.current(v.now()));
     let page = Terms {
         v,
         form,
@@ -164,7 +161,7 @@ pub async fn grant(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
 }
 
 async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let versions = plans::versions_of(&v.catalog().postgres.pool, [&**tenant]).await?;
+    let versions = tenant.versions(v.catalog()).await?;
     let of_plan =
         tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
     v.form_page("Own limits", form, Own { v, form, of_plan: of_plan.unwrap_or_default() })

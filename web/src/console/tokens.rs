@@ -20,10 +20,6 @@ struct List<'a> {
     page: Page<Token>,
 }
 
-fn has_expired(token: &Token, v: &Visitor) -> bool {
-    token.expires_at.is_some_and(|end| end <= v.now())
-}
-
 async fn page(v: &Visitor, form: &Form) -> Shown {
     let page = tokens::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.form_page("Tokens", form, List { v, form, page })

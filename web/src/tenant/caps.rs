@@ -20,7 +20,7 @@ struct List<'a> {
 }
 
 fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let caps = tenant.caps.iter().filter(|cap| cap.removed_at.is_none());
+    let caps = tenant.caps_in_force();
     let caps = caps.map(|cap| (cap.name().to_string(), words::limit(&cap.limit()))).collect();
     v.form_page("Caps", form, List { v, form, caps })
 }

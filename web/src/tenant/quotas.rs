@@ -1,7 +1,7 @@
 //! What is left of each quota, and whether it will last.
 
 use askama::Template;
-use kontingent_catalog::{Paging, TenantScope, keys, plans};
+use kontingent_catalog::{Paging, TenantScope, keys};
 use kontingent_domain::{Limits, Mode, Per, Period, Rule, Time};
 use kontingent_enforcer::{Code, QuotaLimit};
 
@@ -29,7 +29,7 @@ impl<'a> Quotas<'a> {
     pub async fn read(v: &'a Visitor, tenant: &'a TenantScope) -> Result<Self> {
         let (terms, is_shown) =
             (tenant.timeline.current(v.now()), |mode| !v.is_portal || mode != Mode::Shadow);
-        let versions = plans::versions_of(&v.catalog().postgres.pool, [&**tenant]).await?;
+        let versions = tenant.versions(v.catalog()).await?;
         let mut apart = terms.all_limits(versions.get(terms.plan_version_id));
         apart.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
         let is_by_key = |limit: &kontingent_domain::Limit| {
@@ -92,9 +92,8 @@ impl<'a> Quotas<'a> {
     /// Its style, and its words.
     fn outlook(&self, quota: &QuotaLimit) -> (&'static str, String) {
         let (now, period) = (self.v.now(), quota.claim.period);
-        let reset =
-            self.tenant.timeline.iter().rfind(|terms| terms.reset_usage && terms.starts_at <= now);
-        let since = period.start.max(reset.unwrap_or(&self.tenant.timeline[0]).starts_at);
+        let timeline = &self.tenant.timeline;
+        let since = period.start.max(timeline.last_reset(now).unwrap_or(timeline[0].starts_at));
         let (elapsed, is_soft) = (now.0 - since.0, matches!(quota.mode, Mode::Soft | Mode::Shadow));
         let lasts_ms =
             i128::from(elapsed) * i128::from(quota.remaining) / i128::from(quota.used.max(1));

@@ -71,7 +71,7 @@ impl<'a> Usage<'a> {
         let lines: Vec<Line> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
         let keys =
-            keys::list(v.catalog(), tenant, &Default::default(), &Paging::most(None)).await?.items;
+            keys::list(v.catalog(), tenant, &Default::default(), &Paging::most()).await?.items;
         let names: BTreeMap<_, _> =
             keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
 

@@ -22,6 +22,7 @@ pub mod rollup;
 pub mod segments;
 pub mod statements;
 pub mod stripe;
+mod totals;
 
 pub use backlog::Backlog;
 pub use contents::Contents;

@@ -3,16 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::{Text, Time, digest};
-use serde_json::{Value, json};
+use kontingent_domain::{Text, Time};
 use sqlx::{PgConnection, PgPool};
 
 pub use crate::reservations::Ended;
 use crate::{
     Ending, Source, Usage, begin,
-    figures::{self, Figure, Figures, Filter},
+    figures::{Figures, Filter},
     lines::Lines,
-    lock, reservations,
+    lock, reservations, totals,
 };
 
 /// An event or a refund.
@@ -106,96 +105,11 @@ async fn finish(
     counters: &[Filter],
 ) -> sqlx::Result<Figures> {
     lines.write(connection).await?;
-    add_to_totals(connection, lines).await?;
+    totals::add(connection, lines).await?;
     if counters.is_empty() {
         return Ok(Figures::default());
     }
-    let figures = totals(connection, counters).await?;
+    let figures = totals::read(connection, counters).await?;
     let tenants: Vec<_> = counters.iter().map(|filter| filter.tenant_id.0).collect();
     Ok(Figures { figures, ended: reservations::unfreed(connection, &tenants).await? })
-}
-
-/// Keeps `reported_totals` equal to `usage`. The lines' tenants must be locked.
-pub(crate) async fn add_to_totals(
-    connection: &mut PgConnection,
-    lines: &Lines,
-) -> sqlx::Result<()> {
-    let reported = lines.0.iter().filter(|(line, _)| line.source == Source::Reported);
-    let rows: Vec<_> = reported
-        .map(|(line, amount)| {
-            json!({
-                "tenant_id": line.account.tenant, "key_id": line.account.key.map_or(0, |key| key.0),
-                "user_id": line.account.user.as_deref().unwrap_or_default(), "quarter_hour": line.quarter_hour,
-                "operation_id": line.operation, "subscription_id": line.account.subscription,
-                "requests": amount.requests, "quantity": amount.quantity, "units": amount.units,
-            })
-        })
-        .collect();
-    if rows.is_empty() {
-        return Ok(());
-    }
-    sqlx::query!(
-        "update reported_totals set total = total + added.n
-         from (
-             select t.tenant_id, filter_hash,
-                    sum(case counts when 'requests' then requests when 'quantity' then quantity else units end) as n
-             from jsonb_populate_recordset(null::usage, $1) u
-             cross join lateral (
-                 select * from reported_totals t where t.tenant_id = u.tenant_id and t.user_id is null
-                 union all
-                 select * from reported_totals t where t.tenant_id = u.tenant_id and t.user_id = u.user_id
-             ) t
-             where quarter_hour >= starts_at and quarter_hour < ends_at
-                 and (t.key_id is null or t.key_id = u.key_id)
-                 and (operation_ids is null or operation_id = any(operation_ids))
-                 and abs(subscription_id) <> all(excluded_subscription_ids)
-             group by 1, 2
-         ) added
-         where (reported_totals.tenant_id, reported_totals.filter_hash) = (added.tenant_id, added.filter_hash)",
-        Value::from(rows)
-    )
-    .execute(connection)
-    .await
-    .map(drop)
-}
-
-/// Each counter's `reported` part, from its running total; one that has none gets it now.
-async fn totals(connection: &mut PgConnection, counters: &[Filter]) -> sqlx::Result<Vec<Figure>> {
-    let hash = |filter: &Filter| {
-        digest([crate::json(filter).to_string().as_bytes()]).to_be_bytes().to_vec()
-    };
-    let hashes: Vec<_> = counters.iter().map(hash).collect();
-    let mut totals = sqlx::query_scalar!(
-        "select case when total > 4e15 then 4e15 else total end::bigint
-         from unnest($1::bigint[], $2::bytea[]) with ordinality as wanted (tenant_id, filter_hash, position)
-         left join reported_totals using (tenant_id, filter_hash) order by position",
-        &counters.iter().map(|filter| filter.tenant_id.0).collect::<Vec<_>>(),
-        &hashes,
-    )
-    .fetch_all(&mut *connection)
-    .await?;
-
-    let missing: Vec<_> = (0..counters.len()).filter(|index| totals[*index].is_none()).collect();
-    if !missing.is_empty() {
-        let filters: Vec<_> = missing.iter().map(|index| counters[*index].clone()).collect();
-        let sums: Vec<_> =
-            figures::sum(connection, &filters).await?.iter().map(|sum| sum.reported).collect();
-        sqlx::query!(
-            "insert into reported_totals
-             select tenant_id, ($2::bytea[])[ordinality], starts_at, ends_at, key_id, user_id, operation_ids,
-                    excluded_subscription_ids, counts, ($3::bigint[])[ordinality]
-             from jsonb_populate_recordset(null::reported_totals, $1) with ordinality
-             on conflict do nothing",
-            crate::json(&filters),
-            &missing.iter().map(|index| hashes[*index].clone()).collect::<Vec<_>>(),
-            &sums,
-        )
-        .execute(connection)
-        .await?;
-        missing.into_iter().zip(sums).for_each(|(index, sum)| totals[index] = Some(sum));
-    }
-    Ok(totals
-        .into_iter()
-        .map(|total| Figure { reported: total.unwrap_or_default(), ..Figure::default() })
-        .collect())
 }

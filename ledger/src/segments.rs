@@ -6,7 +6,7 @@ use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
     Contents, Entry, Item, MEMORY, Source, Usage, begin, json, keyed, lines::set_aside, lock,
-    refusals, reported, reservations,
+    refusals, reservations, totals,
 };
 
 /// A writer never uses a serial twice. Redis takes no more for the segment after `end`.
@@ -123,7 +123,7 @@ async fn write(connection: &mut PgConnection, contents: Contents) -> sqlx::Resul
     }
     reservations::end(connection, &ended, &mut lines).await?;
     lines.write(connection).await?;
-    reported::add_to_totals(connection, &lines).await?;
+    totals::add(connection, &lines).await?;
     refusals::write(connection, &refusals).await
 }
 

@@ -3,8 +3,8 @@ use axum::routing::{MethodRouter, get, post};
 use crate::{
     Routes, Site, brand,
     console::{
-        account, audit, guards, members, operations, overview, plan_editor, plans, sign_in,
-        tenants, terms, tokens, webhooks, why,
+        account, audit, guards, members, operations, overview, own_limits, plan_editor, plans,
+        sign_in, tenants, terms, tokens, webhooks, why,
     },
     portal,
     tenant::{caps, keys, statements, usage},
@@ -70,7 +70,7 @@ pub fn console() -> Routes {
             ("/tenants/{tenant}/delete", post(tenants::delete)),
             ("/tenants/{tenant}/plan", get(terms::show).post(terms::change_plan)),
             ("/tenants/{tenant}/plan/cancel", post(terms::cancel)),
-            ("/tenants/{tenant}/limits", get(terms::own_limits).post(terms::submit_limits)),
+            ("/tenants/{tenant}/limits", get(own_limits::edit).post(own_limits::submit)),
             ("/tenants/{tenant}/grants", post(terms::grant)),
             ("/tenants/{tenant}/adjustments", post(statements::adjust)),
             ("/why", get(why::show).post(why::explain)),

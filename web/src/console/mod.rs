@@ -2,10 +2,12 @@
 
 pub mod account;
 pub mod audit;
+mod first_steps;
 pub mod guards;
 pub mod members;
 pub mod operations;
 pub mod overview;
+pub mod own_limits;
 pub mod plan_editor;
 pub mod plans;
 pub mod sign_in;

@@ -1,4 +1,4 @@
-//! A tenant's plan, its own limits and its grants.
+//! A tenant's plan and its grants.
 
 use askama::Template;
 use kontingent_catalog::{
@@ -9,11 +9,11 @@ use kontingent_catalog::{
         plan_changes::{self, NewPlanChange, PlanChange, PlanChangeStatus},
     },
 };
-use kontingent_domain::{Cause, Limits, Name, OwnLimits, Pricing, Rule, TenantChange};
+use kontingent_domain::{Cause, Limits, Name, Pricing, Rule};
 
 use crate::{
     Result, Shown,
-    forms::{Form, Kind, limits},
+    forms::{Form, Kind},
     visitor::{At, ToBill, ToManage, Visitor},
     words,
 };
@@ -43,14 +43,6 @@ impl Terms<'_> {
             .map(|(name, _)| name)
             .collect()
     }
-}
-
-#[derive(Template)]
-#[template(path = "console/own_limits.html")]
-struct Own<'a> {
-    v: &'a Visitor,
-    form: &'a Form,
-    of_plan: Limits,
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
@@ -158,45 +150,4 @@ pub async fn grant(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
     let outcome =
         async { Ok(grants::create(v.catalog(), &tenant, form.read("", &fields)?).await?) }.await;
     finish(&v, &tenant, form, outcome, |_| "The grant is in force.".into()).await
-}
-
-async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let versions = tenant.versions(v.catalog()).await?;
-    let of_plan =
-        tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
-    v.form_page("Own limits", form, Own { v, form, of_plan: of_plan.unwrap_or_default() })
-}
-
-pub async fn own_limits(ToManage(At(v, tenant)): ToManage) -> Shown {
-    let (own, mut form) = (&tenant.timeline.current(v.now()).limits, Form::default());
-    form.remember(own);
-    form.fill_rows("limits", own.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))));
-    own.iter()
-        .filter(|(_, limit)| limit.is_none())
-        .for_each(|(name, _)| form.set(format!("without.{name}"), true));
-    editor(&v, &tenant, &form).await
-}
-
-pub async fn submit_limits(ToManage(At(v, tenant)): ToManage, mut form: Form) -> Shown {
-    if !form.is_to_be_saved() {
-        return editor(&v, &tenant, &form).await;
-    }
-    let saved: Result<_> = async {
-        form.check_unchanged(&tenant.timeline.current(v.now()).limits)?;
-        let removed =
-            form.pairs().filter_map(|(name, _)| name.strip_prefix("without.")?.parse().ok());
-        let mut own: OwnLimits = removed.map(|name| (name, None)).collect();
-        own.extend(limits::all(&form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
-        Ok(tenants::update(
-            v.catalog(),
-            &tenant,
-            TenantChange { limits: Some(own), ..TenantChange::default() },
-        )
-        .await?)
-    }
-    .await;
-    match saved {
-        Ok(_) => v.done("The limits are in force.", &format!("{}/plan", v.base())).await,
-        Err(failure) => editor(&v, &tenant, &form.failed(failure)?).await,
-    }
 }

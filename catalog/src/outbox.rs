@@ -60,7 +60,10 @@ pub async fn publish(
     if events.is_empty() {
         return Ok(());
     }
-    let row = |event: &Event| json!({"id": new_id("evt"), "type": event.kind, "tenant_id": event.tenant, "data": event.data});
+    let row = |Event { kind, tenant, data }: &Event| {
+        let id = new_id("evt");
+        json!({"id": id, "type": kind, "tenant_id": tenant, "data": data})
+    };
     sqlx::query!(
         "insert into deliveries (webhook_id, id, type, tenant_id, data, created_at, due_at)
          select w.id, e.id, type, t.id, data || jsonb_build_object('tenant', t.name, 'tenant_id', public_id), $2, $2

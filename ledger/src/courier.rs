@@ -111,6 +111,8 @@ impl Courier {
             _ if wait.is_some() => DeliveryStatus::Pending,
             _ => DeliveryStatus::Failed,
         };
+        let attempt =
+            Attempt { at: now, status: answer.as_ref().ok().copied(), error: answer.err() };
         sqlx::query!(
             "update deliveries set status = $3, failures = failures + 1, leased_until = '-infinity',
                  attempts = jsonb_path_query_array(attempts || $4, '$[last - 19 to last]'),
@@ -119,7 +121,7 @@ impl Courier {
             webhook,
             delivery.id,
             status as _,
-            crate::json(&Attempt { at: now, status: answer.as_ref().ok().copied(), error: answer.err() }),
+            crate::json(&attempt),
             now + Duration(wait.unwrap_or(0) * 1000),
             wait.unwrap_or(0),
         )
@@ -133,7 +135,13 @@ impl Courier {
         let url = self.targets.check_url(&delivery.url)?;
         let secret =
             self.keyring.open(webhook, &delivery.secret).map_err(|error| error.to_string())?;
-        let body = json!({"id": delivery.id, "type": delivery.r#type, "timestamp": delivery.created_at, "data": delivery.data}).to_string();
+        let body = json!({
+            "id": delivery.id,
+            "type": delivery.r#type,
+            "timestamp": delivery.created_at,
+            "data": delivery.data,
+        })
+        .to_string();
         let sent_at = self.catalog.clock.real().0 / 1000;
         let signature = hmac::sign(
             &hmac::Key::new(hmac::HMAC_SHA256, &secret),

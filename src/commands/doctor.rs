@@ -91,10 +91,9 @@ impl Report {
         Ok(catalog)
     }
 
-    fn redis(
-        &mut self,
-        RedisServer { address, version, eviction_policy, takes_writes, clock_offset_ms }: &RedisServer,
-    ) {
+    fn redis(&mut self, server: &RedisServer) {
+        let RedisServer { address, version, eviction_policy, takes_writes, clock_offset_ms } =
+            server;
         let version = version.as_deref().unwrap_or("of unknown version");
         let finding = format!(
             "Redis {version} at {address} {}",
@@ -128,7 +127,9 @@ impl Report {
             0 => "No usage in Redis is overdue for the ledger".into(),
             seconds => format!("Usage in Redis has been overdue for the ledger for {seconds} s"),
         };
-        self.judge(age_ms <= MAX_UNPOSTED_MS, finding, "Start a process with the role `worker`, which posts it. Do not flush Redis before that.");
+        let advice = "Start a process with the role `worker`, which posts it. \
+            Do not flush Redis before that.";
+        self.judge(age_ms <= MAX_UNPOSTED_MS, finding, advice);
         let Backlog { set_aside_lines, unclosable_tenants, .. } =
             Backlog::read(pool, clock.now()).await?;
         let finding = format!(

@@ -67,14 +67,22 @@ macro_rules! section {
             #[utoipa::path(post, path = $all, tag = "Catalog", request_body = Named<$type>,
                 operation_id = concat!("create_", $kind), summary = concat!("Add to the ", $kind, "s"),
                 responses((status = 201, body = Named<$type>, headers(("ETag" = String)))))]
-            pub async fn create(control: State, Admin(actor): Admin, Body(fields): Body<Fields>) -> Result<Response> {
+            pub async fn create(
+                control: State,
+                Admin(actor): Admin,
+                Body(fields): Body<Fields>,
+            ) -> Result<Response> {
                 save::<$type>(&control.catalog, &actor, None, fields, Expected::Absent).await
             }
 
             #[utoipa::path(get, path = $one, tag = "Catalog",
                 operation_id = concat!("get_", $kind), summary = concat!("Read one ", $kind),
                 responses((status = 200, body = Named<$type>, headers(("ETag" = String)))))]
-            pub async fn get(control: State, Reader(actor): Reader, Path(name): Path<Name>) -> Result<Response> {
+            pub async fn get(
+                control: State,
+                Reader(actor): Reader,
+                Path(name): Path<Name>,
+            ) -> Result<Response> {
                 Ok(tagged(entries::get::<$type>(&control.catalog, &actor, &name).await?))
             }
 

@@ -58,23 +58,19 @@ pub async fn import_keys(
     let (mut new, mut imported, Rejected(mut faults)) =
         (Vec::new(), Imported::default(), file.rejected);
     for ((row, name), hash) in file.rows.iter().zip(&names).zip(&hashes) {
-        match (name, name.as_ref().and_then(|name| tenants.get(&**name)), owners.get(hash)) {
+        let tenant = name.as_ref().and_then(|name| tenants.get(&**name));
+        let mut fault = |reason: &str| faults.push((row.line, reason.into()));
+        match (name, tenant, owners.get(hash)) {
+            (None, ..) => fault("tenant: the row names none; give --tenant or --tenant-per-key"),
+            (Some(name), None, _) => fault(&format!("tenant: there is no tenant `{name}`")),
             (_, Some(tenant), None) => new.push((row, *tenant, hash)),
-            (_, Some(tenant), Some((owner, true))) if tenant == owner && !row.enabled => faults
-                .push((
-                row.line,
-                "enabled: the key works here, and an import revokes none; use `keys revoke` first"
-                    .into(),
-            )),
-            (_, Some(tenant), Some((owner, _))) if tenant == owner => imported.known += 1,
-            (_, Some(_), Some(_)) => faults.push((row.line, "key: another tenant has it".into())),
-            (Some(name), None, _) => {
-                faults.push((row.line, format!("tenant: there is no tenant `{name}`")))
+            (_, Some(tenant), Some((owner, _))) if tenant != owner => {
+                fault("key: another tenant has it")
             }
-            (None, ..) => faults.push((
-                row.line,
-                "tenant: the row names none; give --tenant or --tenant-per-key".into(),
-            )),
+            (.., Some((_, true))) if !row.enabled => fault(
+                "enabled: the key works here, and an import revokes none; use `keys revoke` first",
+            ),
+            _ => imported.known += 1,
         }
     }
     if !faults.is_empty() {

@@ -199,6 +199,8 @@ pub(crate) async fn save(
         }
     }
 
+    let rows =
+        changed.iter().map(|(before, after)| after.row(before.is_none(), versions, edit.now));
     sqlx::query!(
         "insert into tenants as old
          select id, public_id, name, status, display_name, billing_reference, metadata, calendars, applied_plan, caps,
@@ -211,7 +213,7 @@ pub(crate) async fn save(
              stripe = excluded.stripe, last_subscription_id = excluded.last_subscription_id,
              deleted_at = excluded.deleted_at, close_at = least(old.close_at, excluded.close_at),
              revision = excluded.revision",
-        changed.iter().map(|(before, after)| after.row(before.is_none(), versions, edit.now)).collect::<Value>(),
+        rows.collect::<Value>(),
         edit.revision,
     )
     .execute(&mut *edit.tx)
@@ -221,7 +223,8 @@ pub(crate) async fn save(
              delete from subscriptions where (tenant_id, id) in (select * from unnest($2::bigint[], $3::bigint[]))
          )
          insert into subscriptions select * from jsonb_populate_recordset(null::subscriptions, $1)
-         on conflict (tenant_id, id) do update set starts_at = excluded.starts_at, given_id = excluded.given_id, plan_version_id = excluded.plan_version_id, limits = excluded.limits,
+         on conflict (tenant_id, id) do update set starts_at = excluded.starts_at, given_id = excluded.given_id,
+             plan_version_id = excluded.plan_version_id, limits = excluded.limits,
              pricing = excluded.pricing, reset_usage = excluded.reset_usage",
         Value::from(subscriptions),
         &cancelled.0,

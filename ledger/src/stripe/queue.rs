@@ -35,7 +35,8 @@ pub(crate) async fn queue_statement(
     });
     let rows = sent.map(|line| {
         let (export, amount) = (new_id("exp"), line.amount.in_units_of(decimals(currency)));
-        let count = line.count.zip(line.counts).map(|(count, counts)| format!(" ({count} {})", counts.as_str()));
+        let count = line.count.zip(line.counts);
+        let count = count.map(|(count, counts)| format!(" ({count} {})", counts.as_str()));
         let fields = json!({
             "amount": amount.map_or(line.amount.to_string(), |amount| amount.to_string()),
             "currency": currency.code().to_lowercase(),
@@ -50,7 +51,14 @@ pub(crate) async fn queue_statement(
             Some(_) => ("pending", None),
             None => ("refused", Some("Stripe has no unit as small as this amount needs")),
         };
-        json!({"id": export, "statement_id": id, "period_start": draft.period.start, "fields": fields, "status": status, "last_error": error})
+        json!({
+            "id": export,
+            "statement_id": id,
+            "period_start": draft.period.start,
+            "fields": fields,
+            "status": status,
+            "last_error": error,
+        })
     });
     insert(connection, tenant.id, rows.collect(), now).await
 }
@@ -73,10 +81,17 @@ pub(crate) async fn queue_usage(
     let (sent, versions) = (sent.fetch_all(&mut *connection).await?, Versions::default());
     let contract = tenant.contract(&versions);
     let rows = ledger.billed_units(&contract).into_iter().filter_map(|(start, units)| {
-        let new = units - sent.iter().find(|sent| sent.period_start == start).map_or(0, |sent| sent.units);
-        let at = now.min(contract.month(start).end - Duration::SECOND);
-        (new > 0 && start <= now && tenant.stripe.at(start) == Some(StripeExport::MeterEvents)).then(|| {
-            json!({"id": new_id("exp"), "period_start": start, "units": new, "happened_at": at, "fields": {}, "status": "pending"})
+        let sent = sent.iter().find(|sent| sent.period_start == start).map_or(0, |sent| sent.units);
+        let is_metered = tenant.stripe.at(start) == Some(StripeExport::MeterEvents);
+        (units > sent && start <= now && is_metered).then(|| {
+            json!({
+                "id": new_id("exp"),
+                "period_start": start,
+                "units": units - sent,
+                "happened_at": now.min(contract.month(start).end - Duration::SECOND),
+                "fields": {},
+                "status": "pending",
+            })
         })
     });
     insert(connection, tenant.id, rows.collect(), now).await

@@ -70,7 +70,7 @@ create type export_status as enum ('pending', 'delivered', 'refused', 'too_old',
 
 -- Our own record of what Stripe has been sent, and is still to be.
 create table stripe_exports (
-    -- Also the idempotency key, and a meter event's identifier.
+    -- Also a meter event's identifier, and the start of an invoice item's idempotency key.
     id text primary key,
     tenant_id bigint not null references tenants,
     -- Null for a meter event.

@@ -64,5 +64,5 @@ async fn lock(
 }
 
 fn json(value: &impl serde::Serialize) -> serde_json::Value {
-    serde_json::to_value(value).expect("the ledger's values have no maps")
+    serde_json::to_value(value).expect("the ledger's values have only text keys and 64-bit numbers")
 }

@@ -152,7 +152,7 @@ impl Visitor {
         Err(Failure::Unconfirmed(page.into()))
     }
 
-    /// The only page on which a secret is ever shown.
+    /// Shows a secret or a link that has just been made, this one time.
     pub async fn reveal(
         &self,
         title: &str,

@@ -4,8 +4,12 @@
 -- KEYS: the subjects. ARGV: the figures; the reservations that are over.
 local subjects, holds, before = {}, {}, {}
 
+-- A subject of another format counts as absent, so that it holds up no other.
 local function cell(key, id)
-  subjects[key] = subjects[key] or unpack_cells(redis.call('GET', key))
+  if not subjects[key] then
+    local packed = redis.call('GET', key)
+    subjects[key] = unpack_cells(packed and is_cells(packed) and packed)
+  end
   return subjects[key], find_cell(subjects[key], id)
 end
 

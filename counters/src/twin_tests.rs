@@ -125,6 +125,8 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
         };
         let counters: Vec<_> = limits.into_iter().enumerate().map(counter).collect();
         let (mut twin, mut now, mut ids) = (Local::default(), Time(1_800_000_000_000), 0..);
+        // Nothing seeds the quotas here, so they count as missing in about half of the cases.
+        let trusted_since_us = steps[0].n % 2;
         for steps in steps.chunk_by(|_, next| next.after_ms.is_none()) {
             now.0 += steps[0].after_ms.unwrap_or_default();
             let checks: Vec<_> = steps
@@ -136,7 +138,7 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
                 deadline: Time::END,
                 now,
                 least_ttl_ms: 600_000,
-                trusted_since_us: 0,
+                trusted_since_us,
                 abandoned_at: now,
                 is_long: false,
                 partition: 0,

@@ -206,6 +206,7 @@ async fn one_tenants_broken_state_or_rejected_line_touches_no_other() {
 
     world.redis.cli(&format!("SET {} garbage", world.redis_keys("*:t1")[0])).unwrap();
     assert_eq!(both().await, ["unavailable", "ok"]);
+    server.caught_up().await;
 }
 
 #[tokio::test]

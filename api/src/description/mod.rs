@@ -92,7 +92,10 @@ fn add_conventions(path: &str, operation: &mut Value) {
     let has_path_parameters = !parameters.is_empty();
     for mut own in operation["parameters"].as_array().into_iter().flatten().cloned() {
         own["schema"] = without_null(own["schema"].take());
-        parameters.push(own);
+        // A filter is of no use where the path already says the same.
+        if parameters.iter().all(|other| other["name"] != own["name"]) {
+            parameters.push(own);
+        }
     }
     operation["parameters"] = parameters.into();
 

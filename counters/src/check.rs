@@ -1,6 +1,6 @@
 //! What is asked of the counters, and what they answer.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use kontingent_domain::{
     Counter, Interval, OnOutage, OperationId, Per, TenantId, Time,
@@ -10,7 +10,7 @@ use kontingent_ledger::{Account, Entry, figures::Filter};
 
 use crate::names::GUARDS;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Check {
     /// What an admission is booked as; for a reservation, what its expiry would be. `None` where
     /// there is no tenant, and the claims are on guards.
@@ -20,6 +20,8 @@ pub struct Check {
     pub once: Option<Once>,
     pub hold: Option<Hold>,
     pub on_outage: OnOutage,
+    /// Set once it has been answered without Redis, so that a late admission is not billed.
+    pub given_up: AtomicBool,
 }
 
 /// A check's demand on one count.

@@ -16,7 +16,7 @@ use crate::{
     call::{Call, Header},
     journal::{Page, Pen},
     pooling::Shares,
-    queue::{Answer, Ticket, Waiting},
+    queue::{Answer, Waiting},
     reply::{self, Reply, Ruling, Status},
     scripts::DECIDE,
     seeding::Unseeded,
@@ -120,12 +120,11 @@ impl Counters {
         deadline: Instant,
         degraded: bool,
     ) -> Result<(Ruling, Vec<State>, Time), Unruled> {
-        let ticket = Arc::new(Ticket { check: check.clone(), given_up: false.into() });
         let queue = &self.queues[self.names.partition(check.tenant()) % self.queues.len()];
         let mut alone = false;
         loop {
             let (answer, mut answered) = oneshot::channel();
-            if !queue.push(Waiting { ticket: ticket.clone(), deadline, degraded, alone, answer }) {
+            if !queue.push(Waiting { check: check.clone(), deadline, degraded, alone, answer }) {
                 return Err(Unruled::Overload);
             }
             let answer = timeout_at(deadline.into(), &mut answered)
@@ -133,7 +132,7 @@ impl Counters {
                 .map(Result::ok)
                 .unwrap_or_else(|_| {
                     // Either the combiner's answer is in by now, or it will see that we have given up.
-                    ticket.given_up.store(true, Ordering::SeqCst);
+                    check.given_up.store(true, Ordering::SeqCst);
                     answered.close();
                     answered.try_recv().ok()
                 });
@@ -193,11 +192,16 @@ impl Counters {
             segment: &pen.label,
         };
         let mut call = Call::new(&self.names, &header, batch.len());
-        batch.sort_by_cached_key(|waiting| waiting.check().tenant());
+        batch.sort_by_cached_key(|waiting| waiting.check.tenant());
         let mut pools = Vec::with_capacity(batch.len());
         for pool in batch.chunk_by(Waiting::pools_with) {
             pools.push(pool.len());
-            call.add(pool.iter().map(Waiting::check), pool[0].degraded, &self.leases, now);
+            call.add(
+                pool.iter().map(|waiting| &*waiting.check),
+                pool[0].degraded,
+                &self.leases,
+                now,
+            );
         }
         let arguments: Vec<_> = call.arguments().into_iter().chain(pen.rewrite.take()).collect();
         let running = self.link.run::<Vec<u8>>(&session, lane, &DECIDE, &call.keys, &arguments);
@@ -246,10 +250,10 @@ impl Counters {
     ) -> Option<()> {
         let (mut reply, mut batch) = (Reply::open(reply, pools.len())?, batch.into_iter());
         for &checks in pools {
-            let (ruling, readings) = reply.next(&batch.as_slice().first()?.check().claims)?;
+            let (ruling, readings) = reply.next(&batch.as_slice().first()?.check.claims)?;
             let mut shares = Shares { ruling, readings, checks, now };
             for waiting in batch.by_ref().take(checks) {
-                match shares.next(waiting.check()) {
+                match shares.next(&waiting.check) {
                     Some((ruling, readings)) => {
                         self.deliver_one(page, lane, waiting, ruling, readings, now)
                     }
@@ -264,12 +268,11 @@ impl Counters {
         &self,
         page: &mut Page,
         lane: usize,
-        Waiting { ticket, answer, .. }: Waiting,
+        Waiting { check, answer, .. }: Waiting,
         ruling: Ruling,
         readings: Vec<State>,
         now: Time,
     ) {
-        let check = &ticket.check;
         let first: Option<Entry> = match &ruling {
             Ruling::Replayed { entry, .. } if !check.dry_run => rmp_serde::from_slice(entry).ok(),
             _ => None,
@@ -287,7 +290,7 @@ impl Counters {
         if let Some(entry) = check.booking().filter(|_| admitted).or(first.as_ref()) {
             page.note_copy(lane, 1);
             // A caller who hung up has used its quota all the same.
-            if !(unheard && ticket.given_up.load(Ordering::SeqCst)) {
+            if !(unheard && check.given_up.load(Ordering::SeqCst)) {
                 page.copied().add(entry);
             }
         }

@@ -1,11 +1,7 @@
 //! The checks that wait for a call. Bounded, and fair: a tenant's first few go ahead of any
 //! tenant's flood.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, atomic::AtomicBool},
-    time::Instant,
-};
+use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 use kontingent_domain::{Time, rule::State};
 use parking_lot::Mutex;
@@ -23,15 +19,8 @@ const TALLIES: usize = 4093;
 const MAX_CHECKS_PER_CALL: usize = 256;
 const MAX_CLAIMS_PER_CALL: usize = 2048;
 
-/// A check on its way, shared by the one who asks and the combiner.
-pub(crate) struct Ticket {
-    pub check: Arc<Check>,
-    /// Set once it has been answered without Redis, so that a late admission is not billed.
-    pub given_up: AtomicBool,
-}
-
 pub(crate) struct Waiting {
-    pub ticket: Arc<Ticket>,
+    pub check: Arc<Check>,
     pub deadline: Instant,
     pub degraded: bool,
     /// It is not to be pooled.
@@ -64,19 +53,15 @@ struct Lines {
 }
 
 impl Waiting {
-    pub fn check(&self) -> &Check {
-        &self.ticket.check
-    }
-
     pub fn pools_with(&self, next: &Self) -> bool {
         !self.alone
             && !next.alone
             && self.degraded == next.degraded
-            && crate::pooling::can_pool(self.check(), next.check())
+            && crate::pooling::can_pool(&self.check, &next.check)
     }
 
     fn tally(&self) -> usize {
-        let check = &self.ticket.check;
+        let check = &self.check;
         // Every tenant waits for a lease, so it must not queue with a flood of unknown keys.
         if check.is_lease() { TALLIES } else { check.tenant().0 as usize % TALLIES }
     }
@@ -131,7 +116,7 @@ impl Queue {
             let first = front.pop_front().inspect(|waiting| in_front[waiting.tally()] -= 1);
             let Some(waiting) = first.or_else(|| behind.pop_front()) else { return };
             if !waiting.answer.is_closed() {
-                claims += waiting.ticket.check.claims.len();
+                claims += waiting.check.claims.len();
                 batch.push(waiting);
             }
         }

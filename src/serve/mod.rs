@@ -64,7 +64,7 @@ pub struct Serve {
     /// For how long an admitted idempotency key is remembered
     #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = between("1s", "7d"))]
     idempotency_window: Duration,
-    /// Threads that answer checks [default: half the cores, but at least two]
+    /// Threads that answer checks [default: half the cores]
     #[arg(long, env = "KONTINGENT_THREADS", value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
     #[command(flatten)]
@@ -158,10 +158,10 @@ impl Serve {
     }
 
     /// Checks get threads of their own, where no posting or catalog update holds them up. Waking a
-    /// task on another thread is dear, so there are few; but one alone would take turns with Redis.
+    /// task on another thread is dear, so there are few.
     fn runtime_for_checks(&self) -> Result<Handle> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let runtime = match self.threads.map_or((cores / 2).max(2).min(cores), usize::from) {
+        let runtime = match self.threads.map_or(cores / 2, usize::from) {
             0 | 1 => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             threads => tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(threads)

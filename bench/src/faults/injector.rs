@@ -187,9 +187,10 @@ impl Injector {
         );
         while self.enforcers.len() < ENFORCERS {
             let number = self.history.deaths.len();
-            let server = self
-                .stage
-                .serve(&format!("enforcer{number}"), &["--roles=enforcer", &redis, &postgres])?;
+            let server = self.stage.serve(
+                &format!("enforcer{number}"),
+                &["--roles=enforcer", &format!("--threads={}", number % 2 + 1), &redis, &postgres],
+            )?;
             self.enforcers.push(Enforcer { number, server });
             self.history.deaths.push(None);
         }

@@ -30,6 +30,8 @@ impl World {
                     .chain(flags),
             )
             .envs(self.environment.clone())
+            // So that checks race on a small machine too.
+            .envs([("KONTINGENT_THREADS".to_owned(), "2".to_owned())])
             .spawn_until("serving")
             .unwrap();
         let log = process.log();

@@ -95,7 +95,7 @@ async fn a_tenants_routes_take_no_other_tenants_id_in_a_query_or_a_body() {
     assert_eq!((quota.status, text(&quota.body["field"])), (400, "key_id".into()));
     let event = json!({"id": "1", "tenant": "acme", "operation": "search", "key_id": key["id"]});
     assert_eq!(server.post("/v1/events", json!({"events": [event]})).await.status, 400);
-    let statements =
-        server.items(&format!("tenants/acme/statements?tenant={}", text(&globex["id"]))).await;
-    assert_eq!(table(&statements, "tenant"), "acme");
+    let filtered = format!("GET tenants/acme/statements?tenant={}", text(&globex["id"]));
+    let statements = server.api(&filtered, Value::Null).await;
+    assert_eq!((statements.status, text(&statements.body["field"])), (400, "tenant".into()));
 }

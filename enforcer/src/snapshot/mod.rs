@@ -138,7 +138,11 @@ impl Snapshot {
 
 pub(crate) fn update(lock: &RwLock<Snapshot>, update: Update) {
     if update.is_whole {
-        let fresh = RwLock::default();
+        let mut fresh = Snapshot::default();
+        // A table that grows is in memory twice for a moment, and these two are the largest.
+        fresh.keys.reserve(update.keys.len());
+        fresh.key_owners.reserve(update.keys.len());
+        let fresh = RwLock::new(fresh);
         add(&fresh, update);
         let _outdated = std::mem::replace(&mut *lock.write(), fresh.into_inner());
     } else {

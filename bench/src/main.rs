@@ -22,7 +22,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{
     arena::{Arena, Rounds},
-    measure::Verdicts,
+    measure::{Ticks, Verdicts},
 };
 
 /// As in `kontingent`, so that the ceiling is not held back by its allocator.
@@ -81,6 +81,7 @@ async fn main() -> Result<()> {
     let arena = tokio::sync::OnceCell::new();
     let arena = || arena.get_or_try_init(|| Arena::new(10_000, 1));
     for command in command.map_or_else(all, |one| vec![one]) {
+        let began = Ticks::now();
         match command {
             Command::Speed => speed::run(arena().await?, rounds, &mut verdicts).await,
             Command::Latency => latency::run(arena().await?, rounds, &mut verdicts).await,
@@ -94,6 +95,9 @@ async fn main() -> Result<()> {
             Command::Billing => billing::run(&mut verdicts).await,
             Command::Ceiling { redis_url } => ceiling::serve(&redis_url).await,
         }?;
+        if let Ok(stolen) = began.and_then(|began| began.percent_stolen_since()) {
+            println!("The host took {stolen:.0}% of the cores' time.");
+        }
     }
     verdicts.finish()
 }

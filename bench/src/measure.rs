@@ -40,6 +40,26 @@ pub async fn interleave<const N: usize>(
     .await
 }
 
+/// The cores' time so far, and how much of it a virtual machine's host has given to others.
+pub struct Ticks {
+    all: f64,
+    stolen: f64,
+}
+
+impl Ticks {
+    pub fn now() -> Result<Self> {
+        let stat = std::fs::read_to_string("/proc/stat")?;
+        let ticks = stat.split_whitespace().skip(1).take(8).map(str::parse);
+        let ticks: Vec<f64> = ticks.collect::<Result<_, _>>()?;
+        Ok(Self { all: ticks.iter().sum(), stolen: ticks[7] })
+    }
+
+    pub fn percent_stolen_since(&self) -> Result<f64> {
+        let now = Self::now()?;
+        Ok(100.0 * (now.stolen - self.stolen) / (now.all - self.all))
+    }
+}
+
 #[derive(Default)]
 pub struct Verdicts {
     missed: usize,

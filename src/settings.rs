@@ -80,12 +80,14 @@ impl Settings {
         }
     }
 
-    pub fn with(self, dev::Stores { database_url, redis_url, secret }: dev::Stores) -> Self {
+    pub fn with(self, stores: dev::Stores) -> Self {
+        let dev::Stores { database_url, redis_url, secret, test_clock } = stores;
         Self {
             database_url: Some(database_url),
             redis_url: Some(redis_url),
             secret: Some(secret),
             redis_sentinel_primary: None,
+            test_clock: self.test_clock.or(test_clock),
             ..self
         }
     }

@@ -1,6 +1,6 @@
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
     time::{Instant, SystemTime, UNIX_EPOCH},
@@ -17,6 +17,7 @@ struct State {
     /// The real time at `origin`.
     origin_us: AtomicI64,
     test_time: Option<AtomicI64>,
+    when_set: OnceLock<Box<dyn Fn(Time) + Send + Sync>>,
 }
 
 impl Clock {
@@ -26,6 +27,7 @@ impl Clock {
             origin: Instant::now(),
             origin_us: AtomicI64::new(system.as_micros() as i64),
             test_time: test_time.map(|time| AtomicI64::new(time.0)),
+            when_set: OnceLock::new(),
         }))
     }
 
@@ -58,7 +60,13 @@ impl Clock {
     pub fn set(&self, now: Time) {
         if let Some(time) = &self.0.test_time {
             time.store(now.0, Relaxed);
+            self.0.when_set.get().inspect(|tell| tell(now));
         }
+    }
+
+    /// Only the first to ask is told.
+    pub fn when_set(&self, tell: impl Fn(Time) + Send + Sync + 'static) {
+        self.0.when_set.get_or_init(|| Box::new(tell));
     }
 
     fn since_origin_us(&self, instant: Instant) -> i64 {

@@ -41,6 +41,8 @@ impl Dev {
         lock.try_lock()
             .ok()
             .with_context(|| format!("another `kontingent dev` is using {}", data.display()))?;
+        // A taken address shows now, and not after the demo is made.
+        self.serve.listen()?;
         let postgres = Postgres::start(&data.join("postgres"), Keep::Durably)?;
         let redis = Redis::start(&data.join("redis"), Keep::Durably)?;
 
@@ -48,6 +50,7 @@ impl Dev {
             database_url: postgres.url("postgres"),
             redis_url: redis.url(),
             secret: String::new(),
+            test_clock: None,
         };
         let settings = settings.with(stores.clone());
         self.serve.migrate.run(&settings).await?;
@@ -60,8 +63,9 @@ impl Dev {
         self.serve.pages.is_demo = credentials.key.is_some();
         stores.secret.clone_from(&credentials.secret);
         let running = self.serve.start(&settings.with(stores.clone())).await?;
-        let _entry = registry::enter(&stores)
-            .inspect_err(|error| tracing::warn!(%error, "other commands will not find this `dev`"));
+        if let Err(error) = registry::enter(stores, &running.enforcer.catalog.clock) {
+            tracing::warn!(%error, "other commands will not find this `dev`");
+        }
 
         write!(
             stdout(),

@@ -3,11 +3,13 @@
 use std::{
     env,
     fs::{self, File, TryLockError},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use kontingent_catalog::Clock;
+use kontingent_domain::Time;
 use kontingent_servers::private_directory;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,8 @@ pub struct Stores {
     pub database_url: String,
     pub redis_url: String,
     pub secret: String,
+    /// Where its test clock stands, if it has one.
+    pub test_clock: Option<Time>,
 }
 
 pub fn home() -> Result<PathBuf> {
@@ -24,19 +28,27 @@ pub fn home() -> Result<PathBuf> {
     Ok(data.context("there is no home directory; give --data")?.join("kontingent"))
 }
 
-/// The entry counts for as long as the file stays open.
-pub fn enter(stores: &Stores) -> Result<File> {
+/// The entry counts for as long as the clock lasts, which keeps its file open.
+pub fn enter(stores: Stores, clock: &Clock) -> Result<()> {
+    let stores = Stores { test_clock: clock.is_test().then(|| clock.now()), ..stores };
     let directory = home()?.join("running");
     private_directory(&directory)?;
     for ended in entries().filter(|path| !is_held(path)) {
         let _ = fs::remove_file(ended);
     }
-    let file = write_private(&directory.join(format!("{}.json", std::process::id())), stores)?;
+    let file = write_private(&directory.join(format!("{}.json", std::process::id())), &stores)?;
     file.lock()?;
-    Ok(file)
+    clock.when_set(move |now| {
+        let moved = serde_json::json!(Stores { test_clock: Some(now), ..stores.clone() });
+        // In one write, with spaces over what a longer time has left.
+        if let Err(error) = file.write_all_at(format!("{moved:#}{:16}", "").as_bytes(), 0) {
+            tracing::warn!(%error, "other commands will not follow the test clock");
+        }
+    });
+    Ok(())
 }
 
-/// Of several, the one that was started last.
+/// Of several, the one that was started, or had its clock moved, last.
 pub fn running() -> Option<Stores> {
     let latest = entries()
         .filter(|path| is_held(path))

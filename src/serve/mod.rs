@@ -92,7 +92,7 @@ pub fn between(
 }
 
 pub struct Running {
-    enforcer: Arc<Enforcer>,
+    pub enforcer: Arc<Enforcer>,
     pub urls: Urls,
     servers: JoinSet<std::io::Result<()>>,
     stop: watch::Sender<bool>,
@@ -104,6 +104,11 @@ impl Serve {
         let running = self.start(&settings).await?;
         write!(stdout(), "{}", running.urls)?;
         running.until_stopped().await
+    }
+
+    pub fn listen(&self) -> Result<Listeners> {
+        let has = |role| self.roles.contains(&role);
+        self.addresses.listen(has(Role::Enforcer), has(Role::Control))
     }
 
     pub async fn start(self, settings: &Settings) -> Result<Running> {
@@ -121,7 +126,7 @@ impl Serve {
         let enforcer = settings.enforcer(own, self.deadline, &fast).await?;
 
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        let listeners = self.addresses.listen(has(Role::Enforcer), has(Role::Control))?;
+        let listeners = self.listen()?;
         let urls = listeners.urls()?;
         let control = Arc::new(Control {
             enforcer: enforcer.clone(),

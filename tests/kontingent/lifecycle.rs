@@ -43,6 +43,7 @@ struct User {
 struct Dev {
     process: Child,
     curl: String,
+    printed: String,
 }
 
 impl User {
@@ -70,7 +71,7 @@ impl User {
             START,
         ]);
         let process = command.stdout(fs::File::create(&printed).unwrap()).spawn().unwrap();
-        let mut dev = Dev { process, curl: String::new() };
+        let mut dev = Dev { process, curl: String::new(), printed: String::new() };
         let curl = || {
             fs::read_to_string(&printed)
                 .unwrap()
@@ -79,7 +80,7 @@ impl User {
                 .map(String::from)
         };
         eventually("dev printed its curl line", async || curl().is_some()).await;
-        dev.curl = curl().unwrap();
+        (dev.curl, dev.printed) = (curl().unwrap(), fs::read_to_string(&printed).unwrap());
         dev
     }
 }
@@ -89,6 +90,10 @@ impl Dev {
         let output =
             Command::new("sh").args(["-c", &self.curl]).env("no_proxy", "*").output().unwrap();
         String::from_utf8(output.stdout).unwrap().split(' ').nth(1).unwrap().into()
+    }
+
+    fn value_of(&self, name: &str) -> &str {
+        self.printed.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim()
     }
 
     fn end(mut self, signal: Signal) -> bool {
@@ -145,6 +150,34 @@ async fn dev_works_in_a_home_that_nobody_else_may_enter() {
         uid: None,
     })
     .await;
+}
+
+#[tokio::test]
+async fn commands_go_by_the_test_clock_of_the_dev_that_they_find() {
+    let home = Scratch::new().unwrap();
+    let user = User { home: home.to_path_buf(), program: KONTINGENT.into(), uid: None };
+    let dev = user.dev().await;
+    let made_at = |name: &str, flags: &[&str]| {
+        let mut create = user.command(&["keys", "create", "acme", "--name", name]);
+        assert!(create.args(flags).output().unwrap().status.success());
+        let listed = user.command(&["keys", "list", "acme", "--json"]).output().unwrap();
+        let keys: serde_json::Value = serde_json::from_slice(&listed.stdout).unwrap();
+        text(&list(&keys).iter().find(|key| key["name"] == name).unwrap()["created_at"])
+    };
+    assert_eq!(made_at("first", &[]), START);
+    for (name, now) in [("long", "2027-01-05T10:00:00.123Z"), ("short", "2027-01-06T10:00:00Z")] {
+        let url = format!("{}/v1/test-clock", dev.value_of("control "));
+        let moving = request(reqwest::Method::PUT, &url).bearer_auth(dev.value_of("admin token"));
+        assert_eq!(moving.json(&json!({"now": now})).send().await.unwrap().status(), 200);
+        assert_eq!(made_at(name, &[]), now);
+    }
+    assert_eq!(made_at("own", &["--test-clock=2027-01-07T00:00:00Z"]), "2027-01-07T00:00:00Z");
+
+    let taken = dev.value_of("control ").replace("http://", "--enforcer-addr=");
+    let second = user.command(&["dev", &taken, "--data"]).arg(home.join("second")).output();
+    assert!(String::from_utf8(second.unwrap().stderr).unwrap().contains("cannot listen on"));
+    assert!(!home.join("second/postgres").exists());
+    assert!(dev.end(Signal::INT));
 }
 
 #[tokio::test]

@@ -42,7 +42,6 @@ struct User {
 
 struct Dev {
     process: Child,
-    curl: String,
     printed: String,
 }
 
@@ -71,24 +70,27 @@ impl User {
             START,
         ]);
         let process = command.stdout(fs::File::create(&printed).unwrap()).spawn().unwrap();
-        let mut dev = Dev { process, curl: String::new(), printed: String::new() };
-        let curl = || {
-            fs::read_to_string(&printed)
-                .unwrap()
-                .lines()
-                .find(|line| line.starts_with("curl "))
-                .map(String::from)
-        };
-        eventually("dev printed its curl line", async || curl().is_some()).await;
-        (dev.curl, dev.printed) = (curl().unwrap(), fs::read_to_string(&printed).unwrap());
+        let mut dev = Dev { process, printed: String::new() };
+        eventually("dev printed its curl line", async || {
+            dev.printed = fs::read_to_string(&printed).unwrap();
+            dev.curl().is_some()
+        })
+        .await;
         dev
     }
 }
 
 impl Dev {
+    fn curl(&self) -> Option<&str> {
+        self.printed.lines().find(|line| line.starts_with("curl "))
+    }
+
     fn status(&self) -> String {
-        let output =
-            Command::new("sh").args(["-c", &self.curl]).env("no_proxy", "*").output().unwrap();
+        let output = Command::new("sh")
+            .args(["-c", self.curl().unwrap()])
+            .env("no_proxy", "*")
+            .output()
+            .unwrap();
         String::from_utf8(output.stdout).unwrap().split(' ').nth(1).unwrap().into()
     }
 

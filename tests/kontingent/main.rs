@@ -19,6 +19,7 @@ mod overload;
 mod pages;
 mod periods;
 mod protocol;
+mod releases;
 mod requests;
 mod reservations;
 mod topologies;

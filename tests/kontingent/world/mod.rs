@@ -96,6 +96,8 @@ pub fn shared_postgres() -> &'static Postgres {
 
 /// The stores, and the command line on them.
 pub struct Stores {
+    /// The `kontingent` that commands and new servers run.
+    pub program: String,
     pub redis: Redis,
     pub database_url: String,
     /// What each process is started with; a later entry overrides an earlier one.
@@ -123,6 +125,7 @@ impl Stores {
         let redis = Redis::start(&scratch.join("redis"), Keep::Not).unwrap();
         let database_url = postgres.url(&name);
         let mut stores = Self {
+            program: KONTINGENT.into(),
             redis,
             database_url,
             environment: Vec::new(),
@@ -148,7 +151,7 @@ impl Stores {
     }
 
     pub fn try_run(&self, args: &[&str]) -> Output {
-        Command::new(KONTINGENT)
+        Command::new(&self.program)
             .args(args)
             .envs(self.environment.clone())
             .current_dir(&*self.scratch)
@@ -261,7 +264,7 @@ fn proxy(flag: &str, url: &str, port: u16) -> (Proxy, String) {
     (proxy, flag)
 }
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Credentials {
     pub gateway: String,
     pub backend: String,

@@ -5,7 +5,7 @@ use reqwest::{Method, RequestBuilder};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Credentials, KONTINGENT, Reply, World, eventually, http, send};
+use super::{Credentials, Reply, World, eventually, http, send};
 
 /// One `kontingent serve`.
 pub struct Server {
@@ -23,7 +23,7 @@ pub struct Server {
 impl World {
     pub fn serve(&self, flags: &[&str]) -> Server {
         let log = self.scratch.join(format!("server{}.log", self.files.fetch_add(1, Relaxed)));
-        let process = Launch::new(KONTINGENT, &log)
+        let process = Launch::new(&self.program, &log)
             .args(
                 ["serve", "--enforcer-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0"]
                     .iter()

@@ -28,6 +28,11 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} decides without Postgres, and takes in no revocation"
+      - alert: KontingentCatalogLocked
+        expr: max(kontingent_catalog_lock_age_seconds) > 60
+        labels: {severity: page}
+        annotations:
+          summary: One transaction has kept all changes to the catalog waiting for more than a minute
       - alert: KontingentSlowChecks
         expr: histogram_quantile(0.99, sum by (le) (rate(kontingent_decision_duration_seconds_bucket[5m]))) > 0.05
         for: 10m

@@ -16,7 +16,9 @@ pub struct Migrate {
 
 impl Migrate {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let pool = settings.postgres().await?.pool;
+        // A migration may build an index, while other processes wait for it to end.
+        let limits = "set statement_timeout = '6h'; set lock_timeout = '6h'; set idle_session_timeout = '1min'";
+        let pool = settings.postgres().await?.new_pool(1, limits);
         let version: i32 = sqlx::query_scalar("select current_setting('server_version_num')::int")
             .fetch_one(&pool)
             .await?;

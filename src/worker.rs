@@ -5,7 +5,7 @@ use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc};
 use anyhow::Result;
 use clap::Args;
 use futures_util::FutureExt;
-use kontingent_catalog::{outbox, webhooks::Targets};
+use kontingent_catalog::{keys, outbox, webhooks::Targets};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
 use kontingent_ledger::{
@@ -72,8 +72,14 @@ impl Worker {
         });
         repeat(enforcer, "send webhooks", Duration(500), |_| courier.clone().dispatch());
         repeat(enforcer, "forget deliveries", Duration::HOUR, |_| courier.forget_old_deliveries());
-        repeat(enforcer, "erase users", Duration(60_000), |_| {
-            kontingent_ledger::erase_late_users(catalog)
+        repeat(enforcer, "erase deleted tenants' late usage", Duration(60_000), |_| {
+            kontingent_ledger::erase_late_arrivals(catalog)
+        });
+        repeat(enforcer, "forget old secrets", Duration::HOUR, |_| {
+            keys::forget_retired_secrets(catalog)
+        });
+        repeat(enforcer, "end stalled sessions", second, |_| {
+            catalog.postgres.end_stalled_sessions()
         });
         repeat(enforcer, "queue usage for Stripe", Duration::QUARTER_HOUR, |_| {
             stripe::queue_recent_usage(catalog)

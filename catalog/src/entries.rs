@@ -83,8 +83,7 @@ impl<T: Definition> Named<T> {
 async fn load<T: Definition>(
     connection: &mut PgConnection,
 ) -> sqlx::Result<impl Iterator<Item = Named<T>> + use<T>> {
-    let (shared, versions) =
-        (Shared::load(connection).await?, plans::all_versions(connection).await?);
+    let (shared, versions) = (Shared::load(connection).await?, plans::latest(connection).await?);
     Ok(T::all(shared, &versions).into_iter().map(move |(name, definition)| {
         let version =
             versions.latest(&name).filter(|_| T::KIND == Plan::KIND).map(|latest| latest.version);

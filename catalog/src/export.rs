@@ -10,11 +10,12 @@ use crate::{Actor, Catalog, Permission, Result, Shared, plans, tenants::Record};
 pub async fn export(catalog: &Catalog, actor: &Actor) -> Result<CatalogFile> {
     actor.require(Permission::Read)?;
     let mut tx = catalog.postgres.snapshot().await?;
-    let (shared, versions) = (Shared::load(&mut tx).await?, plans::all_versions(&mut tx).await?);
+    let (shared, mut versions) = (Shared::load(&mut tx).await?, plans::latest(&mut tx).await?);
     let records = sqlx::query_scalar!(
         r#"select record as "record!: Json<Record>" from tenant_records where name is not null"#
     );
     let (records, now) = (records.fetch_all(&mut *tx).await?, catalog.clock.now());
+    plans::complete(&mut tx, &mut versions, records.iter().map(|record| &record.0), []).await?;
     Ok(CatalogFile {
         version: Some(1),
         operations: given(shared.operations),

@@ -1,23 +1,21 @@
 //! The catalog's changes, for processes that keep a copy of it in memory.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use kontingent_domain::{KeyId, Limits, Name, PlanVersion, SubscriptionId, TenantId, Time};
+use kontingent_domain::{KeyId, Limits, Name, OperationId, SubscriptionId, TenantId, Time};
 use serde::Deserialize;
-use sqlx::{
-    Acquire, Connection, PgConnection, PgPool,
-    postgres::{PgListener, PgPoolOptions},
-    types::Json,
-};
+use sqlx::{Acquire, Connection, PgConnection, PgPool, postgres::PgListener, types::Json};
 use tokio::time::{sleep, timeout};
 
-use crate::{Postgres, Role, SecretHash, Shared, plans, tenants::Record};
+use crate::{Postgres, Role, SecretHash, Shared, tenants::Record};
 
 pub(crate) const CHANNEL: &str = "kontingent_catalog";
 /// The poll behind NOTIFY: it catches a lost notification, and a connection that is half open.
 const POLL: Duration = Duration::from_millis(400);
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
+/// A feed that has been cut off for this long reads all again, as rows may have been deleted since.
+const STALE: Duration = Duration::from_secs(3600);
 
 /// All that has changed since the last update, as of one instant.
 pub struct Update {
@@ -32,6 +30,17 @@ pub struct Update {
     pub tokens: Vec<Token>,
 }
 
+/// What deciding needs of one. All versions stay in memory, so it is kept small.
+pub struct PlanVersion {
+    pub id: i32,
+    pub plan: Json<Name>,
+    pub limits: Json<Limits>,
+    /// In order. `None` allows all.
+    pub operations: Option<Json<Box<[OperationId]>>>,
+    /// In order, and only where it is not the operation's first cost.
+    pub costs: Json<Box<[(OperationId, i64)]>>,
+}
+
 pub struct Tenant {
     pub record: Json<Record>,
     pub grants: Json<Vec<Granted>>,
@@ -40,7 +49,9 @@ pub struct Tenant {
 /// A sum of grants. Those of periods that are long over are left out.
 #[derive(Debug, Deserialize)]
 pub struct Granted {
-    pub counter_id: i64,
+    pub limit_name: Name,
+    /// If it also raises every other quota that has this counter.
+    pub alike_counter_id: Option<i64>,
     pub period_start: Time,
     pub subscription_id: SubscriptionId,
     pub count: i64,
@@ -55,6 +66,8 @@ pub struct Key {
     pub operations: Option<Json<Vec<Name>>>,
     pub works_until: Option<Time>,
     pub revoked: bool,
+    /// It was the key's secret before a rotation.
+    pub is_retired: bool,
 }
 
 pub struct Token {
@@ -72,17 +85,18 @@ pub struct Feed {
     patience: Duration,
     revision: i64,
     mark: String,
+    heard_at: SystemTime,
 }
 
 impl Feed {
     /// The first update holds the whole catalog. Postgres is given as long as a check has.
     pub async fn open(postgres: &Postgres, deadline: Duration) -> sqlx::Result<(Self, Update)> {
-        let options = (*postgres.pool.connect_options()).clone();
-        let pool = PgPoolOptions::new().max_connections(4).connect_lazy_with(options);
+        let pool = postgres.new_pool(4, "set lock_timeout = '2min'");
         let update = read(&mut *postgres.pool.acquire().await?, -1).await?;
         let (revision, mark) = (update.revision, update.mark.clone());
         let (listener, patience) = (Some(listen(&pool).await?), deadline.max(LEAST_PATIENCE));
-        Ok((Self { postgres: postgres.clone(), pool, listener, patience, revision, mark }, update))
+        let (postgres, heard_at) = (postgres.clone(), SystemTime::now());
+        Ok((Self { postgres, pool, listener, patience, revision, mark, heard_at }, update))
     }
 
     /// Waits for the next change, through any outage. Meanwhile it keeps `Postgres::is_away` true.
@@ -93,7 +107,7 @@ impl Feed {
                 Ok(None) => {}
                 Err(error) => {
                     self.listener = None;
-                    if self.postgres.set_away(true) {
+                    if self.postgres.health.set_away(true) {
                         tracing::warn!(%error, "Postgres is away; deciding from the catalog in memory");
                     }
                     sleep(POLL / 4).await;
@@ -108,20 +122,27 @@ impl Feed {
             none => none.insert(within(self.patience * 2 / 5, listen(&self.pool)).await?),
         };
         let asked = sqlx::query!(
-            r#"select revision, exists (select from revisions where revision = $1 and mark = $2) as "follows_ours!"
+            r#"select revision, exists (select from revisions where revision = $1 and mark = $2) as "follows_ours!",
+                   current_setting('transaction_read_only')::bool as "is_read_only!", case when xmax::text <> '0' then (
+                       select extract(epoch from now() - min(xact_start))::float8 from pg_stat_activity where backend_xid = installation.xmax
+                   ) end as locked_seconds
                from installation"#,
             self.revision,
             self.mark,
         );
         let stored = within(self.patience, asked.fetch_one(&mut *listener)).await?;
-        let since = if stored.follows_ours { self.revision } else { -1 };
+        let locked_for = Duration::try_from_secs_f64(stored.locked_seconds.unwrap_or_default());
+        self.postgres.health.note(stored.is_read_only, locked_for.unwrap_or_default());
+        let is_fresh = self.heard_at.elapsed().unwrap_or_default() < STALE;
+        let since = if stored.follows_ours && is_fresh { self.revision } else { -1 };
         let mut update = None;
         if stored.revision > since {
             let changes = within(READ_TIMEOUT, read(listener.acquire().await?, since)).await?;
             (self.revision, self.mark) = (changes.revision, changes.mark.clone());
             update = Some(changes);
         }
-        if self.postgres.set_away(false) {
+        self.heard_at = SystemTime::now();
+        if self.postgres.health.set_away(false) {
             tracing::info!("Postgres is back");
         }
         if update.is_none()
@@ -130,6 +151,8 @@ impl Feed {
             notification?.ok_or_else(|| std::io::Error::other("the connection closed"))?;
             while listener.next_buffered().is_some() {}
         }
+        // Only a new session may find that it is over.
+        self.listener.take_if(|_| stored.is_read_only);
         Ok(update)
     }
 }
@@ -144,12 +167,17 @@ async fn within<T>(
 async fn listen(pool: &PgPool) -> sqlx::Result<PgListener> {
     let mut listener = PgListener::connect_with(pool).await?;
     listener.eager_reconnect(false);
-    listener.listen(CHANNEL).await?;
-    Ok(listener)
+    match listener.listen(CHANNEL).await {
+        // A standby has no notifications, and is only polled.
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("25006") => {
+            Ok(listener)
+        }
+        listening => listening.map(|()| listener),
+    }
 }
 
 async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update> {
-    let begin = "begin isolation level repeatable read read only; set local jit = off;
+    let begin = "begin isolation level repeatable read read only;
         set local plan_cache_mode = force_custom_plan";
     let mut tx = connection.begin_with(begin).await?;
     let now = sqlx::query!(
@@ -159,15 +187,29 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
     .await?;
     let shared =
         if now.shared_revision > since { Some(Shared::load(&mut tx).await?) } else { None };
-    let plan_versions = plans::since(&mut tx, since).await?;
+    let plan_versions = sqlx::query_as!(
+        PlanVersion,
+        r#"select id, to_jsonb(plan) as "plan!: _", coalesce(definition -> 'limits', '{}') as "limits!: _",
+               case when definition ? 'operations' then to_jsonb(array(
+                   select o.id from jsonb_array_elements_text(definition -> 'operations') as listed (name) join operations o using (name) order by 1
+               )) end as "operations: _",
+               (select coalesce(jsonb_agg(array[o.id, cost::bigint] order by o.id), '[]')
+                from jsonb_each_text(costs) as frozen (name, cost) join operations o using (name)
+                where cost::bigint <> first_cost) as "costs!: _"
+           from plan_versions where revision > $1 order by id"#,
+        since
+    )
+    .fetch_all(&mut *tx)
+    .await?;
     let tenants = sqlx::query_as!(
         Tenant,
         r#"select record as "record!: _", coalesce((
                select jsonb_agg(g) from (
-                   select counter_id, period_start, subscription_id, greatest(least(sum(count), 1e15), -1e15)::bigint as count
+                   select limit_name, case when raises_alike then counter_id end as alike_counter_id, period_start, subscription_id,
+                       greatest(least(sum(count), 1e15), -1e15)::bigint as count
                    from grants where tenant_id = t.id
                        and coalesce(period_end, 'infinity') > (select max(created_at) from grants where tenant_id = t.id)
-                   group by 1, 2, 3
+                   group by 1, 2, 3, 4
                ) g
            ), '[]') as "grants!: _"
            from tenants t join tenant_records using (id) where revision > $1"#,
@@ -178,7 +220,8 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
     let keys = sqlx::query_as!(
         Key,
         r#"select id as "id: _", tenant_id as "tenant_id: _", s.secret_hash as "secret_hash!: _", limits as "limits: _",
-               operations as "operations: _", least(expires_at, works_until) as works_until, revoked_at is not null as "revoked!"
+               operations as "operations: _", least(expires_at, works_until) as works_until, revoked_at is not null as "revoked!",
+               works_until is not null as "is_retired!"
            from keys cross join lateral (
                select keys.secret_hash, null as works_until
                union all select secret_hash, works_until from retired_secrets where key_id = id

@@ -38,7 +38,7 @@ pub use installation::Installation;
 pub use keyring::Keyring;
 use kontingent_domain::{Duration, Invalid, Time};
 pub use page::{Page, Paging};
-pub use postgres::Postgres;
+pub use postgres::{Postgres, is_timeout};
 pub use secret::{Secret, SecretHash, new_id};
 pub use shared::Shared;
 
@@ -67,6 +67,9 @@ pub enum Error {
     NotByThisLink,
     #[error("a stored secret was encrypted under another SECRET; give that one as PREVIOUS_SECRET")]
     Undecryptable,
+    /// Nothing was done.
+    #[error("{0}; try again")]
+    Busy(&'static str),
     #[error("Postgres failed")]
     Postgres(#[from] sqlx::Error),
 }

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::{Catalog, new_id};
 
 /// Those of an event's data that a tenant's deletion erases.
-pub(crate) const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"];
+pub const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"];
 const CHANGES_PER_ROUND: i64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -73,6 +73,21 @@ pub async fn publish(
          order by ordinality",
         events.iter().map(row).collect::<Value>(),
         now,
+    )
+    .execute(connection)
+    .await
+    .map(drop)
+}
+
+/// Takes the personal fields out of a deleted tenant's events.
+pub async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
+    sqlx::query!(
+        "update deliveries set data = data || (
+             select jsonb_object_agg(key, null) from jsonb_object_keys(data) as key where key = any($2)
+         )
+         where tenant_id = $1 and jsonb_strip_nulls(data) ?| $2",
+        tenant.0,
+        &PERSONAL_FIELDS.map(String::from),
     )
     .execute(connection)
     .await

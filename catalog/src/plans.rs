@@ -50,20 +50,56 @@ pub struct Migrated {
     pub moved: usize,
 }
 
-/// Those made after `revision`, oldest first.
-pub(crate) async fn since(
-    connection: &mut PgConnection,
-    revision: i64,
-) -> sqlx::Result<Vec<PlanVersion>> {
+async fn with_ids(from: impl PgExecutor<'_>, ids: &[i32]) -> sqlx::Result<Vec<PlanVersion>> {
     let versions = sqlx::query_scalar!(
-        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where revision > $1 order by id"#,
-        revision
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where id = any($1) order by id"#,
+        ids
     );
-    Ok(versions.fetch_all(connection).await?.into_iter().map(|version| version.0).collect())
+    Ok(versions.fetch_all(from).await?.into_iter().map(|version| version.0).collect())
 }
 
-pub async fn all_versions(connection: &mut PgConnection) -> sqlx::Result<Versions> {
-    Ok(since(connection, -1).await?.into_iter().collect())
+/// Each plan's. A version can be large, so older ones are read only where they are needed.
+pub(crate) async fn latest(connection: &mut PgConnection) -> sqlx::Result<Versions> {
+    let ids = sqlx::query_scalar!(r#"select max(id) as "id!" from plan_versions group by plan"#);
+    let ids = ids.fetch_all(&mut *connection).await?;
+    Ok(with_ids(connection, &ids).await?.into_iter().collect())
+}
+
+/// Adds the versions that the tenants are on at any time, those that are `named`, and all that
+/// trials among them end in. `versions` has the latest ones already.
+pub(crate) async fn complete<'a>(
+    connection: &mut PgConnection,
+    versions: &mut Versions,
+    tenants: impl IntoIterator<Item = &'a Record>,
+    named: impl IntoIterator<Item = &'a PlanRef>,
+) -> sqlx::Result<()> {
+    let (mut ids, mut named) = (ids_of(tenants), named.into_iter().cloned().collect::<Vec<_>>());
+    ids.retain(|id| versions.get(Some(*id)).is_none());
+    loop {
+        named.extend(
+            versions.all().filter_map(|known| known.definition.ends.as_ref()?.then.clone()),
+        );
+        let missing = named.drain(..).filter(|wanted| !versions.has(wanted));
+        let (plans, numbers): (Vec<_>, Vec<_>) =
+            missing.filter_map(|wanted| Some((wanted.name.to_string(), wanted.version?))).unzip();
+        if !plans.is_empty() {
+            let found = sqlx::query_scalar!(
+                "select id from plan_versions where (plan, version) in (select * from unnest($1::text[], $2::int[]))",
+                &plans,
+                &numbers,
+            );
+            ids.extend(found.fetch_all(&mut *connection).await?);
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        for id in ids.drain(..) {
+            with_ids(&mut *connection, &[id])
+                .await?
+                .into_iter()
+                .for_each(|found| versions.add(found));
+        }
+    }
 }
 
 /// Those that the tenants were, are or will be on.
@@ -71,16 +107,13 @@ pub async fn versions_of<'a>(
     from: impl PgExecutor<'_>,
     tenants: impl IntoIterator<Item = &'a Record>,
 ) -> sqlx::Result<Versions> {
-    let ids: BTreeSet<_> = tenants
-        .into_iter()
-        .flat_map(|tenant| tenant.timeline.iter())
-        .filter_map(|terms| terms.plan_version_id)
-        .collect();
-    let versions = sqlx::query_scalar!(
-        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where id = any($1) order by id"#,
-        &Vec::from_iter(ids)
-    );
-    Ok(versions.fetch_all(from).await?.into_iter().map(|version| version.0).collect())
+    Ok(with_ids(from, &ids_of(tenants)).await?.into_iter().collect())
+}
+
+fn ids_of<'a>(tenants: impl IntoIterator<Item = &'a Record>) -> Vec<i32> {
+    let subscriptions = tenants.into_iter().flat_map(|tenant| tenant.timeline.iter());
+    let ids: BTreeSet<_> = subscriptions.filter_map(|terms| terms.plan_version_id).collect();
+    ids.into_iter().collect()
 }
 
 /// What people compare two versions by: the definition, with what every operation costs.
@@ -141,25 +174,22 @@ pub async fn migrate(
     migration: Migration,
 ) -> Result<Migrated> {
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
-    let context = Context::load(&mut edit).await?;
-    let migrated = migrate_in(&mut edit, &context, plan, migration).await?;
+    let migrated = migrate_in(&mut edit, plan, migration).await?;
     edit.commit().await?;
     Ok(migrated)
 }
 
-async fn migrate_in(
-    edit: &mut Edit,
-    context: &Context,
-    plan: &Name,
-    migration: Migration,
-) -> Result<Migrated> {
-    context.versions.latest(plan).ok_or_else(|| unknown(plan))?;
-    let to = context.versions.resolve(&PlanRef { name: plan.clone(), version: migration.version });
-    let to = to.map_err(|invalid| invalid.within("version"))?;
+async fn migrate_in(edit: &mut Edit, plan: &Name, migration: Migration) -> Result<Migrated> {
     let everybody = migration.tenants.is_none().then(|| plan.clone());
     let mut missing = migration.tenants.unwrap_or_default();
+    let tenants = Record::load_all(&mut edit.tx, &missing, everybody.as_slice()).await?;
+    let to = PlanRef { name: plan.clone(), version: migration.version };
+    let context = &Context::load(edit, &tenants, [&to]).await?;
+    context.versions.latest(plan).ok_or_else(|| unknown(plan))?;
+    let to = context.versions.resolve(&to).map_err(|invalid| invalid.within("version"))?;
     let mut moved = Vec::new();
-    for before in Record::load_all(&mut edit.tx, &missing, everybody.as_slice()).await? {
+    for before in tenants {
+        edit.keep_alive().await?;
         let (at, mut after) = (migration.at.time(&before, context.now)?, before.clone());
         let on = before.version(&context.versions, at).filter(|on| on.plan == *plan);
         if on.is_none_or(|on| migration.from_version.is_some_and(|from| from != on.version)) {
@@ -189,7 +219,7 @@ async fn migrate_in(
 /// Returns how many they were.
 pub async fn enforce(catalog: &Catalog, actor: &Actor, plan: &Name, limit: &Name) -> Result<usize> {
     let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
-    let before = all_versions(&mut edit.tx).await?;
+    let before = latest(&mut edit.tx).await?;
     let mut definition = before.latest(plan).ok_or_else(|| unknown(plan))?.definition.clone();
     let limits = &mut definition.limits;
     let tried = limits.remove(limit).filter(|limit| limit.mode == Mode::Shadow);
@@ -199,10 +229,16 @@ pub async fn enforce(catalog: &Catalog, actor: &Actor, plan: &Name, limit: &Name
     limits.insert(replaced.map_or(limit.clone(), Name::convert), enforced);
     entries::change(&mut edit, plan, Some(definition)).await?;
 
-    let (context, mut moved) = (Context::load(&mut edit).await?, 0);
-    for old in before.of(plan).filter(|old| old.definition.limits.get(limit) == Some(&tried)) {
-        let migration = Migration { from_version: Some(old.version), ..Migration::default() };
-        moved += migrate_in(&mut edit, &context, plan, migration).await?.moved;
+    let in_shadow = sqlx::query_scalar!(
+        "select version from plan_versions where plan = $1 and definition -> 'limits' -> $2 = $3 order by version",
+        &**plan,
+        &**limit,
+        json(&tried),
+    );
+    let mut moved = 0;
+    for old in in_shadow.fetch_all(&mut *edit.tx).await? {
+        let migration = Migration { from_version: Some(old), ..Migration::default() };
+        moved += migrate_in(&mut edit, plan, migration).await?.moved;
     }
     edit.commit().await?;
     Ok(moved)

@@ -28,7 +28,7 @@ if stored[1] then
   return cmsgpack.pack({ real_us, SEALED })
 end
 
-local function store(subject, c, expires_at)
+local function store(subject, c, expires_at, least_ttl)
   local is_same = expires_at == c[1] and least_ttl == 0
   c[1] = expires_at
   local packed = pack_cells(c)
@@ -78,7 +78,7 @@ local function admit_plainly(subject, i)
       if c[at + 6] < trusted_since or checked + c[at + 3] - c[at + 4] + c[at + 5] > call[i + 5] then
         return false
       elseif kept_until < call[i + 6] then
-        kept_until = now - now % DAY + 35 * DAY
+        kept_until = math.min(call[i + 6] + HOUR, now - now % DAY + 35 * DAY)
       end
       c[at + 2], i = checked, i + 7
     else
@@ -99,7 +99,7 @@ local function admit_plainly(subject, i)
       expires_at = kept_until
     end
   end
-  store(subject, c, expires_at)
+  store(subject, c, expires_at, least_ttl)
   return before
 end
 

@@ -2,14 +2,14 @@
 local REFUSED, ADMITTED, REPLAYED, CONFLICT, MISSING, STARVED, FAILED = 0, 1, 2, 3, 4, 5, 6
 
 -- Leased tokens are counted at 0, which is never saved.
-local subjects, entries = { [0] = { 0 } }, {}
+local subjects, charged, entries = { [0] = { 0 } }, {}, {}
+-- More than all of a subject's limits can use at once, and fewer than Lua can pack.
+local MAX_CELLS = 512
 -- For each claim of the check being decided that is to be charged: where it is in the call, and its cell.
 local due_claim, due_cell, due = {}, {}, 0
 
 local function add_cell(c, id)
   local at = #c + 1
-  -- Lua cannot pack more numbers at once.
-  assert(at < 7000, 'a subject has too many counters')
   c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
   return at
 end
@@ -52,7 +52,7 @@ local function charge_claims(own)
     local subject = call[i + 2] or own
     local c = subjects[subject]
     RULES[call[i]].charge(c, due_cell[index], call[i + 4], i + 5, KEYS[subject + 2])
-    changed[c] = true
+    changed[c], charged[c] = true, true
   end
 end
 
@@ -63,7 +63,7 @@ local function decide(own, i, entry)
 
   local first = once and redis.call('GET', once[1])
   first = first and cmsgpack.unpack(first)
-  if first and first[2] > now then
+  if first and first[2] > now and first[4] ~= once[4] then
     if first[1] ~= once[2] then
       return CONFLICT
     end
@@ -93,11 +93,16 @@ local function decide(own, i, entry)
   return ADMITTED
 end
 
--- Leaves out the cells whose time is over.
+-- Leaves out the cells whose time is over, and the oldest if there are still too many.
 local function save(subject, c)
-  local kept, expires_at = 1, 0
+  local kept, expires_at, surplus = 1, 0, -MAX_CELLS
   for at = 2, #c, WIDTH do
-    if c[at + 1] > now then
+    surplus = surplus + (c[at + 1] > now and 1 or 0)
+  end
+  for at = 2, #c, WIDTH do
+    if c[at + 1] > now and surplus > 0 then
+      surplus = surplus - 1
+    elseif c[at + 1] > now then
       if at > kept + 1 then
         for offset = 0, WIDTH - 1 do
           c[kept + 1 + offset] = c[at + offset]
@@ -115,7 +120,8 @@ local function save(subject, c)
   if kept == 1 then
     redis.call('DEL', KEYS[subject + 2])
   else
-    store(subject, c, expires_at)
+    -- One that has counted nothing may go by real time, even under a test clock.
+    store(subject, c, expires_at, (stored[subject] or charged[c]) and least_ttl or 0)
   end
 end
 

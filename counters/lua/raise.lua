@@ -30,7 +30,22 @@ local function free(share)
   share[3] = 0
 end
 
-local function raise(key, id, token, parts, home, ended)
+-- Drops the cells whose ids lie between the two.
+local function drop_between(c, low, high)
+  for at = #c - WIDTH + 1, 2, -WIDTH do
+    if c[at] > low and c[at] < high then
+      for _ = 1, WIDTH do
+        table.remove(c, at)
+      end
+    end
+  end
+end
+
+local function raise(key, id, first_id, token, parts, home, ended)
+  -- A counter that starts takes the place of its earlier restarts.
+  if token > 0 then
+    drop_between(cell(key, id), first_id, id)
+  end
   local c, at = cell(key, id)
   if not at then
     return {}

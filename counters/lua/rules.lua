@@ -19,17 +19,31 @@ local function side_key(key, id)
   return key .. ':' .. id
 end
 
+-- Any refused check can name a new user, so a counter within a tenant is kept only this long
+-- until it has counted something.
+local ON_TRIAL = 10000
+
+-- To the period's end and an hour more, as another enforcer's clock may still be in it. A lifetime
+-- counter goes when it is idle, and comes back from the ledger.
+local function keep_quota(c, at, period_end)
+  c[at + 1], changed[c] = min(max(period_end, now) + HOUR, now - now % DAY + 35 * DAY), true
+end
+
 -- max, the period's end
-local function read_quota(c, at, n, i)
+local function read_quota(c, at, n, i, key)
   local since, token = c[at + 6], 0
+  local used = c[at + 2] + c[at + 3] - c[at + 4] + c[at + 5]
   if since < trusted_since then
     if since == 0 then
-      -- Another enforcer's clock may still be in a period that has ended for this one.
-      c[at + 1], c[at + 6], changed[c] = min(max(call[i + 1], now) + HOUR, now + 35 * DAY), -real_us, true
+      c[at + 1], c[at + 6], changed[c] = now + ON_TRIAL, -real_us, true
+      if string.find(key, '}:t%d+$') then
+        keep_quota(c, at, call[i + 1])
+      end
     end
     token, missing = max(real_us, trusted_since, -since), true
+  elseif used > 0 and c[at + 1] <= now + ON_TRIAL then
+    keep_quota(c, at, call[i + 1])
   end
-  local used = c[at + 2] + c[at + 3] - c[at + 4] + c[at + 5]
   return used + n <= call[i], used, call[i + 1], token
 end
 
@@ -40,9 +54,8 @@ local function charge_quota(c, at, n, i, key)
   elseif c[at + 2] < 4e15 then
     c[at + 2] = c[at + 2] + n
   end
-  -- A lifetime counter goes when it is idle, and comes back from the ledger.
   if c[at + 1] < call[i + 1] then
-    c[at + 1] = now - now % DAY + 35 * DAY
+    keep_quota(c, at, call[i + 1])
   end
 end
 
@@ -53,9 +66,9 @@ local same_quota = { width = 2, read = read_quota, charge = function() end }
 
 -- A counter of an earlier plan, kept up in case the tenant goes back.
 local retired_quota = { width = 2, charge = charge_quota, counts_all = true }
-function retired_quota.read(c, at, n, i)
+function retired_quota.read(c, at, n, i, key)
   local before = missing
-  read_quota(c, at, n, i)
+  read_quota(c, at, n, i, key)
   missing = before
   return true, 0, 0, 0
 end

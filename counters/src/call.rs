@@ -92,10 +92,10 @@ impl<'a> Call<'a> {
         self.demands.numbers(&[check.claims.len() as i64]);
         self.demands.flag(check.dry_run);
         self.demands.flag(degraded);
-        let once = check.once;
-        self.demands.list(
-            once.map(|once| (names.once(tenant, once.key_hash), once.fingerprint, once.until.0)),
-        );
+        self.demands.list(check.once.as_ref().map(|once| {
+            let void = once.void.as_deref().unwrap_or_default();
+            (names.once(tenant, once.key_hash), once.fingerprint, once.until.0, void)
+        }));
         self.demands.list(check.hold.as_ref().map(|hold| {
             let home = names.home(names.partition(tenant));
             (home, hold_label(hold.id), hold.expires_at.0, &hold.reservation)

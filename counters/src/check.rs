@@ -50,12 +50,14 @@ pub enum Say {
 }
 
 /// An idempotency key.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Once {
     pub key_hash: u128,
     /// Of the check's content, within 53 bits.
     pub fingerprint: i64,
     pub until: Time,
+    /// A reservation that was admitted under it, and is void: that admission is not replayed.
+    pub void: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +104,8 @@ pub struct Finding {
 pub struct Quota {
     pub(crate) scope: u128,
     pub(crate) cell: i64,
+    /// The cells between this and `cell` are of its earlier restarts.
+    pub(crate) first_cell: i64,
     pub filter: Filter,
 }
 
@@ -134,7 +138,7 @@ impl Check {
         let claim = &self.claims[index];
         self.claims[..index]
             .iter()
-            .any(|other| other.counter.id == claim.counter.id && other.scope == claim.scope)
+            .any(|other| other.cell() == claim.cell() && other.scope == claim.scope)
     }
 }
 
@@ -159,10 +163,12 @@ impl Claim {
             } else {
                 self.counter.operations.clone()
             },
+            is_per_operation: per(Per::Operation),
             counts: self.counter.limit.counts,
-            resets: self.counter.resets.clone(),
+            restart: self.counter.restart.clone(),
         };
-        Some(Quota { scope: self.scope, cell: self.cell(), filter })
+        let first_cell = self.counter.first_cell(self.period);
+        Some(Quota { scope: self.scope, cell: self.cell(), first_cell, filter })
     }
 
     /// What a state, as it was before the decision, means for this claim.
@@ -170,7 +176,10 @@ impl Claim {
         let rule = &self.counter.limit.rule;
         let after = if charged { rule.charge(before, now, self.n) } else { before };
         Finding {
-            fit: rule.fit(before, now, self.n),
+            fit: match rule.fit(before, now, self.n) {
+                Fit::Never if self.counter.holds_only_grants => Fit::Spent,
+                fit => fit,
+            },
             left: rule.left(after, now),
             used: after[0].max(0),
         }

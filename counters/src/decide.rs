@@ -48,6 +48,10 @@ pub(crate) enum Unruled {
 
 impl Counters {
     pub async fn decide(&self, check: &Arc<Check>) -> Outcome {
+        self.decide_by(check, Instant::now() + self.deadline).await
+    }
+
+    pub async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> Outcome {
         let room = if check.once.is_some() || check.hold.is_some() {
             &self.room_for_named
         } else {
@@ -56,7 +60,6 @@ impl Counters {
         if !room.load(Ordering::Relaxed) && check.entry.is_some() && !check.dry_run {
             return Outcome { verdict: Verdict::Unavailable, findings: Vec::new(), degraded: true };
         }
-        let deadline = Instant::now() + self.deadline;
         // A check that is decided even without Redis keeps some time for that.
         let patience = if check.on_outage == OnOutage::Allow {
             deadline - self.deadline / 5
@@ -77,7 +80,8 @@ impl Counters {
         check: &Arc<Check>,
         deadline: Instant,
     ) -> Result<Outcome, Unruled> {
-        let mut degraded = self.ledger_is_away();
+        // A ledger that takes no usage can still say what a missing counter had.
+        let mut degraded = self.postgres.is_away();
         loop {
             let (ruling, readings, now) = self.ask(check, deadline, degraded).await?;
             let verdict = match ruling.into_verdict() {
@@ -108,7 +112,7 @@ impl Counters {
             return Ok(Outcome {
                 verdict,
                 findings: check.claims.iter().zip(readings).map(finding).collect(),
-                degraded,
+                degraded: degraded || self.ledger_is_away(),
             });
         }
     }

@@ -22,6 +22,13 @@ impl Counters {
         self.change_hold(tenant, id, Some(expires_at)).await
     }
 
+    /// Whether Redis still counts it, expired or not.
+    pub async fn is_held(&self, tenant: TenantId, id: u128) -> Result<bool, RedisError> {
+        let partition = self.names.partition(tenant);
+        let [holds, _] = self.names.holds(partition);
+        self.link.query(partition, redis::cmd("HEXISTS").arg(holds).arg(hold_label(id))).await
+    }
+
     /// Lets other work start, while the reservation's share of its quotas stays held.
     pub async fn free_slots(&self, tenant: TenantId, id: u128) -> Result<(), RedisError> {
         self.local.lock().free(id);

@@ -5,10 +5,13 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use foldhash::HashSet;
 use kontingent_catalog::Clock;
-use kontingent_domain::{Duration, TenantId, Time};
-use kontingent_ledger::{Contents, segments::SegmentName};
+use kontingent_domain::{Duration, Time};
+use kontingent_ledger::{
+    Contents,
+    figures::{Filter, FilterIndex, Unposted},
+    segments::SegmentName,
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -108,8 +111,10 @@ impl Journal {
         ledger_is_away: bool,
     ) -> &'a mut Page {
         let now = self.clock.real();
-        let is_open =
-            |page: &Page| !page.closed && now < page.closes_at && write_until <= page.name.end;
+        let is_open = |page: &Page| {
+            let has_time = now < page.closes_at && write_until <= page.name.end;
+            !page.closed && has_time && (page.is_long || !ledger_is_away)
+        };
         if !book.pages.back().is_some_and(is_open) {
             book.pages.back_mut().into_iter().for_each(|page| page.closed = true);
             // A ledger that falls behind is treated as one that is away.
@@ -213,11 +218,32 @@ impl Journal {
         self.book.lock().pages.retain(|page| page.name.serial > serial);
     }
 
-    pub fn has_usage_of(&self, tenants: &HashSet<TenantId>) -> bool {
-        let book = self.book.lock();
+    /// Whether it may hold usage that one of the filters counts.
+    pub fn has_usage_for(&self, filters: &[Filter]) -> bool {
+        let (index, book) = (FilterIndex::new(filters), self.book.lock());
         let mut all =
-            book.pages.iter().flat_map(|page| page.contents.iter()).flat_map(Contents::tenants);
-        all.any(|tenant| tenants.contains(&tenant))
+            book.pages.iter().flat_map(|page| page.contents.iter()).flat_map(Contents::accounts);
+        all.any(|account| index.about(account).next().is_some())
+    }
+
+    /// What its checks add to each of the filters.
+    pub fn unposted(&self, filters: &[Filter]) -> Unposted {
+        let (index, book) = (FilterIndex::new(filters), self.book.lock());
+        let sums = |page: &Page| {
+            let mut sums = vec![0_i64; filters.len()];
+            for (account, at, item) in page.contents.iter().flat_map(Contents::checked_items) {
+                for (position, filter) in index.about(account) {
+                    if (filter.starts_at..filter.ends_at).contains(&at)
+                        && filter.counts(account.subscription, item.operation)
+                    {
+                        sums[position] =
+                            sums[position].saturating_add(item.amount.get(filter.counts));
+                    }
+                }
+            }
+            (page.name.serial, sums)
+        };
+        Unposted { writer: self.writer, segments: book.pages.iter().map(sums).collect() }
     }
 
     /// Whether another plain check fits, and whether one that is named by an id does.

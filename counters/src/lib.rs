@@ -20,6 +20,7 @@ mod recovery;
 mod reply;
 mod scripts;
 mod seeding;
+mod turns;
 #[cfg(test)]
 mod twin_tests;
 
@@ -38,11 +39,11 @@ use kontingent_domain::{Duration, Time};
 pub use link::{RedisError, RedisSettings, Unreachable};
 use parking_lot::Mutex;
 pub use raise::Count;
-use tokio::{runtime::Handle, sync::mpsc, task::JoinSet};
+use tokio::{runtime::Handle, task::JoinSet};
 
 use crate::{
     journal::Journal, lease::Leases, link::Link, local::Local, names::Names, outage::Outage,
-    queue::Queue,
+    queue::Queue, seeding::Seeding,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +63,7 @@ pub struct Counters {
     /// One for each lane of the link.
     queues: Vec<Queue>,
     leases: Leases,
-    seeding: mpsc::Sender<seeding::Request>,
+    seeding: Seeding,
 
     journal: Journal,
     room_for_plain: AtomicBool,
@@ -94,7 +95,6 @@ impl Counters {
             .spawn(Link::connect(redis, names.homes(), clock.clone(), deadline.into()))
             .await
             .expect("connecting does not panic")?;
-        let (seeding, requests) = mpsc::channel(seeding::MAX_WAITING);
         let counters = Arc::new(Self {
             queues: (0..link.lanes()).map(|_| Queue::new()).collect(),
             journal: Journal::new(clock.clone(), link.lanes(), deadline),
@@ -104,7 +104,7 @@ impl Counters {
             link,
             deadline: deadline.into(),
             leases: Leases::default(),
-            seeding,
+            seeding: Seeding::default(),
             room_for_plain: true.into(),
             room_for_named: true.into(),
             posting: Default::default(),
@@ -117,7 +117,7 @@ impl Counters {
         for lane in 0..counters.queues.len() {
             counters.spawn_combiner(lane, fast);
         }
-        tokio::spawn(counters.clone().keep_seeding(requests));
+        counters.spawn_seeders();
         tokio::spawn(counters.clone().keep_posting());
         tokio::spawn(counters.clone().keep_raising());
         tokio::spawn(counters.clone().keep_forgetting());
@@ -138,13 +138,18 @@ impl Counters {
         self.link.sessions().iter().map(|session| session.began_us).max().unwrap_or_default()
     }
 
+    /// How many checks wait for a call to Redis.
+    pub fn waiting_checks(&self) -> usize {
+        self.queues.iter().map(Queue::waiting).sum()
+    }
+
     pub fn deadline(&self) -> std::time::Duration {
         self.deadline
     }
 
     /// Postgres cannot be reached, or does not take usage.
     pub fn ledger_is_away(&self) -> bool {
-        self.posting_fails.load(Relaxed) || self.postgres.is_away()
+        self.posting_fails.load(Relaxed) || self.postgres.is_away() || self.postgres.is_read_only()
     }
 
     /// Since when this process has had usage that is not in the ledger.

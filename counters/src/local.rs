@@ -66,9 +66,12 @@ impl Local {
             claim.counter.limit.rule.fit(*state, now, claim.n).is_yes()
         };
 
-        let first =
-            check.once.and_then(|once| Some((once, self.firsts.get(&(tenant, once.key_hash))?)));
-        let verdict = match first.filter(|(_, (first, _))| first.until > now) {
+        let first = check.once.as_ref().and_then(|once| {
+            let first = self.firsts.get(&(tenant, once.key_hash))?;
+            (first.0.until > now && (once.void.is_none() || once.void != first.1))
+                .then_some((once, first))
+        });
+        let verdict = match first {
             Some((once, (first, _))) if first.fingerprint != once.fingerprint => Verdict::Conflict,
             Some((_, (_, reservation))) => Verdict::Replayed(reservation.clone()),
             None if pairs()
@@ -106,16 +109,16 @@ impl Local {
             }
             cell.expires_at = cell.expires_at.max(expires_at);
         }
-        if let Some(once) = check.once {
+        if let Some(once) = &check.once {
             let reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
-            self.firsts.insert((tenant, once.key_hash), (once, reservation));
+            self.firsts.insert((tenant, once.key_hash), (once.clone(), reservation));
         }
         (verdict, findings)
     }
 
     /// Lets a quota start from what the ledger says, if that is more.
     pub fn raise(&mut self, place: Place, used: i64, until: Time) {
-        if self.cells.len() < MAX_CELLS || self.cells.contains_key(&place) {
+        if used > 0 && (self.cells.len() < MAX_CELLS || self.cells.contains_key(&place)) {
             let cell = self.cells.entry(place).or_default();
             (cell.state[0], cell.expires_at) = (cell.state[0].max(used), until.0);
         }

@@ -53,7 +53,7 @@ impl Counters {
     /// Redis may hold a reservation whose caller was refused, and it must not be billed on expiry.
     /// Under an idempotency key, the caller's retry takes it over instead.
     fn cancel(&self, check: &Check) {
-        if let (Some(Entry::Ended(expiry)), None) = (&check.entry, check.once) {
+        if let (Some(Entry::Ended(expiry)), None) = (&check.entry, &check.once) {
             let billed = Usage { items: Vec::new(), ..expiry.billed.clone() };
             self.book(&Entry::Ended(Ending { billed, is_final: true, ..*expiry }));
         }
@@ -74,18 +74,14 @@ impl Counters {
                 outage.refreshed.get(quota).is_none_or(|at| at.elapsed() > REFRESH)
             });
         }
-        if stale.is_empty() || self.ledger_is_away() {
+        if stale.is_empty() || self.postgres.is_away() {
             return;
         }
         let reading = self.seed(stale.iter().map(|quota| (quota.clone(), 0)).collect());
         let Ok(Ok(figures)) = timeout_at(deadline.into(), reading).await else { return };
         for (quota, figure) in stale.into_iter().zip(figures) {
             let place = (quota.filter.tenant_id, quota.scope, quota.cell);
-            self.local.lock().raise(
-                place,
-                figure.checked + figure.reported - figure.refunded,
-                quota.filter.ends_at,
-            );
+            self.local.lock().raise(place, figure.used(), quota.filter.ends_at);
             self.outage.lock().refreshed.insert(quota, Instant::now());
         }
     }

@@ -98,6 +98,11 @@ impl Queue {
         true
     }
 
+    pub fn waiting(&self) -> usize {
+        let lines = self.lines.lock();
+        lines.front.len() + lines.behind.len()
+    }
+
     /// Waits for checks, and takes as many as one call holds. There is no timer.
     pub async fn take(&self, batch: &mut Vec<Waiting>) {
         loop {

@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kontingent_domain::TenantId;
-use kontingent_ledger::figures::{self, Figure, Figures};
+use kontingent_ledger::figures::{self, Figure, Figures, Unposted};
 
 use crate::{Counters, Error, Quota, RedisError, names::hold_label, scripts::RAISE};
 
@@ -30,11 +30,24 @@ pub struct Count {
 impl Counters {
     /// The ledger's figures, with all of this process's own admissions in them.
     pub async fn figures(self: &Arc<Self>, quotas: &[Quota]) -> sqlx::Result<Figures> {
+        let Figures { figures, ended } = self.figures_within(quotas, None).await?;
+        Ok(Figures { figures: figures.into_iter().flatten().collect(), ended })
+    }
+
+    /// Likewise, but `None` for a counter that has more than `most_lines` to add up.
+    pub(crate) async fn figures_within(
+        self: &Arc<Self>,
+        quotas: &[Quota],
+        most_lines: Option<i64>,
+    ) -> sqlx::Result<Figures<Option<Figure>>> {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        if self.journal.has_usage_of(&filters.iter().map(|filter| filter.tenant_id).collect()) {
-            self.flush().await?;
-        }
-        self.postgres.unless_away(figures::read(&self.postgres.pool, &filters)).await
+        let cannot_post = self.journal.has_usage_for(&filters)
+            && (self.ledger_is_away() || self.flush().await.is_err());
+        let unposted =
+            if cannot_post { self.journal.unposted(&filters) } else { Unposted::default() };
+        self.postgres
+            .unless_away(figures::read(&self.postgres.pool, &filters, &unposted, most_lines))
+            .await
     }
 
     /// Raises those counters that exist, and frees the holds of the reservations that are `over`,
@@ -132,6 +145,7 @@ impl Counters {
             figures.push((
                 subject,
                 quota.cell,
+                quota.first_cell,
                 token,
                 [checked, reported, refunded],
                 home(tenant),

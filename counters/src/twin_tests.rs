@@ -96,6 +96,7 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
             key_hash,
             fingerprint: step.n % 2,
             until: Time(now.0 + 2000),
+            void: id.checked_sub(step.n as usize % 4).map(|id| id.to_string()),
         }),
         ..Check::default()
     }

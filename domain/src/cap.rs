@@ -1,13 +1,16 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Limit, Mode, Name, Period, Rule, Time, rule::Quota};
+use crate::{Counts, Limit, Mode, Name, Period, Rule, SubscriptionId, Time, rule::Quota};
 
-/// A quota that a tenant sets on itself.
+/// A quota that a tenant sets on itself. No plan change starts it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cap {
     pub period: Period,
     pub counts: Counts,
     pub max: i64,
+    /// The subscription in force when it was first set, where that is known.
+    #[serde(default)]
+    pub set_under: Option<SubscriptionId>,
     /// Its counter is still kept up for a while, in case it is set again.
     pub removed_at: Option<Time>,
 }

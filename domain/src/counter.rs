@@ -1,10 +1,10 @@
 //! Which count a limit reads. These names outlive a process, so they must never change.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Rule, SubscriptionId};
+use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule};
 
 /// Fourteen digits, which Lua prints exactly.
 const CELL_MASK: i64 = (1 << 46) - 1;
@@ -16,21 +16,12 @@ pub struct Counter {
     pub limit: Limit,
     /// Equal for limits that share a count.
     pub id: i64,
-    /// The ids of `limit.operations`.
+    /// The ids of `limit.operations`, in order.
     pub operations: Option<Vec<OperationId>>,
-    /// Of a quota, within the period that it is applied to. Oldest first.
-    pub resets: Vec<Reset>,
-}
-
-/// A plan change with `reset_usage`, as one quota counter sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reset {
-    pub by: SubscriptionId,
-    /// All subscriptions before it. Their usage no longer counts.
-    pub earlier: Vec<SubscriptionId>,
-    /// The quota's size until then. What was used beyond it came out of grants, and stays spent.
-    pub max: i64,
-    pub granted: i64,
+    /// Of a quota, within the period that it is applied to.
+    pub restart: Option<Arc<Restart>>,
+    /// A quota of `max: 0`. No check is too large for it, as the next grant may make room.
+    pub holds_only_grants: bool,
 }
 
 /// What a check can be counted by.
@@ -48,9 +39,9 @@ impl Counter {
     /// A quota is named by what it counts, so that its usage outlasts its name, size and plan.
     /// Any other limit goes by its name and by the fields that give its state a meaning.
     pub fn new(name: Name, limit: Limit, id_of: impl Fn(&Name) -> Option<OperationId>) -> Self {
-        let per: Vec<_> = limit.per.iter().map(|per| *per as u8).collect();
+        let per: Vec<_> = limit.per.iter().map(|per| per_number(*per)).collect();
         let (kind, a, b) = match limit.rule {
-            Rule::Quota(quota) => ("quota", quota.period as i64, 0),
+            Rule::Quota(quota) => ("quota", period_number(quota.period), 0),
             Rule::TokenBucket(bucket) => ("token_bucket", bucket.rate.weight, 0),
             Rule::LeakyBucket(bucket) => ("leaky_bucket", bucket.rate.weight, bucket.rate.drain),
             Rule::FixedWindow(rule) => ("fixed_window", rule.window.0, 0),
@@ -67,9 +58,23 @@ impl Counter {
         };
         let parts = [kind, limit.counts.as_str(), &label].map(str::as_bytes);
         let id = digest(parts.into_iter().chain([&per[..], &a.to_le_bytes(), &b.to_le_bytes()]));
-        let operations =
+        let mut operations: Option<Vec<_>> =
             limit.operations.as_ref().map(|names| names.iter().filter_map(id_of).collect());
-        Self { name, limit, id: id as i64 & CELL_MASK, operations, resets: Vec::new() }
+        operations.iter_mut().for_each(|ids| ids.sort());
+        let holds_only_grants = matches!(limit.rule, Rule::Quota(quota) if quota.max == 0);
+        Self {
+            name,
+            limit,
+            id: id as i64 & CELL_MASK,
+            operations,
+            restart: None,
+            holds_only_grants,
+        }
+    }
+
+    /// Gives it a count that limits of other names do not share.
+    pub fn set_apart(&mut self) {
+        self.id = digest([self.name.as_bytes(), &self.id.to_le_bytes()]) as i64 & CELL_MASK;
     }
 
     /// A key's own limit counts that key alone.
@@ -83,7 +88,7 @@ impl Counter {
     }
 
     pub fn covers(&self, operation: OperationId) -> bool {
-        self.operations.as_ref().is_none_or(|covered| covered.contains(&operation))
+        self.operations.as_ref().is_none_or(|covered| covered.binary_search(&operation).is_ok())
     }
 
     pub fn period(&self) -> Option<Period> {
@@ -97,10 +102,16 @@ impl Counter {
         self.limit.mode != Mode::Shadow
     }
 
-    /// Its place in a subject's state. Each period of a quota has its own, and so has each reset.
+    /// Its place in a subject's state. Each period of a quota has its own, and so has each restart.
     pub fn cell(&self, period: Interval) -> i64 {
         // Periods start on quarter-hours, far further apart than a tenant's subscription ids.
-        (self.id + period.start.0 + self.resets.last().map_or(0, |reset| reset.by.0)) & CELL_MASK
+        (self.first_cell(period) + self.restart.as_ref().map_or(0, |restart| restart.by.0))
+            & CELL_MASK
+    }
+
+    /// Its cell before any restart. Those of its earlier restarts lie between this and `cell`.
+    pub fn first_cell(&self, period: Interval) -> i64 {
+        (self.id + period.start.0) & CELL_MASK
     }
 
     /// Whose count it is within the tenant: zero for the tenant as a whole, or else a hash.
@@ -124,6 +135,27 @@ impl Counter {
             absorb(&mut hash, value);
         }
         finish(hash)
+    }
+}
+
+fn period_number(period: Period) -> i64 {
+    match period {
+        Period::Day => 0,
+        Period::Week => 1,
+        Period::Month => 2,
+        Period::Lifetime => 3,
+    }
+}
+
+fn per_number(per: Per) -> u8 {
+    match per {
+        Per::Tenant => 0,
+        Per::Key => 1,
+        Per::User => 2,
+        Per::Operation => 3,
+        Per::Ip => 4,
+        Per::Resource => 5,
+        Per::Service => 6,
     }
 }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Duration, Invalid, Limit, Name, Operations, Pricing, check_limits, is_default,
-    operation::check_cost,
+    Duration, Invalid, Limit, Mode, Money, Name, Operations, Period, Pricing, Rule, Term,
+    check_limits, is_default, operation::check_cost,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -74,14 +74,20 @@ impl Plan {
         check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))
     }
 
-    /// The operations that have a cost, but that none of its charges covers.
-    pub fn given_away(&self, operations: &Operations) -> Vec<Name> {
-        let charges = || self.pricing.iter().flat_map(|pricing| pricing.charges.values());
-        let is_free = |name: &Name| {
-            charges().next().is_some() && !charges().any(|charge| charge.covers(name))
+    /// Whether its monthly fee is prorated only by default, while what the fee buys is there in
+    /// full from the first hour.
+    pub fn may_be_used_up_cheaply(&self) -> bool {
+        let is_allowance = |limit: &Limit| {
+            matches!(limit.rule, Rule::Quota(quota) if quota.period == Period::Month && quota.max > 0)
+                && limit.mode != Mode::Shadow
         };
-        let costs = self.current_costs(operations).into_iter();
-        costs.filter(|(name, cost)| *cost > 0 && is_free(name)).map(|(name, _)| name).collect()
+        self.pricing.as_ref().is_some_and(|pricing| {
+            let fee_buys_quota =
+                pricing.charges.is_empty() && self.limits.values().any(is_allowance);
+            (pricing.fee_every, pricing.prorate) == (Term::Month, None)
+                && pricing.fee > Money::ZERO
+                && (pricing.has_free_units() || fee_buys_quota)
+        })
     }
 }
 

@@ -23,7 +23,7 @@ impl PlanVersion {
     }
 }
 
-/// Versions of plans, each plan's in order.
+/// Some versions of plans, each plan's in order.
 #[derive(Debug, Default)]
 pub struct Versions {
     by_id: BTreeMap<i32, PlanVersion>,
@@ -32,7 +32,10 @@ pub struct Versions {
 
 impl Versions {
     pub fn add(&mut self, version: PlanVersion) {
-        self.by_plan.entry(version.plan.clone()).or_default().push(version.id);
+        let ids = self.by_plan.entry(version.plan.clone()).or_default();
+        if let Err(place) = ids.binary_search(&version.id) {
+            ids.insert(place, version.id);
+        }
         self.by_id.insert(version.id, version);
     }
 
@@ -42,6 +45,10 @@ impl Versions {
 
     pub fn of(&self, plan: &str) -> impl DoubleEndedIterator<Item = &PlanVersion> {
         self.by_plan.get(plan).into_iter().flatten().map(|id| &self.by_id[id])
+    }
+
+    pub fn has(&self, PlanRef { name, version }: &PlanRef) -> bool {
+        self.of(name).any(|known| version.is_none_or(|version| version == known.version))
     }
 
     pub fn latest(&self, plan: &str) -> Option<&PlanVersion> {

@@ -64,17 +64,17 @@ impl Alerts {
         for (claim, finding) in check.claims.iter().zip(&outcome.findings) {
             let (limit, used) = (&claim.counter.limit, finding.used);
             let Rule::Quota(Quota { max, .. }) = limit.rule else { continue };
-            if used == 0
+            let refuses = outcome.verdict == Verdict::Refused
+                && !finding.fit.is_yes()
+                && finding.fit != Fit::Never;
+            if used == 0 && !refuses
                 || !claim.counter.is_visible()
                 || claim.say == kontingent_counters::Say::None
             {
                 continue;
             }
-            let refuses = outcome.verdict == Verdict::Refused
-                && !finding.fit.is_yes()
-                && finding.fit != Fit::Never;
             let passed = limit.alert_at.iter().filter(|percent| {
-                i128::from(used) * 100 >= i128::from(**percent) * i128::from(max)
+                used > 0 && i128::from(used) * 100 >= i128::from(**percent) * i128::from(max)
             });
             for percent in passed.copied().map(Some).chain((used >= max || refuses).then_some(None))
             {

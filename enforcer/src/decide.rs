@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use kontingent_counters::{Check, Hold, Once, Verdict};
 use kontingent_domain::{Amount, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest};
-use kontingent_ledger::{Account, Entry, Item, KeyedCheck, Usage};
+use kontingent_ledger::{Account, Attempt, Entry, Item, KeyedCheck, Usage};
 
 use crate::{
     Ask, Decision, Enforcer, Problem, RequestId, What, Who,
@@ -74,7 +74,10 @@ impl Enforcer {
             decision.degraded = self.counters.ledger_is_away();
             return Ok(decision);
         };
-        let outcome = self.counters.decide(&check).await;
+        let outcome = match check.once {
+            None => self.counters.decide(&check).await,
+            Some(_) => Box::pin(self.decide_under_key(&check)).await,
+        };
         if outcome.verdict == Verdict::Conflict {
             return Err(Problem::new(
                 Code::IdempotencyConflict,
@@ -177,16 +180,23 @@ impl Enforcer {
             key_hash: digest([key.as_bytes()]),
             fingerprint: ask.fingerprint(&usage),
             until: usage.at + window,
+            void: None,
         });
         let reserve = ask
             .reserve
             .or_else(|| wanted.iter().filter_map(|(operation, _)| operation.reserve).max());
-        check.entry = Some(match (reserve.filter(|_| !ask.dry_run), check.once) {
-            (Some(reserve), _) => {
+        check.entry = Some(match (reserve.filter(|_| !ask.dry_run), &check.once) {
+            (Some(reserve), once) => {
                 let released =
                     wanted.iter().filter(|(operation, _)| operation.on_expiry == OnExpiry::Release);
                 let released = released.map(|(operation, _)| operation.id).collect();
-                let reservation = Reservation::new(usage, reserve, released);
+                let attempt = once.as_ref().map(|once| {
+                    let (tenant, key) =
+                        (usage.account.tenant.0.to_le_bytes(), once.key_hash.to_le_bytes());
+                    let work_hash = digest([&tenant[..], &key, &once.fingerprint.to_le_bytes()]);
+                    Attempt { work_hash, window, asked_at: self.catalog.clock.real() }
+                });
+                let reservation = Reservation::new(usage, reserve, released, attempt);
                 let signed = self.signer.sign(&reservation);
                 check.hold = Some(Hold {
                     id: reservation.id,
@@ -196,7 +206,8 @@ impl Enforcer {
                 Entry::Ended(reservation.expiry(reservation.expires_at()))
             }
             (None, Some(once)) => {
-                Entry::Keyed(KeyedCheck { key_hash: once.key_hash, window, usage })
+                let fingerprint = Some(once.fingerprint);
+                Entry::Keyed(KeyedCheck { key_hash: once.key_hash, window, usage, fingerprint })
             }
             (None, None) => Entry::Checked(usage),
         });

@@ -3,12 +3,14 @@
 use kontingent_domain::{Duration, KeyId, Text, Time, digest};
 use kontingent_ledger::{
     Account, Source, Usage,
-    reported::{self, Recorded},
+    reported::{self, Recorded, Rejection},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, Problem, code::Code, http::Quantity, snapshot::Snapshot};
+use crate::{
+    Enforcer, Problem, code::Code, http::Quantity, settling::is_carried, snapshot::Snapshot,
+};
 
 /// How far a sender's clock may be ahead of ours.
 const SKEW: Duration = Duration(300_000);
@@ -37,6 +39,7 @@ impl Event {
     fn resolve(
         &self,
         snapshot: &Snapshot,
+        source: Source,
         now: Time,
         index: usize,
     ) -> Result<reported::Event, Problem> {
@@ -81,6 +84,10 @@ impl Event {
             id: self.id.clone(),
             content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
             usage: Usage { account, at, items: vec![item] },
+            // A refund comes off its month's usage, under whatever plan that was.
+            is_out_of_service: source == Source::Reported
+                && subscription.terms.version.is_none()
+                && booked_to.is_billed(),
         })
     }
 }
@@ -93,7 +100,7 @@ impl Enforcer {
             events
                 .iter()
                 .enumerate()
-                .map(|(index, event)| event.resolve(&snapshot, now, index))
+                .map(|(index, event)| event.resolve(&snapshot, source, now, index))
                 .collect::<Result<_, _>>()?
         };
         let quotas = self.quotas_of(events.iter().map(|event| &event.usage));
@@ -105,16 +112,34 @@ impl Enforcer {
             &filters,
         ));
         match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
-            Recorded::Conflict(index) => {
-                let detail = "this id is known with other content; nothing was recorded";
-                Err(Problem::new(Code::IdempotencyConflict, detail)
-                    .about(format_args!("events[{index}].id")))
-            }
+            Recorded::Rejected(index, why) => Err(rejected(index, why)),
             Recorded::Events { new, figures } => {
-                self.follow_ledger(&quotas, figures, source == Source::Refunded, &[]).await;
+                let is_partial = source == Source::Refunded
+                    || is_carried(&quotas, events.iter().map(|event| &event.usage));
+                self.follow_ledger(&quotas, figures, is_partial, &[]).await;
                 self.watch_usage(events.iter().map(|event| &event.usage));
                 Ok(new)
             }
         }
     }
+}
+
+fn rejected(index: usize, why: Rejection) -> Problem {
+    let (code, field, reason) = match why {
+        Rejection::Conflict => {
+            (Code::IdempotencyConflict, "id", "this id is known with other content")
+        }
+        Rejection::OutOfService => (
+            Code::InvalidRequest,
+            "time",
+            "the tenant had no plan at that time, so no statement would bill it; give a time within its service",
+        ),
+        Rejection::TooLarge => (
+            Code::QuantityTooLarge,
+            "quantity",
+            "the tenant's usage within a month of that time would reach 8 × 10^18, more than a statement can hold",
+        ),
+    };
+    Problem::new(code, format_args!("{reason}; nothing was recorded"))
+        .about(format_args!("events[{index}].{field}"))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kontingent_catalog::{Actor, Permission, TenantScope};
 use kontingent_counters::{Claim, Finding, Say};
-use kontingent_domain::{Counter, Name, PlanVersion, Route, Rule, TenantId};
+use kontingent_domain::{Counter, Name, Route, Rule, TenantId};
 
 use crate::{Ask, Code, Decision, Enforcer, Problem, RequestId, claims::Claims, decide::Prepared};
 
@@ -17,15 +17,12 @@ pub struct Level {
     pub max: i64,
 }
 
-/// What a tenant can ask for now.
-pub struct Sold {
-    pub version: Option<Arc<PlanVersion>>,
-    /// With their routes and their costs.
-    pub operations: Vec<(Name, Vec<Route>, i64)>,
-}
-
 impl Enforcer {
-    pub async fn sold_to(&self, tenant: &TenantScope) -> Result<Sold, Problem> {
+    /// The operations that a tenant can ask for now, with their routes and their costs.
+    pub async fn sold_to(
+        &self,
+        tenant: &TenantScope,
+    ) -> Result<Vec<(Name, Vec<Route>, i64)>, Problem> {
         self.catch_up().await;
         let snapshot = self.snapshot.read();
         let terms = &snapshot
@@ -39,12 +36,11 @@ impl Enforcer {
             .operations
             .iter()
             .filter(|operation| !operation.public && terms.allows(operation));
-        let operations = sold
+        Ok(sold
             .map(|operation| {
                 (operation.name.clone(), operation.routes.clone(), terms.cost(operation))
             })
-            .collect();
-        Ok(Sold { version: terms.version.clone(), operations })
+            .collect())
     }
 
     /// The decision as a dry run, with what each limit found, shadow limits too.
@@ -102,7 +98,7 @@ impl Enforcer {
             for (level, figure) in
                 levels[first..].iter_mut().zip(self.counters.figures(&quotas).await?.figures)
             {
-                level.used = figure.checked + figure.reported - figure.refunded;
+                level.used = figure.used();
             }
         }
         Ok(levels)

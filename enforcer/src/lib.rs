@@ -19,6 +19,7 @@ mod quota;
 mod reconcile;
 mod refusals;
 mod reservation;
+mod retries;
 mod settling;
 mod snapshot;
 
@@ -28,7 +29,7 @@ pub use ask::{Ask, What, Who};
 pub use code::Code;
 pub use control::{ClientAddress, Control};
 pub use decision::{Decision, LimitState};
-pub use explain::{Level, Sold};
+pub use explain::Level;
 use kontingent_catalog::{Catalog, Keyring, feed::Feed};
 use kontingent_counters::Counters;
 pub use kontingent_counters::{Claim, Finding};
@@ -96,6 +97,9 @@ impl Enforcer {
         tokio::spawn(async move {
             loop {
                 let update = feed.next().await;
+                if !update.keys.is_empty() {
+                    follower.snapshot.write().forget_retired_secrets(follower.catalog.clock.now());
+                }
                 update.shared.iter().for_each(|shared| follower.verifier.follow(&shared.issuers));
                 snapshot::update(&follower.snapshot, update);
                 follower.updated.send_replace(());

@@ -139,6 +139,11 @@ impl Enforcer {
             own,
         );
         gauge(
+            "waiting_checks",
+            "Checks that wait for a call to Redis",
+            counters.waiting_checks() as f64,
+        );
+        gauge(
             "counters_to_raise",
             "Quota counters that may lack what other enforcers have admitted",
             counters.owed() as f64,
@@ -147,6 +152,11 @@ impl Enforcer {
             "catalog_revision",
             "The catalog revision in memory",
             self.snapshot.read().revision as f64,
+        );
+        gauge(
+            "catalog_lock_age_seconds",
+            "For how long one change to the catalog has kept all others waiting",
+            postgres.catalog_locked_for().as_secs_f64(),
         );
         if let Ok(Ok(backlog)) = backlog {
             let overdue_ms =

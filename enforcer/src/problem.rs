@@ -117,6 +117,7 @@ impl From<Error> for Problem {
             Error::Undecryptable => return Self::internal(error),
             Error::NotFound(_) => Code::NotFound,
             Error::Conflict(_) => Code::Conflict,
+            Error::Busy(_) => Code::Unavailable,
             Error::Stale => Code::PreconditionFailed,
             Error::Unconditional => Code::PreconditionRequired,
             Error::UnknownToken => Code::InvalidToken,
@@ -130,9 +131,10 @@ impl From<Error> for Problem {
 
 impl From<sqlx::Error> for Problem {
     fn from(error: sqlx::Error) -> Self {
-        // Connection, read-only standby, deadlock, resources and shutdown: these pass.
-        let passes =
-            |code: &str| ["08", "25", "40", "53", "57"].iter().any(|class| code.starts_with(class));
+        // Connection, read-only standby, deadlock, resources, locks and shutdown: these pass.
+        let passes = |code: &str| {
+            ["08", "25", "40", "53", "55", "57"].iter().any(|class| code.starts_with(class))
+        };
         match &error {
             sqlx::Error::Database(cause) if !cause.code().is_some_and(|code| passes(&code)) => {
                 Self::internal(error)

@@ -175,6 +175,8 @@ impl Enforcer {
                 ));
             }
             for usage in &usages {
+                // Checks may be waiting for a counter on this thread.
+                tokio::task::coop::consume_budget().await;
                 for claim in claims::of_usage(&self.snapshot.read(), usage, now) {
                     if let Some(quota) = claim.quota(&usage.account) {
                         counters

@@ -2,9 +2,9 @@
 //! any enforcer, even after Redis has lost its hold.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kontingent_catalog::Keyring;
+use kontingent_catalog::{Clock, Keyring};
 use kontingent_domain::{Duration, OperationId, Time};
-use kontingent_ledger::{Ending, Item, MEMORY, Usage};
+use kontingent_ledger::{Attempt, Ending, Item, MEMORY, Usage};
 use serde::{Deserialize, Serialize};
 
 /// Names the format of what follows.
@@ -17,11 +17,20 @@ pub(crate) struct Reservation {
     reserve_ms: i64,
     /// The operations that are not billed if it expires.
     released: Vec<OperationId>,
+    /// If it has an idempotency key. In an id it follows the rest, where a reader that does not
+    /// know of it stops.
+    #[serde(skip)]
+    attempt: Option<Attempt>,
 }
 
 impl Reservation {
-    pub fn new(estimate: Usage, reserve: Duration, released: Vec<OperationId>) -> Self {
-        Self { id: rand::random(), estimate, reserve_ms: reserve.0, released }
+    pub fn new(
+        estimate: Usage,
+        reserve: Duration,
+        released: Vec<OperationId>,
+        attempt: Option<Attempt>,
+    ) -> Self {
+        Self { id: rand::random(), estimate, reserve_ms: reserve.0, released, attempt }
     }
 
     /// Unless it is extended.
@@ -32,20 +41,36 @@ impl Reservation {
     pub fn expiry(&self, now: Time) -> Ending {
         let billed =
             self.estimate.items.iter().filter(|item| !self.released.contains(&item.operation));
-        Ending { is_final: false, ..self.settlement(billed.copied().collect(), now) }
+        self.ending(billed.copied().collect(), now)
     }
 
     /// With no items, a cancellation.
-    pub fn settlement(&self, mut items: Vec<Item>, now: Time) -> Ending {
+    pub fn settlement(&self, items: Vec<Item>, clock: &Clock) -> Ending {
+        let attempt = self.attempt.map(|attempt| Attempt { asked_at: clock.real(), ..attempt });
+        Ending { is_final: true, attempt, ..self.ending(items, clock.now()) }
+    }
+
+    fn ending(&self, mut items: Vec<Item>, now: Time) -> Ending {
         // A repeat is the same in any order.
         items.sort_by_key(|item| (item.operation, item.amount.quantity));
         let billed = Usage { account: self.estimate.account.clone(), at: self.estimate.at, items };
         Ending {
             reservation: self.id,
             billed,
-            is_final: true,
+            is_final: false,
             keep_until: now.max(self.expires_at()) + MEMORY,
+            attempt: self.attempt,
         }
+    }
+
+    fn pack(&self) -> Vec<u8> {
+        let attempt = self.attempt.and_then(|attempt| rmp_serde::to_vec(&attempt).ok());
+        [rmp_serde::to_vec(self).ok(), attempt].into_iter().flatten().flatten().collect()
+    }
+
+    fn unpack(mut bytes: &[u8]) -> Option<Self> {
+        let reservation = rmp_serde::from_read(&mut bytes).ok()?;
+        Some(Self { attempt: rmp_serde::from_slice(bytes).ok(), ..reservation })
     }
 }
 
@@ -57,18 +82,18 @@ impl Signer {
     }
 
     pub fn sign(&self, reservation: &Reservation) -> String {
-        let signed = self.0.sign(rmp_serde::to_vec(reservation).unwrap_or_default());
+        let signed = self.0.sign(reservation.pack());
         format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(signed))
     }
 
     pub fn verify(&self, signed: &str) -> Option<Reservation> {
-        rmp_serde::from_slice(self.0.verify(&bytes(signed)?)?).ok()
+        Reservation::unpack(self.0.verify(&bytes(signed)?)?)
     }
 }
 
 /// For an id from our own Redis, which must expire even if its secret has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    rmp_serde::from_slice(Keyring::content(&bytes(signed)?)?).ok()
+    Reservation::unpack(Keyring::content(&bytes(signed)?)?)
 }
 
 fn bytes(signed: &str) -> Option<Vec<u8>> {

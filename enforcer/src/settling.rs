@@ -68,7 +68,7 @@ impl Enforcer {
             }
         }
         match self
-            .end(&[(reservation.clone(), reservation.settlement(items, now))])
+            .end(&[(reservation.clone(), reservation.settlement(items, &self.catalog.clock))])
             .await
             .as_deref()
         {
@@ -159,7 +159,9 @@ impl Enforcer {
         let (outcomes, figures) =
             self.write_ledger(reported::end(pool, &endings, &filters)).await?;
         // If this fails, a worker finds the holds among those that are not marked.
-        if self.follow_ledger(&quotas, figures, outcomes.contains(&Ended::Corrected), &over).await {
+        let is_partial = outcomes.contains(&Ended::Corrected)
+            || is_carried(&quotas, endings.iter().map(|ending| &ending.billed));
+        if self.follow_ledger(&quotas, figures, is_partial, &over).await {
             let _ = self
                 .write_ledger(ledger::mark_freed(
                     pool,
@@ -176,14 +178,15 @@ impl Enforcer {
     }
 
     /// Raises counters after usage was reported, now or else later. Returns whether it was now.
+    /// The figures have only their `reported` part, and are `is_partial` if another has changed too.
     pub(crate) async fn follow_ledger(
         &self,
         quotas: &[Quota],
         mut figures: Figures,
-        with_refunds: bool,
+        is_partial: bool,
         over: &[(kontingent_domain::TenantId, u128)],
     ) -> bool {
-        if with_refunds {
+        if is_partial {
             // A refund counts only as far as there is usage, of which other enforcers may hold some.
             self.counters.raise_later(quotas);
             figures = self.write_ledger(self.counters.figures(quotas)).await.unwrap_or(figures);
@@ -211,4 +214,19 @@ impl Enforcer {
         });
         self.catalog.postgres.unless_away(async { in_turn.await.map_err(io::Error::from)? })
     }
+}
+
+/// Whether a counter has some of this usage from before it last started again.
+pub(crate) fn is_carried<'a>(quotas: &[Quota], usages: impl Iterator<Item = &'a Usage>) -> bool {
+    let restarted: Vec<_> = quotas
+        .iter()
+        .map(|quota| &quota.filter)
+        .filter(|filter| filter.restart.is_some())
+        .collect();
+    usages.map(|usage| &usage.account).any(|account| {
+        restarted.iter().any(|filter| {
+            filter.tenant_id == account.tenant
+                && filter.is_from_before_restart(account.subscription)
+        })
+    })
 }

@@ -1,7 +1,7 @@
-use kontingent_domain::TenantId;
+use kontingent_domain::Time;
 
 use crate::{
-    Ending, Entry, KeyedCheck, Source, Usage,
+    Account, Ending, Entry, Item, KeyedCheck, Source, Usage,
     lines::Lines,
     refusals::{Refusal, Refusals},
 };
@@ -55,19 +55,27 @@ impl Contents {
     }
 
     /// Whose usage it holds, with repeats.
-    pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
+    pub fn accounts(&self) -> impl Iterator<Item = &Account> {
         let named = self
             .keyed
             .iter()
             .map(|check| &check.usage)
             .chain(self.ended.iter().map(|ending| &ending.billed));
-        let accounts = self
-            .checked
-            .0
-            .keys()
-            .map(|line| &line.account)
-            .chain(named.map(|usage| &usage.account));
-        accounts.map(|account| account.tenant)
+        self.checked.0.keys().map(|line| &line.account).chain(named.map(|usage| &usage.account))
+    }
+
+    /// Each item of its checks, with whose it is and when. A check's replays are left out.
+    pub fn checked_items(&self) -> impl Iterator<Item = (&Account, Time, Item)> {
+        let plain = self.checked.0.iter().map(|(line, &amount)| {
+            (&line.account, line.quarter_hour, Item { operation: line.operation, amount })
+        });
+        let mut seen = foldhash::HashSet::default();
+        let firsts = self.keyed.iter().filter(move |check| {
+            seen.insert((check.usage.account.tenant, check.key_hash, check.usage.at))
+        });
+        plain.chain(firsts.flat_map(|KeyedCheck { usage, .. }| {
+            usage.items.iter().map(|item| (&usage.account, usage.at, *item))
+        }))
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

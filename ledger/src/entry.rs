@@ -53,6 +53,22 @@ pub struct KeyedCheck {
     /// For how long after `usage.at` the key means this check.
     pub window: Duration,
     pub usage: Usage,
+    /// Of what was asked. Without one, it is taken for any other check under its key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<i64>,
+}
+
+/// What ties a reservation to the others that were made for the same check under the same
+/// idempotency key, as happens while Redis cannot recognise a retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Of the tenant, the key and the check's content.
+    pub work_hash: u128,
+    /// Admissions further apart than this are for different work.
+    pub window: Duration,
+    /// In real time: when the reservation was asked for, or when its settlement or cancellation was.
+    #[serde(with = "milliseconds")]
+    pub asked_at: Time,
 }
 
 /// The end of a reservation, with what it is billed as; nothing, if it was cancelled.
@@ -65,6 +81,8 @@ pub struct Ending {
     /// Until when it can be repeated or corrected.
     #[serde(with = "milliseconds")]
     pub keep_until: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Attempt>,
 }
 
 mod milliseconds {

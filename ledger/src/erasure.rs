@@ -1,18 +1,16 @@
 //! Deleting a tenant. Its usage stays, but no longer says who the users were.
 
-use kontingent_catalog::{Catalog, Result, TenantScope, tenants};
+use kontingent_catalog::{Catalog, Result, TenantScope, outbox, tenants};
 use kontingent_domain::TenantId;
 use sqlx::PgConnection;
 
-use crate::{AFTERLIFE, lock};
+use crate::{AFTERLIFE, keep_sums, lock};
 
 pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()> {
     let mut edit = tenants::erase(catalog, tenant).await?;
-    erase_users(&mut edit.tx, tenant.id).await?;
+    erase(&mut edit.tx, tenant.id).await?;
     sqlx::query!(
-        "with events as (delete from events where tenant_id = $1),
-            refusals as (delete from refusals where tenant_id = $1)
-         update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
+        "update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
         tenant.id.0
     )
     .execute(&mut *edit.tx)
@@ -20,32 +18,42 @@ pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()
     edit.commit().await.map(drop)
 }
 
-/// For usage that was still on its way when its tenant was deleted.
-pub async fn erase_late_users(catalog: &Catalog) -> sqlx::Result<()> {
+/// For what was still on its way when its tenant was deleted.
+pub async fn erase_late_arrivals(catalog: &Catalog) -> sqlx::Result<()> {
     let tenants = sqlx::query_scalar!(
         r#"select id as "id: TenantId" from tenants t
            where deleted_at > $1 and (
                exists (select from usage where tenant_id = t.id and user_id <> '' offset 0)
+               or exists (select from events where tenant_id = t.id offset 0)
+               or exists (select from refusals where tenant_id = t.id offset 0)
+               or exists (select from reported_totals where tenant_id = t.id offset 0)
+               or exists (select from deliveries where tenant_id = t.id and jsonb_strip_nulls(data) ?| $2 offset 0)
                or to_jsonb(t.id) in (
                    select content #> '{0,account,tenant}' from set_aside where content #> '{0,account,user}' <> 'null'
                )
            )"#,
         catalog.clock.now() - AFTERLIFE,
+        &outbox::PERSONAL_FIELDS.map(String::from),
     );
     for tenant in tenants.fetch_all(&catalog.postgres.pool).await? {
         let mut tx = crate::begin(&catalog.postgres.pool).await?;
-        erase_users(&mut tx, tenant).await?;
+        erase(&mut tx, tenant).await?;
         tx.commit().await?;
     }
     Ok(())
 }
 
-async fn erase_users(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
+/// The users' lines become one. A sum that no line can hold is set aside.
+async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
     lock(connection, [tenant].into_iter()).await?;
+    keep_sums(connection).await?;
+    outbox::erase(connection, tenant).await?;
     sqlx::query!(
         r#"with named as (delete from usage where tenant_id = $1 and user_id <> '' returning *),
+                events as (delete from events where tenant_id = $1),
+                refusals as (delete from refusals where tenant_id = $1),
                 totals as (delete from reported_totals where tenant_id = $1),
-                set_aside as (
+                unnamed as (
                     update set_aside set content = jsonb_set(content, '{0,account,user}', 'null')
                     where content #> '{0,account,tenant}' = to_jsonb($1)
                 ),
@@ -56,12 +64,30 @@ async fn erase_users(connection: &mut PgConnection, tenant: TenantId) -> sqlx::R
                         from jsonb_array_elements(lines) line
                     )
                     where lines @> jsonb_build_array(jsonb_build_object('account', jsonb_build_object('tenant', $1)))
+                ),
+                merged as (
+                    select *, greatest(quantity, units) + coalesce((
+                        select greatest(u.quantity, u.units) from usage u
+                        where (u.tenant_id, u.quarter_hour, u.subscription_id, u.key_id, u.operation_id, u.source, u.user_id)
+                            = ($1, m.quarter_hour, m.subscription_id, m.key_id, m.operation_id, m.source, '')
+                    ), 0) < 9.2e18 as fits
+                    from (
+                        select quarter_hour, subscription_id, key_id, operation_id, source,
+                               sum(requests) as requests, sum(quantity) as quantity, sum(units) as units
+                        from named group by 1, 2, 3, 4, 5
+                    ) m
+                ),
+                too_large as (
+                    insert into set_aside (reason, content)
+                    select 'the users'' usage is too large for one line', jsonb_build_array(
+                        jsonb_build_object('account', jsonb_build_object('tenant', $1)), to_jsonb(merged) - 'fits'
+                    )
+                    from merged where not fits
                 )
            insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id,
                                      requests, quantity, units)
-           select tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, '',
-                  sum(requests), sum(quantity), sum(units)
-           from named group by 1, 2, 3, 4, 5, 6
+           select $1, quarter_hour, subscription_id, key_id, operation_id, source, '', requests, quantity, units
+           from merged where fits
            on conflict on constraint usage_pkey do update set
                requests = old.requests + excluded.requests,
                quantity = old.quantity + excluded.quantity,

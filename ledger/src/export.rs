@@ -1,12 +1,18 @@
 //! Usage and statements as files of any length, written as they are read.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use futures_util::TryStreamExt;
-use kontingent_catalog::{Actor, Catalog, Error, Paging, Result, TenantScope};
+use kontingent_catalog::{Actor, Catalog, Error, Paging, Postgres, Result, TenantScope};
 use kontingent_domain::Interval;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit, mpsc},
+    time::timeout,
+};
 use utoipa::ToSchema;
 
 use crate::{
@@ -16,8 +22,14 @@ use crate::{
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// An export holds a connection to Postgres, so only some run at once, and a reader must keep up.
-static RUNNING: Semaphore = Semaphore::const_new(4);
+static RUNNING: Semaphore = Semaphore::const_new(Postgres::DOWNLOADS as usize);
+/// Each export that waits for its turn holds one of these.
+static WAITING: Semaphore = Semaphore::const_new(MAX_WAITING);
+const MAX_WAITING: usize = 1024;
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// For how long a reader may take nothing, and for how long if another export waits.
 const PATIENCE: Duration = Duration::from_secs(60);
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -60,9 +72,11 @@ impl Out {
     ) -> Chunks {
         let (chunks, receiver) = mpsc::channel(2);
         tokio::spawn(async move {
-            let _turn = RUNNING.acquire().await;
-            let written = write(Self { buffer: Vec::new(), chunks: chunks.clone() }).await;
-            tokio::spawn(async move { chunks.send(written.map(|out| out.buffer)).await });
+            let written = match take_turn().await {
+                Some(_turn) => write(Self { buffer: Vec::new(), chunks: chunks.clone() }).await,
+                None => Err(Error::Busy("too many exports are running")),
+            };
+            chunks.send(written.map(|out| out.buffer)).await
         });
         receiver
     }
@@ -102,15 +116,35 @@ impl Out {
     }
 
     async fn pass_on(&mut self) -> Result<()> {
-        if self.buffer.len() >= CHUNK_BYTES {
-            let sent =
-                self.chunks.send_timeout(Ok(std::mem::take(&mut self.buffer)), PATIENCE).await;
-            sent.map_err(|_| {
-                Error::from(sqlx::Error::Io(io::Error::other("the export's reader has stopped")))
-            })?;
+        if self.buffer.len() < CHUNK_BYTES {
+            return Ok(());
         }
-        Ok(())
+        let began = Instant::now();
+        loop {
+            match timeout(LEAST_PATIENCE, self.chunks.reserve()).await {
+                Ok(Ok(room)) => {
+                    room.send(Ok(std::mem::take(&mut self.buffer)));
+                    // Checks may be waiting for a counter on this thread.
+                    tokio::task::yield_now().await;
+                    return Ok(());
+                }
+                Err(_)
+                    if WAITING.available_permits() == MAX_WAITING && began.elapsed() < PATIENCE => {
+                }
+                _ => {
+                    return Err(sqlx::Error::Io(io::Error::other(
+                        "the export's reader has stopped",
+                    ))
+                    .into());
+                }
+            }
+        }
     }
+}
+
+async fn take_turn() -> Option<SemaphorePermit<'static>> {
+    let _waiting = WAITING.try_acquire().ok()?;
+    timeout(LONGEST_WAIT, RUNNING.acquire()).await.ok()?.ok()
 }
 
 pub fn usage(
@@ -121,7 +155,8 @@ pub fn usage(
     format: Format,
 ) -> Chunks {
     Out::start(move |mut out| async move {
-        let mut lines = report::usage(&catalog.postgres.pool, &tenant, during, &groups).await?;
+        let mut lines =
+            report::usage(&catalog.postgres.downloads, &tenant, during, &groups).await?;
         let (columns, mut total, mut separator) = (Group::columns(&groups), Sums::default(), "\n");
         match format {
             Format::Json => out.buffer.extend(br#"{"lines":["#),

@@ -1,10 +1,13 @@
-//! One bill per idempotency key and window, even where Redis has forgotten the key.
+//! One bill per idempotency key, content and window, even where Redis has forgotten the key.
 
 use foldhash::HashMap;
 use kontingent_domain::Time;
 use sqlx::PgConnection;
 
 use crate::KeyedCheck;
+
+/// Stands for the fingerprint of a check that has none.
+const ANY: i64 = -1;
 
 /// Records, and returns, the checks that are not billed yet. Their tenants must be locked.
 pub(crate) async fn first_of_each(
@@ -16,31 +19,39 @@ pub(crate) async fn first_of_each(
     }
     let name =
         |check: &KeyedCheck| (check.usage.account.tenant.0, check.key_hash.to_be_bytes().to_vec());
+    let fingerprint = |check: &KeyedCheck| check.fingerprint.unwrap_or(ANY);
     let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(name).unzip();
     let known = sqlx::query!(
-        "select tenant_id, key_hash, admitted_at from keyed_checks
+        "select tenant_id, key_hash, admitted_at, fingerprint from keyed_checks
          where (tenant_id, key_hash) in (select * from unnest($1::bigint[], $2::bytea[]))",
         &tenants,
         &hashes,
     );
-    let mut billed = HashMap::<_, Vec<Time>>::default();
+    let mut billed = HashMap::<_, Vec<(Time, i64)>>::default();
     for row in known.fetch_all(&mut *connection).await? {
-        billed.entry((row.tenant_id, row.key_hash)).or_default().push(row.admitted_at);
+        billed
+            .entry((row.tenant_id, row.key_hash))
+            .or_default()
+            .push((row.admitted_at, row.fingerprint));
     }
     checks.retain(|check| {
-        let times = billed.entry(name(check)).or_default();
-        let is_first = times.iter().all(|time| (time.0 - check.usage.at.0).abs() >= check.window.0);
-        times.extend(is_first.then_some(check.usage.at));
+        let (others, own) = (billed.entry(name(check)).or_default(), fingerprint(check));
+        let is_first = !others.iter().any(|&(at, other)| {
+            (at.0 - check.usage.at.0).abs() < check.window.0
+                && (other == own || other.min(own) == ANY)
+        });
+        others.extend(is_first.then_some((check.usage.at, own)));
         is_first
     });
 
     let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(name).unzip();
     sqlx::query!(
-        "insert into keyed_checks (tenant_id, key_hash, admitted_at)
-         select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[])",
+        "insert into keyed_checks (tenant_id, key_hash, admitted_at, fingerprint)
+         select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[], $4::bigint[])",
         &tenants,
         &hashes,
         checks.iter().map(|check| check.usage.at).collect::<Vec<_>>() as _,
+        &checks.iter().map(fingerprint).collect::<Vec<_>>(),
     )
     .execute(connection)
     .await?;

@@ -27,11 +27,11 @@ mod totals;
 pub use backlog::Backlog;
 pub use contents::Contents;
 pub use courier::Courier;
-pub use entry::{Account, Ending, Entry, Item, KeyedCheck, Usage};
-pub use erasure::{delete_tenant, erase_late_users};
+pub use entry::{Account, Attempt, Ending, Entry, Item, KeyedCheck, Usage};
+pub use erasure::{delete_tenant, erase_late_arrivals};
 use kontingent_domain::{Duration, TenantId};
 pub use lines::Source;
-pub use reservations::{any_unfreed, mark_freed};
+pub use reservations::{any_unfreed, is_void, mark_freed};
 use sqlx::{PgConnection, PgPool, PgTransaction};
 
 /// How long a repeat is recognised, and an expired reservation can be corrected.
@@ -42,6 +42,14 @@ const AFTERLIFE: Duration = Duration::days(70);
 /// A writer that is paused inside this must not hold other writers' rows for long.
 async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
     pool.begin_with("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off").await
+}
+
+/// For a transaction that moves usage between a day's lines, and so makes none of it late.
+async fn keep_sums(connection: &mut PgConnection) -> sqlx::Result<()> {
+    sqlx::query!("select from set_config('kontingent.same_sums', 'on', true)")
+        .execute(connection)
+        .await
+        .map(drop)
 }
 
 /// Lets one transaction at a time look for repeats, and add to reported usage, for these tenants.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::{Text, Time};
+use kontingent_domain::{Amount, Duration, Interval, Text, Time};
 use sqlx::{PgConnection, PgPool};
 
 pub use crate::reservations::Ended;
@@ -21,13 +21,25 @@ pub struct Event {
     /// Of what the caller said, to tell a repeat from another use of the id.
     pub content_hash: u128,
     pub usage: Usage,
+    /// The tenant had no plan at its time, so no statement would bill it.
+    pub is_out_of_service: bool,
+}
+
+/// Why a batch was not recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// The id is known with other content.
+    Conflict,
+    OutOfService,
+    /// The tenant's usage around that time would be more than a statement can hold.
+    TooLarge,
 }
 
 pub enum Recorded {
     /// How many were new. The figures have only their `reported` part.
     Events { new: usize, figures: Figures },
-    /// The id of the event at this position is known with other content. Nothing was recorded.
-    Conflict(usize),
+    /// For the event at this position. Nothing was recorded.
+    Rejected(usize, Rejection),
 }
 
 /// `source` is `Reported` for events, and `Refunded` for refunds.
@@ -56,13 +68,20 @@ pub async fn record(
     for (index, event) in events.iter().enumerate() {
         match known.insert(name(event), event.content_hash) {
             Some(hash) if hash == event.content_hash => {}
-            Some(_) => return Ok(Recorded::Conflict(index)),
+            Some(_) => return Ok(Recorded::Rejected(index, Rejection::Conflict)),
+            None if event.is_out_of_service => {
+                return Ok(Recorded::Rejected(index, Rejection::OutOfService));
+            }
             None => {
                 lines.add(source, &event.usage);
-                new.push(event);
+                new.push((index, event));
             }
         }
     }
+    if let Some(index) = first_too_large(&mut tx, source, &new).await? {
+        return Ok(Recorded::Rejected(index, Rejection::TooLarge));
+    }
+    let new: Vec<_> = new.into_iter().map(|(_, event)| event).collect();
     let (tenants, ids): (Vec<_>, Vec<_>) = new.iter().copied().map(name).unzip();
     sqlx::query!(
         "insert into events (source, tenant_id, id, content_hash)
@@ -77,6 +96,45 @@ pub async fn record(
     let figures = finish(&mut tx, &lines, counters).await?;
     tx.commit().await?;
     Ok(Recorded::Events { new: new.len(), figures })
+}
+
+/// Adding up a tenant's usage is too dear for every batch, and only large events can matter.
+async fn first_too_large(
+    connection: &mut PgConnection,
+    source: Source,
+    events: &[(usize, &Event)],
+) -> sqlx::Result<Option<usize>> {
+    const LARGE: i64 = 1_000_000_000_000;
+    /// Leaves 10¹⁸ for all other usage, before a statement refuses it.
+    const MOST: i64 = 8_000_000_000_000_000_000;
+    const MONTH: Duration = Duration::days(32);
+    let mut large = BTreeMap::<_, (usize, Interval, i64)>::new();
+    for (index, Event { usage, .. }) in events {
+        let amount: Amount = usage.items.iter().map(|item| item.amount).sum();
+        let size = amount.quantity.max(amount.units);
+        if size >= LARGE {
+            let near = Interval { start: usage.at - MONTH, end: usage.at + MONTH };
+            let (_, around, sum) = large.entry(usage.account.tenant).or_insert((*index, near, 0));
+            *around =
+                Interval { start: around.start.min(near.start), end: around.end.max(near.end) };
+            *sum += size;
+        }
+    }
+    for (tenant, (index, around, sum)) in large {
+        let fits = sqlx::query_scalar!(
+            r#"select coalesce(sum(greatest(quantity, units)), 0) < $5::bigint as "fits!" from usage
+               where tenant_id = $1 and quarter_hour >= $2 and quarter_hour < $3 and (source = 'refunded') = $4"#,
+            tenant.0,
+            around.start,
+            around.end,
+            source == Source::Refunded,
+            MOST - sum,
+        );
+        if !fits.fetch_one(&mut *connection).await? {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
 }
 
 /// Ends reservations. The figures have only their `reported` part.

@@ -3,7 +3,7 @@
 use kontingent_domain::{Calendars, Period, TenantId, Time};
 use sqlx::{PgPool, types::Json};
 
-use crate::begin;
+use crate::{begin, keep_sums};
 
 const TENANTS_PER_QUERY: i64 = 1000;
 const DAYS_PER_TRANSACTION: usize = 31;
@@ -54,6 +54,7 @@ async fn roll_up_days(
     ends: Vec<Time>,
 ) -> sqlx::Result<()> {
     let mut tx = begin(pool).await?;
+    keep_sums(&mut tx).await?;
     sqlx::query!(
         "with moved as (
              delete from usage using unnest($2::timestamptz[], $3::timestamptz[]) as day (starts_at, ends_at)

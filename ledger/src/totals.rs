@@ -61,9 +61,10 @@ pub(crate) async fn read(
     };
     let hashes: Vec<_> = counters.iter().map(hash).collect();
     let mut totals = sqlx::query_scalar!(
-        "select case when total > 4e15 then 4e15 else total end::bigint
+        "select (select least(total, 4e15)::bigint from reported_totals t
+                 where (t.tenant_id, t.filter_hash) = (wanted.tenant_id, wanted.filter_hash))
          from unnest($1::bigint[], $2::bytea[]) with ordinality as wanted (tenant_id, filter_hash, position)
-         left join reported_totals using (tenant_id, filter_hash) order by position",
+         order by position",
         &counters.iter().map(|filter| filter.tenant_id.0).collect::<Vec<_>>(),
         &hashes,
     )
@@ -73,8 +74,8 @@ pub(crate) async fn read(
     let missing: Vec<_> = (0..counters.len()).filter(|index| totals[*index].is_none()).collect();
     if !missing.is_empty() {
         let filters: Vec<_> = missing.iter().map(|index| counters[*index].clone()).collect();
-        let sums: Vec<_> =
-            figures::sum(connection, &filters).await?.iter().map(|sum| sum.reported).collect();
+        let sums = figures::sum(connection, &filters, None).await?;
+        let sums: Vec<_> = sums.iter().flatten().map(|sum| sum.reported).collect();
         sqlx::query!(
             "insert into reported_totals
              select tenant_id, ($2::bytea[])[ordinality], starts_at, ends_at, key_id, user_id, operation_ids,

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
-use kontingent_catalog::{Catalog, Clock, Installation};
+use kontingent_catalog::{Catalog, Clock, Installation, is_timeout};
 use kontingent_counters::{Counters, RedisServer};
 use kontingent_domain::{Duration, Time};
 use kontingent_ledger::Backlog;
@@ -31,7 +31,8 @@ pub async fn doctor(settings: &Settings) -> Result<()> {
         .attempt(servers, "Check the URL and its password, and that Redis 7 or later runs there.");
     servers.iter().flatten().for_each(|server| report.redis(server));
     if let (Some(catalog), Some(_)) = (catalog, servers) {
-        report.usage(settings, &catalog).await?;
+        let usage = report.usage(settings, &catalog).await;
+        report.attempt(usage, "Mend the other faults first, and run this again.");
     }
 
     for (finding, advice) in &report.0 {
@@ -70,16 +71,18 @@ impl Report {
         let Some(postgres) = self.attempt(settings.postgres().await, advice) else {
             return Ok(None);
         };
-        let query = "select current_setting('server_version_num')::int / 10000, pg_is_in_recovery(), clock_timestamp()";
-        let (version, is_standby, time): (i32, bool, Time) =
+        let query = "select current_setting('server_version_num')::int / 10000,
+            current_setting('transaction_read_only')::bool, clock_timestamp()";
+        let (version, is_read_only, time): (i32, bool, Time) =
             sqlx::query_as(query).fetch_one(&postgres.pool).await?;
         self.judge(
             version >= 15,
             format!("Postgres {version} answers"),
             "Upgrade it to 15 or later.",
         );
-        if is_standby {
-            self.judge(false, "Postgres is a read-only standby".into(), "Give the primary's URL.");
+        if is_read_only {
+            let advice = "Give the primary's URL, or turn default_transaction_read_only off.";
+            self.judge(false, "Postgres is read-only".into(), advice);
         }
         self.clock("Postgres", time.0 - Clock::new(None).real().0);
         let advice =
@@ -88,7 +91,35 @@ impl Report {
             .attempt(schema::check(&postgres).await, advice)
             .map(|()| Catalog { postgres, clock: Clock::new(None) });
         self.0.extend(catalog.as_ref().map(|_| ("No migration is pending".into(), None)));
+        if let Some(catalog) = catalog.as_ref().filter(|_| !is_read_only) {
+            self.write(catalog, "the catalog", "update installation set revision = revision")
+                .await?;
+            let to_ledger =
+                "insert into segments values (0, 0, now(), true) on conflict do nothing;
+                insert into usage select * from usage where false";
+            self.write(catalog, "the ledger", to_ledger).await?;
+        }
         Ok(catalog)
+    }
+
+    /// Makes the change, and takes it back.
+    async fn write(&mut self, catalog: &Catalog, what: &str, change: &'static str) -> Result<()> {
+        let mut tx =
+            catalog.postgres.pool.begin_with("begin; set local lock_timeout = '2s'").await?;
+        let written = sqlx::raw_sql(change).execute(&mut *tx).await;
+        tx.rollback().await?;
+        self.0.push(match written {
+            Ok(_) => (format!("Changes to {what} can be written"), None),
+            Err(error) if is_timeout(&error) => (
+                format!("Another transaction has locked {what}"),
+                Some("Wait if it is a large `apply`. Otherwise find it in pg_stat_activity, and end it."),
+            ),
+            Err(error) => (
+                format!("Changes to {what} cannot be written: {error}"),
+                Some("Check the user's privileges, and that Postgres has disk space."),
+            ),
+        });
+        Ok(())
     }
 
     fn redis(&mut self, server: &RedisServer) {

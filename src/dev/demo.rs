@@ -56,7 +56,8 @@ pub async fn fill(real: &Catalog) -> Result<()> {
     let (_, everything) = Feed::open(&past.postgres, Default::default()).await?;
     let (mut history, mut random) = (Contents::default(), StdRng::seed_from_u64(7));
     for tenant in everything.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
-        live(&tenant.record, &everything, now, &mut random, &mut history)?;
+        let versions = plans::versions_of(&past.postgres.pool, [&*tenant.record]).await?;
+        live(&tenant.record, &versions, &everything, now, &mut random, &mut history)?;
     }
     segments::post(
         &past.postgres.pool,
@@ -103,15 +104,13 @@ async fn raise_prices(catalog: &Catalog, actor: &Actor, file: &mut CatalogFile) 
 /// A tenant's days: growing, quiet at weekends, and stopped by its quotas.
 fn live(
     tenant: &Record,
+    versions: &Versions,
     everything: &Update,
     now: Time,
     random: &mut StdRng,
     history: &mut Contents,
 ) -> Result<()> {
-    let (versions, shared): (Versions, _) = (
-        everything.plan_versions.iter().cloned().collect(),
-        everything.shared.as_ref().context("no catalog")?,
-    );
+    let shared = everything.shared.as_ref().context("no catalog")?;
     let keys: Vec<_> =
         everything.keys.iter().filter(|key| key.tenant_id == tenant.id).map(|key| key.id).collect();
     let (size, mut this_month) = (random.random_range(0.3..1.35), 0);

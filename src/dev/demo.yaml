@@ -18,7 +18,7 @@ plans:
       burst: {type: token_bucket, max: 10, window: 1s, burst: 20}
       daily: {type: quota, max: 10000, period: day}
       monthly: {type: quota, max: 100000, period: month, alert_at: [80, 100]}
-    pricing: {currency: EUR, fee: "49.00"}
+    pricing: {currency: EUR, fee: "49.00", prorate: true}
   pro:
     limits:
       burst: {type: token_bucket, max: 50, window: 1s, burst: 100}
@@ -27,6 +27,7 @@ plans:
     pricing:
       currency: EUR
       fee: "199.00"
+      prorate: true
       charges:
         usage:
           model: graduated

@@ -141,3 +141,55 @@ async fn a_catalog_reads_the_same_however_it_was_saved() {
         assert_eq!(world.apply(&saved).await, "Nothing to change.", "{saved}");
     }
 }
+
+#[tokio::test]
+async fn metadata_is_kept_as_it_is_written_or_refused() {
+    let (world, server) = start(&plan("")).await;
+    let file =
+        |value: &str| world.file(format!("tenants:\n  acme:\n    metadata: {{zip: {value}}}"));
+    assert_eq!(
+        world.fail(&["apply", file("01234")]),
+        "error: catalog.yaml, line 3: tenants.acme.metadata.zip: `01234` would be read as a number, and change; put it in quotes to keep it as it is"
+    );
+    for value in
+        ["+4930123", "0x1F", "1_000", "1.10", "12e3", "123456789012345678901234", "[1, {a: 007}]"]
+    {
+        assert!(world.fail(&["apply", file(value)]).contains("put it in quotes"), "{value}");
+    }
+    for (value, kept) in [
+        ("'01234'", "\"01234\""),
+        ("!!str 01234", "\"01234\""),
+        ("{007: -12}", r#"{"007":-12}"#),
+        ("[0, 1.5, 1.2.3, 2027-01-01]", r#"[0,1.5,"1.2.3","2027-01-01"]"#),
+    ] {
+        world.run(&["apply", file(value)]);
+        assert_eq!(server.read("tenants/acme").await["metadata"]["zip"].to_string(), kept);
+    }
+    world.apply(r#"{"tenants": {"acme": {"metadata": {"small": 1.50e-9, "large": 1e21}}}}"#).await;
+    assert_eq!(world.apply(&world.run(&["export"])).await, "Nothing to change.");
+}
+
+#[tokio::test]
+async fn aliases_that_multiply_are_refused_before_they_are_expanded() {
+    let world = World::new(&plan("")).await;
+    let doubled =
+        |index: usize| format!("      a{index}: &a{index} {{<<: [*a{0}, *a{0}]}}\n", index - 1);
+    let maps: String = (1..60).map(doubled).collect();
+    let refusal = world.fail(&[
+        "apply",
+        world.file(format!("tenants:\n  t:\n    metadata:\n      a0: &a0 {{k: 1}}\n{maps}")),
+    ]);
+    assert!(
+        refusal.contains("line 18") && refusal.contains("the aliases up to here stand for over"),
+        "{refusal}"
+    );
+
+    let limits: String =
+        (0..32).map(|index| format!("q{index}: {{type: quota, max: 1, period: day}}, ")).collect();
+    let tenants: String = (0..200).map(|index| format!("  t{index}: *usual\n")).collect();
+    world
+        .apply(&format!(
+            "tenants:\n  first: &usual {{plan: basic, limits: {{{limits}}}}}\n{tenants}"
+        ))
+        .await;
+}

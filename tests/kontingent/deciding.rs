@@ -1,6 +1,6 @@
 //! Exactness: a budget belongs to the tenant, and a refusal costs nothing.
 
-use std::time::{Duration, Instant};
+use std::cell::Cell;
 
 use serde_json::json;
 
@@ -172,37 +172,30 @@ async fn who_is_not_entitled_is_told_why() {
     assert_eq!(world.units().await, 0);
 }
 
+/// `./run bench growth` measures how soon.
 #[tokio::test]
-async fn a_revoked_key_stops_at_every_busy_enforcer_within_a_second() {
+async fn a_revoked_key_stops_at_every_busy_enforcer_once_that_has_the_revision() {
     let world = World::new(&plan("")).await;
     let servers = [world.enforcer(&[]), world.enforcer(&[])];
-    // A machine that stands still for a second can spoil one round, but hardly all.
     for name in ["a", "b", "c", "d", "e"] {
         let check = json!({"key": world.change(&["keys", "create", "acme", "--name", name]).await});
-        let revoked_at = std::sync::OnceLock::<Instant>::new();
-        let is_in_time = async |i: usize| {
-            let (mut refusals, mut is_in_time) = (0, true);
+        let has_arrived = Cell::new(false);
+        let load = async |i: usize| {
+            let mut refusals = 0;
             while refusals < 50 {
-                let is_overdue =
-                    revoked_at.get().is_some_and(|at| at.elapsed() > Duration::from_secs(1));
+                let may_work = !has_arrived.get() && refusals == 0;
                 let code = servers[i % 2].code(check.clone()).await;
-                assert!(code == "invalid_key" || code == "ok" && refusals == 0, "{code}");
+                assert!(code == "invalid_key" || code == "ok" && may_work, "{code}");
                 refusals += usize::from(code != "ok");
-                is_in_time &= code != "ok" || !is_overdue;
             }
-            is_in_time
         };
         let revoke = async {
-            servers[0].admits(20, check.clone()).await;
-            world.run(&["keys", "revoke", "acme", name]);
-            revoked_at.set(Instant::now()).unwrap();
+            assert_eq!(servers[0].admits(20, check.clone()).await, 20);
+            world.change(&["keys", "revoke", "acme", name]).await;
+            has_arrived.set(true);
         };
-        let loads = futures_util::future::join_all((0..8).map(is_in_time));
-        if !tokio::join!(loads, revoke).0.contains(&false) {
-            return;
-        }
+        tokio::join!(futures_util::future::join_all((0..8).map(load)), revoke);
     }
-    panic!("a revoked key worked for more than a second, each time");
 }
 
 #[tokio::test]

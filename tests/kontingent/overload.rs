@@ -60,5 +60,9 @@ async fn a_flood_is_shed_while_another_tenant_still_has_its_place() {
     let other = exchange(&server, &ask(&quiet)).await;
     server.get("/healthz").await;
     world.redis.process.signal(Signal::CONT).unwrap();
-    assert!(!other.await.contains("over_capacity"));
+    let other = other.await;
+    assert!(
+        other.starts_with("HTTP/1.0 200") && other.contains("kontingent-tenant: globex"),
+        "{other}"
+    );
 }

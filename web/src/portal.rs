@@ -67,18 +67,15 @@ struct Plan<'a> {
 
 pub async fn plan(At(v, tenant): At) -> Shown {
     let sold = v.site.enforcer.sold_to(&tenant).await?;
-    let terms = tenant.timeline.current(v.now());
+    let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.catalog()).await?);
     let limits = terms
-        .all_limits(sold.version.as_deref())
+        .all_limits(versions.get(terms.plan_version_id))
         .into_iter()
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
         .collect();
-    let pricing = terms.pricing.clone().or_else(|| sold.version?.definition.pricing.clone());
+    let pricing = terms.prices(&versions).cloned();
     let tenant = kontingent_catalog::tenants::get(v.catalog(), &tenant).await?;
-    let operations = sold
-        .operations
-        .into_iter()
-        .map(|(name, routes, cost)| (name, words::list(routes), cost))
-        .collect();
+    let operations =
+        sold.into_iter().map(|(name, routes, cost)| (name, words::list(routes), cost)).collect();
     v.page("Plan", Plan { v: &v, tenant, limits, pricing, operations })
 }

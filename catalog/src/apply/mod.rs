@@ -3,10 +3,9 @@
 mod plans;
 mod shared;
 mod tenants;
+mod warnings;
 
-use std::collections::BTreeMap;
-
-use kontingent_domain::{CatalogFile, Invalid, Name, Operation, listing};
+use kontingent_domain::{CatalogFile, Invalid};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -57,31 +56,11 @@ pub(crate) async fn apply_in(
     let named: Vec<_> = file.plans.keys().cloned().collect();
     let (versions, renewed) = plans::apply(edit, file.plans, &operations).await?;
 
-    let mut warnings = unusual_methods(&file.operations);
-    for version in versions.all_latest() {
-        let mut free = version.definition.given_away(&operations);
-        free.retain(|operation| {
-            named.contains(&version.plan) || file.operations.contains_key(operation)
-        });
-        if !free.is_empty() {
-            warnings.push(format!(
-                "the plan `{}` gives away {}: none of its charges covers that",
-                version.plan,
-                listing(free)
-            ));
-        }
-    }
-    let is_followed = |plan: &&_| {
-        let follower = |version: &kontingent_domain::PlanVersion| {
-            version.definition.ends.as_ref()?.then.clone()
-        };
-        versions.all().filter_map(follower).any(|then| then.name == **plan)
-    };
-    let followed: Vec<_> = renewed.iter().filter(is_followed).cloned().collect();
-    let migrating = if migrate { [named, renewed].concat() } else { Vec::new() };
-    let context = Context { operations, versions, now: edit.now };
-    tenants::apply(edit, file.tenants, &migrating, &followed, &context).await?;
-    Ok(warnings)
+    let followed = plans::followed(edit, &renewed).await?;
+    let migrating = if migrate { [&named[..], &renewed].concat() } else { Vec::new() };
+    let mut context = Context { operations, versions, now: edit.now };
+    tenants::apply(edit, file.tenants, &migrating, &followed, &mut context).await?;
+    Ok(warnings::find(edit, &file.operations, &named, &mut context).await?)
 }
 
 /// A name with nothing after it has every default. Whoever writes that for an entry which has more
@@ -93,17 +72,4 @@ fn filled<T: Default + PartialEq>(given: Option<T>, stored: Option<&T>) -> Resul
         ));
     }
     Ok(given.unwrap_or_default())
-}
-
-fn unusual_methods(operations: &BTreeMap<Name, Option<Operation>>) -> Vec<String> {
-    const USUAL: [&str; 9] =
-        ["*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
-    let routes = operations
-        .values()
-        .flatten()
-        .flat_map(|operation| &operation.routes)
-        .map(ToString::to_string);
-    let unusual = routes
-        .filter(|route| route.split(' ').next().is_some_and(|method| !USUAL.contains(&method)));
-    unusual.map(|route| format!("the route `{route}` has an unusual method")).collect()
 }

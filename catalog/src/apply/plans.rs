@@ -3,10 +3,7 @@ use std::collections::BTreeMap;
 use kontingent_domain::{Name, Operations, Plan, PlanVersion, Versions};
 use serde_json::Value;
 
-use crate::{
-    Change, Edit, Result, json,
-    plans::{self, all_versions},
-};
+use crate::{Change, Edit, Result, json, plans};
 
 /// Makes a new version of each plan that differs from its latest, be it only in what an operation
 /// costs. Also returns the plans that got one.
@@ -15,11 +12,8 @@ pub(super) async fn apply(
     given: BTreeMap<Name, Option<Plan>>,
     operations: &Operations,
 ) -> Result<(Versions, Vec<Name>)> {
-    let mut versions = all_versions(&mut edit.tx).await?;
-    let first_costs =
-        sqlx::query!("select name, first_cost from operations").fetch_all(&mut *edit.tx).await?;
-    let first_costs: BTreeMap<_, _> =
-        first_costs.into_iter().map(|row| (row.name, row.first_cost)).collect();
+    let mut versions = plans::latest(&mut edit.tx).await?;
+    let first_costs = first_costs(edit).await?;
 
     let mut renewed = Vec::new();
     let stored =
@@ -30,6 +24,7 @@ pub(super) async fn apply(
         plans.insert(name.clone(), plan.map_err(|invalid| invalid.within(&name).within("plans"))?);
     }
     for (name, definition) in plans {
+        edit.keep_alive().await?;
         definition.check(operations).map_err(|invalid| invalid.within(&name).within("plans"))?;
         let costs = definition.current_costs(operations);
         let latest = versions.latest(&name);
@@ -71,12 +66,33 @@ pub(super) async fn apply(
         versions.add(new);
         renewed.push(name);
     }
+    plans::complete(&mut edit.tx, &mut versions, [], []).await?;
     versions.check_ends().map_err(|invalid| invalid.within("plans"))?;
     Ok((versions, renewed))
+}
+
+/// What each operation costs on the versions that are older than it is.
+pub(super) async fn first_costs(edit: &mut Edit) -> sqlx::Result<BTreeMap<String, i64>> {
+    let rows =
+        sqlx::query!("select name, first_cost from operations").fetch_all(&mut *edit.tx).await?;
+    Ok(rows.into_iter().map(|row| (row.name, row.first_cost)).collect())
 }
 
 fn describe(version: &PlanVersion) -> Value {
     let mut description = plans::describe(&version.definition, &version.costs);
     description["version"] = version.version.into();
     description
+}
+
+/// Those of the plans that some version of a trial ends in.
+pub(super) async fn followed(edit: &mut Edit, plans: &[Name]) -> sqlx::Result<Vec<Name>> {
+    if plans.is_empty() {
+        return Ok(Vec::new());
+    }
+    let followed = sqlx::query_scalar!(
+        "select distinct split_part(definition #>> '{ends,then}', '@', 1) from plan_versions"
+    );
+    let followed = followed.fetch_all(&mut *edit.tx).await?;
+    let is_followed = |plan: &&Name| followed.iter().flatten().any(|name| **name == ***plan);
+    Ok(plans.iter().filter(is_followed).cloned().collect())
 }

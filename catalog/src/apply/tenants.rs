@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use kontingent_domain::{Invalid, Name, TenantChange};
 
 use crate::{
-    Edit, Result,
+    Edit, Result, plans,
     tenants::{AppliedPlan, Context, Record, save},
 };
 
@@ -14,10 +14,13 @@ pub(super) async fn apply(
     mut given: BTreeMap<Name, TenantChange>,
     migrating: &[Name],
     followed: &[Name],
-    context: &Context,
+    context: &mut Context,
 ) -> Result<()> {
     let stored =
         Record::load_all(&mut edit.tx, given.keys(), &[migrating, followed].concat()).await?;
+    let named: Vec<_> =
+        given.values().filter_map(|change| change.plan.as_ref()?.as_ref()).collect();
+    plans::complete(&mut edit.tx, &mut context.versions, &stored, named).await?;
     let mut stored: BTreeMap<_, _> =
         stored.into_iter().filter_map(|record| Some((record.name.clone()?, record))).collect();
     for name in stored.keys() {
@@ -25,6 +28,7 @@ pub(super) async fn apply(
     }
     let mut tenants = Vec::new();
     for (name, change) in given {
+        edit.keep_alive().await?;
         let before = stored.remove(&name);
         let after = revise(&name, before.clone(), change, migrating, context);
         tenants.push((before, after.map_err(|invalid| invalid.within(&name).within("tenants"))?));

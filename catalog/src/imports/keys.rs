@@ -33,16 +33,16 @@ pub async fn import_keys(
     owner: &Owner,
     progress: impl Fn(usize),
 ) -> Result<Result<Imported, Rejected>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
     let names = tenant_names(&file, owner);
     let wanted: Vec<_> = names.iter().flatten().map(Name::to_string).collect();
+    let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
+    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
     let tenants = sqlx::query!(
         r#"select name as "name!", id from tenants where name in (select unnest($1::text[]))"#,
         &wanted
     );
     let tenants: HashMap<_, _> =
         tenants.fetch_all(&mut *edit.tx).await?.into_iter().map(|row| (row.name, row.id)).collect();
-    let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
     let owners = sqlx::query!(
         r#"select secret_hash as "hash!: SecretHash", tenant_id as "tenant_id!", revoked_at is null as "works!" from (
                select secret_hash, tenant_id, revoked_at from keys
@@ -58,6 +58,7 @@ pub async fn import_keys(
     let (mut new, mut imported, Rejected(mut faults)) =
         (Vec::new(), Imported::default(), file.rejected);
     for ((row, name), hash) in file.rows.iter().zip(&names).zip(&hashes) {
+        edit.keep_alive().await?;
         let tenant = name.as_ref().and_then(|name| tenants.get(&**name));
         let mut fault = |reason: &str| faults.push((row.line, reason.into()));
         match (name, tenant, owners.get(hash)) {
@@ -110,8 +111,8 @@ fn tenant_names(file: &KeyFile, owner: &Owner) -> Vec<Option<Name>> {
 
 async fn insert(edit: &mut Edit, rows: &[(&Row, i64, &SecretHash)]) -> sqlx::Result<()> {
     sqlx::query!(
-        "insert into keys (id, tenant_id, name, description, secret_hash, hint, revoked_at, created_at, revision)
-         select id, tenant_id, name, description, secret_hash, hint, case when not enabled then $8::timestamptz end, $8, $9
+        "insert into keys (id, tenant_id, name, description, secret_hash, hint, revoked_at, created_at, revision, secret_is_imported)
+         select id, tenant_id, name, description, secret_hash, hint, case when not enabled then $8::timestamptz end, $8, $9, true
          from unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::bytea[], $6::text[], $7::bool[])
              as new (id, tenant_id, name, description, secret_hash, hint, enabled)",
         &rows.iter().map(|_| random_id().0).collect::<Vec<_>>(),

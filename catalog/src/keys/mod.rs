@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use kontingent_domain::{
     KeyId, Limit, Limits, LongText, Name, Text, Time, check_limits, check_listed,
 };
-pub use rotation::{Rotation, rotate};
+pub use rotation::{Rotation, forget_retired_secrets, rotate};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{PgExecutor, types::Json};

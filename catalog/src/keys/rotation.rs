@@ -6,6 +6,8 @@ use super::{Key, find};
 use crate::{Catalog, Change, Error, Permission, Result, Secret, TenantScope};
 
 const MAX_GRACE: Duration = Duration::days(366);
+/// After its end. By then every enforcer has heard of the rotation, or reads the whole catalog.
+const KEEP_RETIRED: Duration = Duration::days(1);
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,8 +35,11 @@ pub async fn rotate(
     let secret = Secret::generate("ktg_");
     sqlx::query!(
         "with shortened as (update retired_secrets set works_until = $2 where key_id = $1 and works_until > $2),
-              retired as (insert into retired_secrets select secret_hash, id, $2 from keys where id = $1)
-         update keys set secret_hash = $3, hint = $4, revision = $5 where id = $1",
+              retired as (
+                  insert into retired_secrets (secret_hash, key_id, works_until, is_imported)
+                  select secret_hash, id, $2, secret_is_imported from keys where id = $1
+              )
+         update keys set secret_hash = $3, secret_is_imported = false, hint = $4, revision = $5 where id = $1",
         before.id.0,
         // Without grace, no enforcer's clock may keep the old secret alive.
         if grace.0 == 0 { edit.now - Duration::SECOND } else { edit.now + grace },
@@ -49,4 +54,15 @@ pub async fn rotate(
         .push(Change::new("key", after.id, Some(&before), Some(&after)).of_tenant(tenant.id));
     edit.commit().await?;
     Ok(Key { secret: Some(secret.reveal().into()), ..after })
+}
+
+/// An imported secret's hash stays with its key, or else the same file would bring it back to life.
+pub async fn forget_retired_secrets(catalog: &Catalog) -> sqlx::Result<()> {
+    sqlx::query!(
+        "delete from retired_secrets where works_until < $1 and not is_imported",
+        catalog.clock.now() - KEEP_RETIRED
+    )
+    .execute(&catalog.postgres.pool)
+    .await
+    .map(drop)
 }

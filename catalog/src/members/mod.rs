@@ -144,8 +144,7 @@ pub async fn reset(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<Mem
 async fn renew(mut edit: Edit, id: &str, before: Option<&Member>) -> Result<Member> {
     let invitation = Secret::generate("kti_");
     sqlx::query!(
-        "with sessions as (delete from sessions where member_id = $1)
-         update members set invitation_hash = $2, invitation_expires_at = $3, password_hash = null,
+        "update members set invitation_hash = $2, invitation_expires_at = $3, password_hash = null,
              totp_secret = null, totp_step = null, recovery_code_hashes = '{}'
          where id = $1",
         id,
@@ -154,7 +153,25 @@ async fn renew(mut edit: Edit, id: &str, before: Option<&Member>) -> Result<Memb
     )
     .execute(&mut *edit.tx)
     .await?;
+    end_sessions(&mut edit.tx, id, None).await?;
     Ok(Member { invitation: Some(invitation.reveal().into()), ..commit(edit, id, before).await? })
+}
+
+/// To be called after the member's row is changed: a sign-in locks that row, so its session is
+/// there by now, or it will find another password.
+async fn end_sessions(
+    transaction: &mut sqlx::PgConnection,
+    id: &str,
+    except: Option<crate::SecretHash>,
+) -> sqlx::Result<()> {
+    sqlx::query!(
+        "delete from sessions where member_id = $1 and secret_hash is distinct from $2",
+        id,
+        except.as_ref().map(|session| &session.0[..]),
+    )
+    .execute(transaction)
+    .await
+    .map(drop)
 }
 
 pub async fn update(

@@ -4,10 +4,11 @@ use argon2::{
 };
 use kontingent_domain::Invalid;
 use serde::Deserialize;
+use sqlx::PgConnection;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use super::{Member, commit, find};
+use super::{Member, commit, end_sessions, find};
 use crate::{Actor, Catalog, Edit, Error, Permission, Result, SecretHash};
 
 const LEAST_CHARACTERS: usize = 12;
@@ -60,14 +61,41 @@ impl Password {
         .await
     }
 
-    /// For a step that a stolen session must not be enough for. Returns the member's id.
-    pub(super) async fn confirm<'a>(self, catalog: &Catalog, actor: &'a Actor) -> Result<&'a str> {
+    /// For a step that a stolen session must not be enough for.
+    pub(super) async fn confirm<'a>(
+        self,
+        catalog: &Catalog,
+        actor: &'a Actor,
+    ) -> Result<Confirmed<'a>> {
         let id = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
         let hash = sqlx::query_scalar!("select password_hash from members where id = $1", id);
-        let is_right =
-            self.matches(hash.fetch_optional(&catalog.postgres.pool).await?.flatten()).await;
-        Ok(is_right.then_some(id).ok_or_else(|| Invalid::at("password", "is wrong"))?)
+        let hash = hash.fetch_optional(&catalog.postgres.pool).await?.flatten();
+        let is_right = self.matches(hash.clone()).await;
+        Ok(Confirmed { id, hash: hash.filter(|_| is_right).ok_or_else(wrong_password)? })
     }
+}
+
+/// A member who has shown the password. That takes a while, in which it can be reset or changed.
+pub(super) struct Confirmed<'a> {
+    id: &'a str,
+    hash: String,
+}
+
+impl<'a> Confirmed<'a> {
+    /// Locks the member and returns its id, if the password is still the one that was shown.
+    pub async fn lock(&self, transaction: &mut PgConnection) -> Result<&'a str> {
+        let member = sqlx::query!(
+            "select from members where id = $1 and password_hash = $2 for no key update",
+            self.id,
+            self.hash
+        );
+        let is_same = member.execute(transaction).await?.rows_affected() == 1;
+        Ok(is_same.then_some(self.id).ok_or_else(wrong_password)?)
+    }
+}
+
+fn wrong_password() -> Invalid {
+    Invalid::at("password", "is wrong")
 }
 
 async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -75,7 +103,7 @@ async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     tokio::task::spawn_blocking(move || (work(), turn).0).await.expect("hashing does not panic")
 }
 
-/// Sets the first password. An invitation works once.
+/// Sets the first password. An invitation works once, and ends any session from before it.
 pub async fn accept(
     catalog: &Catalog,
     Acceptance { invitation, password }: Acceptance,
@@ -106,6 +134,7 @@ pub async fn accept(
         hash,
     );
     let id = accepted.fetch_optional(&mut *edit.tx).await?.ok_or_else(unknown)?;
+    end_sessions(&mut edit.tx, &id, None).await?;
     commit(edit, &id, Some(&before)).await
 }
 
@@ -115,17 +144,17 @@ pub async fn change_password(
     actor: &Actor,
     change: PasswordChange,
 ) -> Result<()> {
-    let id = change.password.confirm(catalog, actor).await?;
+    let confirmed = change.password.confirm(catalog, actor).await?;
     let hash = change.new_password.hash("new_password").await?;
     let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let id = confirmed.lock(&mut edit.tx).await?;
     let email = sqlx::query_scalar!(
-        "with sessions as (delete from sessions where member_id = $1 and secret_hash is distinct from $3)
-         update members set password_hash = $2 where id = $1 returning email",
+        "update members set password_hash = $2 where id = $1 returning email",
         id,
-        hash,
-        actor.session.as_ref().map(|session| &session.0[..]),
+        hash
     );
-    let email = email.fetch_optional(&mut *edit.tx).await?.ok_or(Error::UnknownToken)?;
+    let email = email.fetch_one(&mut *edit.tx).await?;
+    end_sessions(&mut edit.tx, id, actor.session).await?;
     edit.changes.push(crate::Change::new("password", email, None, Some(&serde_json::json!({}))));
     edit.commit().await.map(drop)
 }

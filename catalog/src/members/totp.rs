@@ -57,13 +57,16 @@ pub async fn enrol(
     keyring: &Keyring,
     given: Confirmation,
 ) -> Result<Enrolment> {
-    let (id, secret) = (given.password.confirm(catalog, actor).await?, rand::random::<[u8; 20]>());
+    let confirmed = given.password.confirm(catalog, actor).await?;
+    let mut tx = catalog.postgres.pool.begin().await?;
+    let (id, secret) = (confirmed.lock(&mut tx).await?, rand::random::<[u8; 20]>());
     let email = sqlx::query_scalar!(
         "update members set totp_secret = $2 where id = $1 and totp_step is null returning email",
         id,
         keyring.seal(id, &secret),
     );
-    let email = email.fetch_optional(&catalog.postgres.pool).await?;
+    let email = email.fetch_optional(&mut *tx).await?;
+    tx.commit().await?;
     let totp = totp(
         secret.into(),
         &email.ok_or_else(|| Error::Conflict("TOTP is on; turn it off first".into()))?,
@@ -98,8 +101,9 @@ pub async fn confirm(
 }
 
 pub async fn disable(catalog: &Catalog, actor: &Actor, given: Confirmation) -> Result<()> {
-    let id = given.password.confirm(catalog, actor).await?;
+    let confirmed = given.password.confirm(catalog, actor).await?;
     let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let id = confirmed.lock(&mut edit.tx).await?;
     let before = find(&mut *edit.tx, id).await?;
     sqlx::query!("update members set totp_secret = null, totp_step = null, recovery_code_hashes = '{}' where id = $1", id)
         .execute(&mut *edit.tx)

@@ -47,11 +47,20 @@ pub async fn set(
     if !(0..=MAX_COUNT).contains(&max) {
         return Err(Invalid::at("max", format!("must be from 0 to {MAX_COUNT}")).into());
     }
-    let new = Cap { period, counts: counts.unwrap_or(Counts::Units), max, removed_at: None };
-    let (.., is_new) = revise(catalog, tenant, Permission::ManageCaps, |record, _| {
+    let new = Cap {
+        period,
+        counts: counts.unwrap_or(Counts::Units),
+        max,
+        set_under: None,
+        removed_at: None,
+    };
+    let (.., is_new) = revise(catalog, tenant, Permission::ManageCaps, None, |record, context| {
         let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());
-        record.caps.retain(|cap| cap.name() != new.name());
-        record.caps.push(new);
+        let replaced = record.caps.extract_if(.., |cap| cap.name() == new.name()).next();
+        let current = record.timeline.current(context.now).id;
+        record
+            .caps
+            .push(Cap { set_under: replaced.map_or(Some(current), |cap| cap.set_under), ..new });
         record.caps.sort_by_key(Cap::name);
         Ok(is_new)
     })
@@ -60,7 +69,7 @@ pub async fn set(
 }
 
 pub async fn remove(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, Permission::ManageCaps, |record, context| {
+    revise(catalog, tenant, Permission::ManageCaps, None, |record, context| {
         let cap = record.caps.iter_mut().find(|cap| *cap.name() == *id && cap.removed_at.is_none());
         cap.ok_or_else(|| Error::NotFound("the tenant has no cap of this id".into()))?.removed_at =
             Some(context.now);

@@ -1,15 +1,15 @@
 use kontingent_domain::{Cause, Subscription};
 use serde_json::json;
 
-use super::{Record, save};
-use crate::{Catalog, Change, Edit, Permission, Result, TenantScope, plans};
+use super::{Context, Record, save};
+use crate::{Catalog, Change, Edit, Permission, Result, TenantScope};
 
 /// Ends the tenant's service, and erases all that the catalog knows of who it was. The ledger does
 /// the same for its part, and then commits.
 pub async fn erase(catalog: &Catalog, tenant: &TenantScope) -> Result<Edit> {
     let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
     let before = Record::load(&mut *edit.tx, tenant.id).await?;
-    let (versions, now) = (plans::all_versions(&mut edit.tx).await?, edit.now);
+    let (versions, now) = (Context::load(&mut edit, [&before], []).await?.versions, edit.now);
     let mut after = Record {
         name: None,
         display_name: None,
@@ -33,15 +33,10 @@ pub async fn erase(catalog: &Catalog, tenant: &TenantScope) -> Result<Edit> {
         r#"with keys as (delete from keys where tenant_id = $1 returning id),
                 uses as (delete from key_uses where key_id in (select id from keys)),
                 grants as (delete from grants where tenant_id = $1),
-                subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1),
-                audit as (update audit set name = $2, before = null, after = null where tenant_id = $1)
-           update deliveries set data = data || (
-               select jsonb_object_agg(key, null) from jsonb_object_keys(data) as key where key = any($3)
-           )
-           where tenant_id = $1"#,
+                subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1)
+           update audit set name = $2, before = null, after = null where tenant_id = $1"#,
         tenant.id.0,
         tenant.public_id,
-        &crate::outbox::PERSONAL_FIELDS.map(String::from),
     )
     .execute(&mut *edit.tx)
     .await?;

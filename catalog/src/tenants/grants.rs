@@ -69,11 +69,14 @@ pub async fn create(
     let grant = sqlx::query_as!(
         Grant,
         "with changed as (update tenants set revision = $11 where id = $1)
-         insert into grants values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+         insert into grants (tenant_id, id, limit_name, counter_id, period_start, period_end, subscription_id, count, reason,
+                             created_at, raises_alike)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, false)
          returning id, limit_name as limit, count, reason, period_start, period_end, created_at, position",
         tenant.id.0,
         id,
         &*new.limit,
+        // Enforcers of the first release go by this.
         Counter::new(new.limit.clone(), limit.clone(), |_| None).id,
         period.start,
         Some(period.end).filter(|end| *end != Time::END),

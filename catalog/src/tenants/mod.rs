@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use change::Context;
 pub use deletion::erase;
-use kontingent_domain::{Calendars, Invalid, Name, Status, TenantChange, Text};
+use kontingent_domain::{Calendars, Invalid, Name, PlanRef, Status, TenantChange, Text};
 pub use record::Record;
 pub(crate) use record::{AppliedPlan, save};
 use serde::Deserialize;
@@ -38,9 +38,16 @@ pub struct Filter {
 }
 
 impl Context {
-    pub(crate) async fn load(edit: &mut Edit) -> sqlx::Result<Self> {
+    /// For changing these tenants, perhaps to the `named` plans.
+    pub(crate) async fn load<'a>(
+        edit: &mut Edit,
+        tenants: impl IntoIterator<Item = &'a Record>,
+        named: impl IntoIterator<Item = &'a PlanRef>,
+    ) -> sqlx::Result<Self> {
         let operations = Shared::load(&mut edit.tx).await?.operations;
-        Ok(Self { operations, versions: plans::all_versions(&mut edit.tx).await?, now: edit.now })
+        let mut versions = plans::latest(&mut edit.tx).await?;
+        plans::complete(&mut edit.tx, &mut versions, tenants, named).await?;
+        Ok(Self { operations, versions, now: edit.now })
     }
 }
 
@@ -52,8 +59,10 @@ pub async fn create(
 ) -> Result<Created<Tenant>> {
     let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
     let name = new.name.clone().ok_or_else(|| Invalid::at("name", "is missing"))?;
-    let context = Context::load(&mut edit).await?;
-    if let Some(known) = Record::load_all(&mut edit.tx, [&name], &[]).await?.pop() {
+    let known = Record::load_all(&mut edit.tx, [&name], &[]).await?.pop();
+    let context =
+        Context::load(&mut edit, &known, new.plan.as_ref().and_then(Option::as_ref)).await?;
+    if let Some(known) = known {
         let is_on = |terms: &kontingent_domain::Subscription| {
             new.plan.iter().all(|plan| {
                 change::is_on(context.versions.get(terms.plan_version_id), plan.as_ref())
@@ -81,24 +90,27 @@ pub async fn update(
     tenant: &TenantScope,
     change: TenantChange,
 ) -> Result<Tenant> {
+    let to = change.plan.clone().flatten();
     let (record, context, ()) =
-        revise(catalog, tenant, Permission::ManageTenants, |record, context| {
+        revise(catalog, tenant, Permission::ManageTenants, to, |record, context| {
             Ok(record.change(change, context)?)
         })
         .await?;
     Ok(Tenant::new(record, &context.versions, context.now))
 }
 
-/// Reads the tenant again, changes it and saves it, all in one transaction.
+/// Reads the tenant again, changes it and saves it, all in one transaction. `to` is the plan that
+/// the change may move it to.
 async fn revise<T>(
     catalog: &Catalog,
     tenant: &TenantScope,
     needs: Permission,
+    to: Option<PlanRef>,
     change: impl FnOnce(&mut Record, &Context) -> Result<T>,
 ) -> Result<(Record, Context, T)> {
     let mut edit = tenant.edit(catalog, needs).await?;
-    let (before, context) =
-        (Record::load(&mut *edit.tx, tenant.id).await?, Context::load(&mut edit).await?);
+    let before = Record::load(&mut *edit.tx, tenant.id).await?;
+    let context = Context::load(&mut edit, [&before], &to).await?;
     let mut tenants = [(Some(before.clone()), before)];
     let outcome = change(&mut tenants[0].1, &context)?;
     save(&mut edit, &context.versions, &mut tenants).await?;

@@ -158,7 +158,7 @@ pub async fn create(
     new: NewPlanChange,
 ) -> Result<Created<PlanChange>> {
     let (record, context, (position, is_new)) =
-        revise(catalog, tenant, Permission::ManageTenants, |record, context| {
+        revise(catalog, tenant, Permission::ManageTenants, new.plan.clone(), |record, context| {
             let NewPlanChange { id, plan, at, reset_usage, limits, pricing } = new;
             if let Some(position) =
                 record.timeline.iter().position(|known| id.is_some() && known.given_id == id)
@@ -231,7 +231,7 @@ pub async fn list(
 }
 
 pub async fn cancel(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, Permission::ManageTenants, |record, context| {
+    revise(catalog, tenant, Permission::ManageTenants, None, |record, context| {
         let known = record.timeline.iter().find(|terms| id_of(terms) == id);
         let known = known
             .ok_or_else(|| Error::NotFound("the tenant has no plan change of this id".into()))?;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{PgConnection, PgExecutor, types::Json};
 
-use crate::{Change, Edit, json};
+use crate::{Change, Edit, edit::ROWS_PER_STATEMENT, json};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -60,18 +60,27 @@ impl Record {
         names: impl IntoIterator<Item = &'a Name>,
         plans: &[Name],
     ) -> sqlx::Result<Vec<Self>> {
-        let records = sqlx::query_scalar!(
-            r#"select record as "record!: Json<Record>" from tenant_records
-               where name is not null and id in (
-                   select id from tenants where name = any($1)
-                   union
-                   select tenant_id from subscriptions join plan_versions v on v.id = plan_version_id where plan = any($2)
-               )
-               order by name"#,
+        let ids = sqlx::query_scalar!(
+            "select id from tenants where name is not null and id in (
+                 select id from tenants where name in (select unnest($1::text[]))
+                 union
+                 select tenant_id from subscriptions join plan_versions v on v.id = plan_version_id where plan = any($2)
+             )
+             order by name",
             &names.into_iter().map(Name::to_string).collect::<Vec<_>>(),
             &plans.iter().map(Name::to_string).collect::<Vec<_>>(),
         );
-        Ok(records.fetch_all(connection).await?.into_iter().map(|record| record.0).collect())
+        let mut all = Vec::new();
+        for ids in ids.fetch_all(&mut *connection).await?.chunks(ROWS_PER_STATEMENT) {
+            let records = sqlx::query_scalar!(
+                r#"select record as "record!: Json<Record>" from tenant_records where id = any($1) order by name"#,
+                ids
+            );
+            all.extend(
+                records.fetch_all(&mut *connection).await?.into_iter().map(|record| record.0),
+            );
+        }
+        Ok(all)
     }
 
     /// Whether the last catalog file to give it a plan gave this one.
@@ -100,6 +109,7 @@ impl Record {
             versions,
             bill_from: *bill_from,
             created_at: *created_at,
+            old_step_rule_until: Time::EPOCH,
         }
     }
 
@@ -151,6 +161,18 @@ impl Record {
 
 /// Writes those that differ from what they were, and notes what a person would call a change.
 pub(crate) async fn save(
+    edit: &mut Edit,
+    versions: &Versions,
+    tenants: &mut [Revised],
+) -> sqlx::Result<()> {
+    for some in tenants.chunks_mut(ROWS_PER_STATEMENT) {
+        edit.keep_alive().await?;
+        save_some(edit, versions, some).await?;
+    }
+    Ok(())
+}
+
+async fn save_some(
     edit: &mut Edit,
     versions: &Versions,
     tenants: &mut [Revised],

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contract, DayCount, Due, Kind, Line, Place, contract::Stretch, fees, usage::Net};
+use super::{
+    Contract, DayCount, Due, Horizon, Kind, Line, LineKey, Place, contract::Stretch, usage::Net,
+};
 use crate::{
-    Amount, Charge, Interval, Model, Money, Name, Subscription, SubscriptionId, Term, Time,
+    Amount, Charge, Interval, Model, Money, Name, Steps, Subscription, SubscriptionId, Term, Time,
     TooLarge,
 };
 
 /// One month's usage under one stretch.
 type Used<'a> = Vec<(&'a Place, Amount)>;
 
-/// For every month that has usage, or has begun before `closed_until`.
+/// For every month since the horizon that has usage, or has begun before `closed_until`.
 pub(super) fn due(
     contract: &Contract,
+    horizon: Horizon,
     net: &Net,
     fees: &[Due],
     closed_until: Time,
@@ -27,7 +30,7 @@ pub(super) fn due(
     let stretch_of: BTreeMap<SubscriptionId, usize> = ids.collect();
 
     let (mut dues, mut entries) = (Vec::new(), net.iter().peekable());
-    let mut month = contract.month(contract.opens_at());
+    let mut month = contract.month(contract.opens_at().max(horizon.months));
     while month.start < closed_until || entries.peek().is_some() {
         let mut used = BTreeMap::<usize, Used>::new();
         while let Some((place, amount)) = entries.next_if(|(place, _)| place.day < month.end) {
@@ -47,7 +50,10 @@ pub(super) fn due(
             start: month.start.max(contract.bill_from),
             end: month.end.min(closed_until),
         };
-        let fees: Vec<_> = fees.iter().filter(|fee| fees::is_for_month(fee, month)).collect();
+        let fees: Vec<_> = fees
+            .iter()
+            .filter(|fee| fee.key.period() == Some((Term::Month, month.start)))
+            .collect();
         let minimums = minimums(contract, month, closed, &stretches, &fees, &charges)?;
         dues.extend(charges.into_iter().chain(minimums));
         month = contract.month(month.end);
@@ -55,7 +61,8 @@ pub(super) fn due(
     Ok(dues)
 }
 
-/// Tiers keep counting from one stretch to the next, until one resets usage.
+/// Tiers keep counting from one stretch to the next, until one resets usage. A stretch pays for each
+/// package and flat fee that its own units reach into, unless that very step is paid for already.
 fn of_month(
     contract: &Contract,
     month: Interval,
@@ -71,37 +78,46 @@ fn of_month(
             .and_then(|prices| prices.charges.get(name))
             .is_some_and(|charge| charge.model == Model::Volume)
     };
-    let mut dues = Vec::new();
+    let (mut dues, mut paid) = (Vec::new(), BTreeMap::<_, Vec<Steps>>::new());
     for (&index, own) in used {
         let Stretch { subscriptions: [first, ..], span } = stretches[index] else { continue };
         let Some((version, prices)) = contract.priced(first) else { continue };
         let together: Vec<_> =
             used.iter().filter(|(other, _)| last_reset(**other) == last_reset(index)).collect();
-        let (billed, unbilled): (Used, Used) =
-            own.iter().partition(|(place, _)| place.subscription.is_billed());
+        let billed: Used =
+            own.iter().copied().filter(|(place, _)| place.subscription.is_billed()).collect();
         let period = span.within(Interval { start: month.start.max(contract.bill_from), ..month });
         let instant = span.start.clamp(month.start, month.end);
         let period = period.unwrap_or(Interval { start: instant, end: instant });
+        let is_new_rule = period.end > contract.old_step_rule_until;
 
         for (name, charge) in &prices.charges {
-            let sum_where = |wanted: &dyn Fn(usize) -> bool| -> i64 {
-                together
-                    .iter()
-                    .filter(|(other, _)| wanted(**other))
-                    .map(|(_, used)| count(charge, used))
-                    .sum()
+            let sum_where = |wanted: &dyn Fn(usize, SubscriptionId) -> bool| -> i64 {
+                let of_stretch = |(other, used): &(&usize, &Used)| {
+                    let is_wanted = |(place, _): &&(&Place, _)| wanted(**other, place.subscription);
+                    count(charge, used.iter().filter(is_wanted))
+                };
+                together.iter().map(of_stretch).sum()
             };
-            let before = match charge.model {
-                // Its tier goes by the total, so all that matters is whether its flat fee has been billed.
-                Model::Volume => together
-                    .iter()
-                    .filter(|(other, _)| **other < index && has_volume(**other, name))
-                    .map(|(_, used)| billed_count(charge, used))
-                    .sum(),
-                _ => sum_where(&|other| other < index) + count(charge, &unbilled),
+            let before = sum_where(&|other, id| other < index || other == index && !id.is_billed());
+            let had_volume = |other, id: SubscriptionId| {
+                other < index && id.is_billed() && has_volume(other, name)
             };
-            let own = count(charge, &billed);
-            let tiers = charge.parts(before, before + own, sum_where(&|_| true));
+            // Steps that begin within this count are taken as paid.
+            let free_until = match charge.model {
+                _ if is_new_rule => sum_where(&|_, id| !id.is_billed()),
+                Model::Volume if sum_where(&had_volume) > 0 => i64::MAX,
+                Model::Volume => 0,
+                _ => before,
+            };
+            let (own, paid) =
+                (count(charge, &billed), paid.entry((last_reset(index), name)).or_default());
+            let tiers = charge.parts(before, before + own, sum_where(&|_, _| true), |reached| {
+                let steps = reached.beginning_after(free_until);
+                let unpaid = steps.count_without(if is_new_rule { paid } else { &[] });
+                paid.push(steps);
+                unpaid
+            });
             let amount = tiers.iter().map(|part| part.amount()).sum::<Result<Money, _>>()?;
             let which = if prices.charges.len() > 1 { format!(": {name}") } else { String::new() };
             let description = format!("Usage on {}{which}", version.plan);
@@ -119,23 +135,17 @@ fn of_month(
                     amount.round(prices.currency),
                 )
             };
-            let key = format!("usage/{}/{}/{name}", month.start.0, first.id.0);
+            let key =
+                LineKey::Usage { month: month.start, stretch: first.id, charge: name.clone() };
             dues.push(Due { key, currency: prices.currency, line });
         }
     }
     Ok(dues)
 }
 
-fn count(charge: &Charge, used: &[(&Place, Amount)]) -> i64 {
-    let covered = used.iter().filter(|(place, _)| charge.covers(&place.operation));
+fn count<'a>(charge: &Charge, used: impl IntoIterator<Item = &'a (&'a Place, Amount)>) -> i64 {
+    let covered = used.into_iter().filter(|(place, _)| charge.covers(&place.operation));
     covered.map(|(_, amount)| amount.get(charge.counts())).sum()
-}
-
-fn billed_count(charge: &Charge, used: &Used) -> i64 {
-    count(
-        charge,
-        &used.iter().copied().filter(|(place, _)| place.subscription.is_billed()).collect::<Used>(),
-    )
 }
 
 fn days(contract: &Contract, charge: &Charge, used: &Used) -> Vec<DayCount> {
@@ -158,7 +168,7 @@ fn minimums(
 ) -> Result<Vec<Due>, TooLarge> {
     let (whole, as_one) = (
         contract.calendars.whole_month(month.start).length(),
-        fees.iter().any(|fee| fees::is_highest(fee)),
+        fees.iter().any(|fee| matches!(fee.key, LineKey::HighestFee { .. })),
     );
     let mut by_plan = BTreeMap::<_, (Due, Money)>::new();
     for stretch in stretches {
@@ -178,7 +188,8 @@ fn minimums(
                     version.plan, prices.minimum
                 );
                 let line = Line::new(Kind::Minimum, description, time, Some(version), Money::ZERO);
-                let key = format!("minimum/{}/{}", month.start.0, stretch.subscriptions[0].id.0);
+                let key =
+                    LineKey::Minimum { month: month.start, stretch: stretch.subscriptions[0].id };
                 (Due { key, currency: prices.currency, line }, Money::ZERO)
             });
         due.line.period_end = time.end;

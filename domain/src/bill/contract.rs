@@ -12,6 +12,9 @@ pub struct Contract<'a> {
     pub versions: &'a Versions,
     pub bill_from: Time,
     pub created_at: Time,
+    /// Up to here, statements were closed by a rule under which a stretch paid only for the
+    /// packages and flat fees that it began. Those periods keep that rule.
+    pub old_step_rule_until: Time,
 }
 
 /// An instant at which statements are made. Cuts are taken in order.

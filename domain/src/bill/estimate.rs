@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Book, Contract, Counted, Cut, Occasion};
-use crate::{Amount, Currency, Money, Name, Part, Pricing, Time, TooLarge};
+use super::{Book, Contract, Counted, Cut, Horizon, Occasion};
+use crate::{Amount, Currency, Money, Name, Part, Pricing, Steps, Time, TooLarge};
 
 /// A whole month on one pricing.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ impl Estimate {
             if count > super::usage::MAX_TOTAL as i64 {
                 return Err(TooLarge);
             }
-            let parts = charge.parts(0, count, count);
+            let parts = charge.parts(0, count, count, Steps::count);
             let amount = parts.iter().map(Part::amount).sum::<Result<Money, _>>()?;
             charges.push((name.clone(), parts, amount.round(pricing.currency)));
         }
@@ -44,7 +44,8 @@ pub fn accrued(
     usage: &Counted,
 ) -> Result<Vec<(Currency, Money)>, TooLarge> {
     let cut = |at| Cut { at, subscription: None, occasion: Occasion::PeriodEnd };
-    let (month, mut book) = (contract.month(now), Book::new(contract.opens_at()));
+    let month = contract.month(now);
+    let mut book = Book::new(contract.opens_at(), Horizon::new(contract, month.start));
     if contract.opens_at() < month.start {
         book.close(contract, cut(month.start), &Counted::default())?;
     }

@@ -1,6 +1,6 @@
 //! The fees that are due.
 
-use super::{Contract, Due, Kind, Line};
+use super::{Contract, Due, Horizon, Kind, Line, LineKey};
 use crate::{
     Interval, Money, PlanVersion, Pricing, Subscription, SubscriptionId, Term, Time, TooLarge,
 };
@@ -17,8 +17,13 @@ struct Piece<'a> {
 }
 
 /// Fees in advance of all that has begun by `at`, and the others up to `closed_until`.
-pub(super) fn due(contract: &Contract, at: Time, closed_until: Time) -> Result<Vec<Due>, TooLarge> {
-    let mut pieces = pieces(contract, at);
+pub(super) fn due(
+    contract: &Contract,
+    horizon: Horizon,
+    at: Time,
+    closed_until: Time,
+) -> Result<Vec<Due>, TooLarge> {
+    let mut pieces = pieces(contract, horizon, at);
     pieces.retain(|piece| piece.prices.is_in_advance() || piece.covered.end <= closed_until);
     let group = |piece: &Piece| {
         (piece.prices.fee_every == Term::Year, piece.term.start, piece.prices.currency)
@@ -29,26 +34,20 @@ pub(super) fn due(contract: &Contract, at: Time, closed_until: Time) -> Result<V
     for alike in pieces.chunk_by(|a, b| group(a) == group(b) && a.prices.fee_every == Term::Month) {
         if alike.iter().all(|piece| piece.prices.is_prorated()) {
             for piece in alike {
-                dues.push(piece.due(piece.covered, &piece.first.0.to_string())?);
+                let (every, term) = (piece.prices.fee_every, piece.term.start);
+                dues.push(
+                    piece.due(piece.covered, LineKey::Fee { every, term, stretch: piece.first })?,
+                );
             }
         } else if let Some(highest) = alike.iter().max_by_key(|piece| piece.prices.fee) {
-            let name = format!("highest-{}", highest.prices.currency);
-            dues.push(highest.due(highest.term, &name)?);
+            let (month, currency) = (highest.term.start, highest.prices.currency);
+            dues.push(highest.due(highest.term, LineKey::HighestFee { month, currency })?);
         }
     }
     Ok(dues)
 }
 
-/// Whether it is the one fee of a month that is not prorated.
-pub(super) fn is_highest(due: &Due) -> bool {
-    due.key.contains("/highest-")
-}
-
-pub(super) fn is_for_month(due: &Due, month: Interval) -> bool {
-    due.key.starts_with(&format!("fee/month/{}/", month.start.0))
-}
-
-fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
+fn pieces<'a>(contract: &Contract<'a>, horizon: Horizon, at: Time) -> Vec<Piece<'a>> {
     let fee = |subscription: &Subscription| {
         let prices = subscription.prices(contract.versions)?;
         let how = (prices.fee_every, prices.is_in_advance(), prices.is_prorated());
@@ -57,6 +56,10 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
     let mut pieces = Vec::new();
     for stretch in contract.stretches(at, |a, b| fee(a) == fee(b)) {
         let mut start = stretch.span.start.max(contract.bill_from);
+        // Only a yearly term's start depends on the terms before it.
+        if fee(&stretch.subscriptions[0]).is_some_and(|(.., (every, ..))| every == Term::Month) {
+            start = start.max(horizon.months);
+        }
         while start < stretch.span.end && start <= at {
             let begun = stretch.subscriptions.iter().rfind(|terms| terms.starts_at <= start);
             let Some((version, prices)) = begun.and_then(|terms| contract.priced(terms)) else {
@@ -82,17 +85,18 @@ fn pieces<'a>(contract: &Contract<'a>, at: Time) -> Vec<Piece<'a>> {
             start = term.end;
         }
     }
+    pieces.retain(|piece| piece.term.start >= horizon.of(piece.prices.fee_every));
     pieces
 }
 
 impl Piece<'_> {
-    fn due(&self, billed: Interval, name: &str) -> Result<Due, TooLarge> {
+    fn due(&self, billed: Interval, key: LineKey) -> Result<Due, TooLarge> {
         let Pricing { currency, fee, .. } = *self.prices;
         let every = self.prices.fee_every.as_str();
         let amount: Money = fee.times(billed.length(), self.whole_ms)?.round(currency);
         let share = if billed.length() == self.whole_ms { "" } else { ", prorated" };
         let description = format!("Fee of {}: {fee} a {every}{share}", self.version.plan);
         let line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
-        Ok(Due { key: format!("fee/{every}/{}/{name}", self.term.start.0), currency, line })
+        Ok(Due { key, currency, line })
     }
 }

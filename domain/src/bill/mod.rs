@@ -1,10 +1,12 @@
-//! Statements, as a difference: at each cut, all that is due from the very start, less all that
-//! has been billed. So late usage, refunds and a fee to be credited need no rules of their own.
+//! Statements, as a difference: at each cut, all that is due since a horizon, less all that has
+//! been billed for it. So late usage, refunds and a fee to be credited need no rules of their own.
 
 mod charges;
 mod contract;
 mod estimate;
 mod fees;
+mod horizon;
+mod key;
 mod line;
 mod usage;
 
@@ -12,6 +14,8 @@ use std::collections::BTreeMap;
 
 pub use contract::{Contract, Cut, Occasion};
 pub use estimate::{Estimate, accrued};
+pub use horizon::Horizon;
+pub use key::LineKey;
 pub use line::{DayCount, Kind, Line};
 pub use usage::{Counted, Gross, Place, UsageLine};
 
@@ -20,7 +24,7 @@ use crate::{Currency, Interval, Money, Time, TooLarge};
 /// What is due for one thing, under a key that names it in every cut.
 #[derive(Clone, Debug)]
 struct Due {
-    key: String,
+    key: LineKey,
     currency: Currency,
     line: Line,
 }
@@ -31,7 +35,7 @@ pub struct Draft {
     pub period: Interval,
     pub currency: Option<Currency>,
     /// Each with its key.
-    pub lines: Vec<(String, Line)>,
+    pub lines: Vec<(LineKey, Line)>,
     pub usage: Vec<UsageLine>,
     /// What the ledger has gained since the statement before.
     pub counted: Counted,
@@ -48,34 +52,35 @@ impl Draft {
     }
 }
 
-/// All that a tenant's statements have said so far.
+/// All that a tenant's statements have said so far, as far back as a horizon.
 #[derive(Clone, Debug)]
 pub struct Book {
     /// The end of the last period that was closed.
     pub closed_until: Time,
     pub counted: Counted,
+    horizon: Horizon,
+    /// By the key's text, whose order is that of the lines on final statements.
     billed: BTreeMap<String, Due>,
 }
 
 impl Book {
-    pub fn new(closed_until: Time) -> Self {
-        Self { closed_until, counted: Counted::default(), billed: BTreeMap::new() }
+    pub fn new(closed_until: Time, horizon: Horizon) -> Self {
+        Self { closed_until, counted: Counted::default(), horizon, billed: BTreeMap::new() }
     }
 
     pub fn enter(&mut self, statement: &Draft) {
-        self.counted.add(&statement.counted, 1);
+        self.counted.add(&statement.counted.since(self.horizon.months), 1);
         let Some(currency) = statement.currency else { return };
-        for (key, line) in statement.lines.iter().filter(|(_, line)| line.kind != Kind::Adjustment)
-        {
+        for (key, line) in statement.lines.iter().filter(|(key, _)| self.horizon.covers(key)) {
             self.billed
-                .entry(key.clone())
+                .entry(key.to_string())
                 .and_modify(|billed| billed.line.add(line, 1))
                 .or_insert_with(|| Due { key: key.clone(), currency, line: line.clone() });
         }
     }
 
     /// The statements of one cut, which are also entered: at most one for each currency, and the
-    /// period's own first.
+    /// period's own first. `ledger` is the usage since the horizon.
     pub fn close(
         &mut self,
         contract: &Contract,
@@ -88,8 +93,8 @@ impl Book {
         let counted = if closes { ledger.up_to(cut, contract)? } else { self.counted.clone() };
 
         let net = counted.net(contract);
-        let mut dues = fees::due(contract, cut.at, closed_until)?;
-        dues.extend(charges::due(contract, &net, &dues, closed_until)?);
+        let mut dues = fees::due(contract, self.horizon, cut.at, closed_until)?;
+        dues.extend(charges::due(contract, self.horizon, &net, &dues, closed_until)?);
         let mut lines = BTreeMap::<_, Vec<_>>::new();
         for Due { key, currency, line } in self.differences(dues) {
             lines.entry(currency).or_default().push((key, line));
@@ -122,11 +127,12 @@ impl Book {
     }
 
     fn differences(&self, mut dues: Vec<Due>) -> Vec<Due> {
-        let keys: std::collections::BTreeSet<_> = dues.iter().map(|due| due.key.clone()).collect();
-        let gone = self.billed.values().filter(|billed| !keys.contains(&billed.key));
-        dues.extend(gone.map(|billed| Due { line: billed.line.emptied(), ..billed.clone() }));
+        let keys: std::collections::BTreeSet<_> =
+            dues.iter().map(|due| due.key.to_string()).collect();
+        let gone = self.billed.iter().filter(|(key, _)| !keys.contains(*key));
+        dues.extend(gone.map(|(_, billed)| Due { line: billed.line.emptied(), ..billed.clone() }));
         for Due { key, currency, line } in &mut dues {
-            let billed = self.billed.get(key).map(|billed| &billed.line);
+            let billed = self.billed.get(&key.to_string()).map(|billed| &billed.line);
             line.less(billed, self.closed_until);
             line.amount = line.amount.round(*currency);
         }

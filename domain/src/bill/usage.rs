@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{Contract, Cut, Occasion};
 use crate::{Amount, Date, Name, SubscriptionId, Time, TooLarge};
 
-/// Leaves room to round any count up to a whole package.
+/// Of one month. It leaves room to round any count up to a whole package.
 pub(super) const MAX_TOTAL: i128 = 9_000_000_000_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,6 +70,11 @@ impl Counted {
         }
     }
 
+    pub(super) fn since(&self, start: Time) -> Self {
+        let later = self.0.iter().filter(|(place, _)| place.day >= start);
+        Self(later.map(|(place, gross)| (place.clone(), *gross)).collect())
+    }
+
     /// The units to be billed in each monthly period, by its start.
     pub fn billed_units(&self, contract: &Contract) -> BTreeMap<Time, i64> {
         let mut months = BTreeMap::<_, Amount>::new();
@@ -96,8 +101,12 @@ impl Counted {
         let closed = self.0.iter().filter(|(place, _)| is_closed(place));
         let closed = Self(closed.map(|(place, gross)| (place.clone(), *gross)).collect());
         let largest = |used: Amount| i128::from(used.requests.max(used.quantity).max(used.units));
-        let total: i128 = closed.0.values().map(|gross| largest(gross.used)).sum();
-        if total < MAX_TOTAL { Ok(closed) } else { Err(TooLarge) }
+        let mut totals = BTreeMap::<_, i128>::new();
+        for (place, gross) in &closed.0 {
+            let month = contract.month(place.day.max(contract.opens_at()));
+            *totals.entry(month.start).or_default() += largest(gross.used);
+        }
+        if totals.values().all(|total| *total < MAX_TOTAL) { Ok(closed) } else { Err(TooLarge) }
     }
 
     /// A refund takes its operation's usage in its month down to zero at most: first under its own

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Money, TooLarge, check_price};
+use super::{Money, Steps, TooLarge, check_price};
 use crate::{Counts, Invalid, MAX_COUNT, Name, Operations, is_default, listing};
 
 const MAX_TIERS: usize = 100;
@@ -63,7 +63,7 @@ pub struct Part {
     /// Of the tier.
     pub up_to: Option<i64>,
     pub count: i64,
-    /// The count, or what the packages that it started hold.
+    /// The count, or what the packages that it pays for hold.
     pub billed: i64,
     pub price: Money,
     pub per: i64,
@@ -85,8 +85,15 @@ impl Charge {
         self.operations.as_ref().is_none_or(|covered| covered.contains(operation))
     }
 
-    /// What takes a period's running count from `before` to `after`, on its way to `total`.
-    pub fn parts(&self, before: i64, after: i64, total: i64) -> Vec<Part> {
+    /// What takes a period's running count from `before` to `after`, on its way to `total`. `to_pay`
+    /// is told of the packages and tiers that these units reach into, and says how many to bill.
+    pub fn parts(
+        &self,
+        before: i64,
+        after: i64,
+        total: i64,
+        mut to_pay: impl FnMut(Steps) -> i64,
+    ) -> Vec<Part> {
         let part = |up_to, count, price| Part {
             up_to,
             count,
@@ -95,34 +102,36 @@ impl Charge {
             per: 1,
             flat_fee: Money::ZERO,
         };
-        let of_tier = |tier: &Tier, count, is_first: bool| Part {
-            flat_fee: if is_first { tier.flat_fee } else { Money::ZERO },
-            ..part(tier.up_to, count, tier.price)
+        let mut of_tier = |(tier, from): (&Tier, i64), count| {
+            let to = tier.up_to.unwrap_or(i64::MAX);
+            let step = Steps { from, to, size: to - from, price: tier.flat_fee };
+            let flat_fee = if count > 0 && to_pay(step) > 0 { tier.flat_fee } else { Money::ZERO };
+            Part { flat_fee, ..part(tier.up_to, count, tier.price) }
         };
         let between =
             |from: i64, to: Option<i64>| after.min(to.unwrap_or(after)) - before.max(from);
-        let price = self.price.unwrap_or_default();
+        let floors = [0].into_iter().chain(self.tiers.iter().filter_map(|tier| tier.up_to));
+        let (price, mut tiers) = (self.price.unwrap_or_default(), self.tiers.iter().zip(floors));
         let mut parts = match self.model {
             Model::PerUnit => {
                 vec![Part { per: self.per.unwrap_or(1), ..part(None, after - before, price) }]
             }
             Model::Graduated => {
-                let floors = [0].into_iter().chain(self.tiers.iter().filter_map(|tier| tier.up_to));
-                let share =
-                    |(tier, floor)| of_tier(tier, between(floor, tier.up_to), before <= floor);
-                self.tiers.iter().zip(floors).map(share).collect()
+                tiers.map(|(tier, from)| of_tier((tier, from), between(from, tier.up_to))).collect()
             }
             Model::Volume => {
-                let tier = self.tiers.iter().find(|tier| tier.up_to.is_none_or(|top| total <= top));
-                tier.map(|tier| of_tier(tier, after - before, before == 0)).into_iter().collect()
+                let tier = tiers.find(|(tier, _)| tier.up_to.is_none_or(|top| total <= top));
+                tier.map(|tier| of_tier(tier, after - before)).into_iter().collect()
             }
             Model::Package => {
                 let (size, free) = (self.size.unwrap_or(1), self.free.unwrap_or(0));
-                let held = |count: i64| ((count - free).max(0) + size - 1) / size * size;
-                let billed = held(after) - held(before);
+                let full = |count: i64| free + (count - free).max(0) / size * size;
+                let reached = Steps { from: full(before), to: full(after + size - 1), size, price };
+                let count = between(free, None);
+                let billed = if count > 0 { to_pay(reached) * size } else { 0 };
                 vec![
                     part(Some(free), between(0, Some(free)), Money::ZERO),
-                    Part { billed, per: size, ..part(None, between(free, None), price) },
+                    Part { billed, per: size, ..part(None, count, price) },
                 ]
             }
         };

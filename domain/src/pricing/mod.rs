@@ -2,12 +2,14 @@
 
 mod charge;
 mod money;
+mod steps;
 
 use std::collections::BTreeMap;
 
 pub use charge::{Charge, Model, Part, Tier};
 pub use money::{Currency, Money, TooLarge};
 use serde::{Deserialize, Serialize};
+pub use steps::Steps;
 use utoipa::ToSchema;
 
 use crate::{Invalid, Name, Operations, is_default};
@@ -66,6 +68,19 @@ impl Pricing {
 
     pub fn is_prorated(&self) -> bool {
         self.prorate.unwrap_or(true)
+    }
+
+    /// Whether any of its charges begins with units that cost nothing.
+    pub fn has_free_units(&self) -> bool {
+        self.charges.values().any(|charge| {
+            let is_free = |tier: &Tier| tier.price == Money::ZERO && tier.flat_fee == Money::ZERO;
+            charge.free.is_some_and(|free| free > 0) || charge.tiers.first().is_some_and(is_free)
+        })
+    }
+
+    /// Whether it has charges, of which none covers the operation.
+    pub fn gives_away(&self, operation: &str) -> bool {
+        !self.charges.is_empty() && !self.charges.values().any(|charge| charge.covers(operation))
     }
 
     pub fn check(&self, operations: &Operations) -> Result<(), Invalid> {

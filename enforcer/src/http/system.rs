@@ -25,7 +25,10 @@ pub(super) async fn health() -> &'static str {
 pub(super) struct Readiness {
     ready: bool,
     redis: bool,
+    /// Whether it answers and takes usage.
     postgres: bool,
+    /// One change to the catalog has kept all others waiting for over five seconds.
+    catalog_locked: bool,
     /// Rises with each change of the catalog that this process has taken in.
     catalog_revision: i64,
 }
@@ -46,6 +49,7 @@ pub(super) async fn readiness(enforcer: State) -> (StatusCode, Json<Readiness>) 
         ready,
         redis,
         postgres: !enforcer.counters.ledger_is_away(),
+        catalog_locked: enforcer.catalog.postgres.catalog_locked_for().as_secs() >= 5,
         catalog_revision: snapshot.revision,
     };
     (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(readiness))

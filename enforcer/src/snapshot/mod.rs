@@ -1,5 +1,6 @@
 //! The catalog in memory, compiled for deciding, and updated by difference.
 
+mod history;
 mod shared;
 mod tenant;
 mod terms;
@@ -7,14 +8,12 @@ mod view;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kontingent_catalog::{
     Role, SecretHash,
     feed::{self, Update},
 };
-use kontingent_domain::{
-    Counter, KeyId, Name, OperationId, PlanVersion, Subscription, TenantId, Time,
-};
+use kontingent_domain::{Counter, KeyId, Name, OperationId, Subscription, TenantId, Time};
 use parking_lot::{RwLock, RwLockWriteGuard};
 pub(crate) use shared::{Operation, Shared};
 pub(crate) use tenant::Tenant;
@@ -30,10 +29,13 @@ pub(crate) struct Snapshot {
     pub shared: Arc<Shared>,
     /// The terms of those who have no limits of their own.
     plans: HashMap<i32, Arc<Terms>>,
+    latest_versions: HashMap<Name, i32>,
     pub tenants: HashMap<TenantId, Arc<Tenant>>,
     tenant_ids: HashMap<Name, TenantId>,
     /// Those that are not revoked.
     keys: HashMap<SecretHash, Key>,
+    /// Those of them that a rotation has replaced.
+    retired_secrets: HashSet<SecretHash>,
     /// Revoked ones too, since events may still name them.
     key_owners: HashMap<KeyId, TenantId>,
     key_limits: HashMap<KeyId, Vec<Arc<Counter>>>,
@@ -84,24 +86,31 @@ impl Snapshot {
         self.tenants.get(self.tenant_ids.get(name)?)
     }
 
-    fn add_plan(&mut self, version: PlanVersion) {
-        let (id, limits) = (version.id, version.definition.limits.clone());
-        self.plans.insert(id, Arc::new(Terms::new(Some(Arc::new(version)), limits, &self.shared)));
+    /// Drops those that have stopped working.
+    pub fn forget_retired_secrets(&mut self, now: Time) {
+        let works =
+            |hash: &SecretHash| self.keys.get(hash).is_some_and(|key| now < key.works_until);
+        let ended: Vec<_> = self.retired_secrets.extract_if(|hash| !works(hash)).collect();
+        ended.iter().for_each(|hash| drop(self.keys.remove(hash)));
+    }
+
+    fn add_plan(&mut self, version: feed::PlanVersion) {
+        let (id, plan) = (version.id, version.plan.0.clone());
+        let before = self.latest_versions.insert(plan, id).and_then(|id| self.plans.get(&id));
+        let terms = Terms::of_plan(version, before.map(Arc::as_ref), &self.shared);
+        self.plans.insert(id, Arc::new(terms));
     }
 
     fn add_tenant(&mut self, row: feed::Tenant) {
-        let terms =
-            |own: &Subscription| match own.plan_version_id.and_then(|id| self.plans.get(&id)) {
-                Some(plan) if own.limits.is_empty() => plan.clone(),
-                plan => {
-                    let version = plan.and_then(|plan| plan.version.clone());
-                    Arc::new(Terms::new(
-                        version.clone(),
-                        own.all_limits(version.as_deref()),
-                        &self.shared,
-                    ))
-                }
-            };
+        let terms = |own: &Subscription| {
+            let plan =
+                own.plan_version_id.and_then(|id| self.plans.get(&id)).cloned().unwrap_or_default();
+            if own.limits.is_empty() {
+                plan
+            } else {
+                Arc::new(plan.with(&own.limits, &self.shared))
+            }
+        };
         let tenant = Arc::new(Tenant::new(row, terms));
         let before = self.tenants.insert(tenant.id, tenant.clone());
         if !tenant.is_deleted {
@@ -121,6 +130,7 @@ impl Snapshot {
             self.key_operations.remove(&row.id);
             return;
         }
+        self.retired_secrets.extend(row.is_retired.then_some(row.secret_hash));
         let works_until = row.works_until.unwrap_or(Time::END);
         self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id, works_until });
         if let Some(names) = row.operations {

@@ -1,31 +1,66 @@
 use std::sync::Arc;
 
-use kontingent_domain::{Amount, Counter, Invalid, Limits, PlanVersion};
+use kontingent_catalog::feed;
+use kontingent_domain::{Amount, Counter, Invalid, Name, OperationId, OwnLimits};
 use kontingent_ledger::Item;
 
 use super::{Operation, Shared};
 use crate::{Problem, code::Code};
 
 /// A plan version with a tenant's own limits laid over it.
+#[derive(Default)]
 pub(crate) struct Terms {
-    pub version: Option<Arc<PlanVersion>>,
+    /// `None` without a plan.
+    pub version: Option<Arc<Version>>,
+    /// By name.
     pub counters: Vec<Arc<Counter>>,
 }
 
+/// What a plan version sells. Both lists are in order.
+pub(crate) struct Version {
+    pub plan: Name,
+    operations: Option<Box<[OperationId]>>,
+    /// Where it is not the operation's first cost.
+    costs: Box<[(OperationId, i64)]>,
+}
+
 impl Terms {
-    pub fn new(version: Option<Arc<PlanVersion>>, limits: Limits, shared: &Shared) -> Self {
-        let counter =
-            |(name, limit)| Arc::new(Counter::new(name, limit, |name| shared.id_of(name)));
-        Self { counters: limits.into_iter().map(counter).collect(), version }
+    /// Shares the limits that have not changed with the version `before` it.
+    pub fn of_plan(stored: feed::PlanVersion, before: Option<&Self>, shared: &Shared) -> Self {
+        let feed::PlanVersion { plan, limits, operations, costs, .. } = stored;
+        let counter = |(name, limit)| {
+            let mut known = before.into_iter().flat_map(|before| &before.counters);
+            let known = known.find(|known| known.name == name && known.limit == limit).cloned();
+            known.unwrap_or_else(|| Arc::new(Counter::new(name, limit, |name| shared.id_of(name))))
+        };
+        let version =
+            Version { plan: plan.0, operations: operations.map(|ids| ids.0), costs: costs.0 };
+        Self {
+            version: Some(Arc::new(version)),
+            counters: limits.0.into_iter().map(counter).collect(),
+        }
+    }
+
+    pub fn with(&self, own: &OwnLimits, shared: &Shared) -> Self {
+        let added = own.iter().filter_map(|(name, limit)| {
+            Some(Arc::new(Counter::new(name.clone(), limit.clone()?, |name| shared.id_of(name))))
+        });
+        let kept = self.counters.iter().filter(|counter| !own.contains_key(&counter.name));
+        let mut counters: Vec<_> = kept.cloned().chain(added).collect();
+        counters.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { version: self.version.clone(), counters }
     }
 
     pub fn allows(&self, operation: &Operation) -> bool {
-        self.version.as_ref().is_some_and(|version| version.definition.allows(&operation.name))
+        self.version.as_ref().is_some_and(|version| {
+            version.operations.as_ref().is_none_or(|ids| ids.binary_search(&operation.id).is_ok())
+        })
     }
 
     pub fn cost(&self, operation: &Operation) -> i64 {
-        let frozen = self.version.as_ref().and_then(|version| version.costs.get(&operation.name));
-        frozen.copied().unwrap_or(operation.first_cost)
+        let costs = self.version.as_ref().map_or(&[][..], |version| &version.costs);
+        let found = costs.binary_search_by_key(&operation.id, |(id, _)| *id);
+        found.map_or(operation.first_cost, |index| costs[index].1)
     }
 
     /// Prices usage that has already happened, which no plan or `max_quantity` can refuse.

@@ -3,15 +3,17 @@
 use std::{borrow::Cow, sync::Arc};
 
 use kontingent_domain::{
-    Counter, Duration, Interval, MAX_COUNT, Mode, Period, Reset, Rule, SubscriptionId, TenantId,
-    Time,
+    Cap, Counter, Duration, Interval, Period, Restart, SubscriptionId, TenantId, Time,
 };
 use kontingent_ledger::Account;
 
-use super::{Tenant, Terms, tenant::Subscription};
+use super::{Tenant, Terms, history::History};
 
 /// Longer than any period but a lifetime, with room for one that was prepared ahead.
 const RETIREMENT: Duration = Duration::days(62);
+/// Every check pays for each. Any older one is left to reconciliation, should it come back.
+const MAX_RETIRED: usize = 32;
+const PERIODS: [Period; 4] = [Period::Day, Period::Week, Period::Month, Period::Lifetime];
 
 pub(crate) struct View {
     pub holds: Interval,
@@ -26,15 +28,8 @@ pub(crate) struct View {
     pub retired: Box<[Arc<Counter>]>,
     /// The day, the week and the month.
     periods: [Interval; 3],
-    /// The plan changes with `reset_usage` so far.
-    resets: Box<[Past]>,
-}
-
-struct Past {
-    at: Time,
-    /// For a counter that no grant raises.
-    reset: Reset,
-    terms_before: Arc<Terms>,
+    /// For each of `PERIODS`, the last plan change in it with `reset_usage`.
+    resets: [Option<Arc<Restart>>; 4],
 }
 
 impl View {
@@ -67,37 +62,75 @@ impl View {
             counters: Box::default(),
             retired: Box::default(),
             periods,
-            resets: resets(begun),
+            resets: Default::default(),
         };
-
-        let cap = |cap: &kontingent_domain::Cap| {
-            Arc::new(Counter::new(cap.name(), cap.limit(), |_| None))
-        };
-        let own = current
-            .terms
-            .counters
-            .iter()
-            .map(|counter| view.raised(view.after_resets(counter, Some(tenant)), tenant));
+        let history = History { subscriptions: begun, grants: &tenant.grants };
+        view.resets = PERIODS.map(|period| history.last_reset(view.interval(period)));
+        let own = current.terms.counters.iter().map(|counter| view.with_history(counter, history));
         let caps = tenant.caps.iter().filter(|cap| cap.removed_at.is_none());
-        let counters: Box<[_]> =
-            own.chain(caps.map(|one| view.after_resets(&cap(one), Some(tenant)))).collect();
+        view.counters = own.chain(caps.map(|cap| view.of_cap(cap, history))).collect();
+        view.retired = view.retired(history, &tenant.caps, now).into();
+        view
+    }
 
-        let earlier = begun.windows(2).flat_map(|pair| {
-            pair[0].terms.counters.iter().map(|counter| (counter.clone(), pair[1].starts_at))
-        });
-        let mut retired: Vec<Arc<Counter>> = Vec::new();
-        for (counter, ended_at) in
-            earlier.chain(tenant.caps.iter().filter_map(|one| Some((cap(one), one.removed_at?))))
+    fn with_history(&self, counter: &Arc<Counter>, history: History) -> Arc<Counter> {
+        if counter.period().is_none()
+            || history.subscriptions.len() == 1 && history.grants.is_empty()
         {
-            let is_kept = counter
-                .period()
-                .is_some_and(|period| period == Period::Lifetime || now < ended_at + RETIREMENT);
-            if is_kept && !counters.iter().chain(&retired).any(|known| known.id == counter.id) {
-                retired.push(view.after_resets(&counter, Some(tenant)));
+            return counter.clone();
+        }
+        let mut own = history.apply(counter, self.period(counter));
+        let is_twin = |other: &Arc<Counter>| other.id == counter.id && other.name != counter.name;
+        if own.restart != self.last_reset(counter) && self.terms.counters.iter().any(is_twin) {
+            own.set_apart();
+        }
+        let is_same = own.restart.is_none() && own.limit == counter.limit;
+        if is_same { counter.clone() } else { Arc::new(own) }
+    }
+
+    /// A cap counts its whole period. It shares the count of the plan's quota, unless a reset had
+    /// left that count behind before the cap was there to keep it up.
+    fn of_cap(&self, cap: &Cap, history: History) -> Arc<Counter> {
+        let mut counter = Counter::new(cap.name(), cap.limit(), |_| None);
+        if let Some(first_reset) = history.resets(self.interval(cap.period)).next() {
+            let mut before = history.subscriptions[..first_reset].iter();
+            if !before.any(|subscription| Some(subscription.id) == cap.set_under) {
+                counter.set_apart();
             }
         }
-        (view.counters, view.retired) = (counters, retired.into());
-        view
+        Arc::new(counter)
+    }
+
+    /// The latest first. Terms from before the last reset never had a count that is still of use.
+    fn retired(&self, history: History, caps: &[Cap], now: Time) -> Vec<Arc<Counter>> {
+        let since = history.resets(Interval::ALWAYS).next_back().unwrap_or(0);
+        let is_kept = |counter: &Counter, ended_at: Time| {
+            counter
+                .period()
+                .is_some_and(|period| period == Period::Lifetime || now < ended_at + RETIREMENT)
+        };
+        let of_caps =
+            caps.iter().filter_map(|cap| Some((self.of_cap(cap, history), cap.removed_at?)));
+        let of_terms = history.subscriptions[since..].windows(2).rev().flat_map(|pair| {
+            pair[0]
+                .terms
+                .counters
+                .iter()
+                .map(|counter| (self.after_reset(counter), pair[1].starts_at))
+        });
+        let mut retired: Vec<Arc<Counter>> = Vec::new();
+        for (counter, ended_at) in of_caps.chain(of_terms) {
+            let is_new = |known: &Arc<Counter>| {
+                known.cell(self.period(known)) != counter.cell(self.period(&counter))
+            };
+            if is_kept(&counter, ended_at)
+                && retired.len() < MAX_RETIRED
+                && self.counters.iter().chain(&retired).all(is_new)
+            {
+                retired.push(counter);
+            }
+        }
+        retired
     }
 
     /// For usage without a key or a user.
@@ -106,86 +139,37 @@ impl View {
     }
 
     pub fn period(&self, counter: &Counter) -> Interval {
-        counter
-            .period()
-            .and_then(|period| self.periods.get(period as usize).copied())
-            .unwrap_or(Interval::ALWAYS)
+        counter.period().map_or(Interval::ALWAYS, |period| self.interval(period))
+    }
+
+    fn interval(&self, period: Period) -> Interval {
+        self.periods.get(period as usize).copied().unwrap_or(Interval::ALWAYS)
     }
 
     /// A key's own limit, as it applies beside the tenant's.
     pub fn of_key<'a>(&self, counter: &'a Arc<Counter>) -> Cow<'a, Arc<Counter>> {
         let is_taken = self.counters.iter().any(|other| other.name == counter.name);
-        if !is_taken && self.resets.is_empty() {
+        let reset = self.last_reset(counter);
+        if !is_taken && reset.is_none() {
             return Cow::Borrowed(counter);
         }
         // One that shares a count with the tenant's must see it the same way.
-        let shared = self.counters.iter().chain(&self.retired).find(|other| other.id == counter.id);
-        let resets =
-            shared.cloned().unwrap_or_else(|| self.after_resets(counter, None)).resets.clone();
+        let cell = |restart: &Option<Arc<Restart>>| restart.as_ref().map(|restart| restart.by);
+        let mut shared = self.counters.iter().filter(|other| other.id == counter.id);
+        let shared = shared.find(|other| cell(&other.restart) == cell(&reset));
+        let restart = shared.map_or(reset, |shared| shared.restart.clone());
         let name = if is_taken { counter.name.of_key() } else { counter.name.clone() };
-        Cow::Owned(Arc::new(Counter { name, resets, ..Counter::clone(counter) }))
+        Cow::Owned(Arc::new(Counter { name, restart, ..Counter::clone(counter) }))
     }
 
-    fn after_resets(
-        &self,
-        counter: &Arc<Counter>,
-        with_grants_of: Option<&Tenant>,
-    ) -> Arc<Counter> {
-        let period = self.period(counter);
-        let within =
-            self.resets.iter().filter(|past| counter.period().is_some() && past.at >= period.start);
-        let reset = |Past { reset, terms_before, .. }: &Past| {
-            let same = terms_before.counters.iter().filter(|other| other.id == counter.id);
-            let sizes = |enforced| {
-                same.clone()
-                    .filter(move |other| (other.limit.mode == Mode::Enforce) == enforced)
-                    .map(|other| other.limit.rule.allowance().0)
-            };
-            let granted = with_grants_of.map_or(0, |tenant| {
-                granted(tenant, counter, period, |id| reset.earlier.contains(&id))
-            });
-            Reset {
-                max: sizes(true).min().or(sizes(false).min()).unwrap_or(MAX_COUNT),
-                granted,
-                ..reset.clone()
-            }
-        };
-        match within.map(reset).collect::<Vec<_>>() {
-            resets if resets.is_empty() => counter.clone(),
-            resets => Arc::new(Counter { resets, ..Counter::clone(counter) }),
+    fn last_reset(&self, counter: &Counter) -> Option<Arc<Restart>> {
+        self.resets[counter.period()? as usize].clone()
+    }
+
+    fn after_reset(&self, counter: &Arc<Counter>) -> Arc<Counter> {
+        match self.last_reset(counter) {
+            None => counter.clone(),
+            restart => Arc::new(Counter { restart, ..Counter::clone(counter) }),
         }
     }
-
-    fn raised(&self, mut counter: Arc<Counter>, tenant: &Tenant) -> Arc<Counter> {
-        let granted = granted(tenant, &counter, self.period(&counter), |_| true);
-        if granted != 0
-            && let Rule::Quota(quota) = &mut Arc::make_mut(&mut counter).limit.rule
-        {
-            quota.max = (quota.max + granted).clamp(0, MAX_COUNT);
-        }
-        counter
-    }
-}
-
-fn granted(
-    tenant: &Tenant,
-    counter: &Counter,
-    period: Interval,
-    made_under: impl Fn(SubscriptionId) -> bool,
-) -> i64 {
-    let grants = tenant
-        .grants
-        .iter()
-        .filter(|grant| (grant.counter_id, grant.period_start) == (counter.id, period.start));
-    let counts = grants.filter(|grant| made_under(grant.subscription_id)).map(|grant| grant.count);
-    counts.fold(0, i64::saturating_add).clamp(-MAX_COUNT, MAX_COUNT)
-}
-
-fn resets(begun: &[Subscription]) -> Box<[Past]> {
-    let past = |index: usize| {
-        let earlier = begun[..index].iter().map(|subscription| subscription.id).collect();
-        let reset = Reset { by: begun[index].id, earlier, max: MAX_COUNT, granted: 0 };
-        Past { at: begun[index].starts_at, reset, terms_before: begun[index - 1].terms.clone() }
-    };
-    (1..begun.len()).filter(|index| begun[*index].reset_usage).map(past).collect()
 }

@@ -43,7 +43,7 @@ pub async fn create(
 ) -> Result<Created<Adjustment>> {
     let mut edit = tenant.edit(catalog, Permission::Bill).await?;
     let id = id.map_or_else(|| new_id("adj"), |id| id.to_string());
-    if let Some(known) = load(&mut edit.tx, tenant.id, Some(&id), 0, None).await?.pop() {
+    if let Some(known) = load(&mut edit.tx, tenant.id, Some(&id), false, 0, None).await?.pop() {
         let is_same = (known.amount.0, &*known.reason) == (amount, &*reason);
         return Created::before(known, is_same, "an adjustment of this id");
     }
@@ -76,7 +76,7 @@ pub async fn create(
     )
     .execute(&mut *edit.tx)
     .await?;
-    let adjustment = load(&mut edit.tx, tenant.id, Some(&id), 0, None)
+    let adjustment = load(&mut edit.tx, tenant.id, Some(&id), false, 0, None)
         .await?
         .pop()
         .ok_or(sqlx::Error::RowNotFound)?;
@@ -91,23 +91,31 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<Adjustment>> {
     let (after, rows) = (paging.after()?.unwrap_or(0), paging.rows()?);
-    let adjustments =
-        load(&mut *catalog.postgres.pool.acquire().await?, tenant.id, None, after, Some(rows))
-            .await?;
+    let adjustments = load(
+        &mut *catalog.postgres.pool.acquire().await?,
+        tenant.id,
+        None,
+        false,
+        after,
+        Some(rows),
+    )
+    .await?;
     Ok(paging.page(adjustments, |adjustment| adjustment.position))
 }
 
 pub(super) async fn all(
     connection: &mut PgConnection,
     tenant: TenantId,
+    only_open: bool,
 ) -> sqlx::Result<Vec<Adjustment>> {
-    load(connection, tenant, None, 0, None).await
+    load(connection, tenant, None, only_open, 0, None).await
 }
 
 async fn load(
     connection: &mut PgConnection,
     tenant: TenantId,
     id: Option<&str>,
+    only_open: bool,
     after: i64,
     most: Option<i64>,
 ) -> sqlx::Result<Vec<Adjustment>> {
@@ -116,11 +124,13 @@ async fn load(
         r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, actor, created_at,
                statement_id, position
            from adjustments where tenant_id = $1 and ($2::text is null or id = $2) and position > $3
+               and (statement_id is null or not $5)
            order by position limit $4"#,
         tenant.0,
         id,
         after,
         most,
+        only_open,
     )
     .fetch_all(connection)
     .await

@@ -3,24 +3,40 @@
 use kontingent_catalog::{plans, tenants::Record};
 use kontingent_domain::{
     Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge, Versions,
-    bill::{Book, Contract, Counted, Cut, Draft, Kind, Line, Occasion, UsageLine},
+    bill::{
+        Book, Contract, Counted, Cut, Draft, Horizon, Kind, Line, LineKey, Occasion, UsageLine,
+    },
     digest,
 };
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 
-use super::adjustments::{self, Adjustment};
+use super::{
+    adjustments::{self, Adjustment},
+    late::{Notes, RECENT},
+};
 
 pub(super) struct Books {
     pub tenant: Record,
     pub versions: Versions,
-    /// The final statements, in order.
+    /// The final statements that bill anything since the horizon, in order.
     pub made: Vec<Made>,
     pub last_cut: Option<Cut>,
     pub book: Book,
+    /// Since the horizon.
     pub ledger: Counted,
-    /// All of them, those on final statements too.
+    pub late: Notes,
+    /// Those that are on no final statement, and with `Reach::All` the others too.
     pub adjustments: Vec<Adjustment>,
+    old_step_rule_until: Time,
+}
+
+/// How much of a tenant's past to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// What may have changed since the last statement.
+    Changes,
+    All,
 }
 
 /// A statement, without its tenant and number.
@@ -40,6 +56,13 @@ pub(super) struct Circumstances {
     pub closed_until: Time,
     pub calendars: Calendars,
     pub last_subscription_id: SubscriptionId,
+    /// A statement without it was made when there was no other rule.
+    #[serde(default = "for_ever")]
+    pub old_step_rule_until: Time,
+}
+
+fn for_ever() -> Time {
+    Time::END
 }
 
 /// The column `basis`. It may gain fields with a default, but not change.
@@ -48,7 +71,7 @@ pub(super) struct Basis {
     #[serde(flatten)]
     occasion: Circumstances,
     /// What each line is known by in later statements.
-    line_keys: Vec<String>,
+    line_keys: Vec<LineKey>,
     counted: Counted,
     adjustments: Vec<String>,
 }
@@ -69,28 +92,48 @@ impl Made {
 }
 
 impl Books {
-    pub async fn load(connection: &mut PgConnection, id: TenantId) -> sqlx::Result<Self> {
+    pub async fn load(
+        connection: &mut PgConnection,
+        id: TenantId,
+        reach: Reach,
+    ) -> sqlx::Result<Self> {
         let tenant = Record::load(&mut *connection, id).await?;
         let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
         let progress = sqlx::query!(
-            r#"select last_cut as "last_cut: Json<Cut>", closed_until from books where tenant_id = $1"#,
+            r#"select last_cut as "last_cut!: Json<Cut>", closed_until, old_step_rule_until, coalesce((
+                   select basis ->> 'last_subscription_id' from statements where tenant_id = $1 order by number desc limit 1
+               )::bigint, 0) as "last_billed_subscription!"
+               from books where tenant_id = $1 and last_cut is not null"#,
             id.0
         );
-        let progress =
-            progress.fetch_optional(&mut *connection).await?.filter(|row| row.last_cut.is_some());
-        let mut book = Book::new(
-            progress.as_ref().map_or(tenant.contract(&versions).opens_at(), |row| row.closed_until),
-        );
-        let made = load_made(connection, id).await?;
+        let progress = progress.fetch_optional(&mut *connection).await?;
+        let (contract, late) = (tenant.contract(&versions), Notes::read(connection, id).await?);
+        let closed_until = progress.as_ref().map_or(contract.opens_at(), |row| row.closed_until);
+        let horizon = match reach {
+            Reach::Changes => {
+                // A process whose clock is behind can date a plan change in a closed period.
+                let billed = progress.as_ref().map_or(0, |row| row.last_billed_subscription);
+                let changes = tenant.timeline.iter().filter(|terms| terms.id.0 > billed);
+                let changed = changes.map(|terms| terms.starts_at).chain(late.earliest);
+                Horizon::new(&contract, changed.fold(closed_until - RECENT, Time::min))
+            }
+            Reach::All => Horizon::ALL,
+        };
+        let (mut book, made) =
+            (Book::new(closed_until, horizon), load_made(connection, id, horizon).await?);
         made.iter().for_each(|made| book.enter(&made.draft));
         Ok(Self {
-            last_cut: progress.and_then(|row| row.last_cut).map(|cut| cut.0),
-            ledger: crate::counted::read(connection, &tenant, Time::EPOCH).await?,
-            adjustments: adjustments::all(connection, id).await?,
+            old_step_rule_until: progress
+                .as_ref()
+                .map_or(Time::EPOCH, |row| row.old_step_rule_until),
+            last_cut: progress.map(|row| row.last_cut.0),
+            ledger: crate::counted::read(connection, &tenant, horizon.months).await?,
+            adjustments: adjustments::all(connection, id, reach == Reach::Changes).await?,
             tenant,
             versions,
             made,
             book,
+            late,
         })
     }
 
@@ -98,14 +141,23 @@ impl Books {
         self.tenant.contract(&self.versions).next_cut(self.last_cut)
     }
 
+    /// The next statement's id, and a draft of its period with nothing on it.
+    pub fn blank(&self) -> (String, Draft) {
+        let (cut, start) = (self.next_cut(), self.book.closed_until);
+        let period = Interval { start, end: cut.at.max(start) };
+        (statement_id(&self.tenant.public_id, period, cut, 0), Draft::new(period, None))
+    }
+
     /// Makes the statements of the next cut.
     pub fn advance(&mut self) -> Result<Vec<Made>, TooLarge> {
-        let (cut, contract) = (self.next_cut(), self.tenant.contract(&self.versions));
+        let (cut, old_step_rule_until) = (self.next_cut(), self.old_step_rule_until);
+        let contract = Contract { old_step_rule_until, ..self.tenant.contract(&self.versions) };
         let occasion = Circumstances {
             cut,
             closed_until: self.book.closed_until,
             calendars: self.tenant.calendars.clone(),
             last_subscription_id: self.tenant.last_subscription_id,
+            old_step_rule_until,
         };
         let open: Vec<_> = self
             .adjustments
@@ -153,32 +205,44 @@ pub(super) fn make(
             let amount = adjustment.amount.0.round(adjustment.currency.0);
             let line =
                 Line::new(Kind::Adjustment, adjustment.reason.clone(), draft.period, None, amount);
-            draft.lines.push(("adjustment".into(), line));
+            draft.lines.push((LineKey::Adjustment, line));
             ids.push(adjustment.id.clone());
         }
     }
     let made = |(index, (draft, adjustments)): (usize, (Draft, _))| {
-        // A period's statement has the same id while it is open, however early it then closes.
-        let name = match draft.period.start < cut.at {
-            true => format!("{tenant} {}", draft.period.start),
-            false => format!("{tenant} {} {:?} {index}", cut.at, cut.subscription.map(|id| id.0)),
-        };
-        let id = format!(
-            "stm_{}_{:012x}",
-            tenant.trim_start_matches("ten_"),
-            digest([name.as_bytes()]) >> 80
-        );
+        let id = statement_id(tenant, draft.period, cut, index);
         Made { id, draft, occasion: occasion.clone(), adjustments }
     };
     Ok(drafts.into_iter().enumerate().map(made).collect())
 }
 
-async fn load_made(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<Vec<Made>> {
+/// A period's statement has the same id while it is open, however early it then closes.
+fn statement_id(tenant: &str, period: Interval, cut: Cut, index: usize) -> String {
+    let name = match period.start < cut.at {
+        true => format!("{tenant} {}", period.start),
+        false => format!("{tenant} {} {:?} {index}", cut.at, cut.subscription.map(|id| id.0)),
+    };
+    format!("stm_{}_{:012x}", tenant.trim_start_matches("ten_"), digest([name.as_bytes()]) >> 80)
+}
+
+async fn load_made(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    horizon: Horizon,
+) -> sqlx::Result<Vec<Made>> {
     let rows = sqlx::query!(
         r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",
                lines as "lines: Json<Vec<Line>>", usage as "usage: Json<Vec<UsageLine>>", basis as "basis: Json<Basis>"
-           from statements where tenant_id = $1 order by number"#,
-        tenant.0
+           from statements where number = any(array(
+               select number from statements where tenant_id = $1 and period_end >= $2
+               union all
+               select number from statements where tenant_id = $1 and period_end >= $3 and period_end < $2
+                   and basis @? '$.line_keys[*] ? (@ starts with "fee/year/")'
+           ))
+           order by number"#,
+        tenant.0,
+        horizon.months,
+        horizon.years,
     );
     let made = rows.fetch_all(connection).await?.into_iter().map(|row| {
         let Basis { occasion, line_keys, counted, adjustments } = row.basis.0;

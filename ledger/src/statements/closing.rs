@@ -11,7 +11,10 @@ use kontingent_domain::{Duration, TenantId, Time, TooLarge, bill::Occasion};
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
-use super::books::{Books, Made};
+use super::{
+    books::{Books, Made, Reach},
+    late,
+};
 use crate::{AFTERLIFE, json, stripe};
 
 const TENANTS_PER_TRANSACTION: i64 = 20;
@@ -30,6 +33,7 @@ enum Unclosed {
 pub async fn close_due(catalog: &Catalog, grace: Duration) -> sqlx::Result<()> {
     loop {
         let (began, now) = (Instant::now(), catalog.clock.now());
+        late::raise_threshold(&catalog.postgres.pool, now).await?;
         let begin = "begin; set local idle_in_transaction_session_timeout = '30s';
             set local enable_seqscan = off; set local plan_cache_mode = auto";
         let mut tx = catalog.postgres.pool.begin_with(begin).await?;
@@ -65,15 +69,20 @@ async fn close(
     now: Time,
     grace: Duration,
 ) -> Result<(), Unclosed> {
-    let mut books = Books::load(connection, tenant).await?;
+    let mut books = Books::load(connection, tenant, Reach::Changes).await?;
     let due_at = |books: &Books| match books.next_cut() {
         cut if cut.occasion == Occasion::Advance => cut.at,
         cut => cut.at + grace,
     };
+    let mut has_billed_usage = false;
     while due_at(&books) <= now {
+        has_billed_usage |= books.next_cut().occasion != Occasion::Advance;
         for made in books.advance()? {
             finalize(connection, &books, &made, now).await?;
         }
+    }
+    if has_billed_usage {
+        books.late.delete(connection, tenant).await?;
     }
     stripe::queue_usage(connection, &books.tenant, &books.ledger, now).await?;
     let is_over = books
@@ -82,7 +91,7 @@ async fn close(
         .is_some_and(|deleted| deleted + AFTERLIFE < books.book.closed_until);
     sqlx::query!(
         "with tenant as (update tenants set close_at = $4 where id = $1)
-         insert into books values ($1, $2, $3, null)
+         insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
          on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, failure = null",
         tenant.0,
         books.last_cut.as_ref().map(json),
@@ -143,7 +152,8 @@ async fn report(
     tracing::error!(%failure, tenant_id = tenant.0, "cannot close a tenant's statement; `kontingent verify` names it");
     sqlx::query!(
         "with tenant as (update tenants set close_at = $3 where id = $1)
-         insert into books values ($1, null, 'epoch', $2) on conflict (tenant_id) do update set failure = $2",
+         insert into books (tenant_id, closed_until, failure, old_step_rule_until) values ($1, 'epoch', $2, 'epoch')
+         on conflict (tenant_id) do update set failure = $2",
         tenant.0,
         failure.to_string(),
         now + RETRY,

@@ -3,14 +3,15 @@
 pub mod adjustments;
 mod books;
 mod closing;
+mod late;
 mod verify;
 
-use books::{Books, Made};
+use books::{Books, Reach};
 pub use closing::close_due;
 use kontingent_catalog::{Actor, Catalog, Error, Page, Paging, Permission, Result, TenantScope};
 use kontingent_domain::{
     Currency, Money, TenantId, Text, Time,
-    bill::{Line, Occasion, UsageLine},
+    bill::{Draft, Line, Occasion, UsageLine},
 };
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
@@ -40,6 +41,10 @@ pub struct Statement {
     pub lines: Vec<Line>,
     pub usage: Vec<UsageLine>,
     pub finalized_at: Option<Time>,
+    /// Only on an open one that cannot be computed: why not. It then has no lines and no usage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -105,7 +110,7 @@ pub async fn list(
         TENANTS_PER_PAGE + 1,
     );
     for (seen, id) in (0..).zip(tenants.fetch_all(&mut *tx).await?) {
-        let mut open = open(Books::load(&mut tx, TenantId(id)).await?, catalog.clock.now());
+        let mut open = open(&mut tx, TenantId(id), catalog.clock.now()).await?;
         open.retain(|statement| filter.period_end.is_none_or(|end| end == statement.period_end));
         // A tenant's open ones stay together.
         if seen == TENANTS_PER_PAGE
@@ -139,7 +144,7 @@ pub async fn get(
     if found.is_empty()
         && let Some(tenant) = owner.fetch_optional(&mut *tx).await?
     {
-        found = open(Books::load(&mut tx, tenant).await?, catalog.clock.now());
+        found = open(&mut tx, tenant, catalog.clock.now()).await?;
     }
     let found = found.into_iter().find(|statement| statement.id == **id && is_own(statement));
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
@@ -165,45 +170,61 @@ pub async fn latest(
         .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())
         .map(|row| row.0);
     if let Some(tenant) = tenant.filter(|_| paging.cursor.is_none()) {
-        let open = open(Books::load(&mut tx, tenant.id).await?, catalog.clock.now());
+        let open = open(&mut tx, tenant.id, catalog.clock.now()).await?;
         page.items.splice(..0, open.into_iter().rev());
     }
     Ok(page)
 }
 
 /// Those that wait to be final, and the current period's as it would close without more usage. One
-/// that cannot be computed is left out; the worker reports it when it is due.
-fn open(mut books: Books, now: Time) -> Vec<Statement> {
-    let mut open = Vec::new();
+/// that cannot be computed says so, and is the last.
+async fn open(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    now: Time,
+) -> sqlx::Result<Vec<Statement>> {
+    let (mut books, mut open) =
+        (Books::load(connection, tenant, Reach::Changes).await?, Vec::new());
     loop {
         let cut = books.next_cut();
-        let Ok(made) = books.advance() else { return open };
+        let made = match books.advance() {
+            Ok(made) => made,
+            Err(failure) => {
+                let (id, draft) = books.blank();
+                open.push(Statement {
+                    failure: Some(failure.to_string()),
+                    ..Statement::open(&books, id, draft)
+                });
+                return Ok(open);
+            }
+        };
         let closes = cut.occasion != Occasion::Advance;
         if closes || cut.at <= now {
-            open.extend(made.into_iter().map(|made| Statement::open(&books, made)));
+            open.extend(made.into_iter().map(|made| Statement::open(&books, made.id, made.draft)));
         }
         if closes && cut.at > now {
-            return open;
+            return Ok(open);
         }
     }
 }
 
 impl Statement {
-    fn open(Books { tenant, .. }: &Books, made: Made) -> Self {
+    fn open(Books { tenant, .. }: &Books, id: String, draft: Draft) -> Self {
         Self {
             number: None,
             tenant: tenant.name.as_deref().map(Into::into),
             tenant_id: tenant.public_id.clone(),
             billing_reference: tenant.billing_reference.as_deref().map(Into::into),
             status: Status::Open,
-            period_start: made.draft.period.start,
-            period_end: made.draft.period.end,
-            currency: made.draft.currency,
-            total: made.draft.total(),
-            lines: made.lines(),
-            usage: made.draft.usage,
+            period_start: draft.period.start,
+            period_end: draft.period.end,
+            currency: draft.currency,
+            total: draft.total(),
+            lines: draft.lines.into_iter().map(|(_, line)| line).collect(),
+            usage: draft.usage,
             finalized_at: None,
-            id: made.id,
+            failure: None,
+            id,
         }
     }
 }

@@ -3,10 +3,10 @@
 use kontingent_catalog::{Catalog, tenants::Record};
 use kontingent_domain::{
     Amount, TenantId,
-    bill::{Book, Contract, Counted},
+    bill::{Book, Contract, Counted, Horizon},
 };
 
-use super::books::{Books, make};
+use super::books::{Books, Reach, make};
 
 #[derive(Debug, Default)]
 pub struct Verified {
@@ -33,7 +33,7 @@ pub async fn verify(catalog: &Catalog) -> sqlx::Result<Verified> {
             continue;
         }
         let mut tx = catalog.postgres.snapshot().await?;
-        match Books::load(&mut tx, tenant.id).await {
+        match Books::load(&mut tx, tenant.id, Reach::All).await {
             Ok(books) => {
                 verified.statements += books.made.len();
                 verified.wrong.extend(
@@ -60,7 +60,8 @@ pub async fn verify(catalog: &Catalog) -> sqlx::Result<Verified> {
 /// A statement priced what the ledger had when it was made, which the ledger must still have.
 /// Whatever that has gained since is late usage, for the next statement.
 fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> Vec<String> {
-    let (mut faults, mut book) = (Vec::new(), Book::new(tenant.contract(versions).opens_at()));
+    let (mut faults, mut book) =
+        (Vec::new(), Book::new(tenant.contract(versions).opens_at(), Horizon::ALL));
     for stored in made.chunk_by(|a, b| a.occasion.cut == b.occasion.cut) {
         let (occasion, mut again) = (&stored[0].occasion, book.clone());
         stored.iter().for_each(|stored| book.enter(&stored.draft));
@@ -74,6 +75,7 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
         let contract = Contract {
             calendars: &occasion.calendars,
             subscriptions: &known,
+            old_step_rule_until: occasion.old_step_rule_until,
             ..tenant.contract(versions)
         };
         let is_on_it = |id: &String| stored.iter().any(|stored| stored.id == *id);

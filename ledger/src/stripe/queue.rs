@@ -74,13 +74,17 @@ pub(crate) async fn queue_usage(
     if tenant.stripe == Default::default() {
         return Ok(());
     }
-    let sent = sqlx::query!(
-        r#"select period_start, sum(units)::bigint as "units!" from stripe_exports where tenant_id = $1 and units is not null group by 1"#,
-        tenant.id.0
-    );
-    let (sent, versions) = (sent.fetch_all(&mut *connection).await?, Versions::default());
+    let versions = Versions::default();
     let contract = tenant.contract(&versions);
-    let rows = ledger.billed_units(&contract).into_iter().filter_map(|(start, units)| {
+    let billed = ledger.billed_units(&contract);
+    let sent = sqlx::query!(
+        r#"select period_start, sum(units)::bigint as "units!" from stripe_exports
+           where tenant_id = $1 and period_start >= $2 and units is not null group by 1"#,
+        tenant.id.0,
+        billed.keys().next().copied().unwrap_or(Time::END),
+    );
+    let sent = sent.fetch_all(&mut *connection).await?;
+    let rows = billed.into_iter().filter_map(|(start, units)| {
         let sent = sent.iter().find(|sent| sent.period_start == start).map_or(0, |sent| sent.units);
         let is_metered = tenant.stripe.at(start) == Some(StripeExport::MeterEvents);
         (units > sent && start <= now && is_metered).then(|| {

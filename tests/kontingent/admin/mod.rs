@@ -5,5 +5,6 @@ mod entries;
 mod identity;
 mod imports;
 mod keys;
+mod races;
 mod roles;
 mod tenants;

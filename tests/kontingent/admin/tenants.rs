@@ -27,10 +27,6 @@ async fn without_worker() -> (World, Server) {
     (world, server)
 }
 
-async fn left(server: &Server, tenant: &str) -> String {
-    table(list(&server.read(&format!("tenants/{tenant}/quota")).await["limits"]), "name used max")
-}
-
 #[tokio::test]
 async fn from_sign_up_to_deletion_over_http_alone() {
     let world = World::new(PLANS).await;
@@ -74,7 +70,7 @@ async fn from_sign_up_to_deletion_over_http_alone() {
         (server.code(check).await.as_str(), server.admits(3, renewed.clone()).await),
         ("invalid_key", 3)
     );
-    assert_eq!(left(&server, "initech").await, "monthly 13 100");
+    assert_eq!(server.left("initech").await, "monthly 13 100");
 
     world.posted().await;
     provision("DELETE tenants/initech", Value::Null).await;
@@ -93,7 +89,7 @@ async fn from_sign_up_to_deletion_over_http_alone() {
 
     let successor = provision("POST tenants", sign_up).await;
     assert_ne!(successor["id"], tenant["id"]);
-    assert_eq!(left(&server, "initech").await, "total 0 5");
+    assert_eq!(server.left("initech").await, "total 0 5");
 }
 
 #[tokio::test]
@@ -170,7 +166,7 @@ async fn an_upgrade_during_a_trial_does_away_with_its_end() {
 async fn prepaid_credit_lasts_and_its_unspent_part_survives_a_reset_and_a_flush() {
     let (world, server) = without_worker().await;
     server.must("POST tenants/acme/plan-changes", json!({"plan": "prepaid"})).await;
-    assert_eq!(server.code(json!({})).await, "never_fits");
+    assert_eq!(server.code(json!({})).await, "quota_exceeded");
     server.must("POST tenants/acme/grants", json!({"limit": "credit", "count": 10})).await;
     server.spend(4).await;
     world.at("2027-06-01T00:00:00Z").await;
@@ -189,12 +185,12 @@ async fn a_grant_ends_with_its_period_and_raises_no_cap() {
     server.spend(3).await;
     server.must("POST tenants/acme/grants", json!({"limit": "monthly", "count": 90})).await;
     server.must("POST tenants/acme/caps", json!({"period": "month", "max": 20})).await;
-    assert_eq!(left(&server, "acme").await, "monthly 3 100\ncap.month.units 3 20");
+    assert_eq!(server.left("acme").await, "monthly 3 100\ncap.month.units 3 20");
     assert_eq!(server.check(json!({"quantity": 18})).await["violated"], json!(["cap.month.units"]));
     server.must("DELETE tenants/acme/caps/cap.month.units", Value::Null).await;
     server.spend(18).await;
     world.at("2027-02-01T00:00:00Z").await;
-    assert_eq!(left(&server, "acme").await, "monthly 0 10");
+    assert_eq!(server.left("acme").await, "monthly 0 10");
 }
 
 #[tokio::test]
@@ -208,13 +204,13 @@ async fn negotiated_limits_suspension_and_a_new_calendar() {
         assert_eq!(server.code(json!({})).await, code);
     }
     server.must("PATCH tenants/acme", json!({"time_zone": "Asia/Tokyo", "billing_day": 15})).await;
-    assert_eq!(left(&server, "acme").await, "monthly 41 50");
+    assert_eq!(server.left("acme").await, "monthly 41 50");
     world.at("2027-02-01T00:00:00Z").await;
     assert_eq!(
         table([&server.read("tenants/acme").await], "period_start period_end"),
         "2027-02-01T00:00:00Z 2027-02-14T15:00:00Z"
     );
-    assert_eq!(left(&server, "acme").await, "monthly 0 50");
+    assert_eq!(server.left("acme").await, "monthly 0 50");
 
     let entry = &server.items("audit?tenant=acme&kind=tenant&limit=1").await[0];
     assert_eq!([&entry["before"]["billing_day"], &entry["after"]["billing_day"]], [1, 15]);

@@ -3,8 +3,11 @@
 mod closing;
 mod prices;
 mod records;
+mod steps;
 mod stripe;
 mod terms;
+mod unbillable;
+mod warnings;
 mod webhooks;
 mod year;
 

@@ -1,5 +1,7 @@
 //! A year of seeded usage, late events, refunds and plan changes, against a calculation that
-//! shares no code with the product's, and prices one unit at a time.
+//! follows docs/billing.md sentence by sentence, and prices one unit at a time.
+
+use std::collections::BTreeSet;
 
 use kontingent_catalog::{Catalog, Clock, Postgres};
 use kontingent_domain::{Duration, Time};
@@ -9,14 +11,45 @@ use serde_json::{Value, json};
 use crate::world::*;
 
 const DAY: i64 = 86_400_000;
-const PLANS: [&str; 4] = [
-    "fee: '49.99', charges: {c: {model: graduated, tiers: [{up_to: 50, price: '0'}, {up_to: 200, price: '0.125', flat_fee: '3'}, {price: '0.0333'}]}}",
-    "fee: '10', charges: {c: {model: volume, tiers: [{up_to: 150, price: '0.5', flat_fee: '2'}, {price: '0.2505'}]}}",
-    "minimum: '20', charges: {c: {model: package, price: '7.5', size: 40, free: 30}}",
-    "fee: '5.55', minimum: '30', charges: {c: {model: per_unit, price: '1', per: 8}}",
-];
-/// Each plan's fee and minimum. All money here is in ten-thousandths.
-const FIXED: [(i64, i64); 4] = [(499_900, 0), (100_000, 0), (0, 200_000), (55_500, 300_000)];
+/// All money here is in ten-thousandths.
+struct Plan {
+    fee: i64,
+    minimum: i64,
+    charge: &'static str,
+    model: Model,
+}
+
+enum Model {
+    PerUnit(i64),
+    /// Tiers, each with its `up_to`, `price` and `flat_fee`.
+    Graduated(&'static [(i64, i64, i64)]),
+    Volume(&'static [(i64, i64, i64)]),
+    Package {
+        price: i64,
+        size: i64,
+        free: i64,
+    },
+}
+
+const LAST: i64 = i64::MAX;
+/// Some share a step, and some have steps that differ only in their name, bounds or price.
+const PLANS: [Plan; 9] = {
+    const fn plan(fee: i64, minimum: i64, charge: &'static str, model: Model) -> Plan {
+        Plan { fee, minimum, charge, model }
+    }
+    use Model::*;
+    [
+        plan(499_900, 0, "c", Graduated(&[(50, 0, 0), (200, 1250, 30_000), (LAST, 333, 0)])),
+        plan(0, 0, "c", Graduated(&[(50, 100, 10_000), (200, 1000, 30_000), (LAST, 0, 40_000)])),
+        plan(100_000, 0, "c", Volume(&[(150, 5000, 20_000), (LAST, 2505, 0)])),
+        plan(0, 0, "c", Volume(&[(50, 100, 10_000), (LAST, 50, 60_000)])),
+        plan(0, 200_000, "c", Package { price: 75_000, size: 40, free: 30 }),
+        plan(10_000, 0, "c", Package { price: 75_000, size: 40, free: 70 }),
+        plan(0, 0, "c", Package { price: 90_000, size: 40, free: 30 }),
+        plan(0, 0, "d", Package { price: 75_000, size: 40, free: 30 }),
+        plan(55_500, 300_000, "c", PerUnit(1250)),
+    ]
+};
 const TENANTS: [(&str, &str, i64, &str, u32); 4] = [
     ("acme", "UTC", 1, "EUR", 2),
     ("tokyo", "Asia/Tokyo", 31, "JPY", 0),
@@ -24,18 +57,46 @@ const TENANTS: [(&str, &str, i64, &str, u32); 4] = [
     ("havana", "America/Havana", 29, "EUR", 2),
 ];
 
-/// What the `nth` of a period's `total` units costs.
-fn price_of_unit(plan: usize, nth: i64, total: i64) -> i64 {
-    match (plan, nth) {
-        (0, ..=50) => 0,
-        (0, 51) => 1250 + 30_000,
-        (0, ..=200) => 1250,
-        (0, _) => 333,
-        (1, _) if total <= 150 => 5000,
-        (1, _) => 2505,
-        (2, 31..) if (nth - 31) % 40 == 0 => 75_000,
-        (2, _) => 0,
-        _ => 1250,
+/// A package or a tier: its first unit, its last, and what is paid for it whole.
+type Step = (i64, i64, i64);
+
+impl Plan {
+    fn pricing(&self, currency: &str) -> Value {
+        let money = |amount: i64| format!("{}.{:04}", amount / 10_000, amount % 10_000);
+        let tiers = |tiers: &[(i64, i64, i64)]| -> Value {
+            let tier = |&(up_to, price, flat_fee): &_| json!({"up_to": (up_to != LAST).then_some(up_to), "price": money(price), "flat_fee": money(flat_fee)});
+            tiers.iter().map(tier).collect()
+        };
+        let charge = match self.model {
+            Model::PerUnit(price) => {
+                json!({"model": "per_unit", "price": money(8 * price), "per": 8})
+            }
+            Model::Graduated(own) => json!({"model": "graduated", "tiers": tiers(own)}),
+            Model::Volume(own) => json!({"model": "volume", "tiers": tiers(own)}),
+            Model::Package { price, size, free } => {
+                json!({"model": "package", "price": money(price), "size": size, "free": free})
+            }
+        };
+        json!({"currency": currency, "fee": money(self.fee), "minimum": money(self.minimum), "charges": {self.charge: charge}})
+    }
+
+    /// What the `nth` of a period's `total` units costs by itself, and the step that it is in.
+    fn unit(&self, nth: i64, total: i64) -> (i64, Option<Step>) {
+        let in_tier = |tiers: &[(i64, i64, i64)], count| {
+            let index = tiers.iter().position(|tier| count <= tier.0).unwrap();
+            let (last, price, flat_fee) = tiers[index];
+            (price, Some((tiers[..index].last().map_or(1, |below| below.0 + 1), last, flat_fee)))
+        };
+        match self.model {
+            Model::PerUnit(price) => (price, None),
+            Model::Graduated(tiers) => in_tier(tiers, nth),
+            Model::Volume(tiers) => in_tier(tiers, total),
+            Model::Package { free, .. } if nth <= free => (0, None),
+            Model::Package { price, size, free } => {
+                let first = nth - (nth - free - 1) % size;
+                (0, Some((first, first + size - 1, price)))
+            }
+        }
     }
 }
 
@@ -62,8 +123,8 @@ impl History {
         let round = |amount: i128, per: i64| {
             ((2 * amount + per as i128 * minor) / (2 * per as i128 * minor)) as i64
         };
-        let (mut billed, mut time, mut flat_fees) =
-            ([0; 4], [0; 4], std::collections::BTreeSet::new());
+        let (mut billed, mut time, mut paid) =
+            ([0; PLANS.len()], [0; PLANS.len()], BTreeSet::new());
         for (index, &(since, plan, _)) in self.changes.iter().enumerate() {
             let (from, to) =
                 (since.max(start), self.changes.get(index + 1).map_or(end, |next| next.0.min(end)));
@@ -77,19 +138,21 @@ impl History {
                 self.units(counted_from, from, known_at),
                 self.units(counted_from, counted_to, known_at),
             );
-            let usage: i64 = (1..=self.units(from, to, known_at))
-                .map(|nth| price_of_unit(plan, before + nth, total))
-                .sum();
-            // The first volume tier has a flat fee, once between two resets.
-            let has_flat_fee =
-                plan == 1 && total <= 150 && usage > 0 && flat_fees.insert(counted_from);
-            billed[plan] += round((usage + i64::from(has_flat_fee) * 20_000).into(), 1)
-                + round(FIXED[plan].0 as i128 * (to - from) as i128, end - start);
+            let mut usage = 0;
+            for nth in before + 1..=before + self.units(from, to, known_at) {
+                let (price, step) = PLANS[plan].unit(nth, total);
+                let unpaid =
+                    step.filter(|step| paid.insert((counted_from, PLANS[plan].charge, *step)));
+                usage += price + unpaid.map_or(0, |(.., price)| price);
+            }
+            billed[plan] += round(usage.into(), 1)
+                + round(PLANS[plan].fee as i128 * (to - from) as i128, end - start);
             time[plan] += to - from;
         }
-        (0..4)
+        (0..PLANS.len())
             .map(|plan| {
-                billed[plan].max(round(FIXED[plan].1 as i128 * time[plan] as i128, end - start))
+                billed[plan]
+                    .max(round(PLANS[plan].minimum as i128 * time[plan] as i128, end - start))
             })
             .sum()
     }
@@ -103,12 +166,10 @@ fn ms(time: &Value) -> i64 {
 async fn a_naive_calculation_matches_every_statement_of_a_year() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut catalog = "operations: {search: }\nplans:\n".to_owned();
-    for (currency, (index, pricing)) in ["EUR", "JPY", "KWD"]
-        .iter()
-        .flat_map(|currency| PLANS.iter().enumerate().map(move |plan| (currency, plan)))
-    {
-        catalog +=
-            &format!("  {currency}{index}: {{pricing: {{currency: {currency}, {pricing}}}}}\n");
+    for currency in ["EUR", "JPY", "KWD"] {
+        for (index, plan) in PLANS.iter().enumerate() {
+            catalog += &format!("  {currency}{index}: {{pricing: {}}}\n", plan.pricing(currency));
+        }
     }
     catalog += "tenants:\n";
     for (name, zone, day, currency, _) in TENANTS {
@@ -127,7 +188,7 @@ async fn a_naive_calculation_matches_every_statement_of_a_year() {
     let mut now = start;
     while now < start + 430 * DAY {
         let is_quiet = now > start + 365 * DAY;
-        now += if is_quiet { 70 * DAY } else { random.random_range(1..2 * DAY) };
+        now += if is_quiet { 70 * DAY } else { random.random_range(1..DAY) };
         world.at(&Time(now).to_string()).await;
         closer.clock.set(Time(now));
         kontingent_ledger::statements::close_due(&closer, Duration::HOUR).await.unwrap();
@@ -135,21 +196,22 @@ async fn a_naive_calculation_matches_every_statement_of_a_year() {
         let ((name, _, _, currency, _), history) = (TENANTS[index], &mut histories[index]);
         let (kind, at, units) = match random.random_range(0..10) {
             _ if is_quiet => continue,
-            0..2 => {
+            0..3 => {
                 let (plan, resets) = (
-                    (history.changes.last().unwrap().1 + random.random_range(1..4)) % 4,
-                    random.random_ratio(1, 4),
+                    (history.changes.last().unwrap().1 + random.random_range(1..PLANS.len()))
+                        % PLANS.len(),
+                    random.random_ratio(1, 6),
                 );
                 let change = json!({"plan": format!("{currency}{plan}"), "reset_usage": resets});
                 server.must(&format!("POST tenants/{name}/plan-changes"), change).await;
                 history.changes.push((now, plan, resets));
                 continue;
             }
-            2 if !history.usage.is_empty() => {
+            3 if !history.usage.is_empty() => {
                 let at = history.usage[random.random_range(0..history.usage.len())].1;
                 ("refunds", at, -(history.units(at, at + 1, i64::MAX) + 1) / 2)
             }
-            3..5 => (
+            4..6 => (
                 "events",
                 (now - random.random_range(0..80 * DAY)).max(start),
                 random.random_range(1..90),

@@ -5,4 +5,4 @@ mod browser;
 mod forms;
 mod looks;
 mod stories;
-mod visitor;
+pub mod visitor;

@@ -1,13 +1,11 @@
 //! The rules of docs/guarantees.md, each under the order of events that it is there for.
 
 mod counters;
+mod retries;
 mod segments;
-
-use std::time::Duration;
 
 use kontingent_servers::{Hold, Proxy, Trap};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::world::*;
 
@@ -73,12 +71,6 @@ impl Exposed {
     async fn lose_postgres(&self) {
         self.postgres.cut();
         self.sees("postgres", false).await;
-    }
-
-    /// Also outlasts the one-second segment that may be open, so that the next is a long one.
-    async fn lose_postgres_for_long(&self) {
-        self.lose_postgres().await;
-        sleep(Duration::from_millis(1100)).await;
     }
 
     async fn regain_postgres(&self) {

@@ -85,7 +85,7 @@ async fn a_paused_enforcer_is_recovered_and_adds_nothing_when_it_wakes() {
 async fn the_writers_own_posting_replaces_what_was_recovered() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, SHORT).await;
-    enforcer.lose_postgres_for_long().await;
+    enforcer.lose_postgres().await;
     enforcer.spend(3).await;
     enforcer.check_unheard(&world, json!({"quantity": 5})).await;
     assert_eq!(recover(&world).await, 8);
@@ -125,7 +125,7 @@ async fn two_outages_in_one_quarter_hour_are_both_billed() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, SHORT).await;
     for round in 1..=2 {
-        enforcer.lose_postgres_for_long().await;
+        enforcer.lose_postgres().await;
         enforcer.spend(5).await;
         enforcer.regain_postgres().await;
         assert_eq!(world.billed("acme").await, 5 * round);
@@ -159,7 +159,8 @@ async fn an_outage_admission_is_not_posted_ahead_of_its_calls_segment() {
         sprung(&ahead).await;
         let lenient = json!({"operation": "lenient", "quantity": 5, "user": "bait"});
         tokio::join!(enforcer.check(lenient), enforcer.check(json!({"dry_run": true})), async {
-            sleep(Duration::from_millis(500)).await;
+            eventually("both waited", async || enforcer.metric("waiting_checks").await == 2.0)
+                .await;
             drop(ahead);
         })
     };

@@ -4,6 +4,7 @@
 mod description;
 mod dump;
 mod record;
+mod upgrade;
 
 use std::path::PathBuf;
 

@@ -31,14 +31,11 @@ async fn leave_unposted(world: &World, quantity: i64) {
 
 async fn five_months(world: &World) {
     let server = world.serve(&[]);
-    let change = async |tenant, body| {
-        server.must(&format!("POST tenants/{tenant}/plan-changes"), body).await
-    };
     server.spend(1).await;
     assert_eq!(server.code(json!({"quantity": 100})).await, "quota_exceeded");
     server.must("POST tenants/initech/grants", json!({"limit": "credit", "count": 1000})).await;
     world.at("2027-01-10T09:30:00Z").await;
-    change("acme", json!({"plan": "team"})).await;
+    server.change_plan("acme", json!({"plan": "team"})).await;
     server.spend(9000).await;
     for tenant in ["globex", "initech", "gone"] {
         server.report("events", tenant, 400, "2027-01-10T09:30:00Z").await;
@@ -47,7 +44,7 @@ async fn five_months(world: &World) {
     let credit = json!({"amount": "-10.00", "reason": "Outage"});
     server.must("POST tenants/acme/adjustments", credit.clone()).await;
     server.must("DELETE tenants/gone", Value::Null).await;
-    change("initech", json!({"plan": "prepaid", "reset_usage": true})).await;
+    server.change_plan("initech", json!({"plan": "prepaid", "reset_usage": true})).await;
     world.posted().await;
     world.at(SAVED_AT).await;
     server.final_statements("acme", 5).await;
@@ -56,7 +53,7 @@ async fn five_months(world: &World) {
     eventually("it was rolled up", async || world.number("select count(*) from rollups").await > 0)
         .await;
     server.must("POST tenants/acme/adjustments", credit).await;
-    change("globex", json!({"plan": null, "at": "2027-09-01T00:00:00Z"})).await;
+    server.change_plan("globex", json!({"plan": null, "at": "2027-09-01T00:00:00Z"})).await;
 }
 
 async fn the_last_day(world: &World) -> Clients {

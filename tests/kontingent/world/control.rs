@@ -64,6 +64,15 @@ impl Server {
         assert_eq!(reply.status, 200, "{}", reply.text);
     }
 
+    pub async fn change_plan(&self, tenant: &str, change: Value) {
+        self.must(&format!("POST tenants/{tenant}/plan-changes"), change).await;
+    }
+
+    /// Each of the tenant's limits, with how much is used and its `max`.
+    pub async fn left(&self, tenant: &str) -> String {
+        table(list(&self.read(&format!("tenants/{tenant}/quota")).await["limits"]), "name used max")
+    }
+
     /// Waits until the tenant has this many final statements.
     pub async fn final_statements(&self, tenant: &str, count: usize) -> Vec<Value> {
         let path = format!("tenants/{tenant}/statements?status=final");

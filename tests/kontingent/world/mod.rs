@@ -20,7 +20,7 @@ use std::{
 pub use control::{PASSWORD, list, table, text};
 pub use http::{Reply, at_once, request, send};
 use kontingent_domain::Time;
-use kontingent_servers::{Keep, Postgres, Proxy, Redis, Scratch};
+use kontingent_servers::{Keep, Launch, Postgres, Process, Proxy, Redis, Scratch};
 use serde_json::Value;
 pub use server::Server;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -175,6 +175,27 @@ impl Stores {
         let output = self.try_run(args);
         assert_eq!((output.status.success(), &output.stdout[..]), (false, &b""[..]), "{args:?}");
         String::from_utf8(output.stderr).unwrap().trim_end().into()
+    }
+
+    /// A command that runs beside the test.
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        let log = self.scratch.join(format!("command{}.log", self.files.fetch_add(1, Relaxed)));
+        Launch::new(&self.program, &log).args(args).envs(self.environment.clone()).spawn().unwrap()
+    }
+
+    /// Holds whatever these statements lock, until the connection is dropped.
+    pub async fn locking(&self, statements: &str) -> PgConnection {
+        let mut connection = self.connection().await;
+        sqlx::raw_sql(AssertSqlSafe(format!("begin; {statements}")))
+            .execute(&mut connection)
+            .await
+            .unwrap();
+        connection
+    }
+
+    pub async fn until_waiting_for_locks(&self, sessions: i64) {
+        let waiting = "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+        eventually("they waited for a lock", async || self.number(waiting).await >= sessions).await;
     }
 
     pub fn file(&self, content: impl AsRef<[u8]>) -> &'static str {

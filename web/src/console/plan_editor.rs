@@ -52,6 +52,10 @@ impl Editor<'_> {
         self.operations.iter().filter(|(_, operation)| !operation.public).map(|(name, _)| name)
     }
 
+    fn may_be_used_up_cheaply(&self) -> bool {
+        read(self.form, self.operations).is_ok_and(|plan| plan.may_be_used_up_cheaply())
+    }
+
     fn example(&self) -> Result<Option<(Currency, Estimate)>, Invalid> {
         let Some(pricing) = pricing::read(self.form)? else { return Ok(None) };
         pricing.check(self.operations)?;

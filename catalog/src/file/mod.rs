@@ -1,0 +1,104 @@
+//! Reading a catalog file, and finding the line that an error is about.
+
+mod survey;
+
+use std::fmt;
+
+use kontingent_domain::Invalid;
+use serde::{
+    Deserializer,
+    de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+};
+use serde_path_to_error::{Segment, Track};
+use serde_saphyr::{Options, Spanned, with_deserializer_from_slice_with_options as with_yaml};
+
+pub const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
+
+fn options() -> Options {
+    serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        // The file's size is the bound. The defaults would stop at some 20,000 tenants.
+        budget: serde_saphyr::budget! {
+            max_events: 40_000_000,
+            max_nodes: 20_000_000,
+            max_aliases: 1_000_000,
+            max_merge_keys: 1_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+/// Reads YAML or JSON. An error comes with its line, where that is known.
+pub fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, (Option<u64>, Invalid)> {
+    survey::check(file).map_err(|(line, invalid)| (Some(line), invalid))?;
+    let mut track = Track::new();
+    let parsed = with_yaml(file, options(), |yaml| {
+        T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
+    });
+    parsed.map_err(|error| {
+        let field = |segment: &Segment| match segment {
+            Segment::Map { key } => Some(key.escape_debug().to_string()),
+            _ => None,
+        };
+        let path: Vec<_> = track.path().iter().filter_map(field).collect();
+        let line = error.location().map(|location| location.line());
+        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
+        (line.or_else(|| locate(file, &path)), Invalid { path, reason: plainly(reason).into() })
+    })
+}
+
+/// The parser's words for a value of the wrong kind, in the catalog's.
+fn plainly(reason: &str) -> &str {
+    match reason {
+        "invalid i64" => "must be a whole number, without quotes or separators",
+        "invalid u8" => "must be a whole number from 0 to 255",
+        "expected mapping start" => "must be a map, as in `{name: value}`",
+        "expected sequence start" => "must be a list, as in `[first, second]`",
+        "expected string scalar" => "must be a single value, not a list or a map",
+        other => other,
+    }
+}
+
+/// The line of the field at `path`, or of as much of that path as the file has.
+pub fn locate(file: &[u8], path: &[String]) -> Option<u64> {
+    let mut line = None;
+    // The search ends in an error once it has gone as deep as it can.
+    let _ = with_yaml(file, options(), |yaml| Search { path, line: &mut line }.deserialize(yaml));
+    line
+}
+
+struct Search<'a> {
+    path: &'a [String],
+    line: &'a mut Option<u64>,
+}
+
+impl<'de> DeserializeSeed<'de> for Search<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
+        yaml.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Search<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            if let [wanted, path @ ..] = self.path
+                && key.value == *wanted
+            {
+                *self.line = Some(key.referenced.line());
+                return map.next_value_seed(Search { path, line: self.line });
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! One pass over a YAML file as it is written, for what its values no longer show: how far its
+//! aliases would expand, and how the numbers in `metadata` were spelt.
+
+use std::collections::HashMap;
+
+use kontingent_domain::{Invalid, quote};
+use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser};
+
+/// A map or a list that has not ended yet.
+struct Open {
+    anchor: usize,
+    /// With what its aliases stand for.
+    values: usize,
+    is_map: bool,
+    /// In a map, the key whose value comes next.
+    key: Option<String>,
+}
+
+/// The values that all of a file's aliases may stand for, together.
+fn most_repeated(file: &str) -> usize {
+    (50_000 + 50 * file.len()).min(1_000_000)
+}
+
+/// A file that cannot be read at all is left to the parser, which says why.
+pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
+    let file = str::from_utf8(file).unwrap_or_default().trim_start_matches('\u{feff}');
+    // In JSON, nobody leaves the quotes off a text.
+    let has_bare_metadata =
+        file.contains("metadata") && serde_json::from_str::<serde::de::IgnoredAny>(file).is_err();
+    if !has_bare_metadata && !file.contains('&') {
+        return Ok(());
+    }
+    let (mut open, mut anchors, mut repeated) = (Vec::<Open>::new(), HashMap::new(), 0);
+    for (event, span) in Parser::new_from_str(file).map_while(Result::ok) {
+        let fault = |open: &[Open], reason| {
+            let path = open
+                .iter()
+                .filter_map(|open| open.key.as_ref())
+                .map(|key| key.escape_debug().to_string());
+            Err((span.start.line() as u64, Invalid { path: path.collect(), reason }))
+        };
+        let begin = |anchor, is_map| Open { anchor, values: 1, is_map, key: None };
+        let (anchor, values, text) = match event {
+            Event::MappingStart { anchor_id, .. } => {
+                open.push(begin(anchor_id, true));
+                continue;
+            }
+            Event::SequenceStart { anchor_id, .. } => {
+                open.push(begin(anchor_id, false));
+                continue;
+            }
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                let Some(ended) = open.pop() else { break };
+                (ended.anchor, ended.values, None)
+            }
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                if has_bare_metadata
+                    && style.is_plain()
+                    && tag.is_none()
+                    && is_in_metadata(&open)
+                    && is_respelt(&value)
+                {
+                    let text = quote(&value);
+                    return fault(
+                        &open,
+                        format!(
+                            "{text} would be read as a number, and change; put it in quotes to keep it as it is"
+                        ),
+                    );
+                }
+                (anchor_id, 1, Some(value))
+            }
+            Event::Alias { anchor_id, .. } => {
+                let values = anchors.get(&anchor_id).copied().unwrap_or(1);
+                repeated += values;
+                if repeated > most_repeated(file) {
+                    let most = most_repeated(file);
+                    return fault(
+                        &open,
+                        format!(
+                            "the aliases up to here stand for over {most} values, the most for a file of this size"
+                        ),
+                    );
+                }
+                (0, values, None)
+            }
+            _ => continue,
+        };
+        anchors.insert(anchor, values);
+        if let Some(parent) = open.last_mut() {
+            parent.values += values;
+            if parent.is_map && parent.key.take().is_none() {
+                parent.key = Some(text.unwrap_or_default().into());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the next value is one of a tenant's `metadata`, and not a key.
+fn is_in_metadata(open: &[Open]) -> bool {
+    let mut keys = open.iter().filter_map(|open| open.key.as_deref()).filter(|key| *key != "<<");
+    let is_value = open.last().is_some_and(|last| !last.is_map || last.key.is_some());
+    is_value && keys.next() == Some("tenants") && keys.nth(1) == Some("metadata")
+}
+
+/// Whether YAML takes this for a number that is written otherwise, as with `01234` or `1.10`.
+fn is_respelt(text: &str) -> bool {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
+        return false;
+    }
+    match serde_saphyr::from_str::<Value>(text) {
+        Ok(Value::Number(number)) => {
+            let as_exported = serde_saphyr::to_string(&number).unwrap_or_default();
+            number.to_string() != text && as_exported.trim() != text
+        }
+        Ok(_) => false,
+        // Too large to be held.
+        Err(_) => text.parse::<f64>().is_ok(),
+    }
+}

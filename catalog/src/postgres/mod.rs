@@ -1,0 +1,138 @@
+mod health;
+mod stalls;
+
+use std::{sync::Arc, time::Duration};
+
+use health::Health;
+use sqlx::{
+    ConnectOptions, Connection, Executor, PgPool, PgTransaction,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+use tokio::{sync::Semaphore, time::timeout};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_CONNECTIONS: u32 = 8;
+/// Every session's. Compiling a query takes longer than any of ours runs.
+const SETTINGS: &str = "set jit = off; set lock_timeout = '10s'; set statement_timeout = '5min';
+    set idle_in_transaction_session_timeout = '1min'";
+/// For queries with optional filters, so that each is planned for the values that it is given.
+const CUSTOM_PLANS: &str = "set plan_cache_mode = force_custom_plan";
+
+/// The connection pools, and how Postgres was when it was last asked.
+#[derive(Clone)]
+pub struct Postgres {
+    pub pool: PgPool,
+    /// For results that are read as slowly as somebody downloads them.
+    pub downloads: PgPool,
+    pub(crate) health: Arc<Health>,
+    /// Changes to the catalog wait for each other, and only a few may do so on a connection.
+    pub(crate) edit_turns: Arc<Semaphore>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreachable {
+    #[error("the database URL is not like postgres://user:password@host:5432/database")]
+    Url,
+    #[error("cannot connect to Postgres at {place}: {cause}")]
+    Server { place: String, cause: String },
+}
+
+impl Postgres {
+    /// How many connections `downloads` has at most.
+    pub const DOWNLOADS: u32 = 16;
+
+    pub async fn connect(url: &str) -> Result<Self, Unreachable> {
+        // The parser's own message could quote the password.
+        let options = url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres"));
+        let options = options.ok_or(Unreachable::Url)?.disable_statement_logging();
+        let name = options.get_application_name().unwrap_or("kontingent").to_owned();
+        let options = options.application_name(&name);
+        let database = options.get_database().unwrap_or(options.get_username());
+        let place = format!("{}:{}/{database}", options.get_host(), options.get_port());
+        // A pool would keep trying, and then report only that it gave up.
+        match timeout(CONNECT_TIMEOUT, options.connect()).await {
+            Ok(Ok(connection)) => drop(connection.close().await),
+            Ok(Err(error)) => return Err(Unreachable::Server { place, cause: error.to_string() }),
+            Err(_) => return Err(Unreachable::Server { place, cause: "no answer".into() }),
+        }
+        let health = Arc::<Health>::default();
+        let slow = "set plan_cache_mode = force_custom_plan; set statement_timeout = '1h'";
+        let downloads =
+            pool_options(&health, Self::DOWNLOADS, slow).idle_timeout(CONNECT_TIMEOUT * 2);
+        Ok(Self {
+            downloads: downloads.connect_lazy_with(options.clone()),
+            pool: pool_options(&health, MAX_CONNECTIONS, "").connect_lazy_with(options),
+            health,
+            edit_turns: Arc::new(Semaphore::new(2)),
+        })
+    }
+
+    /// With connections of its own, for work that must not keep postings and checks waiting.
+    pub fn apart(&self) -> Self {
+        Self { pool: self.new_pool(MAX_CONNECTIONS, CUSTOM_PLANS), ..self.clone() }
+    }
+
+    /// `settings` are statements that each of its sessions starts with, after the usual ones.
+    pub fn new_pool(&self, connections: u32, settings: &'static str) -> PgPool {
+        let options = (*self.pool.connect_options()).clone();
+        pool_options(&self.health, connections, settings).connect_lazy_with(options)
+    }
+
+    /// For several reads that must see the same state.
+    pub async fn snapshot(&self) -> sqlx::Result<PgTransaction<'static>> {
+        self.pool.begin_with("begin isolation level repeatable read read only").await
+    }
+
+    pub fn is_away(&self) -> bool {
+        *self.health.away.borrow()
+    }
+
+    /// It answers, but as a standby or with `default_transaction_read_only`.
+    pub fn is_read_only(&self) -> bool {
+        self.health.is_read_only()
+    }
+
+    /// For how long the change to the catalog that is under way has kept all others waiting.
+    pub fn catalog_locked_for(&self) -> Duration {
+        self.health.catalog_locked_for()
+    }
+
+    /// Runs `work`, but gives up as soon as Postgres is known to be away.
+    pub fn unless_away<T, E: From<sqlx::Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> {
+        // A query's future is large, and each wrapper around it would hold further copies.
+        let (work, mut away) = (Box::pin(work), self.health.away.subscribe());
+        async move {
+            tokio::select! {
+                biased;
+                () = async { drop(away.wait_for(|away| *away).await) } => {
+                    Err(sqlx::Error::Io(std::io::Error::other("Postgres is away")).into())
+                }
+                result = work => result,
+            }
+        }
+    }
+}
+
+/// Whether it is about a lock or a statement that took longer than its limit.
+pub fn is_timeout(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(code.as_deref(), Some("55P03" | "57014"))
+}
+
+fn pool_options(health: &Arc<Health>, connections: u32, settings: &'static str) -> PgPoolOptions {
+    let health = health.clone();
+    PgPoolOptions::new()
+        .max_connections(connections)
+        .acquire_timeout(CONNECT_TIMEOUT)
+        .after_connect(move |connection, _| {
+            let all = sqlx::AssertSqlSafe(format!("{SETTINGS}; {settings}"));
+            Box::pin(async move { connection.execute(all).await.map(drop) })
+        })
+        .before_acquire(move |_, connection| {
+            let is_usable = !health.may_be_read_only(connection.age);
+            Box::pin(async move { Ok(is_usable) })
+        })
+}

@@ -1,0 +1,98 @@
+use std::{fmt, str::FromStr};
+
+use crate::{Currency, Name, SubscriptionId, Term, Time};
+
+/// Names one thing that is billed, in every statement that has a line for it. A period goes by its
+/// start, and a stretch by its first subscription. The text is stored with final statements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LineKey {
+    Fee {
+        every: Term,
+        term: Time,
+        stretch: SubscriptionId,
+    },
+    /// The one fee of a month that is not prorated.
+    HighestFee {
+        month: Time,
+        currency: Currency,
+    },
+    Usage {
+        month: Time,
+        stretch: SubscriptionId,
+        charge: Name,
+    },
+    Minimum {
+        month: Time,
+        stretch: SubscriptionId,
+    },
+    Adjustment,
+}
+
+impl LineKey {
+    /// How long its period is, and when that starts.
+    pub(super) fn period(&self) -> Option<(Term, Time)> {
+        match *self {
+            Self::Fee { every, term, .. } => Some((every, term)),
+            Self::HighestFee { month, .. }
+            | Self::Usage { month, .. }
+            | Self::Minimum { month, .. } => Some((Term::Month, month)),
+            Self::Adjustment => None,
+        }
+    }
+}
+
+impl fmt::Display for LineKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Fee { every, term, stretch } => {
+                write!(f, "fee/{}/{}/{}", every.as_str(), term.0, stretch.0)
+            }
+            Self::HighestFee { month, currency } => {
+                write!(f, "fee/month/{}/highest-{currency}", month.0)
+            }
+            Self::Usage { month, stretch, charge } => {
+                write!(f, "usage/{}/{}/{charge}", month.0, stretch.0)
+            }
+            Self::Minimum { month, stretch } => write!(f, "minimum/{}/{}", month.0, stretch.0),
+            Self::Adjustment => f.write_str("adjustment"),
+        }
+    }
+}
+
+impl FromStr for LineKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unknown = || format!("`{text}` is not the key of a line");
+        let number = |digits: &str| digits.parse().map_err(|_| unknown());
+        let fee = |every, term, stretch| {
+            Ok(Self::Fee {
+                every,
+                term: Time(number(term)?),
+                stretch: SubscriptionId(number(stretch)?),
+            })
+        };
+        match text.split('/').collect::<Vec<_>>()[..] {
+            ["fee", "year", term, stretch] => fee(Term::Year, term, stretch),
+            ["fee", "month", month, which] => match which.strip_prefix("highest-") {
+                Some(code) => {
+                    Ok(Self::HighestFee { month: Time(number(month)?), currency: code.parse()? })
+                }
+                None => fee(Term::Month, month, which),
+            },
+            ["usage", month, stretch, charge] => Ok(Self::Usage {
+                month: Time(number(month)?),
+                stretch: SubscriptionId(number(stretch)?),
+                charge: charge.parse()?,
+            }),
+            ["minimum", month, stretch] => Ok(Self::Minimum {
+                month: Time(number(month)?),
+                stretch: SubscriptionId(number(stretch)?),
+            }),
+            ["adjustment"] => Ok(Self::Adjustment),
+            _ => Err(unknown()),
+        }
+    }
+}
+
+crate::serde_as_text!(LineKey, "the key of a line", "adjustment");

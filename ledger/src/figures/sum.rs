@@ -1,0 +1,157 @@
+//! Adding up each counter's own lines of the ledger.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use kontingent_domain::{Amount, Counts, OperationId, Restart, SubscriptionId};
+use serde_json::{Value, json};
+use sqlx::PgConnection;
+
+use super::{Figure, Filter, MAX_SUM, filter::covers};
+use crate::Source;
+
+/// A counter's lines of one subscription, operation and source.
+struct Group {
+    position: i32,
+    subscription: SubscriptionId,
+    operation: OperationId,
+    source: Source,
+    lines: i64,
+    requests: i64,
+    quantity: i64,
+    units: i64,
+}
+
+/// One figure for each filter; or `None`, if it would have to read more than `most_lines`.
+pub(crate) async fn sum(
+    connection: &mut PgConnection,
+    filters: &[Filter],
+    most_lines: Option<i64>,
+) -> sqlx::Result<Vec<Option<Figure>>> {
+    let groups = read_groups(connection, filters, most_lines.map(|most| most + 1)).await?;
+    let mut rest = &groups[..];
+    let figure = |(position, filter)| {
+        let own;
+        (own, rest) = rest.split_at(rest.partition_point(|group| group.position == position));
+        let lines: i64 = own.iter().map(|group| group.lines).sum();
+        most_lines.is_none_or(|most| lines <= most).then(|| figure(filter, own))
+    };
+    Ok((0..).zip(filters).map(figure).collect())
+}
+
+fn figure(filter: &Filter, groups: &[Group]) -> Figure {
+    let current = groups.iter().filter(|group| filter.counts(group.subscription, group.operation));
+    let mut figure = add_up(current, filter.counts);
+    if let Some(restart) = &filter.restart {
+        // Each part on its own, since a counter's parts are only ever raised.
+        let carried = carried(filter, restart, groups);
+        let gross = restart.still_used(carried.iter().map(|sums| sums.checked + sums.reported));
+        let net = restart.still_used(carried.iter().map(|sums| sums.used()));
+        figure.add_checked(gross);
+        figure.refunded = figure.refunded.saturating_add(gross - net).min(MAX_SUM);
+    }
+    figure
+}
+
+/// What was used in each of the restart's `carried`.
+fn carried(filter: &Filter, restart: &Restart, groups: &[Group]) -> Vec<Figure> {
+    let mut by_subscription = HashMap::<_, Vec<_>>::default();
+    for group in groups {
+        if !filter.is_per_operation || covers(&filter.operation_ids, group.operation) {
+            by_subscription.entry(group.subscription).or_default().push(group);
+        }
+    }
+    let sums = restart.carried.iter().map(|carried| {
+        let own = carried.subscriptions.iter().filter_map(|id| by_subscription.get(id)).flatten();
+        let covered = own.copied().filter(|group| covers(&carried.operations, group.operation));
+        add_up(covered, carried.counts)
+    });
+    sums.collect()
+}
+
+fn add_up<'a>(groups: impl Iterator<Item = &'a Group>, counts: Counts) -> Figure {
+    let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
+    let mut by_operation = BTreeMap::<_, Figure>::new();
+    for &Group { operation, source, requests, quantity, units, .. } in groups {
+        let sums = by_operation.entry(operation).or_default();
+        let part = match source {
+            Source::Checked => &mut sums.checked,
+            Source::Reported => &mut sums.reported,
+            Source::Refunded => &mut sums.refunded,
+        };
+        add(part, Amount { requests, quantity, units }.get(counts));
+    }
+    let mut all = Figure::default();
+    for sums in by_operation.into_values() {
+        add(&mut all.checked, sums.checked);
+        add(&mut all.reported, sums.reported);
+        add(&mut all.refunded, sums.refunded.min(sums.checked + sums.reported));
+    }
+    all
+}
+
+/// Which index finds the fewest lines that are not the counter's.
+fn index_for(filter: &Filter, operations: Option<&[OperationId]>) -> &'static str {
+    /// Each is a search of its own.
+    const FEW_OPERATIONS: usize = 32;
+    match (&filter.user_id, filter.key_id, operations) {
+        (Some(Some(_)), ..) => "user",
+        (_, Some(1..), _) => "key",
+        (.., Some(operations)) if operations.len() <= FEW_OPERATIONS => "operation",
+        _ => "tenant",
+    }
+}
+
+/// A line that the index finds, but that is another key's or user's, counts only toward `lines`.
+async fn read_groups(
+    connection: &mut PgConnection,
+    filters: &[Filter],
+    most_lines: Option<i64>,
+) -> sqlx::Result<Vec<Group>> {
+    let row = |(position, filter): (i32, &Filter)| {
+        let operations = filter.operations_to_read();
+        json!({
+            "position": position, "index": index_for(filter, operations.as_deref()), "tenant_id": filter.tenant_id,
+            "starts_at": filter.starts_at, "ends_at": filter.ends_at, "key_id": filter.key_id, "operation_ids": operations,
+            "user_id": filter.user_id.as_ref().map(|user| user.as_deref().unwrap_or_default()),
+        })
+    };
+    // Each branch starts with a condition on `f` alone, so Postgres runs only one for each counter.
+    sqlx::query_as!(
+        Group,
+        r#"select f.position as "position!", subscription_id as "subscription!: _", operation_id as "operation!: _", source as "source!",
+               lines as "lines!", least(coalesce(requests, 0), $3::bigint)::bigint as "requests!",
+               least(coalesce(quantity, 0), $3::bigint)::bigint as "quantity!", least(coalesce(units, 0), $3::bigint)::bigint as "units!"
+           from jsonb_to_recordset($1) as f (position int, index text, tenant_id bigint, starts_at timestamptz, ends_at timestamptz,
+                                             key_id bigint, user_id text collate "C", operation_ids int[])
+           cross join lateral (
+               select abs(subscription_id) as subscription_id, operation_id, source, count(*) as lines,
+                   sum(requests) filter (where is_own) as requests, sum(quantity) filter (where is_own) as quantity,
+                   sum(units) filter (where is_own) as units
+               from (
+                   select *, (f.key_id is null or u.key_id = f.key_id) and (f.user_id is null or u.user_id = f.user_id) as is_own
+                   from (
+                       select * from usage where f.index = 'user' and tenant_id = f.tenant_id and user_id <> '' and user_id = f.user_id
+                       union all
+                       select * from usage where f.index = 'key' and key_id <> 0 and key_id = f.key_id
+                       union all
+                       select lines.* from unnest(f.operation_ids) as id cross join lateral (
+                           select * from usage where tenant_id = f.tenant_id and operation_id > 0 and operation_id = id
+                               and quarter_hour >= f.starts_at and quarter_hour < f.ends_at offset 0
+                       ) lines where f.index = 'operation'
+                       union all
+                       select * from usage where f.index = 'tenant' and tenant_id = f.tenant_id
+                   ) u
+                   where quarter_hour >= f.starts_at and quarter_hour < f.ends_at
+                   limit $2
+               ) found
+               group by 1, 2, 3
+           ) sums
+           order by 1"#,
+        (0..).zip(filters).map(row).collect::<Value>(),
+        most_lines,
+        MAX_SUM,
+    )
+    .fetch_all(connection)
+    .await
+}

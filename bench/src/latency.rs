@@ -15,8 +15,8 @@ pub async fn run(
 ) -> Result<()> {
     let (url, ceiling) = (&arena.server.url, ceiling::start(&arena.stage)?);
     let (quiet, ping) = (
-        arena.load("forward-auth", &arena.keys[1..2])?.alone(),
-        arena.load("ping", &arena.keys[..1])?.alone(),
+        arena.load("forward-auth", &arena.keys[1..2])?.on_connections(1),
+        arena.load("ping", &arena.keys[..1])?.on_connections(1),
     );
     let [ours, pinging] = medians(runs, async |which| match which {
         0 => Ok(arena.measure(&quiet, url, seconds).await?.median_us),

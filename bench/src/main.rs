@@ -7,6 +7,7 @@ mod billing;
 mod ceiling;
 mod faults;
 mod gateways;
+mod growth;
 mod latency;
 mod measure;
 mod outage;
@@ -52,6 +53,8 @@ enum Command {
     Scale,
     /// Pages and reseeding, as the ledger grows
     Pages,
+    /// Tenants with many users, months or plan changes, and a catalog with many edits
+    Growth,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
     Faults(faults::Faults),
     /// Measure the enforcer's memory under load while Postgres is away
@@ -89,6 +92,7 @@ async fn main() -> Result<()> {
             Command::Peer => peer::run(arena().await?, rounds, &mut verdicts).await,
             Command::Scale => scale::run(arena().await?, rounds, &mut verdicts).await,
             Command::Pages => pages::run(&mut verdicts).await,
+            Command::Growth => growth::run(rounds, &mut verdicts).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,
             Command::Admin => admin::run(&mut verdicts).await,

@@ -62,9 +62,8 @@ impl Stage {
             .timeout(Duration::from_secs(10))
             .build()?;
         let mut stage = Self { postgres, redis, catalog, token: String::new(), client, scratch };
-        fs::write(stage.scratch.join("catalog.yaml"), catalog_file)?;
         stage.run(&["migrate", &format!("--partitions={partitions}")])?;
-        stage.run(&["apply", "catalog.yaml"])?;
+        stage.apply(catalog_file, &[])?;
         stage.token = stage.run(&["tokens", "create", "--role=backend"])?;
         Ok(stage)
     }
@@ -92,6 +91,11 @@ impl Stage {
             String::from_utf8_lossy(&stderr)
         );
         Ok(printed.trim().into())
+    }
+
+    pub fn apply(&self, catalog_file: &str, flags: &[&str]) -> Result<()> {
+        fs::write(self.scratch.join("catalog.yaml"), catalog_file)?;
+        self.run(&[&["apply", "catalog.yaml"], flags].concat()).map(drop)
     }
 
     pub async fn key(&self, tenant: &str) -> Result<String> {
@@ -137,9 +141,18 @@ impl Stage {
 
     /// Waits until all that the server knows of is in the ledger.
     pub async fn posted(&self, server: &Server) -> Result<()> {
+        self.until_zero(server, "unposted_usage_age_seconds").await
+    }
+
+    /// Waits for the second look at the ledger that follows each start of a counter.
+    pub async fn caught_up(&self, server: &Server) -> Result<()> {
+        self.until_zero(server, "counters_to_raise").await
+    }
+
+    async fn until_zero(&self, server: &Server, metric: &str) -> Result<()> {
         let began = Instant::now();
-        while self.metric(server, "unposted_usage_age_seconds").await? > 0.0 {
-            ensure!(began.elapsed() < Duration::from_secs(120), "usage is not being posted");
+        while self.metric(server, metric).await? > 0.0 {
+            ensure!(began.elapsed() < Duration::from_secs(120), "{metric} does not fall to 0");
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         Ok(())

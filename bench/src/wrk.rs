@@ -6,7 +6,8 @@ use crate::stage::Stage;
 
 pub const CONNECTIONS: u64 = 64;
 
-/// Requests to one route, each with a key drawn from a list.
+/// Requests to one route, each with a key drawn from a list. A user may follow the key after a
+/// space, or `*` for a new user each time.
 pub struct Load {
     script: PathBuf,
     arguments: [String; 3],
@@ -37,8 +38,8 @@ impl Load {
         })
     }
 
-    pub fn alone(self) -> Self {
-        Self { connections: 1, ..self }
+    pub fn on_connections(self, connections: u64) -> Self {
+        Self { connections, ..self }
     }
 
     pub fn run(&self, url: &str, seconds: u32) -> Result<Measured> {

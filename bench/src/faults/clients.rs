@@ -13,48 +13,23 @@ use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{RESERVE_MS, WORK_PER_TENANT};
+use super::{
+    RESERVE_MS, WORK_PER_TENANT,
+    work::{Answer, Attempt, Kind, Work},
+};
 use crate::stage::Stage;
 
 const RETRIES_UNDER_A_KEY: usize = 3;
+/// Each tenant has this many users who share a quota among many pieces of work.
+const REGULAR_USERS: u64 = 3;
 
-/// One piece of work, from its first request to its last.
-#[derive(Debug)]
-pub struct Work {
-    pub tenant: u64,
-    /// Mostly its own, so that the ledger tells of each piece alone.
-    pub user: Option<String>,
-    pub kind: Kind,
-    pub quantity: i64,
-    pub is_lenient: bool,
-    pub attempts: Vec<Attempt>,
-    /// For a reservation that was settled or cancelled: at what, and when that was confirmed.
-    pub settled: Option<(i64, Instant)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Plain,
-    Keyed,
-    Reservation,
-    Event,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Attempt {
-    /// Which process got it.
-    pub enforcer: usize,
-    pub sent: Instant,
-    pub ended: Instant,
-    pub answer: Answer,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Admitted { degraded: bool },
-    Refused,
-    Unavailable,
-    None,
+/// What is still to be reported: an event, or the end of a reservation.
+struct Report {
+    path: String,
+    body: Value,
+    units: i64,
+    /// The check to make again afterwards, under the same key.
+    again: Option<Value>,
 }
 
 pub struct Clients {
@@ -97,6 +72,10 @@ impl Clients {
         self.next.load(Relaxed) >= self.most
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
     pub fn stop(&self) {
         self.stopped.store(true, Relaxed);
     }
@@ -105,102 +84,99 @@ impl Clients {
         // What needs Postgres is retried on the side, so that checks go on while it is away.
         let (mut done, mut finishing) = (Vec::new(), tokio::task::JoinSet::new());
         while let Some(number) = Some(self.next.fetch_add(1, Relaxed))
-            .filter(|number| *number < self.most && !self.stopped.load(Relaxed))
+            .filter(|number| *number < self.most && !self.is_stopped())
         {
             let mut random = SmallRng::seed_from_u64(self.seed << 32 | number);
-            let (work, report) = self.begin(number, &mut random).await;
+            let (mut work, body) = choose(number, &mut random);
+            let report = match work.kind {
+                Kind::Event => {
+                    let (path, body) = ("/v1/events".into(), json!({"events": [body]}));
+                    Some(Report { path, body, units: work.quantity, again: None })
+                }
+                _ => self.check(&mut work, &body, &mut random).await,
+            };
+            if work.kind == Kind::Check && work.has_key && random.random_ratio(1, 10) {
+                done.push(self.misuse_key(&work, body, &mut random).await);
+            }
             match report {
                 Some(report) => drop(finishing.spawn(self.clone().finish(work, report, random))),
                 None => done.push(work),
             }
-            done.extend(std::iter::from_fn(|| finishing.try_join_next()).flatten());
+            done.extend(std::iter::from_fn(|| finishing.try_join_next()).flat_map(Result::unwrap));
             if finishing.len() > 10 {
-                done.extend(finishing.join_next().await.and_then(Result::ok));
+                done.extend(finishing.join_next().await.into_iter().flat_map(Result::unwrap));
             }
         }
-        done.extend(finishing.join_all().await);
+        done.extend(finishing.join_all().await.into_iter().flatten());
         done
     }
 
-    /// Makes the check. Also returns what is still to be reported: a path, a body, and its units.
-    async fn begin(
-        &self,
-        number: u64,
-        random: &mut SmallRng,
-    ) -> (Work, Option<(String, Value, i64)>) {
-        let kind = match random.random_range(0..100) {
-            0..2 => Kind::Event,
-            2..6 => Kind::Reservation,
-            6..20 => Kind::Keyed,
-            _ => Kind::Plain,
-        };
-        let (tenant, quantity, is_lenient) =
-            (number / WORK_PER_TENANT, random.random_range(1..=4), random.random_ratio(1, 5));
-        let user = (kind != Kind::Plain || random.random_ratio(3, 4)).then(|| number.to_string());
-        let operation = if is_lenient { "lenient" } else { "strict" };
-        let mut body = json!({"tenant": format!("t{tenant}"), "operation": operation, "quantity": quantity, "user": user});
-        let mut work =
-            Work { tenant, user, kind, quantity, is_lenient, attempts: Vec::new(), settled: None };
-        match kind {
-            Kind::Plain => {}
-            Kind::Keyed => body["idempotency_key"] = number.to_string().into(),
-            Kind::Reservation => body["reserve"] = format!("{RESERVE_MS}ms").into(),
-            Kind::Event => {
-                body["id"] = number.to_string().into();
-                return (work, Some(("/v1/events".into(), json!({"events": [body]}), quantity)));
+    /// Returns how its reservation is to be ended, if at all.
+    async fn check(&self, work: &mut Work, body: &Value, random: &mut SmallRng) -> Option<Report> {
+        let mut reservation = None;
+        loop {
+            let (attempt, decision) = self.post("/v1/check", body, random).await;
+            work.attempts.push(attempt);
+            reservation = decision["reservation"].as_str().map(String::from).or(reservation);
+            // Some callers repeat even what was admitted.
+            let repeats = attempt.is_unanswered() || random.random_ratio(1, 6);
+            if !(work.has_key && repeats && work.attempts.len() <= RETRIES_UNDER_A_KEY) {
+                self.decided.fetch_add((!attempt.is_unanswered()).into(), Relaxed);
+                break;
             }
         }
-
-        let (mut attempt, mut decision) = self.post("/v1/check", &body, random).await;
-        work.attempts.push(attempt);
-        // Some callers repeat even what was admitted.
-        let is_open = |answer, random: &mut SmallRng| {
-            matches!(answer, Answer::Unavailable | Answer::None) || random.random_ratio(1, 10)
-        };
-        while kind == Kind::Keyed
-            && work.attempts.len() <= RETRIES_UNDER_A_KEY
-            && is_open(attempt.answer, random)
-        {
-            (attempt, decision) = self.post("/v1/check", &body, random).await;
-            work.attempts.push(attempt);
-        }
-        self.decided.fetch_add(
-            matches!(attempt.answer, Answer::Admitted { .. } | Answer::Refused).into(),
-            Relaxed,
-        );
-
         // One reservation in four is left to expire.
-        let report =
-            decision["reservation"].as_str().filter(|_| random.random_ratio(3, 4)).map(|id| {
-                match random.random_range(0..=quantity) {
-                    0 => (format!("/v1/reservations/{id}/cancel"), json!({}), 0),
-                    used => {
-                        (format!("/v1/reservations/{id}/settle"), json!({"quantity": used}), used)
-                    }
-                }
-            });
-        (work, report)
+        let id = reservation.filter(|_| random.random_ratio(3, 4))?;
+        let units = random.random_range(0..=work.quantity);
+        let (verb, ending) =
+            if units == 0 { ("cancel", json!({})) } else { ("settle", json!({"quantity": units})) };
+        let again = (units == 0 && work.has_key && random.random_ratio(2, 3)).then(|| body.clone());
+        Some(Report { path: format!("/v1/reservations/{id}/{verb}"), body: ending, units, again })
     }
 
-    /// Reports until that is confirmed.
+    /// Asks for something else under the same key, which is turned down or else billed.
+    async fn misuse_key(&self, first: &Work, mut body: Value, random: &mut SmallRng) -> Work {
+        body["quantity"] = (first.quantity + 1).into();
+        let (attempt, _) = self.post("/v1/check", &body, random).await;
+        Work { quantity: first.quantity + 1, attempts: vec![attempt], ..first.clone() }
+    }
+
+    /// Reports until that is answered. Also returns the work that then follows under the same key.
     async fn finish(
         self: Arc<Self>,
         mut work: Work,
-        (path, body, units): (String, Value, i64),
+        report: Report,
         mut random: SmallRng,
-    ) -> Work {
-        for _ in 0..1000 {
-            let (attempt, _) = self.post(&path, &body, &mut random).await;
-            if work.kind == Kind::Event {
-                work.attempts.push(attempt);
+    ) -> Vec<Work> {
+        let (mut all, mut next) = (Vec::new(), Some(report));
+        while let Some(Report { path, body, units, again }) = next.take() {
+            if work.kind == Kind::Reservation && random.random_ratio(1, 8) {
+                sleep(Duration::from_millis(RESERVE_MS + random.random_range(0..2000))).await;
             }
-            if matches!(attempt.answer, Answer::Admitted { .. }) {
-                work.settled = Some((units, attempt.ended));
-                return work;
+            for tries in 0.. {
+                assert!(tries < 1000, "{path} was never answered");
+                let (attempt, _) = self.post(&path, &body, &mut random).await;
+                work.attempts.extend((work.kind == Kind::Event).then_some(attempt));
+                // The work was done, even if its settlement is turned down.
+                if !attempt.is_unanswered() {
+                    work.settled = Some((units, attempt.ended));
+                    break;
+                }
+                sleep(Duration::from_millis(200)).await;
             }
-            sleep(Duration::from_millis(200)).await;
+            if let Some(body) = again {
+                let retry = Work {
+                    attempts: Vec::new(),
+                    settled: None,
+                    follows_cancellation: true,
+                    ..work.clone()
+                };
+                all.push(std::mem::replace(&mut work, retry));
+                next = self.check(&mut work, &body, &mut random).await;
+            }
         }
-        panic!("{path} was never confirmed");
+        all.push(work);
+        all
     }
 
     async fn post(&self, path: &str, body: &Value, random: &mut SmallRng) -> (Attempt, Value) {
@@ -215,17 +191,66 @@ impl Clients {
             reqwest::Result::Ok((response.status().as_u16(), response.json::<Value>().await?))
         };
         let (status, reply) = reply.await.unwrap_or_default();
+        let violated = || reply["violated"].as_array().into_iter().flatten();
         let answer = match reply["status"].as_u64().unwrap_or(status.into()) {
-            200 => Answer::Admitted { degraded: reply["degraded"] == true },
-            429 => Answer::Refused,
+            200 => Answer::Admitted { replayed: reply["replayed"] == true },
+            409 => Answer::Conflict,
+            429 => Answer::Refused {
+                by_tenant: violated().any(|name| name != "each"),
+                by_user: violated().any(|name| name == "each"),
+            },
             503 => Answer::Unavailable,
             0 => Answer::None,
             _ => panic!("{path} answered {reply}"),
         };
-        let attempt = Attempt { enforcer, sent, ended: Instant::now(), answer };
-        if matches!(answer, Answer::Unavailable | Answer::None) {
+        let degraded = reply["degraded"] == true;
+        let attempt = Attempt { enforcer, sent, ended: Instant::now(), answer, degraded };
+        if attempt.is_unanswered() {
             sleep(Duration::from_millis(10)).await;
         }
         (attempt, reply)
     }
+}
+
+/// A piece of work, and the body of its check or event.
+fn choose(number: u64, random: &mut SmallRng) -> (Work, Value) {
+    let (kind, has_key) = match random.random_range(0..100) {
+        0..2 => (Kind::Event, false),
+        2..5 => (Kind::Reservation, false),
+        5..10 => (Kind::Reservation, true),
+        10..22 => (Kind::Check, true),
+        _ => (Kind::Check, false),
+    };
+    let user = match random.random_range(0..4) {
+        0 => Some(format!("regular{}", random.random_range(0..REGULAR_USERS))),
+        1 if kind == Kind::Check && !has_key => None,
+        _ => Some(number.to_string()),
+    };
+    let (tenant, quantity) = (number / WORK_PER_TENANT, random.random_range(1..=4));
+    let is_lenient = random.random_ratio(1, if has_key { 2 } else { 5 });
+    let operation = if is_lenient { "lenient" } else { "strict" };
+    let mut body = json!({"tenant": format!("t{tenant}"), "operation": operation, "quantity": quantity, "user": user});
+    match kind {
+        Kind::Check => {}
+        Kind::Reservation => body["reserve"] = format!("{RESERVE_MS}ms").into(),
+        Kind::Event => body["id"] = number.to_string().into(),
+    }
+    if has_key {
+        body["idempotency_key"] = number.to_string().into();
+    }
+    let (attempts, settled, follows_cancellation) = (Vec::new(), None, false);
+    (
+        Work {
+            tenant,
+            user,
+            kind,
+            has_key,
+            follows_cancellation,
+            quantity,
+            is_lenient,
+            attempts,
+            settled,
+        },
+        body,
+    )
 }

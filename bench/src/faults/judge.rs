@@ -1,25 +1,18 @@
-//! The guarantees, as bounds on each piece of work and on each tenant's quota.
+//! The guarantees, as bounds on each piece of work and on each tenant's and each user's quota.
 
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use super::{
-    QUOTA,
-    clients::{Answer, Attempt, Kind, Work},
+    QUOTA, RESERVE_MS, USER_QUOTA,
     history::{History, Loss},
+    plans::Changes,
+    work::{Answer, Attempt, Kind, Work},
 };
 
 /// For enforcers to notice that a store is back.
 const AFTERMATH: Duration = Duration::from_secs(1);
 
 impl Attempt {
-    fn is_admitted(&self) -> bool {
-        matches!(self.answer, Answer::Admitted { .. })
-    }
-
-    fn is_degraded(&self) -> bool {
-        self.answer == Answer::Admitted { degraded: true }
-    }
-
     /// Its enforcer may have died with it unposted.
     fn died_with(&self, history: &History) -> bool {
         history.deaths[self.enforcer].as_ref().is_some_and(|death| self.ended >= death.posted_until)
@@ -38,11 +31,17 @@ impl Attempt {
 impl Work {
     /// "Billed once": the units that the ledger may have of it.
     fn may_be_billed(&self, history: &History) -> RangeInclusive<i64> {
-        if let Some((units, _)) = self.settled {
+        // A replay that neither store could vouch for may be of the cancelled reservation.
+        let is_doubtful = |attempt: &Attempt| {
+            attempt.answer == Answer::Admitted { replayed: true } && attempt.degraded
+        };
+        if self.follows_cancellation && self.attempts.iter().any(is_doubtful) {
+            return 0..=self.quantity;
+        } else if let Some((units, _)) = self.settled {
             return units..=units;
         }
         let is_safe = |attempt: &&Attempt| {
-            let only_in_memory = self.is_lenient && attempt.is_degraded();
+            let only_in_memory = self.is_lenient && attempt.degraded;
             let hold_lost = self.kind == Kind::Reservation
                 && history.losses.iter().any(|loss| attempt.held_at(loss));
             let both_lost = attempt.died_with(history)
@@ -51,12 +50,10 @@ impl Work {
         };
         let is_possible = |attempt: &Attempt| match attempt.answer {
             Answer::Admitted { .. } | Answer::None => true,
-            Answer::Unavailable => self.kind == Kind::Keyed || attempt.died_with(history),
+            Answer::Unavailable => self.has_key || attempt.died_with(history),
             // One that was refused without Redis may have reached it all the same.
-            Answer::Refused => {
-                self.is_lenient
-                    && (self.kind == Kind::Keyed || attempt.died_with(history))
-                    && attempt.is_troubled(history)
+            Answer::Refused { .. } | Answer::Conflict => {
+                self.is_lenient && attempt.degraded && (self.has_key || attempt.died_with(history))
             }
         };
         let least = self.attempts.iter().find(is_safe).map_or(0, |_| self.quantity);
@@ -69,12 +66,9 @@ impl Work {
             Kind::Reservation => attempt.held_at(loss) || attempt.unposted_at(loss),
             _ => attempt.unposted_at(loss),
         };
-        let is_unanswered = |attempt: &Attempt| {
-            self.kind == Kind::Keyed && matches!(attempt.answer, Answer::Unavailable | Answer::None)
-        };
         self.attempts.iter().any(|attempt| {
-            attempt.is_degraded()
-                || is_unanswered(attempt)
+            attempt.is_admitted() && attempt.degraded
+                || self.has_key && attempt.is_unanswered()
                 || history.losses.iter().any(|loss| is_lost(attempt, loss))
         })
     }
@@ -90,21 +84,58 @@ impl Attempt {
 }
 
 /// Returns each broken promise. The ledger is units by tenant and user.
-pub fn judge(work: &[Work], history: &History, ledger: Vec<(i64, String, i64)>) -> Vec<String> {
-    let mut tenants = BTreeMap::<_, Vec<_>>::new();
-    work.iter().for_each(|work| tenants.entry(work.tenant).or_default().push(work));
-    let mut violations = judge_ledger(work, history, ledger);
-    let judged: Vec<_> = tenants
-        .iter()
-        .map(|(tenant, work)| judge_quota(*tenant, work, history, &mut violations))
-        .collect();
-    let count = |wanted| judged.iter().filter(|judged| **judged == wanted).count();
+pub fn judge(
+    work: &[Work],
+    history: &History,
+    changes: &Changes,
+    ledger: Vec<(i64, String, i64)>,
+) -> Vec<String> {
+    let mut counters = BTreeMap::<_, Vec<_>>::new();
+    for work in work {
+        for user in [None, Some(work.user.as_deref().unwrap_or_default())] {
+            counters.entry((work.tenant, user)).or_default().push(work);
+        }
+    }
+    let (mut violations, mut reached) = (judge_ledger(work, history, ledger), [[0; 2]; 2]);
+    for (&(tenant, user), work) in &counters {
+        let quota = match user {
+            None => Quota { name: format!("t{tenant}"), is_per_user: false, max: QUOTA, starts: 1 },
+            Some(user) => Quota {
+                name: format!("t{tenant}'s user {user:?}"),
+                is_per_user: true,
+                max: USER_QUOTA,
+                starts: 1 + changes.resets.get(&tenant).unwrap_or(&0),
+            },
+        };
+        if let Some(is_exact) = judge_quota(&quota, work, history, &mut violations) {
+            reached[usize::from(quota.is_per_user)][usize::from(is_exact)] += 1;
+        }
+    }
+    for (whose, [excused, exact]) in ["tenants", "users"].into_iter().zip(reached) {
+        println!(
+            "Quotas: {exact} {whose} reached theirs with no overshoot allowed, and {excused} with some allowed."
+        );
+    }
+    let count = |is_it: fn(&Work) -> bool| work.iter().filter(|work| is_it(work)).count();
     println!(
-        "Quotas: {} tenants reached theirs with no overshoot allowed, and {} with some allowed.",
-        count(Some(true)),
-        count(Some(false))
+        "Reservations: {} retried under their key, {} of them after a cancellation, and {} ended after their expiry.",
+        count(|work| work.kind == Kind::Reservation
+            && (work.attempts.len() > 1 || work.follows_cancellation)),
+        count(|work| work.follows_cancellation),
+        count(|work| work.kind == Kind::Reservation
+            && work.settled.is_some_and(
+                |(_, at)| at > work.attempts[0].ended + Duration::from_millis(RESERVE_MS)
+            )),
     );
     violations
+}
+
+struct Quota {
+    name: String,
+    is_per_user: bool,
+    max: i64,
+    /// How often its count may have started from zero.
+    starts: i64,
 }
 
 fn judge_ledger(work: &[Work], history: &History, ledger: Vec<(i64, String, i64)>) -> Vec<String> {
@@ -139,9 +170,9 @@ fn judge_ledger(work: &[Work], history: &History, ledger: Vec<(i64, String, i64)
         .collect()
 }
 
-/// If the tenant met its quota, returns whether that had to be exact.
+/// If the quota was reached, returns whether that had to be exact.
 fn judge_quota(
-    tenant: u64,
+    Quota { name, is_per_user, max, starts }: &Quota,
     work: &[&Work],
     history: &History,
     violations: &mut Vec<String>,
@@ -155,21 +186,25 @@ fn judge_quota(
         .filter(|work| !work.may_overshoot(history))
         .map(|work| work.settled.map_or(work.quantity, |(units, _)| units))
         .sum();
-    if firm > QUOTA {
-        violations.push(format!("t{tenant} was admitted {firm} units that nothing excuses"));
+    if firm > max * starts {
+        violations.push(format!("{name} was admitted {firm} units that nothing excuses"));
     }
 
     // "Exact": with healthy stores, only a quota that can be spent refuses.
     let attempts =
         || work.iter().flat_map(|work| work.attempts.iter().map(move |attempt| (work, attempt)));
     let (refused, refusal) = attempts()
-        .filter(|(_, attempt)| attempt.answer == Answer::Refused)
+        .filter(|(_, attempt)| match attempt.answer {
+            Answer::Refused { by_user, .. } if *is_per_user => by_user,
+            Answer::Refused { by_tenant, .. } => by_tenant,
+            _ => false,
+        })
         .min_by_key(|(_, attempt)| attempt.ended)?;
-    if !attempts().any(|(_, attempt)| attempt.is_troubled(history)) {
+    if !attempts().any(|(_, attempt)| attempt.degraded || attempt.is_troubled(history)) {
         let may_count = |work: &&&Work| {
             work.attempts
                 .iter()
-                .any(|attempt| attempt.answer != Answer::Refused && attempt.sent <= refusal.ended)
+                .any(|attempt| !attempt.is_refused() && attempt.sent <= refusal.ended)
         };
         let units = |work: &&Work| {
             work.settled
@@ -177,9 +212,9 @@ fn judge_quota(
                 .map_or(work.quantity, |(units, _)| units)
         };
         let most: i64 = work.iter().filter(may_count).map(units).sum();
-        if most + refused.quantity <= QUOTA {
+        if most + refused.quantity <= *max {
             violations.push(format!(
-                "t{tenant} was refused {} units with at most {most} used",
+                "{name} was refused {} units with at most {most} used",
                 refused.quantity
             ));
         }

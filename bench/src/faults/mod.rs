@@ -8,6 +8,8 @@ mod history;
 mod injector;
 mod judge;
 mod periods;
+mod plans;
+mod work;
 
 use std::{sync::Arc, time::Instant};
 
@@ -21,7 +23,8 @@ use crate::stage::Stage;
 const CLIENTS: u64 = 48;
 /// Each tenant gets this many pieces of work, which ask for somewhat more than its quota.
 const WORK_PER_TENANT: u64 = 600;
-const QUOTA: i64 = 1200;
+const QUOTA: i64 = 1000;
+const USER_QUOTA: i64 = 80;
 const PARTITIONS: u16 = 4;
 const RESERVE_MS: u64 = 2000;
 
@@ -39,19 +42,15 @@ pub struct Faults {
 
 impl Faults {
     pub async fn run(self) -> Result<()> {
-        let tenants = (2 * self.checks + 30_000 * self.faults) / WORK_PER_TENANT + 10;
-        let mut catalog = format!(
-            "operations: {{strict: {{}}, lenient: {{on_outage: allow}}}}\n\
-             plans: {{plan: {{limits: {{total: {{type: quota, max: {QUOTA}, period: lifetime}}}},\n  \
-             pricing: {{currency: JPY, charges: {{all: {{model: per_unit, price: '1'}}}}}}}}}}\ntenants:\n"
-        );
-        catalog.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: plan}}\n")));
-        let stage = Stage::new(&catalog, PARTITIONS).await?;
+        let tenants = (2 * self.checks + 15_000 * self.faults) / WORK_PER_TENANT + 10;
+        let stage = Stage::new(&plans::catalog(tenants), PARTITIONS).await?;
         let clients = Arc::new(Clients::new(&stage, self.seed, tenants * WORK_PER_TENANT));
+        let catalog = stage.catalog.clone();
         let mut injector = Injector::new(stage, clients.clone(), self.seed)?;
 
         let began = Instant::now();
         let working: JoinSet<_> = (0..CLIENTS).map(|_| clients.clone().work()).collect();
+        let changing = tokio::spawn(plans::keep_changing(catalog, clients.clone()));
         while injector.struck() < self.faults || clients.decided() < self.checks {
             ensure!(!clients.is_exhausted(), "the clients ran out of tenants");
             injector.strike().await?;
@@ -59,10 +58,12 @@ impl Faults {
         injector.heal().await?;
         clients.stop();
         let work: Vec<_> = working.join_all().await.into_iter().flatten().collect();
+        let changes = changing.await?;
         println!(
-            "{} faults and {} decided checks in {:.0?}: {}",
+            "{} faults, {} decided checks and {} plan changes in {:.0?}: {}",
             injector.struck(),
             clients.decided(),
+            changes.made,
             began.elapsed(),
             injector.summary()
         );
@@ -72,8 +73,8 @@ impl Faults {
             "select substr(name, 2)::bigint, user_id, sum(case source when 'refunded' then -units else units end)::bigint
              from usage join tenants on tenants.id = tenant_id group by 1, 2",
         );
-        let mut violations =
-            judge::judge(&work, &history, ledger.fetch_all(&stage.catalog.postgres.pool).await?);
+        let ledger = ledger.fetch_all(&stage.catalog.postgres.pool).await?;
+        let mut violations = judge::judge(&work, &history, &changes, ledger);
         violations.extend(periods.judge(&stage.catalog).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());

@@ -1,0 +1,168 @@
+//! A tenant with a quota for each of many users.
+
+use std::{cell::Cell, time::Instant};
+
+use anyhow::{Result, ensure};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    arena::Rounds,
+    measure::{Verdicts, interleave, median, medians},
+    stage::{Stage, tenants},
+    wrk::{Load, Measured},
+};
+
+const CATALOG: &str = r#"
+operations: {search: {routes: ["GET /v1/items/{id}"]}}
+gateway: {user_from: "header:X-User"}
+plans:
+  usual:
+    limits: &usual
+      burst: {type: token_bucket, max: 10000000, window: 1s}
+      monthly: {type: quota, max: 1000000000000, period: month}
+  per_user:
+    limits:
+      <<: *usual
+      each: {type: quota, max: 1000000000, period: month, per: user}
+tenants:
+"#;
+
+/// Puts a new tenant on `per_user`, with this many lines this month for each user. Returns a key.
+async fn add_tenant(stage: &Stage, name: &str, users: i32, lines: i32) -> Result<String> {
+    stage.apply(&format!("tenants: {{{name}: {{plan: per_user}}}}"), &[])?;
+    // They count no request, so that the ledger can still be compared with the checks.
+    let usage = "insert into usage select t.id, date_trunc('month', now(), 'UTC') + line * interval '15 minutes', 1, 0, 0, 1, 1, o.id, 'checked', 'u' || n
+        from generate_series(0, $3 - 1) line, generate_series(1, $2) n, tenants t, operations o where t.name = $1 order by line";
+    let pool = &stage.catalog.postgres.pool;
+    sqlx::query(usage).bind(name).bind(users).bind(lines).execute(pool).await?;
+    sqlx::raw_sql("vacuum analyze").execute(pool).await?;
+    stage.key(name).await
+}
+
+fn percent_admitted(runs: &[Measured]) -> f64 {
+    let share = |run: &Measured| 100.0 * run.admitted as f64 / (run.admitted + run.refused) as f64;
+    runs.iter().map(share).fold(100.0, f64::min)
+}
+
+pub async fn after_a_restart(
+    Rounds { runs, seconds }: Rounds,
+    verdicts: &mut Verdicts,
+) -> Result<()> {
+    let stage = Stage::new(&format!("{CATALOG}{}", tenants(100)), 64).await?;
+    let (key, mut other_keys) = (add_tenant(&stage, "large", 1000, 100).await?, Vec::new());
+    for index in 0..100 {
+        other_keys.push(stage.key(&format!("t{index}")).await?);
+    }
+    let users: Vec<_> = (1..=1000).map(|user| format!("{key} u{user}")).collect();
+    let large = Load::new(&stage, "forward-auth", &users)?;
+    let others = Load::new(&stage, "forward-auth", &other_keys)?.on_connections(8);
+    let (mut cold, mut warm, mut seen) = ((Vec::new(), Vec::new()), Vec::new(), 0);
+    for round in 1..=runs {
+        stage.redis.cli("FLUSHALL")?;
+        let mut server = stage.serve(&format!("enforcer{round}"), &[])?;
+        let both = || {
+            std::thread::scope(|threads| {
+                let large = threads.spawn(|| large.run(&server.url, seconds));
+                anyhow::Ok((
+                    others.run(&server.url, seconds)?,
+                    large.join().expect("it does not panic")?,
+                ))
+            })
+        };
+        let (first, second) = (both()?, both()?);
+        seen +=
+            [&first.0, &first.1, &second.0, &second.1].map(|run| run.admitted).iter().sum::<u64>();
+        cold.extend([first]);
+        warm.push(second.0.p99_us);
+        if round == runs {
+            stage.compare_with_ledger(&server, seen, u64::from(runs) * 2 * (64 + 8)).await?;
+        }
+        server.process.stop()?;
+    }
+    let (of_others, of_large) = cold;
+    verdicts.at_least(
+        "after a restart, 1,000 users' checks admitted (%, worst run)",
+        percent_admitted(&of_large),
+        100.0,
+        0.95,
+    );
+    verdicts.at_least(
+        "other tenants' checks admitted meanwhile (%, worst run)",
+        percent_admitted(&of_others),
+        100.0,
+        1.0,
+    );
+    let p99 = median(of_others.iter().map(|run| run.p99_us));
+    verdicts.at_most("their p99, to that with warm counters (µs)", p99, median(warm), 2.0);
+    Ok(())
+}
+
+pub async fn many(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> Result<()> {
+    let stage = Stage::new(CATALOG, 64).await?;
+    // A run adds users, so each small one has a new tenant.
+    let (many, mut few) = (add_tenant(&stage, "many", 100_000, 1).await?, Vec::new());
+    for round in 0..runs {
+        few.push(add_tenant(&stage, &format!("few{round}"), 1000, 1).await?);
+    }
+    let (server, round) = (stage.serve("enforcer", &["--roles=enforcer"])?, Cell::new(0));
+    let (seen, refused) = (Cell::new(0), Cell::new(0));
+    let [with_many, with_few] = medians(runs, async |which| {
+        let key = if which == 0 { &many } else { &few[round.replace(round.get() + 1)] };
+        let run =
+            Load::new(&stage, "forward-auth", &[format!("{key} *")])?.run(&server.url, seconds)?;
+        seen.set(seen.get() + run.admitted);
+        refused.set(refused.get() + run.refused);
+        stage.caught_up(&server).await?;
+        Ok(run.admitted as f64 / f64::from(seconds))
+    })
+    .await?;
+    verdicts.at_least(
+        "ever new users, from 100,000 to from 1,000 (a second)",
+        with_many,
+        with_few,
+        0.7,
+    );
+    let began = Instant::now();
+    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * 64).await?;
+    println!("{} were not admitted. `verify` took {:.1?}.", refused.get(), began.elapsed());
+
+    add_tenant(&stage, "few", 1000, 1).await?;
+    let [with_many, with_few] = interleave(5, async |which| {
+        let event = |_| {
+            let id = rand::random::<u64>().to_string();
+            let tenant = ["many", "few"][which];
+            json!({"id": id, "user": id, "tenant": tenant, "operation": "search"})
+        };
+        let events = json!({"events": (0..500).map(event).collect::<Vec<_>>()});
+        let request =
+            stage.client.post(format!("{}/v1/events", server.url)).bearer_auth(&stage.token);
+        Ok(request.json(&events).send().await?.error_for_status().map(drop)?)
+    })
+    .await?;
+    verdicts.at_most("500 events of new users, likewise (ms)", with_many, with_few, 2.0);
+
+    add_tenant(&stage, "large", 1000, 100).await?;
+    add_tenant(&stage, "larger", 10_000, 100).await?;
+    let (control, user) = (stage.control().await?, Cell::new(0));
+    let [larger, large] = interleave(200, async |which| {
+        user.set(user.get() + 1);
+        let path = format!("/v1/tenants/{}/quota?user=u{}", ["larger", "large"][which], user.get());
+        // The tenant's own counter may take more than one deadline, the first time.
+        for _ in 0..50 {
+            if control.request(Method::GET, &path).send().await?.status() == 200 {
+                return Ok(());
+            }
+            ensure!(user.get() <= 2, "a user's counter was not loaded in time");
+        }
+        anyhow::bail!("the tenant's counter was never loaded")
+    })
+    .await?;
+    verdicts.at_most(
+        "loading a user's counter among 1,000,000 lines, to 100,000 (ms)",
+        larger,
+        large,
+        2.0,
+    );
+    Ok(())
+}

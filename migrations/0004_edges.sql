@@ -18,8 +18,14 @@ alter table reservations add work_hash bytea, add admitted_at timestamptz, add s
     add asked_at timestamptz;
 create index on reservations (work_hash) where work_hash is not null;
 
--- A grant belongs to the quota that it names. Those made so far also raise each quota that counts the same.
-alter table grants add raises_alike boolean not null default true;
+-- A grant belongs to the quota that it names. Those made so far went by `counter_id`, and keep
+-- raising the quotas that have it under this subscription, so that no balance changes today.
+alter table grants add bound_under bigint;
+update grants g set bound_under = (
+    select id from subscriptions
+    where tenant_id = g.tenant_id and (starts_at <= now() or not scheduled or id = g.subscription_id)
+    order by starts_at desc, id desc limit 1
+);
 
 -- An old secret is forgotten, unless it was imported: the same file again must not bring it back.
 alter table keys add secret_is_imported boolean not null default false;

@@ -72,7 +72,9 @@ impl Edit {
     }
 
     /// For long work between statements, which would otherwise be taken for a stalled process.
+    /// It also lets the thread's other tasks run.
     pub(crate) async fn keep_alive(&mut self) -> sqlx::Result<()> {
+        tokio::task::coop::consume_budget().await;
         if self.last_heard.elapsed() > Duration::from_millis(500) {
             sqlx::raw_sql("select").execute(&mut *self.tx).await?;
             self.last_heard = Instant::now();

@@ -50,8 +50,10 @@ pub struct Tenant {
 #[derive(Debug, Deserialize)]
 pub struct Granted {
     pub limit_name: Name,
-    /// If it also raises every other quota that has this counter.
-    pub alike_counter_id: Option<i64>,
+    /// Only for the first release's, which belong to the quotas that had `counter_id` under this
+    /// subscription.
+    pub bound_under: Option<SubscriptionId>,
+    pub counter_id: i64,
     pub period_start: Time,
     pub subscription_id: SubscriptionId,
     pub count: i64,
@@ -205,11 +207,11 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
         Tenant,
         r#"select record as "record!: _", coalesce((
                select jsonb_agg(g) from (
-                   select limit_name, case when raises_alike then counter_id end as alike_counter_id, period_start, subscription_id,
+                   select limit_name, bound_under, counter_id, period_start, subscription_id,
                        greatest(least(sum(count), 1e15), -1e15)::bigint as count
                    from grants where tenant_id = t.id
                        and coalesce(period_end, 'infinity') > (select max(created_at) from grants where tenant_id = t.id)
-                   group by 1, 2, 3, 4
+                   group by 1, 2, 3, 4, 5
                ) g
            ), '[]') as "grants!: _"
            from tenants t join tenant_records using (id) where revision > $1"#,

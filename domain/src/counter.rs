@@ -4,7 +4,9 @@ use std::{net::IpAddr, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule};
+use crate::{
+    Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule, SubscriptionId,
+};
 
 /// Fourteen digits, which Lua prints exactly.
 const CELL_MASK: i64 = (1 << 46) - 1;
@@ -72,9 +74,9 @@ impl Counter {
         }
     }
 
-    /// Gives it a count that limits of other names do not share.
-    pub fn set_apart(&mut self) {
-        self.id = digest([self.name.as_bytes(), &self.id.to_le_bytes()]) as i64 & CELL_MASK;
+    /// An id for a count that belongs to this limit alone.
+    pub fn own_id(&self) -> i64 {
+        digest([self.name.as_bytes(), &self.id.to_le_bytes()]) as i64 & CELL_MASK
     }
 
     /// A key's own limit counts that key alone.
@@ -105,8 +107,11 @@ impl Counter {
     /// Its place in a subject's state. Each period of a quota has its own, and so has each restart.
     pub fn cell(&self, period: Interval) -> i64 {
         // Periods start on quarter-hours, far further apart than a tenant's subscription ids.
-        (self.first_cell(period) + self.restart.as_ref().map_or(0, |restart| restart.by.0))
-            & CELL_MASK
+        (self.first_cell(period) + self.restarted_by().map_or(0, |id| id.0)) & CELL_MASK
+    }
+
+    pub fn restarted_by(&self) -> Option<SubscriptionId> {
+        self.restart.as_ref()?.by
     }
 
     /// Its cell before any restart. Those of its earlier restarts lie between this and `cell`.

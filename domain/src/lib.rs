@@ -42,7 +42,7 @@ pub use name::Name;
 pub use operation::{MAX_RESERVE, OnExpiry, OnOutage, Operation, Operations, check_listed};
 pub use plan::{Ends, Plan, PlanRef};
 pub use pricing::{Charge, Currency, Model, Money, Part, Pricing, Steps, Term, Tier, TooLarge};
-pub use restart::{Carried, Reset, Restart};
+pub use restart::{Covered, Ended, Restart};
 pub use routing::{Route, Router, Unrouted};
 pub use rule::Rule;
 pub use stripe::{StripeExport, StripeExports};

@@ -106,8 +106,19 @@ pub(crate) fn quotas<'a>(
 ) -> Vec<Quota> {
     let mut quotas = foldhash::HashSet::default();
     for usage in usages {
-        let claims = of_usage(snapshot, usage, now.max(usage.at))
+        let at = now.max(usage.at);
+        // Prepaid credit may have covered it under its own subscription, and no longer does.
+        let view = snapshot.tenants.get(&usage.account.tenant).map(|tenant| tenant.view(at));
+        let earlier =
+            view.filter(|view| view.subscription != usage.account.subscription).map(|view| {
+                let items =
+                    touching(view.counters.iter().filter(|counter| counter.restart.is_some()));
+                Usage { items, ..usage.clone() }
+            });
+        let claims = [usage]
             .into_iter()
+            .chain(&earlier)
+            .flat_map(|usage| of_usage(snapshot, usage, at))
             .filter(|claim| claim.period.start <= usage.at);
         quotas.extend(claims.filter_map(|claim| claim.quota(&usage.account)));
     }

@@ -105,12 +105,10 @@ impl Enforcer {
         };
         let quotas = self.quotas_of(events.iter().map(|event| &event.usage));
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let recording = self.write_ledger(reported::record(
-            &self.catalog.postgres.pool,
-            source,
-            &events,
-            &filters,
-        ));
+        let recording = self.write_usage_of(
+            events.first().map(|event| event.usage.account.tenant),
+            reported::record(&self.catalog.postgres.pool, source, &events, &filters),
+        );
         match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
             Recorded::Rejected(index, why) => Err(rejected(index, why)),
             Recorded::Events { new, figures } => {

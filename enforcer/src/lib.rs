@@ -39,7 +39,7 @@ pub use problem::{Problem, RequestId};
 pub use quota::{Quota, QuotaLimit};
 pub use reconcile::{Mismatch, Reconciled};
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{Mutex, Semaphore, watch},
     time::timeout,
 };
 
@@ -67,6 +67,8 @@ pub struct Enforcer {
     alerts: Alerts,
     verifier: Verifier,
     ledger_writers: Semaphore,
+    /// One for each of the ledger's locks.
+    tenant_turns: Vec<Mutex<()>>,
     metrics: Metrics,
 }
 
@@ -90,6 +92,7 @@ impl Enforcer {
             settings,
             snapshot,
             ledger_writers: Semaphore::new(LEDGER_WRITERS),
+            tenant_turns: (0..kontingent_ledger::LOCKS).map(|_| Mutex::default()).collect(),
             metrics: Metrics::new(),
         });
         enforcer.verifier.follow(&enforcer.snapshot.read().shared.issuers);

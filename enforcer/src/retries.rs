@@ -19,7 +19,8 @@ impl Enforcer {
             let outcome = self.counters.decide_by(&check, deadline).await;
             let Verdict::Replayed(Some(signed)) = &outcome.verdict else { return outcome };
             let Some(first) = reservation::read_trusted(signed) else { return outcome };
-            match timeout_at(deadline.into(), self.give_up_if_void(&first)).await {
+            match timeout_at(deadline.into(), self.give_up_if_void(&first, outcome.degraded)).await
+            {
                 Ok(Some(true)) => {}
                 Ok(Some(false)) => return outcome,
                 Ok(None) | Err(_) => return Outcome { degraded: true, ..outcome },
@@ -36,14 +37,13 @@ impl Enforcer {
     }
 
     /// Returns whether it is void, if that can be told, and then frees whatever it still holds.
-    async fn give_up_if_void(&self, first: &Reservation) -> Option<bool> {
+    async fn give_up_if_void(&self, first: &Reservation, degraded: bool) -> Option<bool> {
         let (postgres, now) = (&self.catalog.postgres, self.catalog.clock.now());
         let (tenant, expiry) = (first.estimate.account.tenant, first.expiry(now));
-        let asking = postgres.unless_away(ledger::is_void(
-            &postgres.pool,
-            &expiry,
-            first.expires_at() <= now,
-        ));
+        // One that is made without Redis is in the ledger as expired from the start.
+        let may_have_expired = !degraded || first.expires_at() <= now;
+        let asking =
+            postgres.unless_away(ledger::is_void(&postgres.pool, &expiry, may_have_expired));
         match timeout(self.counters.deadline() / 4, asking).await {
             Ok(Ok(false)) => Some(false),
             Ok(Ok(true)) => {

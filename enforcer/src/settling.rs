@@ -4,7 +4,7 @@
 use std::io;
 
 use kontingent_counters::{Error, Quota};
-use kontingent_domain::{Amount, Duration, Time};
+use kontingent_domain::{Amount, Duration, TenantId, Time};
 use kontingent_ledger::{
     self as ledger, Ending, Item, MEMORY, Usage,
     figures::Figures,
@@ -156,8 +156,12 @@ impl Enforcer {
         let endings: Vec<_> = endings.iter().map(|(_, ending)| ending.clone()).collect();
 
         let pool = &self.catalog.postgres.pool;
-        let (outcomes, figures) =
-            self.write_ledger(reported::end(pool, &endings, &filters)).await?;
+        let (outcomes, figures) = self
+            .write_usage_of(
+                over.first().map(|(tenant, _)| *tenant),
+                reported::end(pool, &endings, &filters),
+            )
+            .await?;
         // If this fails, a worker finds the holds among those that are not marked.
         let is_partial = outcomes.contains(&Ended::Corrected)
             || is_carried(&quotas, endings.iter().map(|ending| &ending.billed));
@@ -184,7 +188,7 @@ impl Enforcer {
         quotas: &[Quota],
         mut figures: Figures,
         is_partial: bool,
-        over: &[(kontingent_domain::TenantId, u128)],
+        over: &[(TenantId, u128)],
     ) -> bool {
         if is_partial {
             // A refund counts only as far as there is usage, of which other enforcers may hold some.
@@ -200,6 +204,19 @@ impl Enforcer {
             self.counters.raise_later(quotas);
         }
         raised
+    }
+
+    /// The ledger takes a tenant's reports one after another. They wait for that here, so that a flood
+    /// of them does not take all the writers' places.
+    pub(crate) async fn write_usage_of<T>(
+        &self,
+        tenant: Option<TenantId>,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> sqlx::Result<T> {
+        let turns =
+            &self.tenant_turns[tenant.map_or(0, |tenant| tenant.0 as usize) % ledger::LOCKS];
+        let _turn = timeout(LEDGER_TIMEOUT, turns.lock()).await.map_err(io::Error::from)?;
+        self.write_ledger(work).await
     }
 
     /// Gives work with the ledger its turn, and a limit on its time.

@@ -39,6 +39,9 @@ pub const MEMORY: Duration = Duration::days(35);
 /// For how long usage can still arrive for a deleted tenant: a reservation's life, and then `MEMORY`.
 const AFTERLIFE: Duration = Duration::days(70);
 
+/// How many locks the tenants share, by their ids.
+pub const LOCKS: usize = 256;
+
 /// A writer that is paused inside this must not hold other writers' rows for long.
 async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
     pool.begin_with("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off").await
@@ -53,13 +56,13 @@ async fn keep_sums(connection: &mut PgConnection) -> sqlx::Result<()> {
 }
 
 /// Lets one transaction at a time look for repeats, and add to reported usage, for these tenants.
-/// Tenants share a bounded number of locks, taken in order.
+/// The locks are taken in order.
 async fn lock(
     connection: &mut PgConnection,
     tenants: impl Iterator<Item = TenantId>,
 ) -> sqlx::Result<()> {
     let locks: std::collections::BTreeSet<_> =
-        tenants.map(|tenant| (tenant.0 % 256) as i32).collect();
+        tenants.map(|tenant| (tenant.0 as usize % LOCKS) as i32).collect();
     if !locks.is_empty() {
         sqlx::query!(
             "select from unnest($1::int[]) as lock, pg_advisory_xact_lock(7400, lock)",

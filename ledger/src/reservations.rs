@@ -174,11 +174,11 @@ pub(crate) async fn end(
 }
 
 /// Whether the reservation with this expiry is over and bills nothing, so that no work may be
-/// admitted on it: it was cancelled, or it `has_expired` and was released.
-pub async fn is_void(pool: &PgPool, expiry: &Ending, has_expired: bool) -> sqlx::Result<bool> {
+/// admitted on it: it was cancelled, or it `may_have_expired` and was released.
+pub async fn is_void(pool: &PgPool, expiry: &Ending, may_have_expired: bool) -> sqlx::Result<bool> {
     let known = Known::load(&mut *pool.acquire().await?, std::slice::from_ref(expiry)).await?;
     let family = known.family(expiry);
-    let is_released = |row: &Row| has_expired && row.id == expiry.reservation.to_be_bytes();
+    let is_released = |row: &Row| may_have_expired && row.id == expiry.reservation.to_be_bytes();
     let is_cancelled = family.iter().any(|row| row.cancels(expiry));
     Ok(is_cancelled
         || family.iter().all(|row| row.billed.is_empty())

@@ -1,6 +1,5 @@
 //! Running sums of reported usage, so that a settlement does not add up its whole period again.
 
-use kontingent_domain::digest;
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
@@ -26,24 +25,24 @@ pub(crate) async fn add(connection: &mut PgConnection, lines: &Lines) -> sqlx::R
     if rows.is_empty() {
         return Ok(());
     }
+    // Usage under an earlier subscription may or may not count, so such a total is worked out again.
     sqlx::query!(
-        "update reported_totals set total = total + added.n
-         from (
-             select t.tenant_id, filter_hash,
-                    sum(case counts when 'requests' then requests when 'quantity' then quantity else units end) as n
+        "with added as (
+             select t.tenant_id, filter_hash, bool_or(abs(subscription_id) = any(excluded_subscription_ids)) as is_stale,
+                    sum(case counts when 'requests' then requests when 'quantity' then quantity else units end)
+                        filter (where operation_ids is null or operation_id = any(operation_ids)) as n
              from jsonb_populate_recordset(null::usage, $1) u
              cross join lateral (
                  select * from reported_totals t where t.tenant_id = u.tenant_id and t.user_id is null
                  union all
                  select * from reported_totals t where t.tenant_id = u.tenant_id and t.user_id = u.user_id
              ) t
-             where quarter_hour >= starts_at and quarter_hour < ends_at
-                 and (t.key_id is null or t.key_id = u.key_id)
-                 and (operation_ids is null or operation_id = any(operation_ids))
-                 and abs(subscription_id) <> all(excluded_subscription_ids)
+             where quarter_hour >= starts_at and quarter_hour < ends_at and (t.key_id is null or t.key_id = u.key_id)
              group by 1, 2
-         ) added
-         where (reported_totals.tenant_id, reported_totals.filter_hash) = (added.tenant_id, added.filter_hash)",
+         )
+         merge into reported_totals t using added on (t.tenant_id, t.filter_hash) = (added.tenant_id, added.filter_hash)
+         when matched and is_stale then delete
+         when matched and n is not null then update set total = total + n",
         Value::from(rows)
     )
     .execute(connection)
@@ -56,10 +55,8 @@ pub(crate) async fn read(
     connection: &mut PgConnection,
     counters: &[Filter],
 ) -> sqlx::Result<Vec<Figure>> {
-    let hash = |filter: &Filter| {
-        digest([crate::json(filter).to_string().as_bytes()]).to_be_bytes().to_vec()
-    };
-    let hashes: Vec<_> = counters.iter().map(hash).collect();
+    let hashes: Vec<_> =
+        counters.iter().map(|filter| filter.stored_hash().to_be_bytes().to_vec()).collect();
     let mut totals = sqlx::query_scalar!(
         "select (select least(total, 4e15)::bigint from reported_totals t
                  where (t.tenant_id, t.filter_hash) = (wanted.tenant_id, wanted.filter_hash))

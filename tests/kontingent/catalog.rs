@@ -156,6 +156,8 @@ async fn metadata_is_kept_as_it_is_written_or_refused() {
     {
         assert!(world.fail(&["apply", file(value)]).contains("put it in quotes"), "{value}");
     }
+    let aliased = world.file("tenants: {acme: {display_name: &zip 01234, metadata: {zip: *zip}}}");
+    assert!(world.fail(&["apply", aliased]).contains("metadata.zip: `01234`"));
     for (value, kept) in [
         ("'01234'", "\"01234\""),
         ("!!str 01234", "\"01234\""),

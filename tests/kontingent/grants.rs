@@ -159,3 +159,85 @@ async fn a_cap_that_is_set_after_a_reset_has_the_usage_from_both_sides_of_it() {
     server.must("POST tenants/acme/caps", json!({"period": "month", "max": 800})).await;
     assert_left(&world, &server, "monthly 400 5000\ncap.month.units 700 800").await;
 }
+
+fn prepaid_with(limits: &str) -> String {
+    format!(
+        "plans: {{prepaid: {{limits: {{credit: {{type: quota, max: 0, period: lifetime}}, {limits}}}}}}}"
+    )
+}
+
+#[tokio::test]
+async fn open_reservations_and_refunds_count_through_an_edit_of_prepaid_credit() {
+    let (world, server) = on("prepaid").await;
+    grant(&server, "credit", 1000).await;
+    server.report("events", "acme", 100, START).await;
+    let reservation = server.reserve(json!({"quantity": 600})).await;
+    world.migrate_to(&prepaid_with("").replace("lifetime", "lifetime, operations: [search]")).await;
+    assert_eq!(server.left("acme").await, "credit 700 1000");
+    server.report("events", "acme", 1, START).await;
+    settle(&server, &reservation, 200).await;
+    server.report("events", "acme", 2, START).await;
+    assert_eq!(server.left("acme").await, "credit 303 1000");
+    server.report("refunds", "acme", 50, START).await;
+    assert_left(&world, &server, "credit 253 1000").await;
+}
+
+#[tokio::test]
+async fn another_quota_that_comes_and_goes_beside_it_brings_no_credit_back() {
+    let (world, server) = on("free").await;
+    world.apply(&prepaid_with("")).await;
+    server.change_plan("acme", json!({"plan": "prepaid"})).await;
+    grant(&server, "credit", 1000).await;
+    for (round, beside) in ["", "mode: shadow", "", "mode: soft", ""].into_iter().enumerate() {
+        let twin = format!("total: {{type: quota, max: 5000, period: lifetime, {beside}}}");
+        world.migrate_to(&prepaid_with(if beside.is_empty() { "" } else { &twin })).await;
+        server.spend(200).await;
+        assert_eq!(server.used().await, 200 * (round as i64 + 1));
+    }
+    assert_eq!(server.code(json!({})).await, "quota_exceeded");
+}
+
+#[tokio::test]
+async fn another_plans_lifetime_allowance_is_not_paid_from_credit_and_is_given_once() {
+    let (world, server) = on("free").await;
+    world.apply(&prepaid_with("")).await;
+    world
+        .migrate_to(
+            "plans: {free: {limits: {credit: {type: quota, max: 20000, period: lifetime}}}}",
+        )
+        .await;
+    server.spend(15_000).await;
+    server.change_plan("acme", json!({"plan": "prepaid"})).await;
+    grant(&server, "credit", 1000).await;
+    server.spend(100).await;
+    assert_left(&world, &server, "credit 100 1000").await;
+    server.change_plan("acme", json!({"plan": "free"})).await;
+    server.spend(5050).await;
+    assert_left(&world, &server, "credit 20150 21000").await;
+    server.change_plan("acme", json!({"plan": "prepaid"})).await;
+    assert_left(&world, &server, "credit 150 1000").await;
+}
+
+#[tokio::test]
+async fn a_reset_keeps_as_spent_just_what_was_drawn_from_a_grant() {
+    let (world, server) = on("small").await;
+    grant(&server, "monthly", 50).await;
+    server.spend(5020).await;
+    server.change_plan("acme", json!({"plan": "free"})).await;
+    server.spend(9000).await;
+    server.change_plan("acme", json!({"plan": "small", "reset_usage": true})).await;
+    assert_left(&world, &server, "monthly 20 5050").await;
+
+    // Usage within a larger `max` has drawn nothing, although a smaller one came after it.
+    server.spend(4000).await;
+    let smaller = json!({"monthly": {"type": "quota", "max": 100, "period": "month"}});
+    server.change_plan("acme", json!({"plan": "small", "limits": smaller})).await;
+    server.change_plan("acme", json!({"plan": "small", "reset_usage": true})).await;
+    assert_left(&world, &server, "monthly 20 150").await;
+
+    // Its count has what was used on another plan meanwhile, as any monthly quota's has.
+    server.change_plan("acme", json!({"plan": "free", "limits": {}})).await;
+    server.spend(7).await;
+    server.change_plan("acme", json!({"plan": "small"})).await;
+    assert_left(&world, &server, "monthly 27 5050").await;
+}

@@ -156,3 +156,16 @@ async fn downloads_that_nobody_reads_keep_no_other_waiting() {
     assert!(join_all(unread.into_iter().map(read_on)).await.contains(&None));
     server.read("tenants/acme/usage").await;
 }
+
+#[tokio::test]
+async fn a_tenant_whose_reports_pile_up_leaves_room_for_anothers() {
+    let (world, server) = start(&(plan("") + "  globex: {plan: basic}")).await;
+    let lock = world.locking("select pg_advisory_xact_lock(7400, 1)").await;
+    let piling_up = join_all((0..12).map(|_| server.report("events", "acme", 1, START)));
+    tokio::join!(piling_up, async {
+        world.until_waiting_for_locks(1).await;
+        server.report("events", "globex", 1, START).await;
+        drop(lock);
+    });
+    assert_eq!(world.units().await, 13);
+}

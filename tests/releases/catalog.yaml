@@ -43,4 +43,5 @@ tenants:
   acme: {plan: free, billing_reference: cus_1, stripe: invoice_items}
   globex: {plan: yearly, time_zone: Asia/Tokyo, billing_day: 15, metadata: {region: east}}
   initech: {plan: prepaid, billing_day: 20}
+  umbrella: {plan: free, billing_day: 25}
   gone: {plan: team}

@@ -9,8 +9,8 @@ use serde_json::json;
 use crate::{
     arena::Rounds,
     measure::{Verdicts, interleave, median, medians},
-    stage::{Stage, tenants},
-    wrk::{Load, Measured},
+    stage::{Server, Stage, tenants},
+    wrk::{CONNECTIONS, Load, Measured},
 };
 
 const CATALOG: &str = r#"
@@ -40,61 +40,77 @@ async fn add_tenant(stage: &Stage, name: &str, users: i32, lines: i32) -> Result
     stage.key(name).await
 }
 
-fn percent_admitted(runs: &[Measured]) -> f64 {
-    let share = |run: &Measured| 100.0 * run.admitted as f64 / (run.admitted + run.refused) as f64;
-    runs.iter().map(share).fold(100.0, f64::min)
-}
-
+/// Two loads at once, on a new process and an empty Redis: 100 small tenants, and one with 1,000 users.
 pub async fn after_a_restart(
     Rounds { runs, seconds }: Rounds,
     verdicts: &mut Verdicts,
 ) -> Result<()> {
-    let stage = Stage::new(&format!("{CATALOG}{}", tenants(100)), 64).await?;
-    let (key, mut other_keys) = (add_tenant(&stage, "large", 1000, 100).await?, Vec::new());
-    for index in 0..100 {
-        other_keys.push(stage.key(&format!("t{index}")).await?);
+    let stage = Stage::new(&format!("{CATALOG}{}", tenants(101)), 64).await?;
+    let mut keys = vec![add_tenant(&stage, "large", 1000, 100).await?];
+    for index in 0..101 {
+        keys.push(stage.key(&format!("t{index}")).await?);
     }
-    let users: Vec<_> = (1..=1000).map(|user| format!("{key} u{user}")).collect();
-    let large = Load::new(&stage, "forward-auth", &users)?;
-    let others = Load::new(&stage, "forward-auth", &other_keys)?.on_connections(8);
-    let (mut cold, mut warm, mut seen) = ((Vec::new(), Vec::new()), Vec::new(), 0);
-    for round in 1..=runs {
+    let of_users = |key: &String| {
+        let users: Vec<_> = (1..=1000).map(|user| format!("{key} u{user}")).collect();
+        Load::new(&stage, "forward-auth", &users)
+    };
+    let (large, usual) = (of_users(&keys[0])?, of_users(&keys[1])?);
+    let others = Load::new(&stage, "forward-auth", &keys[2..])?.on_connections(8);
+    let mut seen = 0;
+    let mut beside = |busy: &Load, server: &Server| {
+        let both = std::thread::scope(|threads| {
+            let busy = threads.spawn(|| busy.run(&server.url, seconds));
+            anyhow::Ok([
+                others.run(&server.url, seconds)?,
+                busy.join().expect("it does not panic")?,
+            ])
+        })?;
+        seen += both[0].admitted + both[1].admitted;
+        anyhow::Ok(both)
+    };
+    let restart = || {
         stage.redis.cli("FLUSHALL")?;
-        let mut server = stage.serve(&format!("enforcer{round}"), &[])?;
-        let both = || {
-            std::thread::scope(|threads| {
-                let large = threads.spawn(|| large.run(&server.url, seconds));
-                anyhow::Ok((
-                    others.run(&server.url, seconds)?,
-                    large.join().expect("it does not panic")?,
-                ))
-            })
-        };
-        let (first, second) = (both()?, both()?);
-        seen +=
-            [&first.0, &first.1, &second.0, &second.1].map(|run| run.admitted).iter().sum::<u64>();
-        cold.extend([first]);
-        warm.push(second.0.p99_us);
-        if round == runs {
-            stage.compare_with_ledger(&server, seen, u64::from(runs) * 2 * (64 + 8)).await?;
-        }
+        stage.serve(&format!("server{}", rand::random::<u32>()), &[])
+    };
+    let (mut cold, mut warm, mut without, mut server) =
+        (Vec::new(), Vec::new(), Vec::new(), restart()?);
+    for _ in 0..runs {
         server.process.stop()?;
+        server = restart()?;
+        without.push(beside(&usual, &server)?);
+        server.process.stop()?;
+        server = restart()?;
+        cold.push(beside(&large, &server)?);
+        warm.push(beside(&large, &server)?);
     }
-    let (of_others, of_large) = cold;
+    stage.compare_with_ledger(&server, seen, u64::from(runs) * 3 * (CONNECTIONS + 8)).await?;
+
+    let least_admitted = |which: usize| {
+        let percent =
+            |run: &Measured| 100.0 * run.admitted as f64 / (run.admitted + run.refused) as f64;
+        cold.iter().map(|both| percent(&both[which])).fold(100.0, f64::min)
+    };
     verdicts.at_least(
         "after a restart, 1,000 users' checks admitted (%, worst run)",
-        percent_admitted(&of_large),
+        least_admitted(1),
         100.0,
         0.95,
     );
     verdicts.at_least(
         "other tenants' checks admitted meanwhile (%, worst run)",
-        percent_admitted(&of_others),
+        least_admitted(0),
         100.0,
         1.0,
     );
-    let p99 = median(of_others.iter().map(|run| run.p99_us));
-    verdicts.at_most("their p99, to that with warm counters (µs)", p99, median(warm), 2.0);
+    let [cold, warm, without] =
+        [cold, warm, without].map(|runs| median(runs.iter().map(|both| both[0].p99_us)));
+    verdicts.at_most(
+        "their p99, to a restart beside a tenant without users (µs)",
+        cold,
+        without,
+        2.0,
+    );
+    verdicts.at_most("their p99, to that with warm counters (µs)", cold, warm, 2.0);
     Ok(())
 }
 
@@ -124,7 +140,7 @@ pub async fn many(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> 
         0.7,
     );
     let began = Instant::now();
-    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * 64).await?;
+    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * CONNECTIONS).await?;
     println!("{} were not admitted. `verify` took {:.1?}.", refused.get(), began.elapsed());
 
     add_tenant(&stage, "few", 1000, 1).await?;

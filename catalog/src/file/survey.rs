@@ -32,6 +32,8 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
         return Ok(());
     }
     let (mut open, mut anchors, mut repeated) = (Vec::<Open>::new(), HashMap::new(), 0);
+    // By their anchors, those outside `metadata`.
+    let mut respelt = HashMap::new();
     for (event, span) in Parser::new_from_str(file).map_while(Result::ok) {
         let fault = |open: &[Open], reason| {
             let path = open
@@ -55,23 +57,19 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
                 (ended.anchor, ended.values, None)
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                if has_bare_metadata
-                    && style.is_plain()
-                    && tag.is_none()
-                    && is_in_metadata(&open)
-                    && is_respelt(&value)
-                {
-                    let text = quote(&value);
-                    return fault(
-                        &open,
-                        format!(
-                            "{text} would be read as a number, and change; put it in quotes to keep it as it is"
-                        ),
-                    );
+                let may_matter = has_bare_metadata && (anchor_id != 0 || is_in_metadata(&open));
+                if may_matter && style.is_plain() && tag.is_none() && is_respelt(&value) {
+                    if is_in_metadata(&open) {
+                        return fault(&open, needs_quotes(&value));
+                    }
+                    respelt.insert(anchor_id, value.clone());
                 }
                 (anchor_id, 1, Some(value))
             }
             Event::Alias { anchor_id, .. } => {
+                if let Some(text) = respelt.get(&anchor_id).filter(|_| is_in_metadata(&open)) {
+                    return fault(&open, needs_quotes(text));
+                }
                 let values = anchors.get(&anchor_id).copied().unwrap_or(1);
                 repeated += values;
                 if repeated > most_repeated(file) {
@@ -96,6 +94,13 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
         }
     }
     Ok(())
+}
+
+fn needs_quotes(text: &str) -> String {
+    format!(
+        "{} would be read as a number, and change; put it in quotes to keep it as it is",
+        quote(text)
+    )
 }
 
 /// Whether the next value is one of a tenant's `metadata`, and not a key.

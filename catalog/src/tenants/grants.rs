@@ -70,8 +70,8 @@ pub async fn create(
         Grant,
         "with changed as (update tenants set revision = $11 where id = $1)
          insert into grants (tenant_id, id, limit_name, counter_id, period_start, period_end, subscription_id, count, reason,
-                             created_at, raises_alike)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, false)
+                             created_at)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
          returning id, limit_name as limit, count, reason, period_start, period_end, created_at, position",
         tenant.id.0,
         id,

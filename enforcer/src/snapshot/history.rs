@@ -1,10 +1,15 @@
-//! What a tenant's past means for a quota: its grants, and where its count last started again.
+//! What a tenant's past means for a quota: its grants, and which of the earlier usage it counts.
+//!
+//! Most quotas count all that they cover since the period began or usage was reset, and share that
+//! count with any other of their shape. Two kinds have a count of their own: one that had grants
+//! before a reset, as what was drawn from them stays drawn; and prepaid credit, a lifetime quota
+//! that has or had `max: 0`, which counts only the usage that it covered at the time.
 
 use std::sync::Arc;
 
 use kontingent_catalog::feed::Granted;
 use kontingent_domain::{
-    Carried, Counter, Interval, MAX_COUNT, Mode, Period, Reset, Restart, Rule,
+    Counter, Covered, Ended, Interval, MAX_COUNT, Mode, Period, Restart, Rule, SubscriptionId,
 };
 
 use super::tenant::Subscription;
@@ -16,13 +21,17 @@ pub(super) struct History<'a> {
     pub grants: &'a [Granted],
 }
 
-/// One quota of the terms in force, followed back through the earlier ones.
+/// One quota of the terms in force, followed back through the earlier ones. Subscriptions go by
+/// their positions here.
 struct Lineage<'a> {
     history: History<'a>,
     quota: &'a Counter,
     period: Interval,
     /// What it was under each subscription that had it.
     forms: Vec<Option<&'a Counter>>,
+    /// Up to this subscription it counts as the first release did, whose grants it has.
+    old_until: Option<usize>,
+    is_prepaid: bool,
 }
 
 impl<'a> History<'a> {
@@ -35,26 +44,36 @@ impl<'a> History<'a> {
         self.subscriptions[index].reset_usage && self.subscriptions[index].starts_at >= period.start
     }
 
-    /// For a quota that has no grants.
+    /// For a quota that has no count of its own.
     pub fn last_reset(self, period: Interval) -> Option<Arc<Restart>> {
-        self.resets(period).next_back().map(|index| self.restart_at(index, Vec::new()))
+        let index = self.resets(period).next_back()?;
+        let (by, earlier) = (Some(self.subscriptions[index].id), self.ids(0, index));
+        Some(Arc::new(Restart { by, earlier, ended: Vec::new(), continued: Vec::new(), max: 0 }))
     }
 
-    fn restart_at(self, index: usize, carried: Vec<Carried>) -> Arc<Restart> {
-        let earlier = self.subscriptions[..index].iter().map(|earlier| earlier.id).collect();
-        Arc::new(Restart { by: self.subscriptions[index].id, earlier, carried })
+    fn ids(self, start: usize, end: usize) -> Vec<SubscriptionId> {
+        self.subscriptions[start..end].iter().map(|subscription| subscription.id).collect()
     }
 
-    /// A quota of the terms in force, raised by its grants, and counting from where it should.
+    /// One that has begun only by a clock that is ahead of ours is taken for the one in force.
+    fn position(self, id: SubscriptionId) -> usize {
+        let known = self.subscriptions.iter().position(|known| known.id == id);
+        known.unwrap_or(self.subscriptions.len() - 1)
+    }
+
+    fn grants_in(self, period: Interval) -> impl Iterator<Item = &'a Granted> {
+        self.grants.iter().filter(move |grant| grant.period_start == period.start)
+    }
+
+    /// A quota of the terms in force, raised by its grants, and counting what it should.
     pub fn apply(self, quota: &'a Counter, period: Interval) -> Counter {
-        let lineage = Lineage { history: self, quota, period, forms: self.follow_back(quota) };
-        let mut counter = Counter { restart: lineage.restart(), ..quota.clone() };
-        if let Rule::Quota(rule) = &mut counter.limit.rule {
-            rule.max =
-                (rule.max + total(lineage.grants().map(|(_, count)| count))).clamp(0, MAX_COUNT);
-            counter.holds_only_grants |= rule.max == 0;
-        }
-        counter
+        let forms = self.follow_back(quota);
+        let old_until = self.grants_in(period).filter_map(|grant| grant.bound_under);
+        let old_until =
+            old_until.map(|id| self.position(id)).max().filter(|at| forms[*at].is_some());
+        let is_prepaid = quota.period() == Some(Period::Lifetime)
+            && forms.iter().flatten().any(|form| form.holds_only_grants);
+        Lineage { history: self, quota, period, forms, old_until, is_prepaid }.counter()
     }
 
     /// It is the earlier quota of the same name and period. Failing that, it is one that counted the
@@ -81,75 +100,116 @@ impl<'a> History<'a> {
 }
 
 impl Lineage<'_> {
-    /// Each with the position of the subscription that it was made under.
-    fn grants(&self) -> impl Iterator<Item = (usize, i64)> {
-        let of_period =
-            self.history.grants.iter().filter(|grant| grant.period_start == self.period.start);
-        of_period.filter_map(|grant| {
-            let mut subscriptions = self.history.subscriptions.iter();
-            // One made by a clock that is ahead of ours counts as made under the terms in force.
-            let made = subscriptions.position(|known| known.id == grant.subscription_id);
-            let made = made.unwrap_or(self.forms.len() - 1);
-            let form = self.forms[made];
-            // A shadow quota tries out the limit beside it, so it has that one's grants.
-            let tries_it_out = |form: &Counter| {
-                let mut beside = self.history.subscriptions[made].terms.counters.iter();
-                form.limit.mode == Mode::Shadow
-                    && beside.any(|other| other.name == grant.limit_name && other.id == form.id)
-            };
-            let is_own =
-                form.is_some_and(|form| form.name == grant.limit_name || tries_it_out(form));
-            (is_own || grant.alike_counter_id == Some(self.quota.id)).then_some((made, grant.count))
-        })
-    }
-
-    /// Prepaid credit is a lifetime quota of `max: 0`, also after a plan has given it more. It counts
-    /// only the usage that it covered at the time; any other quota counts all that it covers now.
-    fn is_prepaid(&self) -> bool {
-        self.quota.period() == Some(Period::Lifetime)
-            && self.forms.iter().flatten().any(|form| form.holds_only_grants)
-    }
-
-    fn restart(&self) -> Option<Arc<Restart>> {
-        let (history, is_prepaid) = (self.history, self.is_prepaid());
-        let covered = |index: usize| if is_prepaid { self.forms[index] } else { Some(self.quota) };
-        let counter_at = |index| covered(index).map(|form| form.id);
-        let starts_anew = |index: &usize| {
-            history.resets_at(*index, self.period) || counter_at(*index) != counter_at(index - 1)
-        };
-        let starts: Vec<_> = (1..self.forms.len()).filter(starts_anew).collect();
-        let (last, grants) = (*starts.last()?, self.grants().collect::<Vec<_>>());
-        if !is_prepaid && grants.iter().all(|(made, _)| *made >= last) {
-            return Some(history.restart_at(last, Vec::new()));
+    fn counter(&self) -> Counter {
+        let grants = self.history.grants_in(self.period).filter(|grant| self.has(grant));
+        let grants: Vec<_> = grants
+            .map(|grant| (self.history.position(grant.subscription_id), grant.count))
+            .collect();
+        let mut counter = self.quota.clone();
+        if let Rule::Quota(rule) = &mut counter.limit.rule {
+            rule.max = (rule.max + sum_before(&grants, usize::MAX)).clamp(0, MAX_COUNT);
+            counter.holds_only_grants |= rule.max == 0;
         }
-        let carried = |(start, &end): (usize, &usize)| {
-            let mut sizes = self.forms[..end]
-                .iter()
-                .rev()
-                .map(|form| form.map(|form| form.limit.rule.allowance().0));
-            let reset = history.resets_at(end, self.period).then(|| Reset {
-                max: if is_prepaid { sizes.flatten().next() } else { sizes.next().flatten() }
-                    .unwrap_or(MAX_COUNT),
-                granted: total(
-                    grants.iter().filter(|(made, _)| *made < end).map(|(_, count)| *count),
-                ),
-            });
-            let (form, subscriptions) = match covered(start) {
-                Some(form) => (form, &history.subscriptions[start..end]),
-                None => (self.quota, &[][..]),
-            };
-            Carried {
-                subscriptions: subscriptions.iter().map(|subscription| subscription.id).collect(),
-                operations: form.operations.clone(),
-                counts: form.limit.counts,
-                reset,
-            }
+        let reset = self.history.resets(self.period).next_back().unwrap_or(0);
+        if !self.is_prepaid && grants.iter().all(|(made, _)| *made >= reset) {
+            counter.restart = self.history.last_reset(self.period);
+            return counter;
+        }
+
+        let changes: Vec<_> =
+            (1..self.forms.len()).filter(|index| self.changes_at(*index)).collect();
+        let anew = changes.iter().copied().rfind(|index| self.starts_anew_at(*index));
+        // Only prepaid credit leaves behind what came between the reset and a later start.
+        let ended_at = if self.is_prepaid { anew.unwrap_or(0) } else { reset };
+        let current = if self.is_prepaid { changes.last().copied().unwrap_or(0) } else { reset };
+        let stretches = [0].into_iter().chain(changes.iter().copied()).zip(changes.iter().copied());
+        let (ended, continued): (Vec<_>, Vec<_>) =
+            stretches.filter(|(_, end)| *end <= current).partition(|(_, end)| *end <= ended_at);
+        let end = |(start, end): (usize, usize)| Ended {
+            covered: self.covered(start, end),
+            max: self.forms[end - 1].map_or(MAX_COUNT, max_of),
+            reset_with_grants: self
+                .history
+                .resets_at(end, self.period)
+                .then(|| sum_before(&grants, end)),
         };
-        let stretches = [0].into_iter().chain(starts.iter().copied()).zip(&starts);
-        Some(history.restart_at(last, stretches.map(carried).collect()))
+        counter.restart = (current > 0).then(|| {
+            Arc::new(Restart {
+                by: anew.map(|index| self.history.subscriptions[index].id),
+                earlier: self.history.ids(0, current),
+                ended: ended.into_iter().map(end).collect(),
+                continued: continued
+                    .into_iter()
+                    .map(|(start, end)| self.covered(start, end))
+                    .collect(),
+                max: max_of(self.quota),
+            })
+        });
+        // One that has not changed since the first release goes on with that release's count.
+        if self.old_until.is_none_or(|old| changes.last() > Some(&old)) {
+            counter.id =
+                self.forms.iter().flatten().next().map_or(counter.id, |first| first.own_id());
+        }
+        counter
+    }
+
+    fn has(&self, grant: &Granted) -> bool {
+        if let (Some(_), Some(old)) = (grant.bound_under, self.old_until) {
+            return self.forms[old].is_some_and(|form| form.id == grant.counter_id);
+        }
+        let made = self.history.position(grant.subscription_id);
+        // A shadow quota tries out the limit beside it, so it has that one's grants.
+        let tries_it_out = |form: &Counter| {
+            let mut beside = self.history.subscriptions[made].terms.counters.iter();
+            form.limit.mode == Mode::Shadow
+                && beside.any(|other| other.name == grant.limit_name && other.id == form.id)
+        };
+        self.forms[made].is_some_and(|form| form.name == grant.limit_name || tries_it_out(form))
+    }
+
+    fn is_old(&self, index: usize) -> bool {
+        self.old_until.is_some_and(|old| index <= old)
+    }
+
+    /// Whether it has another size, or covers something else, from this subscription on.
+    fn changes_at(&self, index: usize) -> bool {
+        let shape = |index: usize| self.forms[index].map(|form| (form.id, max_of(form)));
+        self.history.resets_at(index, self.period)
+            || !self.is_old(index) && shape(index) != shape(index - 1)
+    }
+
+    /// Whether its counter cannot simply go on. Credit goes on through a change of what it covers,
+    /// with its open reservations, and any other quota through a change of its size.
+    fn starts_anew_at(&self, index: usize) -> bool {
+        let goes_on = self.forms[index - 1].zip(self.forms[index]).is_some_and(|(old, new)| {
+            match self.is_prepaid {
+                true => (max_of(old), &old.limit.per) == (max_of(new), &new.limit.per),
+                false => old.id == new.id,
+            }
+        });
+        self.history.resets_at(index, self.period) || !goes_on
+    }
+
+    fn covered(&self, start: usize, end: usize) -> Covered {
+        let form = match self.old_until {
+            _ if !self.is_prepaid => Some(self.quota),
+            Some(old) => self.forms[start.max(old)],
+            None => self.forms[start],
+        };
+        Covered {
+            subscriptions: form.map(|_| self.history.ids(start, end)).unwrap_or_default(),
+            operations: form.unwrap_or(self.quota).operations.clone(),
+            counts: form.unwrap_or(self.quota).limit.counts,
+        }
     }
 }
 
-fn total(counts: impl Iterator<Item = i64>) -> i64 {
+fn max_of(quota: &Counter) -> i64 {
+    quota.limit.rule.allowance().0
+}
+
+/// Of grants, each with the subscription that it was made under.
+fn sum_before(grants: &[(usize, i64)], end: usize) -> i64 {
+    let counts = grants.iter().filter(|(made, _)| *made < end).map(|(_, count)| *count);
     counts.fold(0, i64::saturating_add).clamp(-MAX_COUNT, MAX_COUNT)
 }

@@ -74,18 +74,12 @@ impl View {
     }
 
     fn with_history(&self, counter: &Arc<Counter>, history: History) -> Arc<Counter> {
-        if counter.period().is_none()
-            || history.subscriptions.len() == 1 && history.grants.is_empty()
-        {
-            return counter.clone();
-        }
-        let mut own = history.apply(counter, self.period(counter));
-        let is_twin = |other: &Arc<Counter>| other.id == counter.id && other.name != counter.name;
-        if own.restart != self.last_reset(counter) && self.terms.counters.iter().any(is_twin) {
-            own.set_apart();
-        }
-        let is_same = own.restart.is_none() && own.limit == counter.limit;
-        if is_same { counter.clone() } else { Arc::new(own) }
+        let own = counter.period().map(|_| history.apply(counter, self.period(counter)));
+        // Most tenants can share their plan's.
+        let differs = |own: &Counter| {
+            own.restart.is_some() || (own.id, &own.limit) != (counter.id, &counter.limit)
+        };
+        own.filter(differs).map_or_else(|| counter.clone(), Arc::new)
     }
 
     /// A cap counts its whole period. It shares the count of the plan's quota, unless a reset had
@@ -95,7 +89,7 @@ impl View {
         if let Some(first_reset) = history.resets(self.interval(cap.period)).next() {
             let mut before = history.subscriptions[..first_reset].iter();
             if !before.any(|subscription| Some(subscription.id) == cap.set_under) {
-                counter.set_apart();
+                counter.id = counter.own_id();
             }
         }
         Arc::new(counter)
@@ -109,6 +103,10 @@ impl View {
                 .period()
                 .is_some_and(|period| period == Period::Lifetime || now < ended_at + RETIREMENT)
         };
+        // Credit counts nothing while its tenant is on other terms.
+        let is_credit = |counter: &Counter| {
+            counter.holds_only_grants && counter.period() == Some(Period::Lifetime)
+        };
         let of_caps =
             caps.iter().filter_map(|cap| Some((self.of_cap(cap, history), cap.removed_at?)));
         let of_terms = history.subscriptions[since..].windows(2).rev().flat_map(|pair| {
@@ -119,7 +117,9 @@ impl View {
                 .map(|counter| (self.after_reset(counter), pair[1].starts_at))
         });
         let mut retired: Vec<Arc<Counter>> = Vec::new();
-        for (counter, ended_at) in of_caps.chain(of_terms) {
+        for (counter, ended_at) in
+            of_caps.chain(of_terms.filter(|(counter, _)| !is_credit(counter)))
+        {
             let is_new = |known: &Arc<Counter>| {
                 known.cell(self.period(known)) != counter.cell(self.period(&counter))
             };
@@ -154,9 +154,7 @@ impl View {
             return Cow::Borrowed(counter);
         }
         // One that shares a count with the tenant's must see it the same way.
-        let cell = |restart: &Option<Arc<Restart>>| restart.as_ref().map(|restart| restart.by);
-        let mut shared = self.counters.iter().filter(|other| other.id == counter.id);
-        let shared = shared.find(|other| cell(&other.restart) == cell(&reset));
+        let shared = self.counters.iter().find(|other| other.id == counter.id);
         let restart = shared.map_or(reset, |shared| shared.restart.clone());
         let name = if is_taken { counter.name.of_key() } else { counter.name.clone() };
         Cow::Owned(Arc::new(Counter { name, restart, ..Counter::clone(counter) }))

@@ -1,14 +1,16 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use kontingent_domain::{Counts, OperationId, Restart, SubscriptionId, TenantId, Text, Time};
+use kontingent_domain::{
+    Counts, OperationId, Restart, SubscriptionId, TenantId, Text, Time, digest,
+};
 use serde::Serialize;
 
 use crate::Account;
 
 /// Which usage a quota counter counts. `None` matches any.
 ///
-/// As JSON it is a row of `reported_totals`, and the hash of that text is the row's key.
+/// As JSON it is a row of `reported_totals`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Filter {
     pub tenant_id: TenantId,
@@ -21,7 +23,7 @@ pub struct Filter {
     pub user_id: Option<Option<Text>>,
     /// In order.
     pub operation_ids: Option<Vec<OperationId>>,
-    /// Whether `operation_ids` is the counter's one operation, and so narrows what a restart carries.
+    /// Whether `operation_ids` is the counter's one operation, and so narrows what a restart covers.
     #[serde(skip)]
     pub is_per_operation: bool,
     pub counts: Counts,
@@ -41,13 +43,21 @@ impl Filter {
             .is_some_and(|restart| restart.earlier.contains(&subscription.billed()))
     }
 
+    /// Its key in `reported_totals`.
+    pub(crate) fn stored_hash(&self) -> u128 {
+        let continued = self.restart.iter().flat_map(|restart| &restart.continued).map(crate::json);
+        let parts: Vec<_> =
+            [crate::json(self)].into_iter().chain(continued).map(|part| part.to_string()).collect();
+        digest(parts.iter().map(String::as_bytes))
+    }
+
     /// The operations whose usage it needs.
     pub(super) fn operations_to_read(&self) -> Option<Vec<OperationId>> {
         let mut all = self.operation_ids.clone()?;
-        for carried in
-            self.restart.iter().filter(|_| !self.is_per_operation).flat_map(|r| &r.carried)
-        {
-            all.extend(carried.operations.as_ref()?);
+        for covered in self.restart.iter().flat_map(|restart| restart.covered()) {
+            if !self.is_per_operation {
+                all.extend(covered.operations.as_ref()?);
+            }
         }
         all.sort();
         all.dedup();

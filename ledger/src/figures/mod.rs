@@ -56,7 +56,8 @@ pub async fn read(
     unposted: &Unposted,
     most_lines: Option<i64>,
 ) -> sqlx::Result<Figures<Option<Figure>>> {
-    let begin = "begin isolation level repeatable read read only; set local enable_seqscan = off";
+    let begin = "begin isolation level repeatable read read only; set local enable_seqscan = off;
+        set local plan_cache_mode = force_generic_plan";
     let mut tx = pool.begin_with(begin).await?;
     let mut figures = sum(&mut tx, filters, most_lines).await?;
     let tenants: Vec<_> = filters.iter().map(|filter| filter.tenant_id.0).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use kontingent_domain::{Amount, Counts, OperationId, Restart, SubscriptionId};
+use kontingent_domain::{Amount, Counts, Covered, OperationId, SubscriptionId};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
@@ -41,38 +41,35 @@ pub(crate) async fn sum(
 
 fn figure(filter: &Filter, groups: &[Group]) -> Figure {
     let current = groups.iter().filter(|group| filter.counts(group.subscription, group.operation));
-    let mut figure = add_up(current, filter.counts);
-    if let Some(restart) = &filter.restart {
-        // Each part on its own, since a counter's parts are only ever raised.
-        let carried = carried(filter, restart, groups);
-        let gross = restart.still_used(carried.iter().map(|sums| sums.checked + sums.reported));
-        let net = restart.still_used(carried.iter().map(|sums| sums.used()));
-        figure.add_checked(gross);
-        figure.refunded = figure.refunded.saturating_add(gross - net).min(MAX_SUM);
-    }
-    figure
-}
+    let current = current.map(|group| (group, filter.counts));
+    let Some(restart) = &filter.restart else { return add_up(current) };
 
-/// What was used in each of the restart's `carried`.
-fn carried(filter: &Filter, restart: &Restart, groups: &[Group]) -> Vec<Figure> {
     let mut by_subscription = HashMap::<_, Vec<_>>::default();
     for group in groups {
         if !filter.is_per_operation || covers(&filter.operation_ids, group.operation) {
             by_subscription.entry(group.subscription).or_default().push(group);
         }
     }
-    let sums = restart.carried.iter().map(|carried| {
-        let own = carried.subscriptions.iter().filter_map(|id| by_subscription.get(id)).flatten();
-        let covered = own.copied().filter(|group| covers(&carried.operations, group.operation));
-        add_up(covered, carried.counts)
-    });
-    sums.collect()
+    let groups_of = |covered: &Covered| -> Vec<_> {
+        let own = covered.subscriptions.iter().filter_map(|id| by_subscription.get(id)).flatten();
+        let own = own.filter(|group| covers(&covered.operations, group.operation));
+        own.map(|group| (*group, covered.counts)).collect()
+    };
+    let mut figure = add_up(current.chain(restart.continued.iter().flat_map(groups_of)));
+    let ended: Vec<_> =
+        restart.ended.iter().map(|ended| add_up(groups_of(&ended.covered))).collect();
+    // Refunds are a part of their own, since a counter's parts are only ever raised.
+    let gross = restart.still_used(ended.iter().map(|sums| sums.checked + sums.reported));
+    let net = restart.still_used(ended.iter().map(|sums| sums.used()));
+    figure.add_checked(gross);
+    figure.refunded = figure.refunded.saturating_add(gross - net).min(MAX_SUM);
+    figure
 }
 
-fn add_up<'a>(groups: impl Iterator<Item = &'a Group>, counts: Counts) -> Figure {
+fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> Figure {
     let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
     let mut by_operation = BTreeMap::<_, Figure>::new();
-    for &Group { operation, source, requests, quantity, units, .. } in groups {
+    for (&Group { operation, source, requests, quantity, units, .. }, counts) in groups {
         let sums = by_operation.entry(operation).or_default();
         let part = match source {
             Source::Checked => &mut sums.checked,

@@ -42,8 +42,9 @@ async fn a_retry_after_a_cancellation_is_decided_anew() {
 async fn a_retry_after_an_expiry_is_decided_anew_only_if_that_billed_nothing() {
     let (world, server) = start(&daily(100)).await;
     world.apply("operations: {draft: {on_expiry: release}}").await;
-    let released = json!({"operation": "draft", "reserve": "30s", "idempotency_key": "other"});
+    let released = json!({"operation": "draft", "reserve": "1h", "idempotency_key": "other"});
     let first = [server.reserve(keyed("job")).await, server.reserve(released.clone()).await];
+    server.post(&format!("{}/extend", first[1]), json!({"reserve": "30s"})).await;
     all_have_ended(&world).await;
     assert_eq!(server.reserve(keyed("job")).await, first[0]);
     assert_ne!(server.reserve(released).await, first[1]);

@@ -15,7 +15,7 @@ use crate::world::*;
 
 /// Business time when the stores were saved.
 const SAVED_AT: &str = "2027-06-10T12:00:00Z";
-const TENANTS: [&str; 3] = ["acme", "globex", "initech"];
+const TENANTS: [&str; 4] = ["acme", "globex", "initech", "umbrella"];
 
 fn file(release: &str, name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "tests/releases", release, name].iter().collect()
@@ -75,6 +75,7 @@ async fn answers(world: &World, clients: &Clients) -> Value {
     for (tenant, now) in [
         ("globex", "2027-06-14T16:00:00Z"),
         ("initech", "2027-06-20T01:00:00Z"),
+        ("umbrella", "2027-06-25T01:00:00Z"),
         ("acme", "2027-07-01T01:00:00Z"),
     ] {
         let path = format!("tenants/{tenant}/statements?status=final");
@@ -108,4 +109,15 @@ async fn the_first_releases_stores_give_the_answers_that_it_gave() {
     world.run(&["migrate"]);
     let differences = differences("", &read("1", "answers.json"), &answers(&world, &clients).await);
     assert!(differences.is_empty(), "{differences:#?}");
+}
+
+#[tokio::test]
+async fn credit_that_the_first_release_granted_survives_an_edit_of_its_plan() {
+    let (world, _) = restore("1", KONTINGENT).await;
+    let server = world.serve(&[]);
+    world
+        .migrate_to("plans: {prepaid: {limits: {credit: {type: quota, max: 0, period: lifetime}}}}")
+        .await;
+    assert_eq!(server.code(json!({"tenant": "umbrella", "operation": "export"})).await, "ok");
+    assert_eq!(server.left("umbrella").await, "credit 95 590");
 }

@@ -40,6 +40,10 @@ async fn five_months(world: &World) {
     for tenant in ["globex", "initech", "gone"] {
         server.report("events", tenant, 400, "2027-01-10T09:30:00Z").await;
     }
+    // Credit paid for what was used before it, so the grant was made that much larger.
+    server.report("events", "umbrella", 90, "2027-01-10T09:30:00Z").await;
+    server.change_plan("umbrella", json!({"plan": "prepaid"})).await;
+    server.must("POST tenants/umbrella/grants", json!({"limit": "credit", "count": 590})).await;
     server.report("refunds", "globex", 30, "2027-01-10T09:30:00Z").await;
     let credit = json!({"amount": "-10.00", "reason": "Outage"});
     server.must("POST tenants/acme/adjustments", credit.clone()).await;
@@ -50,6 +54,7 @@ async fn five_months(world: &World) {
     server.final_statements("acme", 5).await;
     server.final_statements("globex", 6).await;
     server.final_statements("initech", 5).await;
+    server.final_statements("umbrella", 5).await;
     eventually("it was rolled up", async || world.number("select count(*) from rollups").await > 0)
         .await;
     server.must("POST tenants/acme/adjustments", credit).await;

@@ -23,6 +23,7 @@ async fn two_releases_run_side_by_side() {
         admitted += old.admits(5, json!({})).await as i64;
     }
     assert!(migration.wait().unwrap().success());
+    let worker = world.worker(&[]);
     let new = world.serve(&["--roles=enforcer,control"]);
     let both = [&old, &new];
 
@@ -50,6 +51,7 @@ async fn two_releases_run_side_by_side() {
         (new.left("acme").await, used + 100)
     );
 
+    drop(worker);
     world.at("2027-02-01T01:00:00Z").await;
     eventually("the old worker gave up", async || {
         old.process.log().contains("cannot close statements")

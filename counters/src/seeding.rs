@@ -1,8 +1,8 @@
 //! Starts missing counters from the ledger, so that no tenant's counters hold up another's.
 //!
-//! A counter is first tried in the quick lane, where one query serves many tenants, a few counters
-//! of each, and gives up on any that has many lines. Those go on to the slow lane, where each query
-//! is for one tenant. In both lanes tenants take turns.
+//! In the shared lane one query serves many tenants, and gives up on any counter that has many
+//! lines. Those go on to the other lane, where each query is for one tenant; and so do the counters
+//! of a tenant that has several waiting already. In both lanes tenants take turns.
 
 use std::{sync::Arc, time::Instant};
 
@@ -17,15 +17,17 @@ use crate::{Check, Counters, Error, Quota, Say, reply::Ruling, turns::Turns};
 
 const MAX_WAITING: usize = 65_536;
 const MAX_WAITING_OF_TENANT: usize = 4096;
-const COUNTERS_PER_TURN: usize = 16;
-/// For one query of the quick lane: how many counters, and how many lines of each.
-const QUICK_COUNTERS: usize = 256;
-const QUICK_LINES: i64 = 500;
+const COUNTERS_PER_TURN: usize = 32;
+/// A tenant with this many counters waiting leaves the shared lane to others.
+const SEVERAL: usize = 4;
+/// For one query of the shared lane: how many counters, and how many lines of each.
+const SHARED_COUNTERS: usize = 256;
+const SHARED_LINES: i64 = 500;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Lane {
-    Quick,
-    Slow,
+    Shared,
+    Alone,
 }
 
 #[derive(Default)]
@@ -45,8 +47,11 @@ struct Waiting {
 struct Wanted {
     /// The latest that Redis gave when it found the counter missing; 0 if Redis is away.
     token: i64,
-    answer: watch::Sender<Option<Result<Figure, Unseeded>>>,
+    has_many_lines: bool,
+    answer: watch::Sender<Answer>,
 }
+
+type Answer = Option<Result<Figure, Unseeded>>;
 
 /// What one query is for.
 #[derive(Default)]
@@ -63,38 +68,41 @@ pub(crate) enum Unseeded {
 }
 
 impl Seeding {
-    fn want(
-        &self,
-        quota: Quota,
-        token: i64,
-    ) -> Option<watch::Receiver<Option<Result<Figure, Unseeded>>>> {
+    /// For counters of one tenant. `None` if too many are waiting.
+    fn want(&self, quotas: Vec<(Quota, i64)>) -> Option<Vec<watch::Receiver<Answer>>> {
         let Waiting { wanted, lanes } = &mut *self.waiting.lock();
-        if !wanted.contains_key(&quota) {
-            let tenant = quota.filter.tenant_id;
-            let of_tenant: usize = lanes.iter().map(|lane| lane.waiting_of(tenant)).sum();
-            if wanted.len() >= MAX_WAITING || of_tenant >= MAX_WAITING_OF_TENANT {
-                return None;
-            }
-            lanes[Lane::Quick as usize].push(tenant, quota.clone());
-            self.arrivals[Lane::Quick as usize].notify_one();
+        let Some(tenant) = quotas.first().map(|(quota, _)| quota.filter.tenant_id) else {
+            return Some(Vec::new());
+        };
+        let [shared, alone] = lanes.each_ref().map(|lane| lane.waiting_of(tenant));
+        if wanted.len() >= MAX_WAITING || shared + alone >= MAX_WAITING_OF_TENANT {
+            return None;
         }
-        let own =
-            wanted.entry(quota).or_insert_with(|| Wanted { token, answer: Default::default() });
-        own.token = own.token.max(token);
-        Some(own.answer.subscribe())
+        let is_busy = shared >= SEVERAL || lanes[Lane::Alone as usize].has(tenant);
+        let lane = if is_busy { Lane::Alone } else { Lane::Shared } as usize;
+        let want = |(quota, token): (Quota, i64)| {
+            let own = wanted.entry(quota).or_insert_with_key(|quota| {
+                lanes[lane].push(tenant, quota.clone());
+                self.arrivals[lane].notify_one();
+                Wanted { token, has_many_lines: false, answer: Default::default() }
+            });
+            own.token = own.token.max(token);
+            own.answer.subscribe()
+        };
+        Some(quotas.into_iter().map(want).collect())
     }
 
     fn begin_round(&self, lane: Lane) -> Round {
         let Waiting { wanted, lanes } = &mut *self.waiting.lock();
         let (mut round, most) =
-            (Round::default(), if lane == Lane::Quick { QUICK_COUNTERS } else { 1 });
+            (Round::default(), if lane == Lane::Shared { SHARED_COUNTERS } else { 1 });
         while round.quotas.len() < most
             && let Some((tenant, quotas)) = lanes[lane as usize].begin(COUNTERS_PER_TURN)
         {
             round.tenants.push(tenant);
             for quota in quotas {
-                // A slow one may outlast every check that waits, and is then there for the next.
-                match wanted.get(&quota).filter(|own| lane == Lane::Slow || !own.answer.is_closed())
+                // A large one may outlast every check that waits, and is then there for the next.
+                match wanted.get(&quota).filter(|own| own.has_many_lines || !own.answer.is_closed())
                 {
                     Some(own) => {
                         round.tokens.push(own.token);
@@ -107,15 +115,16 @@ impl Seeding {
         round
     }
 
-    /// A counter without a figure goes on to the slow lane.
+    /// A counter without a figure goes on to be read alone.
     fn end_round(&self, lane: Lane, round: Round, figures: Result<Vec<Option<Figure>>, Unseeded>) {
         let Waiting { wanted, lanes } = &mut *self.waiting.lock();
         for (index, quota) in round.quotas.into_iter().enumerate() {
             match figures.as_ref().map(|figures| figures[index]).map_err(|why| *why).transpose() {
                 Some(figure) => _ = wanted.remove(&quota).map(|own| own.answer.send(Some(figure))),
                 None => {
-                    lanes[Lane::Slow as usize].push(quota.filter.tenant_id, quota);
-                    self.arrivals[Lane::Slow as usize].notify_one();
+                    wanted.entry(quota.clone()).and_modify(|own| own.has_many_lines = true);
+                    lanes[Lane::Alone as usize].push(quota.filter.tenant_id, quota);
+                    self.arrivals[Lane::Alone as usize].notify_one();
                 }
             }
         }
@@ -150,18 +159,17 @@ impl Counters {
 
     /// Each counter comes with its token.
     pub(crate) async fn seed(&self, quotas: Vec<(Quota, i64)>) -> Result<Vec<Figure>, Unseeded> {
-        let answers = quotas.into_iter().map(|(quota, token)| self.seeding.want(quota, token));
         let mut figures = Vec::new();
-        for mut answer in answers.collect::<Option<Vec<_>>>().ok_or(Unseeded::Failed)? {
+        for mut answer in self.seeding.want(quotas).ok_or(Unseeded::Failed)? {
             let figure = answer.wait_for(Option::is_some).await.ok().and_then(|figure| *figure);
             figures.push(figure.unwrap_or(Err(Unseeded::Failed))?);
         }
         Ok(figures)
     }
 
-    /// Two for the slow lane, so that even there no one tenant keeps the others waiting.
+    /// Two for tenants alone, so that even there no one tenant keeps the others waiting.
     pub(crate) fn spawn_seeders(self: &Arc<Self>) {
-        for lane in [Lane::Quick, Lane::Slow, Lane::Slow] {
+        for lane in [Lane::Shared, Lane::Alone, Lane::Alone] {
             tokio::spawn(self.clone().keep_seeding(lane));
         }
     }
@@ -174,7 +182,7 @@ impl Counters {
                 continue;
             }
             let figures =
-                self.read_and_land(&round, (lane == Lane::Quick).then_some(QUICK_LINES)).await;
+                self.read_and_land(&round, (lane == Lane::Shared).then_some(SHARED_LINES)).await;
             self.seeding.end_round(lane, round, figures.map_err(|error| self.explain(error)));
         }
     }

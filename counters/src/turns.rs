@@ -23,6 +23,11 @@ impl<T> Turns<T> {
         self.waiting.get(&tenant).map_or(0, VecDeque::len)
     }
 
+    /// Whether it has items waiting, or is having its turn.
+    pub fn has(&self, tenant: TenantId) -> bool {
+        self.waiting.contains_key(&tenant)
+    }
+
     pub fn push(&mut self, tenant: TenantId, item: T) {
         let own = self.waiting.entry(tenant).or_insert_with(|| {
             self.order.push_back(tenant);

@@ -56,8 +56,9 @@ pub async fn read(
     unposted: &Unposted,
     most_lines: Option<i64>,
 ) -> sqlx::Result<Figures<Option<Figure>>> {
+    // The planner cannot know how many lines a counter has, and would sort them in order to add them up.
     let begin = "begin isolation level repeatable read read only; set local enable_seqscan = off;
-        set local plan_cache_mode = force_generic_plan";
+        set local plan_cache_mode = force_generic_plan; set local enable_sort = off";
     let mut tx = pool.begin_with(begin).await?;
     let mut figures = sum(&mut tx, filters, most_lines).await?;
     let tenants: Vec<_> = filters.iter().map(|filter| filter.tenant_id.0).collect();
@@ -84,7 +85,7 @@ pub async fn read(
 pub async fn active(pool: &PgPool, tenants: &[i64], since: Time) -> sqlx::Result<Vec<TenantId>> {
     sqlx::query_scalar!(
         r#"select id as "id!: TenantId" from unnest($1::bigint[]) as id
-           cross join lateral (select from usage where tenant_id = id and quarter_hour >= $2 limit 1) used"#,
+           cross join lateral (select from usage where tenant_id = id and quarter_hour >= $2 order by quarter_hour limit 1) used"#,
         tenants,
         since,
     )

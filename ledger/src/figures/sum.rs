@@ -28,7 +28,8 @@ pub(crate) async fn sum(
     filters: &[Filter],
     most_lines: Option<i64>,
 ) -> sqlx::Result<Vec<Option<Figure>>> {
-    let groups = read_groups(connection, filters, most_lines.map(|most| most + 1)).await?;
+    let mut groups = read_groups(connection, filters, most_lines.map(|most| most + 1)).await?;
+    groups.sort_by_key(|group| group.position);
     let mut rest = &groups[..];
     let figure = |(position, filter)| {
         let own;
@@ -143,8 +144,7 @@ async fn read_groups(
                    limit $2
                ) found
                group by 1, 2, 3
-           ) sums
-           order by 1"#,
+           ) sums"#,
         (0..).zip(filters).map(row).collect::<Value>(),
         most_lines,
         MAX_SUM,

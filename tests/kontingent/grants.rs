@@ -195,6 +195,13 @@ async fn another_quota_that_comes_and_goes_beside_it_brings_no_credit_back() {
         assert_eq!(server.used().await, 200 * (round as i64 + 1));
     }
     assert_eq!(server.code(json!({})).await, "quota_exceeded");
+
+    grant(&server, "credit", 600).await;
+    server.reserve(json!({"quantity": 600})).await;
+    world
+        .migrate_to(&prepaid_with("tried: {type: quota, max: 9, period: lifetime, mode: shadow}"))
+        .await;
+    assert_eq!(server.admits(2, json!({})).await, 0);
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ pub struct Faults {
     #[arg(long, default_value = "200", value_parser = clap::value_parser!(u64).range(..=5000))]
     faults: u64,
     /// and this many checks were admitted or refused
-    #[arg(long, default_value = "1000000", value_parser = clap::value_parser!(u64).range(..=20_000_000))]
+    #[arg(long, default_value = "200000", value_parser = clap::value_parser!(u64).range(..=20_000_000))]
     checks: u64,
 }
 

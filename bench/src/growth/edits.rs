@@ -23,11 +23,8 @@ async fn edited(times: usize) -> Result<(Stage, Control)> {
     let catalog = json!({"operations": operations, "plans": plans, "tenants": tenants});
     let stage = Stage::new(&catalog.to_string(), 64).await?;
     let control = stage.control().await?;
-    for edit in 0..times {
-        stage.apply(
-            &json!({"operations": {&names[edit]: {"cost": 2}}}).to_string(),
-            &["--migrate"],
-        )?;
+    for name in &names[..times] {
+        stage.apply(&json!({"operations": {name: {"cost": 2}}}).to_string(), &["--migrate"])?;
     }
     Ok((stage, control))
 }

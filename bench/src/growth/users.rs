@@ -56,8 +56,8 @@ pub async fn after_a_restart(
     };
     let (large, usual) = (of_users(&keys[0])?, of_users(&keys[1])?);
     let others = Load::new(&stage, "forward-auth", &keys[2..])?.on_connections(8);
-    let mut seen = 0;
-    let mut beside = |busy: &Load, server: &Server| {
+    let seen = Cell::new(0);
+    let beside = |busy: &Load, server: &Server| {
         let both = std::thread::scope(|threads| {
             let busy = threads.spawn(|| busy.run(&server.url, seconds));
             anyhow::Ok([
@@ -65,25 +65,28 @@ pub async fn after_a_restart(
                 busy.join().expect("it does not panic")?,
             ])
         })?;
-        seen += both[0].admitted + both[1].admitted;
+        seen.set(seen.get() + both[0].admitted + both[1].admitted);
         anyhow::Ok(both)
     };
-    let restart = || {
+    let restart = |before: Option<Server>| {
+        before.map(|mut server| server.process.stop()).transpose()?;
         stage.redis.cli("FLUSHALL")?;
         stage.serve(&format!("server{}", rand::random::<u32>()), &[])
     };
-    let (mut cold, mut warm, mut without, mut server) =
-        (Vec::new(), Vec::new(), Vec::new(), restart()?);
+    let (mut results, mut server) = ([(); 4].map(|()| Vec::new()), restart(None)?);
+    let [usual_start, cold, late, warm] = &mut results;
     for _ in 0..runs {
-        server.process.stop()?;
-        server = restart()?;
-        without.push(beside(&usual, &server)?);
-        server.process.stop()?;
-        server = restart()?;
+        server = restart(Some(server))?;
+        usual_start.push(beside(&usual, &server)?);
+        server = restart(Some(server))?;
         cold.push(beside(&large, &server)?);
+        // The others have their own counters back by the time that the large tenant comes.
+        server = restart(Some(server))?;
+        seen.set(seen.get() + others.run(&server.url, 1)?.admitted);
+        late.push(beside(&large, &server)?);
         warm.push(beside(&large, &server)?);
     }
-    stage.compare_with_ledger(&server, seen, u64::from(runs) * 3 * (CONNECTIONS + 8)).await?;
+    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 5 * (CONNECTIONS + 8)).await?;
 
     let least_admitted = |which: usize| {
         let percent =
@@ -102,15 +105,20 @@ pub async fn after_a_restart(
         100.0,
         1.0,
     );
-    let [cold, warm, without] =
-        [cold, warm, without].map(|runs| median(runs.iter().map(|both| both[0].p99_us)));
+    let [usual_start, cold, late, warm] =
+        results.map(|runs| median(runs.iter().map(|both| both[0].p99_us)));
     verdicts.at_most(
         "their p99, to a restart beside a tenant without users (µs)",
         cold,
-        without,
+        usual_start,
         2.0,
     );
-    verdicts.at_most("their p99, to that with warm counters (µs)", cold, warm, 2.0);
+    verdicts.at_most(
+        "their p99 once their own counters are back, to all warm (µs)",
+        late,
+        warm,
+        2.0,
+    );
     Ok(())
 }
 

@@ -29,6 +29,8 @@ struct Lineage<'a> {
     period: Interval,
     /// What it was under each subscription that had it.
     forms: Vec<Option<&'a Counter>>,
+    /// The earliest of them that no other quota in force has come from.
+    origin: &'a Counter,
     /// Up to this subscription it counts as the first release did, whose grants it has.
     old_until: Option<usize>,
     is_prepaid: bool,
@@ -67,20 +69,21 @@ impl<'a> History<'a> {
 
     /// A quota of the terms in force, raised by its grants, and counting what it should.
     pub fn apply(self, quota: &'a Counter, period: Interval) -> Counter {
-        let forms = self.follow_back(quota);
+        let (forms, origin) = self.follow_back(quota);
         let old_until = self.grants_in(period).filter_map(|grant| grant.bound_under);
         let old_until =
             old_until.map(|id| self.position(id)).max().filter(|at| forms[*at].is_some());
         let is_prepaid = quota.period() == Some(Period::Lifetime)
             && forms.iter().flatten().any(|form| form.holds_only_grants);
-        Lineage { history: self, quota, period, forms, old_until, is_prepaid }.counter()
+        Lineage { history: self, quota, period, forms, origin, old_until, is_prepaid }.counter()
     }
 
     /// It is the earlier quota of the same name and period. Failing that, it is one that counted the
     /// same and whose name is gone; or, for a shadow quota, any that counted the same.
-    fn follow_back(self, quota: &'a Counter) -> Vec<Option<&'a Counter>> {
+    fn follow_back(self, quota: &'a Counter) -> (Vec<Option<&'a Counter>>, &'a Counter) {
         let mut forms = vec![None; self.subscriptions.len()];
         let (mut later, mut beside) = (quota, &self.subscriptions[forms.len() - 1].terms.counters);
+        let (mut origin, mut has_branched) = (quota, false);
         for (form, subscription) in forms.iter_mut().zip(self.subscriptions).rev() {
             let earlier = || subscription.terms.counters.iter().map(Arc::as_ref);
             let is_gone = |old: &Counter| beside.iter().all(|other| other.name != old.name);
@@ -92,10 +95,14 @@ impl<'a> History<'a> {
                 })
             });
             if let Some(form) = form {
+                let named = beside.iter().find(|other| other.name == form.name);
+                let heir = named.or_else(|| beside.iter().find(|other| other.id == form.id));
+                has_branched |= heir.is_some_and(|heir| heir.name != later.name);
+                origin = if has_branched { origin } else { form };
                 (later, beside) = (form, &subscription.terms.counters);
             }
         }
-        forms
+        (forms, origin)
     }
 }
 
@@ -118,39 +125,41 @@ impl Lineage<'_> {
 
         let changes: Vec<_> =
             (1..self.forms.len()).filter(|index| self.changes_at(*index)).collect();
-        let anew = changes.iter().copied().rfind(|index| self.starts_anew_at(*index));
-        // Only prepaid credit leaves behind what came between the reset and a later start.
-        let ended_at = if self.is_prepaid { anew.unwrap_or(0) } else { reset };
-        let current = if self.is_prepaid { changes.last().copied().unwrap_or(0) } else { reset };
-        let stretches = [0].into_iter().chain(changes.iter().copied()).zip(changes.iter().copied());
-        let (ended, continued): (Vec<_>, Vec<_>) =
-            stretches.filter(|(_, end)| *end <= current).partition(|(_, end)| *end <= ended_at);
-        let end = |(start, end): (usize, usize)| Ended {
-            covered: self.covered(start, end),
-            max: self.forms[end - 1].map_or(MAX_COUNT, max_of),
-            reset_with_grants: self
-                .history
-                .resets_at(end, self.period)
-                .then(|| sum_before(&grants, end)),
-        };
-        counter.restart = (current > 0).then(|| {
-            Arc::new(Restart {
-                by: anew.map(|index| self.history.subscriptions[index].id),
-                earlier: self.history.ids(0, current),
-                ended: ended.into_iter().map(end).collect(),
-                continued: continued
-                    .into_iter()
-                    .map(|(start, end)| self.covered(start, end))
-                    .collect(),
-                max: max_of(self.quota),
-            })
-        });
+        counter.restart = self.restart(&changes, reset, &grants).map(Arc::new);
         // One that has not changed since the first release goes on with that release's count.
         if self.old_until.is_none_or(|old| changes.last() > Some(&old)) {
-            counter.id =
-                self.forms.iter().flatten().next().map_or(counter.id, |first| first.own_id());
+            counter.id = self.origin.own_id();
         }
         counter
+    }
+
+    fn restart(&self, changes: &[usize], reset: usize, grants: &[(usize, i64)]) -> Option<Restart> {
+        let anew = changes.iter().copied().rfind(|index| self.starts_anew_at(*index));
+        // Any other quota counts all that it covers now, back to the reset.
+        let (ended_at, current) =
+            if self.is_prepaid { (anew.unwrap_or(0), *changes.last()?) } else { (reset, reset) };
+        let (by, earlier) =
+            (anew.map(|index| self.history.subscriptions[index].id), self.history.ids(0, current));
+        let mut restart = Restart {
+            by,
+            earlier,
+            ended: Vec::new(),
+            continued: Vec::new(),
+            max: max_of(self.quota),
+        };
+        for (&start, &end) in [&0].into_iter().chain(changes).zip(changes) {
+            if end <= ended_at {
+                let is_reset = self.history.resets_at(end, self.period);
+                restart.ended.push(Ended {
+                    covered: self.covered(start, end),
+                    max: self.forms[end - 1].map_or(MAX_COUNT, max_of),
+                    reset_with_grants: is_reset.then(|| sum_before(grants, end)),
+                });
+            } else if end <= current {
+                restart.continued.push(self.covered(start, end));
+            }
+        }
+        (current > 0).then_some(restart)
     }
 
     fn has(&self, grant: &Granted) -> bool {

@@ -91,7 +91,7 @@ impl Snapshot {
         let works =
             |hash: &SecretHash| self.keys.get(hash).is_some_and(|key| now < key.works_until);
         let ended: Vec<_> = self.retired_secrets.extract_if(|hash| !works(hash)).collect();
-        ended.iter().for_each(|hash| drop(self.keys.remove(hash)));
+        ended.iter().for_each(|hash| _ = self.keys.remove(hash));
     }
 
     fn add_plan(&mut self, version: feed::PlanVersion) {

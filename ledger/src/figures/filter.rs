@@ -66,7 +66,10 @@ impl Filter {
 }
 
 /// Finds the filters that an account's usage may count in, among many.
-pub struct FilterIndex<'a>(HashMap<(TenantId, Option<&'a str>), Vec<(usize, &'a Filter)>>);
+pub struct FilterIndex<'a>(HashMap<Owner<'a>, Vec<(usize, &'a Filter)>>);
+
+/// A tenant, and the user that a filter is for, if it is for one.
+type Owner<'a> = (TenantId, Option<&'a str>);
 
 impl<'a> FilterIndex<'a> {
     pub fn new(filters: &'a [Filter]) -> Self {

@@ -53,7 +53,7 @@ pub fn date_segments(stores: &Stores, days: i64) {
     for key in stores.redis_keys("*:segment:*") {
         let (home, old) = key.split_once("segment:").unwrap();
         let new = format!("{}-{end}", old.rsplit_once('-').unwrap().0);
-        let () = redis.rename(&key, &format!("{home}segment:{new}")).unwrap();
+        let () = redis.rename(&key, format!("{home}segment:{new}")).unwrap();
         let () = redis.zrem(format!("{home}segments"), old).unwrap();
         let () = redis.zadd(format!("{home}segments"), new, end).unwrap();
     }

@@ -43,6 +43,11 @@ impl Filter {
             .is_some_and(|restart| restart.earlier.contains(&subscription.billed()))
     }
 
+    /// As the ledger stores it, where usage without a user has an empty one.
+    pub(super) fn user(&self) -> Option<&str> {
+        stored_user(&self.user_id)
+    }
+
     /// Its key in `reported_totals`.
     pub(crate) fn stored_hash(&self) -> u128 {
         let continued = self.restart.iter().flat_map(|restart| &restart.continued).map(crate::json);
@@ -54,8 +59,8 @@ impl Filter {
     /// The operations whose usage it needs.
     pub(super) fn operations_to_read(&self) -> Option<Vec<OperationId>> {
         let mut all = self.operation_ids.clone()?;
-        for covered in self.restart.iter().flat_map(|restart| restart.covered()) {
-            if !self.is_per_operation {
+        if !self.is_per_operation {
+            for covered in self.restart.iter().flat_map(|restart| restart.covered()) {
                 all.extend(covered.operations.as_ref()?);
             }
         }
@@ -75,8 +80,7 @@ impl<'a> FilterIndex<'a> {
     pub fn new(filters: &'a [Filter]) -> Self {
         let mut index = HashMap::<_, Vec<_>>::default();
         for (position, filter) in filters.iter().enumerate() {
-            let user = filter.user_id.as_ref().map(|user| user.as_deref().unwrap_or_default());
-            index.entry((filter.tenant_id, user)).or_default().push((position, filter));
+            index.entry((filter.tenant_id, filter.user())).or_default().push((position, filter));
         }
         Self(index)
     }
@@ -105,5 +109,9 @@ fn user_column<S: serde::Serializer>(
     user: &Option<Option<Text>>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    user.as_ref().map(|user| user.as_deref().unwrap_or_default()).serialize(serializer)
+    stored_user(user).serialize(serializer)
+}
+
+fn stored_user(user: &Option<Option<Text>>) -> Option<&str> {
+    user.as_ref().map(|user| user.as_deref().unwrap_or_default())
 }

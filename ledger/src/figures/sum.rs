@@ -111,7 +111,7 @@ async fn read_groups(
         json!({
             "position": position, "index": index_for(filter, operations.as_deref()), "tenant_id": filter.tenant_id,
             "starts_at": filter.starts_at, "ends_at": filter.ends_at, "key_id": filter.key_id, "operation_ids": operations,
-            "user_id": filter.user_id.as_ref().map(|user| user.as_deref().unwrap_or_default()),
+            "user_id": filter.user(),
         })
     };
     // Each branch starts with a condition on `f` alone, so Postgres runs only one for each counter.

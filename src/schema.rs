@@ -1,6 +1,6 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use kontingent_catalog::{Installation, Postgres};
+use kontingent_store::{Installation, Postgres};
 use sqlx::migrate::Migrator;
 
 use crate::settings::Settings;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kontingent_catalog::{Catalog, Clock, Installation, Keyring, Postgres};
 use kontingent_counters::{Counters, RedisSettings};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
+use kontingent_store::{Clock, Installation, Keyring, Postgres, Store};
 use tokio::runtime::Handle;
 
 use crate::{dev, logging::Logging, schema};
@@ -99,10 +99,10 @@ impl Settings {
     }
 
     /// On a database whose schema is this release's.
-    pub async fn catalog(&self) -> Result<Catalog> {
+    pub async fn store(&self) -> Result<Store> {
         let postgres = self.postgres().await?;
         schema::check(&postgres).await?;
-        Ok(Catalog { postgres, clock: Clock::new(self.test_clock) })
+        Ok(Store { postgres, clock: Clock::new(self.test_clock) })
     }
 
     pub fn keyring(&self) -> Result<Keyring> {
@@ -138,9 +138,9 @@ impl Settings {
         deadline: Duration,
         fast: &Handle,
     ) -> Result<Arc<Enforcer>> {
-        let (catalog, redis) = (self.catalog().await?, self.redis()?);
-        let installation = Installation::load(&catalog.postgres.pool).await?;
-        let counters = Counters::start(&catalog, &installation, redis, deadline, fast).await?;
-        Enforcer::start(catalog, counters, own).await.context("cannot load the catalog")
+        let (store, redis) = (self.store().await?, self.redis()?);
+        let installation = Installation::load(&store.postgres.pool).await?;
+        let counters = Counters::start(&store, &installation, redis, deadline, fast).await?;
+        Enforcer::start(store, counters, own).await.context("cannot load the catalog")
     }
 }

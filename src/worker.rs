@@ -5,13 +5,15 @@ use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc};
 use anyhow::Result;
 use clap::Args;
 use futures_util::FutureExt;
-use kontingent_catalog::{keys, outbox, webhooks::Targets};
-use kontingent_domain::{Duration, Time};
-use kontingent_enforcer::Enforcer;
-use kontingent_ledger::{
-    Courier, MEMORY, rollup, segments, statements,
+use kontingent_billing::{
+    statements,
     stripe::{self, Stripe},
 };
+use kontingent_catalog::{keys, tenants};
+use kontingent_domain::{Duration, Time};
+use kontingent_enforcer::Enforcer;
+use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup, segments};
+use kontingent_webhooks::{Targets, WebhookSender};
 
 use crate::serve::between;
 
@@ -57,37 +59,33 @@ impl Worker {
     /// On connections of its own, so that a month's end keeps no posting waiting.
     fn bill(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
         // The jobs last as long as the process.
-        let catalog = &*Box::leak(Box::new(enforcer.catalog.apart()));
-        let courier = &*Box::leak(Box::new(Courier::new(
-            catalog.clone(),
+        let store = &*Box::leak(Box::new(enforcer.store.with_own_pool()));
+        let sender = &*Box::leak(Box::new(WebhookSender::new(
+            store.clone(),
             enforcer.settings.keyring.clone(),
             targets,
         )));
         let (second, grace) = (Duration::SECOND, self.statement_grace);
-        repeat(enforcer, "close statements", second, move |_| {
-            statements::close_due(catalog, grace)
-        });
+        repeat(enforcer, "close statements", second, move |_| statements::close_due(store, grace));
         repeat(enforcer, "announce plan changes", second, |_| {
-            outbox::announce_plan_changes(catalog)
+            tenants::announce_plan_changes(store)
         });
-        repeat(enforcer, "send webhooks", Duration(500), |_| courier.clone().dispatch());
-        repeat(enforcer, "forget deliveries", Duration::HOUR, |_| courier.forget_old_deliveries());
+        repeat(enforcer, "send webhooks", Duration(500), |_| sender.clone().dispatch());
+        repeat(enforcer, "forget deliveries", Duration::HOUR, |_| sender.forget_old_deliveries());
         repeat(enforcer, "erase deleted tenants' late usage", Duration(60_000), |_| {
-            kontingent_ledger::erase_late_arrivals(catalog)
+            kontingent_ledger::erase_late_arrivals(store)
         });
         repeat(enforcer, "forget old secrets", Duration::HOUR, |_| {
-            keys::forget_retired_secrets(catalog)
+            keys::forget_retired_secrets(store)
         });
-        repeat(enforcer, "end stalled sessions", second, |_| {
-            catalog.postgres.end_stalled_sessions()
-        });
+        repeat(enforcer, "end stalled sessions", second, |_| store.postgres.end_stalled_sessions());
         repeat(enforcer, "queue usage for Stripe", Duration::QUARTER_HOUR, |_| {
-            stripe::queue_recent_usage(catalog)
+            stripe::queue_recent_usage(store)
         });
         if let Some(key) = self.stripe_key {
             let stripe =
                 &*Box::leak(Box::new(Stripe::new(self.stripe_url, key, self.stripe_meter)?));
-            repeat(enforcer, "export to Stripe", second, |_| stripe.send_due(catalog));
+            repeat(enforcer, "export to Stripe", second, |_| stripe.send_due(store));
         }
         Ok(())
     }
@@ -102,7 +100,7 @@ impl Worker {
         });
         repeat(enforcer, "reconcile counters", reconcile_every, move |enforcer| async move {
             enforcer
-                .reconcile(enforcer.catalog.clock.now() - reconcile_every - Duration::QUARTER_HOUR)
+                .reconcile(enforcer.store.clock.now() - reconcile_every - Duration::QUARTER_HOUR)
                 .await
         });
         // A Redis that we meet anew may have lost anything, also of tenants who are idle now.
@@ -110,13 +108,15 @@ impl Worker {
             enforcer,
             "reconcile all counters",
             |enforcer| enforcer.counters.connected_at_us(),
-            |enforcer| async move { enforcer.reconcile(enforcer.catalog.clock.now() - MEMORY).await },
+            |enforcer| async move {
+                enforcer.reconcile(enforcer.store.clock.now() - DEDUPLICATION_WINDOW).await
+            },
         );
         repeat(enforcer, "prepare the next day", Duration(240_000), |enforcer| async move {
-            enforcer.prepare_next_day(enforcer.catalog.clock.now() - Duration::HOUR).await
+            enforcer.prepare_next_day(enforcer.store.clock.now() - Duration::HOUR).await
         });
         repeat(enforcer, "tidy the ledger", Duration::HOUR, move |enforcer| async move {
-            let (pool, clock) = (&enforcer.catalog.postgres.pool, &enforcer.catalog.clock);
+            let (pool, clock) = (&enforcer.store.postgres.pool, &enforcer.store.clock);
             segments::forget(pool, clock.real(), clock.now()).await?;
             rollup::roll_up(pool, (clock.now() - keep_detail).max(Time::EPOCH)).await
         });
@@ -132,8 +132,8 @@ fn repeat<F, E: Display>(
 ) where
     F: Future<Output = Result<(), E>> + Send,
 {
-    let intervals = move |Enforcer { catalog, .. }: &Enforcer| {
-        [catalog.clock.real(), catalog.clock.now()].map(|time| time.floor(every))
+    let intervals = move |Enforcer { store, .. }: &Enforcer| {
+        [store.clock.real(), store.clock.now()].map(|time| time.floor(every))
     };
     repeat_on_change(enforcer, name, intervals, job);
 }
@@ -152,7 +152,7 @@ fn repeat_on_change<T: PartialEq + Send, F, E: Display>(
         let (mut done, mut failing) = (None, false);
         loop {
             let due = Some(occasion(&enforcer));
-            if done != due && !enforcer.catalog.postgres.is_away() {
+            if done != due && !enforcer.store.postgres.is_down() {
                 // A panic must not end the job for the life of the process.
                 let outcome = AssertUnwindSafe(job(enforcer.clone())).catch_unwind().await;
                 match outcome.map_or(Err("it panicked".into()), |outcome| {

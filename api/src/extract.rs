@@ -8,58 +8,51 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use kontingent_catalog::{Actor, Permission, TenantScope, entries::Expected};
+use kontingent_catalog::{TenantScope, entries::Expected};
 use kontingent_domain::{Invalid, Text};
-use kontingent_enforcer::{Code, Control, Problem, http::bearer};
+use kontingent_http::{Authorize, Code, Problem, bearer};
+use kontingent_identity::{Actor, Permission};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use utoipa::IntoParams;
 
-use crate::Result;
+use crate::{Api, Result};
 
-async fn actor(parts: &Parts, control: &Control, needs: Permission) -> Result<Actor> {
-    let token = bearer(&parts.headers).ok_or(Code::InvalidToken)?;
-    let actor = Actor::authenticate(&control.catalog, token).await?;
-    actor.require(needs)?;
-    Ok(actor)
+/// A token, or a member's session.
+impl Authorize<Api> for Actor {
+    type Rejection = Problem;
+
+    async fn authorize(parts: &mut Parts, api: &Api, needs: Permission) -> Result<Self> {
+        let token = bearer(&parts.headers).ok_or(Code::InvalidToken)?;
+        let actor = Actor::authenticate(&api.store, token).await?;
+        actor.require(needs)?;
+        Ok(actor)
+    }
 }
 
-async fn tenant(parts: &mut Parts, control: &Control, needs: Permission) -> Result<TenantScope> {
-    let actor = actor(parts, control, needs).await?;
-    let Path::<Text>(name) = Path::from_request_parts(parts, &()).await?;
-    Ok(actor.tenant(&control.catalog, &name).await?)
+/// An actor, and the tenant that the path's first parameter names.
+impl Authorize<Api> for TenantScope {
+    type Rejection = Problem;
+
+    async fn authorize(parts: &mut Parts, api: &Api, needs: Permission) -> Result<Self> {
+        let actor = Actor::authorize(parts, api, needs).await?;
+        let Path::<Text>(name) = Path::from_request_parts(parts, &()).await?;
+        Ok(TenantScope::find(&api.store, &actor, &name).await?)
+    }
 }
 
-async fn member(parts: &Parts, control: &Control, needs: Permission) -> Result<Actor> {
-    let actor = actor(parts, control, needs).await?;
-    let wrong = || Problem::new(Code::Forbidden, "this takes a member's session, not a token");
-    actor.member_id().ok_or_else(wrong)?;
-    Ok(actor)
-}
+/// A member's session. A token will not do.
+pub struct SignedIn(pub Actor);
 
-macro_rules! policy {
-    ($($name:ident($inner:ty) = $find:ident, $permission:ident;)+) => {$(
-        pub struct $name(pub $inner);
+impl Authorize<Api> for SignedIn {
+    type Rejection = Problem;
 
-        impl FromRequestParts<Arc<Control>> for $name {
-            type Rejection = Problem;
-
-            async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
-                $find(parts, control, Permission::$permission).await.map(Self)
-            }
-        }
-    )+};
-}
-
-policy! {
-    Reader(Actor) = actor, Read;
-    Provisioner(Actor) = actor, ManageTenants;
-    Biller(Actor) = actor, Bill;
-    Admin(Actor) = actor, Administer;
-    SignedIn(Actor) = member, Read;
-    TenantToRead(TenantScope) = tenant, Read;
-    TenantToManage(TenantScope) = tenant, ManageTenants;
-    TenantToBill(TenantScope) = tenant, Bill;
+    async fn authorize(parts: &mut Parts, api: &Api, needs: Permission) -> Result<Self> {
+        let actor = Actor::authorize(parts, api, needs).await?;
+        let wrong = || Problem::new(Code::Forbidden, "this takes a member's session, not a token");
+        actor.member_id().ok_or_else(wrong)?;
+        Ok(Self(actor))
+    }
 }
 
 /// One of the path's parameters. What cannot be a name or an id names nothing.

@@ -4,6 +4,7 @@ mod description;
 mod extract;
 mod reply;
 mod routes;
+mod state;
 
 use std::sync::Arc;
 
@@ -14,14 +15,12 @@ use axum::{
     middleware::{Next, from_fn_with_state},
     response::Response,
 };
-use kontingent_enforcer::{Control, Problem};
+pub use state::Api;
+use state::{Result, State};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-type State = axum::extract::State<Arc<Control>>;
-type Result<T> = std::result::Result<T, Problem>;
-
 /// `/v1/…`, `/openapi.json` and `/docs`.
-pub fn router(control: &Arc<Control>) -> Router {
+pub fn router(api: Api) -> Router {
     let (routes, described) = routes::all().split_for_parts();
     let description = description::complete(described);
     let parameters = Arc::new(extract::KnownParameters::new(&description));
@@ -30,17 +29,17 @@ pub fn router(control: &Arc<Control>) -> Router {
         .config(Config::default().validator_url("none"));
     routes
         .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
-        .route_layer(from_fn_with_state(control.clone(), answer))
-        .with_state(control.clone())
+        .route_layer(from_fn_with_state(api.clone(), answer))
+        .with_state(api)
         .merge(docs)
 }
 
 /// Whoever has made a change finds it in force at this process's own enforcer.
-async fn answer(control: State, request: Request, next: Next) -> Response {
+async fn answer(api: State, request: Request, next: Next) -> Response {
     let is_change = !request.method().is_safe();
     let mut response = next.run(request).await;
     if is_change && response.status().is_success() {
-        control.enforcer.catch_up().await;
+        api.enforcer.catch_up().await;
     }
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response

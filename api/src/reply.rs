@@ -6,9 +6,8 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-
-use kontingent_catalog::Created;
-use kontingent_ledger::export::{self, Chunks, Format};
+use kontingent_ledger::download::{Chunks, Format};
+use kontingent_store::Created;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -45,6 +44,6 @@ pub async fn streamed(chunks: Chunks, format: Format) -> Result<Response> {
         Format::Json => "application/json",
         Format::Csv => "text/csv; charset=utf-8",
     };
-    let body = Body::from_stream(export::begun(chunks).await?);
+    let body = Body::from_stream(kontingent_ledger::download::begun(chunks).await?);
     Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
 }

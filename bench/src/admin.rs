@@ -3,7 +3,7 @@
 use std::{fmt::Write, fs, time::Instant};
 
 use anyhow::{Result, ensure};
-use kontingent_catalog::SecretHash;
+use kontingent_store::SecretHash;
 use sqlx::postgres::PgPoolCopyExt;
 
 use crate::{
@@ -22,7 +22,7 @@ pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
 
 async fn import(verdicts: &mut Verdicts) -> Result<()> {
     let stage = Stage::new(&format!("{PLAN}{}", tenants(1000)), 64).await?;
-    let pool = &stage.catalog.postgres.pool;
+    let pool = &stage.store.postgres.pool;
     let (mut file, mut rows) = ("name,key,tenant\n".to_owned(), String::new());
     for index in 0..KEYS {
         let (secret, id) =
@@ -61,7 +61,7 @@ async fn pages(verdicts: &mut Verdicts) -> Result<()> {
     let [with_few, with_many, bare] = interleave(200, async |which| match which {
         0 => of_few.get("/v1/tenants?cursor=t5").await.map(drop),
         1 => of_many.get("/v1/tenants?cursor=t5").await.map(drop),
-        _ => Ok(sqlx::query(bare).fetch_all(&many.catalog.postgres.pool).await.map(drop)?),
+        _ => Ok(sqlx::query(bare).fetch_all(&many.store.postgres.pool).await.map(drop)?),
     })
     .await?;
     verdicts.at_most("a page of tenants at 100,000, to 1,000 (ms)", with_many, with_few, 2.0);

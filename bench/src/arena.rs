@@ -42,7 +42,7 @@ impl Arena {
         }
         fs::write(stage.scratch.join("keys.csv"), file)?;
         stage.run(&["keys", "import", "keys.csv"])?;
-        sqlx::raw_sql("vacuum analyze").execute(&stage.catalog.postgres.pool).await?;
+        sqlx::raw_sql("vacuum analyze").execute(&stage.store.postgres.pool).await?;
         let server = stage.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
         let arena = Self { server, keys, stage, tally: Cell::default() };
         let spread = arena.load("forward-auth", &arena.keys)?;

@@ -25,11 +25,12 @@ async fn close(count: usize) -> Result<(f64, f64, f64)> {
     let stage =
         Stage::new(&format!("{}{}", include_str!("workload.yaml"), tenants(count)), 64).await?;
     let (pool, month) = (
-        &stage.catalog.postgres.pool,
-        Calendar::default().period(Period::Month, stage.catalog.clock.now()),
+        &stage.store.postgres.pool,
+        Calendar::default().period(Period::Month, stage.store.clock.now()),
     );
     // They count no request, so that the ledger can still be compared with the checks.
-    let usage = "insert into usage select t.id, $1 + day * interval '1 day', 1, 0, 0, 900, 900, o.id, 'reported', ''
+    let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select t.id, $1 + day * interval '1 day', 1, 0, 0, 900, 900, o.id, 'reported', ''
                  from tenants t, generate_series(0, 27) as day, operations o where t.name <> 't0'";
     sqlx::query(usage).bind(month.start).execute(pool).await?;
     sqlx::raw_sql("vacuum analyze").execute(pool).await?;
@@ -75,9 +76,10 @@ async fn close(count: usize) -> Result<(f64, f64, f64)> {
 /// The server's most memory, in MB.
 async fn export(lines: i32) -> Result<f64> {
     let stage = Stage::new("operations: {search: }\ntenants: {acme: }", 1).await?;
-    let usage = "insert into usage select 1, date_trunc('day', now()), 1, 0, 1, 1, 1, 1, 'checked', 'user-' || n
+    let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, date_trunc('day', now()), 1, 0, 1, 1, 1, 1, 'checked', 'user-' || n
                  from generate_series(1, $1) as n";
-    sqlx::query(usage).bind(lines).execute(&stage.catalog.postgres.pool).await?;
+    sqlx::query(usage).bind(lines).execute(&stage.store.postgres.pool).await?;
     let (control, began) = (stage.control().await?, Instant::now());
     let csv = control.get("/v1/tenants/acme/usage?group_by=day,operation,user&format=csv").await?;
     ensure!(csv.lines().count() == lines as usize + 1, "the export is not whole");

@@ -22,12 +22,13 @@ impl Console {
     /// Each tenant has usage of two operations on each of these days.
     async fn new(count: usize, days: i64) -> Result<Self> {
         eprintln!("Setting up {count} tenants with {days} days of usage");
-        let since = kontingent_catalog::Clock::new(None).now() - Duration::days(400);
+        let since = kontingent_store::Clock::new(None).now() - Duration::days(400);
         let tenants = tenants(count).replace('}', &format!(", starts_at: {since}}}"));
         let stage = Stage::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
-        let usage = "insert into usage select t.id, date_trunc('day', now()) - day * interval '1 day', 1, 0, 900, 900, 900, o.id, 'checked', ''
+        let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select t.id, date_trunc('day', now()) - day * interval '1 day', 1, 0, 900, 900, 900, o.id, 'checked', ''
             from generate_series($1 - 1, 0, -1) as day, tenants t, operations o where o.name <> 'other' order by day desc";
-        sqlx::query(usage).bind(days).execute(&stage.catalog.postgres.pool).await?;
+        sqlx::query(usage).bind(days).execute(&stage.store.postgres.pool).await?;
 
         let (control, email, password) =
             (stage.control().await?, "admin@example.com", "a password for the bench");

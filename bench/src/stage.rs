@@ -8,15 +8,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use kontingent_catalog::{self as catalog, Actor, Catalog, Clock, keys};
+use kontingent_catalog::{TenantScope, keys};
+use kontingent_identity::Actor;
 use kontingent_servers::{Keep, Launch, Postgres, Process, Redis, Scratch};
+use kontingent_store::{Clock, Store};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
 pub struct Stage {
     pub postgres: Postgres,
     pub redis: Redis,
-    pub catalog: Catalog,
+    pub store: Store,
     /// With the role `backend`.
     pub token: String,
     pub client: reqwest::Client,
@@ -52,8 +54,8 @@ impl Stage {
         let scratch = Scratch::new()?;
         let postgres = Postgres::start(&scratch.join("postgres"), Keep::Durably)?;
         let redis = Redis::start(&scratch.join("redis"), Keep::Not)?;
-        let catalog = Catalog {
-            postgres: catalog::Postgres::connect(&postgres.url("postgres")).await?,
+        let store = Store {
+            postgres: kontingent_store::Postgres::connect(&postgres.url("postgres")).await?,
             clock: Clock::new(None),
         };
         let client = reqwest::Client::builder()
@@ -61,7 +63,7 @@ impl Stage {
             .tls_certs_only([])
             .timeout(Duration::from_secs(10))
             .build()?;
-        let mut stage = Self { postgres, redis, catalog, token: String::new(), client, scratch };
+        let mut stage = Self { postgres, redis, store, token: String::new(), client, scratch };
         stage.run(&["migrate", &format!("--partitions={partitions}")])?;
         stage.apply(catalog_file, &[])?;
         stage.token = stage.run(&["tokens", "create", "--role=backend"])?;
@@ -99,8 +101,8 @@ impl Stage {
     }
 
     pub async fn key(&self, tenant: &str) -> Result<String> {
-        let tenant = Actor::command_line().tenant(&self.catalog, tenant).await?;
-        Ok(keys::add(&self.catalog, &tenant, Default::default()).await?.secret.unwrap_or_default())
+        let tenant = TenantScope::find(&self.store, &Actor::command_line(), tenant).await?;
+        Ok(keys::add(&self.store, &tenant, Default::default()).await?.secret.unwrap_or_default())
     }
 
     pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {
@@ -111,7 +113,7 @@ impl Stage {
     }
 
     pub async fn control(&self) -> Result<Control> {
-        sqlx::raw_sql("vacuum analyze").execute(&self.catalog.postgres.pool).await?;
+        sqlx::raw_sql("vacuum analyze").execute(&self.store.postgres.pool).await?;
         let token = self.run(&["tokens", "create", "--role=admin"])?;
         Ok(Control {
             server: self.serve("control", &["--roles=control"])?,
@@ -163,7 +165,7 @@ impl Stage {
     pub async fn compare_with_ledger(&self, server: &Server, seen: u64, unread: u64) -> Result<()> {
         self.posted(server).await?;
         let billed: i64 = sqlx::query_scalar("select sum(requests)::bigint from usage")
-            .fetch_one(&self.catalog.postgres.pool)
+            .fetch_one(&self.store.postgres.pool)
             .await?;
         let counters = self.run(&["verify"])?;
         println!(

@@ -5,8 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
-use kontingent_catalog::outbox::{Event, EventType};
-use kontingent_counters::{Check, Claim, Outcome, Verdict};
+use kontingent_counters::{Check, CheckResult, Claim, Verdict};
 use kontingent_domain::{
     Name, OperationId, Per, Rule, TenantId, Time, digest,
     rule::{Fit, Quota},
@@ -15,6 +14,7 @@ use kontingent_ledger::{
     Account, Item, Usage,
     alerts::{self, Alert},
 };
+use kontingent_webhooks::events::{Event, EventType};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -57,11 +57,11 @@ struct Reached {
 }
 
 impl Alerts {
-    pub fn watch(&self, check: &Check, outcome: &Outcome) {
+    pub fn watch(&self, check: &Check, outcome: &CheckResult) {
         let Some(account) = check.entry.as_ref().map(|entry| &entry.usage().account) else {
             return;
         };
-        for (claim, finding) in check.claims.iter().zip(&outcome.findings) {
+        for (claim, finding) in check.claims.iter().zip(&outcome.claim_results) {
             let (limit, used) = (&claim.counter.limit, finding.used);
             let Rule::Quota(Quota { max, .. }) = limit.rule else { continue };
             let refuses = outcome.verdict == Verdict::Refused
@@ -69,7 +69,7 @@ impl Alerts {
                 && finding.fit != Fit::Never;
             if used == 0 && !refuses
                 || !claim.counter.is_visible()
-                || claim.say == kontingent_counters::Say::None
+                || claim.enforcement == kontingent_counters::Enforcement::CountOnly
             {
                 continue;
             }
@@ -103,7 +103,7 @@ impl Alerts {
 impl Enforcer {
     /// For usage that reached the counters without a check.
     pub(crate) fn watch_usage<'a>(&self, usages: impl Iterator<Item = &'a Usage>) {
-        if self.snapshot.read().shared.has_quota_webhooks {
+        if self.snapshot.read().globals.has_quota_webhooks {
             let unread = &mut self.alerts.0.lock().unread;
             for usage in usages.take(MAX_WAITING.saturating_sub(unread.len())) {
                 for item in &usage.items {
@@ -145,7 +145,7 @@ impl Enforcer {
             .iter()
             .map(|reached| reached.alert(self.operation_named(reached.claim.operation)))
             .collect();
-        let published = self.write_ledger(alerts::publish(&self.catalog, alerts)).await;
+        let published = self.write_ledger(alerts::publish(&self.store, alerts)).await;
         let mut state = self.alerts.0.lock();
         if published.is_err() {
             state.waiting.extend(waiting);
@@ -157,7 +157,7 @@ impl Enforcer {
     fn operation_named(&self, id: OperationId) -> Option<Name> {
         self.snapshot
             .read()
-            .shared
+            .globals
             .operations
             .iter()
             .find(|operation| operation.id == id)

@@ -1,88 +1,23 @@
-//! Which counts some items touch, and by how much.
+//! The claims that a tenant's usage makes, by its limits in the snapshot.
 
 use std::sync::Arc;
 
-use kontingent_counters::{Claim, Quota, Say};
-use kontingent_domain::{Attributes, Counter, Interval, Mode, OperationId, Per, Rule, Time};
+use kontingent_counters::{Claim, Claims, QuotaCounter};
+use kontingent_domain::{Attributes, Counter, Time};
 use kontingent_ledger::{Item, Usage};
 
 use crate::snapshot::{Snapshot, View};
 
-pub(crate) struct Claims<'a> {
-    items: &'a [Item],
-    of: Attributes<'a>,
-    challenge_passed: bool,
-    list: Vec<Claim>,
-}
-
-impl<'a> Claims<'a> {
-    /// Covered only by limits that cover every operation.
-    pub const NO_OPERATION: OperationId = OperationId(0);
-
-    pub fn new(items: &'a [Item], of: Attributes<'a>, challenge_passed: bool) -> Self {
-        Self { items, of, challenge_passed, list: Vec::new() }
+/// Adds the tenant's limits, the key's own, and then the counters of earlier plans.
+pub(crate) fn add_tenant(claims: &mut Claims, snapshot: &Snapshot, view: &View) {
+    for counter in &view.counters {
+        claims.add_limit(counter, view.period(counter));
     }
-
-    pub fn into_vec(self) -> Vec<Claim> {
-        self.list
+    for counter in snapshot.key_limits(claims.key()) {
+        claims.add_limit(&view.of_key(counter), view.period(counter));
     }
-
-    /// The tenant's limits, the key's own, and then the counters of earlier plans.
-    pub fn of_tenant(&mut self, snapshot: &Snapshot, view: &View) {
-        for counter in &view.counters {
-            self.add(counter, view.period(counter), self.say(counter));
-        }
-        for counter in snapshot.key_limits(self.of.key) {
-            self.add(&view.of_key(counter), view.period(counter), self.say(counter));
-        }
-        for counter in &view.retired {
-            self.add(counter, view.period(counter), Say::None);
-        }
-    }
-
-    pub fn of_guards(&mut self, guards: &[Arc<Counter>]) {
-        guards.iter().for_each(|guard| self.add(guard, Interval::ALWAYS, self.say(guard)));
-    }
-
-    fn say(&self, counter: &Counter) -> Say {
-        match counter.limit.mode {
-            Mode::Enforce => Say::MayRefuse,
-            Mode::Challenge if !self.challenge_passed => Say::MayRefuse,
-            Mode::Challenge | Mode::Soft | Mode::Shadow => Say::Advises,
-        }
-    }
-
-    /// One claim if the limit covers any item; or one for each operation, if it is per operation.
-    fn add(&mut self, counter: &Arc<Counter>, period: Interval, say: Say) {
-        let (limit, first) = (&counter.limit, self.list.len());
-        let per_operation = limit.per.contains(&Per::Operation);
-        for item in self.items.iter().filter(|item| counter.covers(item.operation)) {
-            let n = item.amount.get(limit.counts);
-            let operation = if per_operation { item.operation } else { Self::NO_OPERATION };
-            match self.list[first..].iter_mut().find(|claim| claim.operation == operation) {
-                Some(claim) => claim.n += n,
-                None => {
-                    let (scope, leased) =
-                        (counter.scope(&self.of, operation), limit.per.contains(&Per::Service));
-                    self.list.push(Claim {
-                        counter: counter.clone(),
-                        scope,
-                        operation,
-                        period,
-                        n,
-                        say,
-                        leased,
-                    });
-                }
-            }
-        }
-        for claim in &mut self.list[first..] {
-            match limit.rule {
-                Rule::Concurrency(_) => claim.n = 1,
-                Rule::Backoff(_) => claim.n = claim.n.min(1),
-                _ => {}
-            }
-        }
+    for counter in &view.retired {
+        claims.add_retired(counter, view.period(counter));
     }
 }
 
@@ -93,7 +28,7 @@ pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Cla
         Attributes { key: account.key, user: account.user.as_deref(), ..Attributes::default() };
     let mut claims = Claims::new(&usage.items, of, false);
     if let Some(tenant) = snapshot.tenants.get(&account.tenant) {
-        claims.of_tenant(snapshot, &tenant.view(now));
+        add_tenant(&mut claims, snapshot, &tenant.view(now));
     }
     claims.into_vec()
 }
@@ -103,7 +38,7 @@ pub(crate) fn quotas<'a>(
     snapshot: &Snapshot,
     usages: impl IntoIterator<Item = &'a Usage>,
     now: Time,
-) -> Vec<Quota> {
+) -> Vec<QuotaCounter> {
     let mut quotas = foldhash::HashSet::default();
     for usage in usages {
         let at = now.max(usage.at);

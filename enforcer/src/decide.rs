@@ -2,17 +2,16 @@
 
 use std::{sync::Arc, time::Instant};
 
-use kontingent_counters::{Check, Hold, Once, Verdict};
+use kontingent_counters::{Check, Claims, Hold, IdempotencyKey, Verdict};
 use kontingent_domain::{Amount, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest};
+use kontingent_http::{Code, Problem, RequestId};
 use kontingent_ledger::{Account, Attempt, Entry, Item, KeyedCheck, Usage};
 
 use crate::{
-    Ask, Decision, Enforcer, Problem, RequestId, What, Who,
-    claims::Claims,
-    code::Code,
+    Caller, CheckRequest, Decision, Enforcer, Requested, claims,
     jwt::Unverified,
     reservation::Reservation,
-    snapshot::{Operation, Shared, Snapshot, Terms, View},
+    snapshot::{Globals, Operation, Snapshot, Terms, View},
 };
 
 pub(crate) struct Prepared {
@@ -27,10 +26,14 @@ type Wanted<'a> = Vec<(&'a Operation, i64)>;
 
 impl Enforcer {
     /// A refusal is a decision. A problem is the caller's own mistake.
-    pub async fn decide(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
+    pub async fn decide(
+        &self,
+        ask: CheckRequest<'_>,
+        request_id: RequestId,
+    ) -> Result<Decision, Problem> {
         let began = Instant::now();
         let decision = match ask.who {
-            Who::Jwt(jwt) => Box::pin(self.decide_by_jwt(jwt, ask, request_id)).await?,
+            Caller::Jwt(jwt) => Box::pin(self.decide_by_jwt(jwt, ask, request_id)).await?,
             _ => self.decide_known(ask, request_id).await?,
         };
         self.metrics.count(&decision, began.elapsed());
@@ -41,18 +44,22 @@ impl Enforcer {
     async fn decide_by_jwt(
         &self,
         jwt: &[u8],
-        ask: Ask<'_>,
+        ask: CheckRequest<'_>,
         request_id: RequestId,
     ) -> Result<Decision, Problem> {
         match self.verifier.verify(jwt, self.counters.deadline()).await {
             Ok(caller) => {
                 let user = ask.user.or_else(|| caller.user.clone());
-                self.decide_known(Ask { who: Who::Tenant(&caller.tenant), user, ..ask }, request_id)
-                    .await
+                self.decide_known(
+                    CheckRequest { who: Caller::Tenant(&caller.tenant), user, ..ask },
+                    request_id,
+                )
+                .await
             }
             Err(unverified) => {
-                let decision =
-                    self.decide_known(Ask { who: Who::Nobody, ..ask }, request_id).await?;
+                let decision = self
+                    .decide_known(CheckRequest { who: Caller::Anonymous, ..ask }, request_id)
+                    .await?;
                 let cannot_tell =
                     unverified == Unverified::NoKeys && decision.code == Code::InvalidKey;
                 Ok(if cannot_tell {
@@ -64,17 +71,21 @@ impl Enforcer {
         }
     }
 
-    async fn decide_known(&self, ask: Ask<'_>, request_id: RequestId) -> Result<Decision, Problem> {
-        let now = self.catalog.clock.now();
+    async fn decide_known(
+        &self,
+        ask: CheckRequest<'_>,
+        request_id: RequestId,
+    ) -> Result<Decision, Problem> {
+        let now = self.store.clock.now();
         let (Prepared { mut decision, check }, is_watched) = {
             let snapshot = self.snapshot.read();
-            (self.prepare(&snapshot, ask, now, request_id)?, snapshot.shared.has_quota_webhooks)
+            (self.prepare(&snapshot, ask, now, request_id)?, snapshot.globals.has_quota_webhooks)
         };
         let Some(check) = check else {
-            decision.degraded = self.counters.ledger_is_away();
+            decision.degraded = self.counters.ledger_is_down();
             return Ok(decision);
         };
-        let outcome = match check.once {
+        let outcome = match check.idempotency_key {
             None => self.counters.decide(&check).await,
             Some(_) => Box::pin(self.decide_under_key(&check)).await,
         };
@@ -95,26 +106,26 @@ impl Enforcer {
     pub(crate) fn prepare(
         &self,
         snapshot: &Snapshot,
-        ask: Ask,
+        ask: CheckRequest,
         now: Time,
         request_id: RequestId,
     ) -> Result<Prepared, Problem> {
         let mut decision = Decision::new(Code::Ok, request_id);
-        let wanted = resolve(&snapshot.shared, ask.what);
+        let wanted = resolve(&snapshot.globals, ask.what);
         let public = wanted.iter().flatten().filter(|(operation, _)| operation.public).count();
         decision.operation =
             wanted.iter().flatten().next().map(|(operation, _)| operation.name.clone());
         let (tenant, key) = match ask.who {
-            Who::Key(secret) => snapshot.key(secret, now).unzip(),
-            Who::Tenant(name) => (snapshot.tenant_named(name), None),
-            Who::KeyOf(name, key) => (snapshot.tenant_named(name), Some(key)),
-            Who::Nobody | Who::Jwt(_) => (None, None),
+            Caller::Key(secret) => snapshot.key(secret, now).unzip(),
+            Caller::Tenant(name) => (snapshot.tenant_named(name), None),
+            Caller::KeyOf(name, key) => (snapshot.tenant_named(name), Some(key)),
+            Caller::Anonymous | Caller::Jwt(_) => (None, None),
         };
 
         let check = match (tenant, wanted) {
             (_, Err(Code::AmbiguousPath)) => Err(Code::AmbiguousPath),
             (_, Ok(wanted)) if public == wanted.len() => {
-                anonymous(&snapshot.shared, &ask, &wanted, true)
+                anonymous(&snapshot.globals, &ask, &wanted, true)
             }
             (_, Ok(_)) if public > 0 => {
                 return Err(Problem::invalid(
@@ -124,7 +135,7 @@ impl Enforcer {
             }
             (None, wanted) => {
                 decision.code = Code::InvalidKey;
-                anonymous(&snapshot.shared, &ask, &wanted.unwrap_or_default(), false)
+                anonymous(&snapshot.globals, &ask, &wanted.unwrap_or_default(), false)
                     .or(Err(Code::InvalidKey))
             }
             (Some(tenant), wanted) => {
@@ -157,7 +168,7 @@ impl Enforcer {
         &self,
         snapshot: &Snapshot,
         view: &View,
-        ask: &Ask,
+        ask: &CheckRequest,
         wanted: &Wanted,
         usage: Usage,
     ) -> Check {
@@ -166,8 +177,8 @@ impl Enforcer {
             ask.attributes(usage.account.key, false),
             ask.challenge_passed,
         );
-        claims.of_tenant(snapshot, view);
-        claims.of_guards(&snapshot.shared.service_guards);
+        claims::add_tenant(&mut claims, snapshot, view);
+        claims.add_guards(&snapshot.globals.service_guards);
         let mut check = Check {
             claims: claims.into_vec(),
             dry_run: ask.dry_run,
@@ -176,7 +187,7 @@ impl Enforcer {
         };
 
         let window = self.settings.idempotency_window;
-        check.once = ask.idempotency_key.as_ref().map(|key| Once {
+        check.idempotency_key = ask.idempotency_key.as_ref().map(|key| IdempotencyKey {
             key_hash: digest([key.as_bytes()]),
             fingerprint: ask.fingerprint(&usage),
             until: usage.at + window,
@@ -185,16 +196,19 @@ impl Enforcer {
         let reserve = ask
             .reserve
             .or_else(|| wanted.iter().filter_map(|(operation, _)| operation.reserve).max());
-        check.entry = Some(match (reserve.filter(|_| !ask.dry_run), &check.once) {
-            (Some(reserve), once) => {
+        check.entry = Some(match (reserve.filter(|_| !ask.dry_run), &check.idempotency_key) {
+            (Some(reserve), idempotency_key) => {
                 let released =
                     wanted.iter().filter(|(operation, _)| operation.on_expiry == OnExpiry::Release);
                 let released = released.map(|(operation, _)| operation.id).collect();
-                let attempt = once.as_ref().map(|once| {
-                    let (tenant, key) =
-                        (usage.account.tenant.0.to_le_bytes(), once.key_hash.to_le_bytes());
-                    let work_hash = digest([&tenant[..], &key, &once.fingerprint.to_le_bytes()]);
-                    Attempt { work_hash, window, asked_at: self.catalog.clock.real() }
+                let attempt = idempotency_key.as_ref().map(|idempotency_key| {
+                    let (tenant, key) = (
+                        usage.account.tenant.0.to_le_bytes(),
+                        idempotency_key.key_hash.to_le_bytes(),
+                    );
+                    let work_hash =
+                        digest([&tenant[..], &key, &idempotency_key.fingerprint.to_le_bytes()]);
+                    Attempt { work_hash, window, asked_at: self.store.clock.real() }
                 });
                 let reservation = Reservation::new(usage, reserve, released, attempt);
                 let signed = self.signer.sign(&reservation);
@@ -205,9 +219,14 @@ impl Enforcer {
                 });
                 Entry::Ended(reservation.expiry(reservation.expires_at()))
             }
-            (None, Some(once)) => {
-                let fingerprint = Some(once.fingerprint);
-                Entry::Keyed(KeyedCheck { key_hash: once.key_hash, window, usage, fingerprint })
+            (None, Some(idempotency_key)) => {
+                let fingerprint = Some(idempotency_key.fingerprint);
+                Entry::Keyed(KeyedCheck {
+                    key_hash: idempotency_key.key_hash,
+                    window,
+                    usage,
+                    fingerprint,
+                })
             }
             (None, None) => Entry::Checked(usage),
         });
@@ -215,15 +234,15 @@ impl Enforcer {
     }
 }
 
-fn resolve<'a>(shared: &'a Shared, what: What) -> Result<Wanted<'a>, Code> {
+fn resolve<'a>(globals: &'a Globals, what: Requested) -> Result<Wanted<'a>, Code> {
     match what {
-        What::Route { method, target, quantity } => match shared.route(method, target) {
+        Requested::Route { method, target, quantity } => match globals.route(method, target) {
             Ok(operation) => Ok(vec![(operation, quantity)]),
             Err(Unrouted::Ambiguous) => Err(Code::AmbiguousPath),
             Err(Unrouted::Unknown) => Err(Code::UnknownOperation),
         },
-        What::Items(items) => {
-            let find = |(name, quantity): &(&str, i64)| Some((shared.operation(name)?, *quantity));
+        Requested::Items(items) => {
+            let find = |(name, quantity): &(&str, i64)| Some((globals.operation(name)?, *quantity));
             items.iter().map(find).collect::<Option<_>>().ok_or(Code::UnknownOperation)
         }
     }
@@ -268,7 +287,12 @@ fn measure(wanted: &Wanted, cost: impl Fn(&Operation) -> i64) -> Result<Vec<Item
 }
 
 /// A check that only guards apply to: for a public operation, or without a valid credential.
-fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Result<Check, Code> {
+fn anonymous(
+    globals: &Globals,
+    ask: &CheckRequest,
+    wanted: &Wanted,
+    is_public: bool,
+) -> Result<Check, Code> {
     let items = match measure(wanted, |operation| operation.cost) {
         Err(code) if is_public => return Err(code),
         Ok(items) if !items.is_empty() => items,
@@ -279,9 +303,9 @@ fn anonymous(shared: &Shared, ask: &Ask, wanted: &Wanted, is_public: bool) -> Re
         }],
     };
     let mut claims = Claims::new(&items, ask.attributes(None, true), ask.challenge_passed);
-    claims.of_guards(&shared.guards);
+    claims.add_guards(&globals.guards);
     if is_public {
-        claims.of_guards(&shared.service_guards);
+        claims.add_guards(&globals.service_guards);
     }
     Ok(Check {
         claims: claims.into_vec(),

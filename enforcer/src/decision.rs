@@ -1,9 +1,8 @@
-use kontingent_counters::{Check, Claim, Finding, Outcome, Say, Verdict};
+use kontingent_counters::{Check, CheckResult, Claim, ClaimResult, Enforcement, Verdict};
 use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, rule::Fit};
+use kontingent_http::{Code, Problem, RequestId};
 use serde::Serialize;
 use utoipa::ToSchema;
-
-use crate::{RequestId, code::Code};
 
 #[derive(Debug)]
 pub struct Decision {
@@ -70,18 +69,21 @@ impl Decision {
     }
 
     /// Takes in what the counters have said.
-    pub(crate) fn conclude(&mut self, check: &Check, outcome: Outcome) {
+    pub(crate) fn conclude(&mut self, check: &Check, outcome: CheckResult) {
         let refused = outcome.verdict == Verdict::Refused;
-        let pairs = || check.claims.iter().zip(&outcome.findings);
-        let refuses = |(claim, finding): &(&Claim, &Finding)| {
-            refused && claim.say == Say::MayRefuse && !finding.fit.is_yes()
+        let pairs = || check.claims.iter().zip(&outcome.claim_results);
+        let refuses = |(claim, finding): &(&Claim, &ClaimResult)| {
+            refused && claim.enforcement == Enforcement::Enforced && !finding.fit.is_yes()
         };
         // The service's capacity is the tenant's business only when nothing else stands in its way.
         let only_service = pairs().filter(refuses).all(|(claim, _)| claim.leased);
         self.limits.reserve(check.claims.len());
         for pair @ (claim, finding) in pairs() {
             let is_hidden = claim.leased && !(only_service && refuses(&pair));
-            if claim.say != Say::None && claim.counter.is_visible() && !is_hidden {
+            if claim.enforcement != Enforcement::CountOnly
+                && claim.counter.is_visible()
+                && !is_hidden
+            {
                 self.show(LimitState::new(claim, finding, refuses(&pair)));
             }
         }
@@ -89,8 +91,8 @@ impl Decision {
         self.degraded = outcome.degraded;
         match outcome.verdict {
             Verdict::Admitted => {
-                let delay = |(claim, finding): (&Claim, &Finding)| match finding.fit {
-                    Fit::Yes { delay_ms } if claim.say == Say::MayRefuse => delay_ms,
+                let delay = |(claim, finding): (&Claim, &ClaimResult)| match finding.fit {
+                    Fit::Yes { delay_ms } if claim.enforcement == Enforcement::Enforced => delay_ms,
                     _ => 0,
                 };
                 self.delay_ms =
@@ -133,8 +135,15 @@ impl Decision {
     }
 }
 
+impl From<&Decision> for Problem {
+    fn from(refusal: &Decision) -> Self {
+        let violated = refusal.violated().map(|limit| limit.name.clone()).collect();
+        Self::refusal(refusal.code, violated, refusal.request_id)
+    }
+}
+
 impl LimitState {
-    fn new(claim: &Claim, finding: &Finding, refuses: bool) -> Self {
+    fn new(claim: &Claim, finding: &ClaimResult, refuses: bool) -> Self {
         let limit = &claim.counter.limit;
         let code = match limit.rule {
             _ if limit.mode == Mode::Challenge => Code::ChallengeRequired,

@@ -1,6 +1,7 @@
 //! Usage that has already happened, and usage that is taken back.
 
 use kontingent_domain::{Duration, KeyId, Text, Time, digest};
+use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     Account, Source, Usage,
     reported::{self, Recorded, Rejection},
@@ -8,9 +9,7 @@ use kontingent_ledger::{
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{
-    Enforcer, Problem, code::Code, http::Quantity, settling::is_carried, snapshot::Snapshot,
-};
+use crate::{Enforcer, http::Quantity, settling::is_carried, snapshot::Snapshot};
 
 /// How far a sender's clock may be ahead of ours.
 const SKEW: Duration = Duration(300_000);
@@ -65,7 +64,7 @@ impl Event {
         let (subscription, booked_to) = self
             .time
             .map_or_else(|| tenant.subscription_now(now), |time| tenant.subscription_at(time));
-        let item = subscription.terms.item(&snapshot.shared, &self.operation, self.quantity.0);
+        let item = subscription.terms.item(&snapshot.globals, &self.operation, self.quantity.0);
         let item = item.map_err(|problem| problem.about(format_args!("events[{index}]")))?;
         let account = Account {
             tenant: tenant.id,
@@ -96,7 +95,7 @@ impl Enforcer {
     /// Records all of them or none. Returns how many were new.
     pub(crate) async fn record(&self, source: Source, events: &[Event]) -> Result<usize, Problem> {
         let events: Vec<_> = {
-            let (snapshot, now) = (self.snapshot.read(), self.catalog.clock.now());
+            let (snapshot, now) = (self.snapshot.read(), self.store.clock.now());
             events
                 .iter()
                 .enumerate()
@@ -107,14 +106,14 @@ impl Enforcer {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
         let recording = self.write_usage_of(
             events.first().map(|event| event.usage.account.tenant),
-            reported::record(&self.catalog.postgres.pool, source, &events, &filters),
+            reported::record(&self.store.postgres.pool, source, &events, &filters),
         );
         match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
             Recorded::Rejected(index, why) => Err(rejected(index, why)),
-            Recorded::Events { new, figures } => {
+            Recorded::Events { new, totals } => {
                 let is_partial = source == Source::Refunded
                     || is_carried(&quotas, events.iter().map(|event| &event.usage));
-                self.follow_ledger(&quotas, figures, is_partial, &[]).await;
+                self.follow_ledger(&quotas, totals, is_partial, &[]).await;
                 self.watch_usage(events.iter().map(|event| &event.usage));
                 Ok(new)
             }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use kontingent_catalog::{Actor, Permission, TenantScope};
-use kontingent_counters::{Claim, Finding, Say};
+use kontingent_catalog::TenantScope;
+use kontingent_counters::{Claim, ClaimResult, Claims, Enforcement};
 use kontingent_domain::{Counter, Name, Route, Rule, TenantId};
+use kontingent_http::{Code, Problem, RequestId};
+use kontingent_identity::{Actor, Permission};
 
-use crate::{Ask, Code, Decision, Enforcer, Problem, RequestId, claims::Claims, decide::Prepared};
+use crate::{CheckRequest, Decision, Enforcer, decide::Prepared};
 
 /// How much of a quota is used, by the ledger.
 #[derive(Debug)]
@@ -29,10 +31,10 @@ impl Enforcer {
             .tenants
             .get(&tenant.id)
             .ok_or(Code::Unavailable)?
-            .view(self.catalog.clock.now())
+            .view(self.store.clock.now())
             .terms;
         let sold = snapshot
-            .shared
+            .globals
             .operations
             .iter()
             .filter(|operation| !operation.public && terms.allows(operation));
@@ -47,24 +49,29 @@ impl Enforcer {
     pub async fn explain(
         &self,
         actor: &Actor,
-        ask: Ask<'_>,
-    ) -> Result<(Decision, Vec<(Claim, Finding)>), Problem> {
+        ask: CheckRequest<'_>,
+    ) -> Result<(Decision, Vec<(Claim, ClaimResult)>), Problem> {
         actor.require(Permission::Read)?;
         self.catch_up().await;
-        let (ask, now) = (Ask { dry_run: true, ..ask }, self.catalog.clock.now());
+        let (ask, now) = (CheckRequest { dry_run: true, ..ask }, self.store.clock.now());
         let Prepared { mut decision, check } =
             self.prepare(&self.snapshot.read(), ask, now, RequestId::random())?;
         let Some(check) = check else { return Ok((decision, Vec::new())) };
         let outcome = self.counters.decide(&check).await;
-        let findings = check.claims.iter().cloned().zip(outcome.findings.clone());
+        let claim_results = check.claims.iter().cloned().zip(outcome.claim_results.clone());
         decision.conclude(&check, outcome);
-        Ok((decision, findings.filter(|(claim, _)| claim.say != Say::None).collect()))
+        Ok((
+            decision,
+            claim_results
+                .filter(|(claim, _)| claim.enforcement != Enforcement::CountOnly)
+                .collect(),
+        ))
     }
 
     /// Of each of these tenants' visible quotas that count the tenant as a whole.
     pub async fn levels(&self, actor: &Actor, tenants: &[TenantId]) -> Result<Vec<Level>, Problem> {
         actor.require(Permission::Read)?;
-        let (now, mut levels) = (self.catalog.clock.now(), Vec::new());
+        let (now, mut levels) = (self.store.clock.now(), Vec::new());
         for some in tenants.chunks(500) {
             let (first, mut quotas) = (levels.len(), Vec::new());
             for tenant in some.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned())
@@ -83,7 +90,7 @@ impl Enforcer {
                         operation,
                         period,
                         n: 0,
-                        say: Say::Advises,
+                        enforcement: Enforcement::Advisory,
                         leased: false,
                     };
                     quotas.extend(claim.quota(&view.account()));
@@ -95,10 +102,10 @@ impl Enforcer {
                     });
                 }
             }
-            for (level, figure) in
-                levels[first..].iter_mut().zip(self.counters.figures(&quotas).await?.figures)
+            for (level, total) in
+                levels[first..].iter_mut().zip(self.counters.ledger_totals(&quotas).await?.totals)
             {
-                level.used = figure.used();
+                level.used = total.used();
             }
         }
         Ok(levels)

@@ -1,23 +1,20 @@
 //! The decision: from a request, by way of the catalog in memory and the counters, to an answer.
 
 mod alerts;
-mod ask;
-mod attempts;
 mod claims;
-mod code;
-mod control;
 mod decide;
 mod decision;
 mod events;
 mod explain;
+pub mod grpc;
 mod headers;
 pub mod http;
 mod jwt;
 mod metrics;
-mod problem;
 mod quota;
 mod reconcile;
 mod refusals;
+mod request;
 mod reservation;
 mod retries;
 mod settling;
@@ -25,19 +22,17 @@ mod snapshot;
 
 use std::sync::Arc;
 
-pub use ask::{Ask, What, Who};
-pub use code::Code;
-pub use control::{ClientAddress, Control};
 pub use decision::{Decision, LimitState};
 pub use explain::Level;
-use kontingent_catalog::{Catalog, Keyring, feed::Feed};
+use kontingent_catalog::feed::Feed;
 use kontingent_counters::Counters;
-pub use kontingent_counters::{Claim, Finding};
+pub use kontingent_counters::{Claim, ClaimResult};
 use kontingent_domain::Duration;
+use kontingent_store::{Keyring, Store};
 use parking_lot::RwLock;
-pub use problem::{Problem, RequestId};
 pub use quota::{Quota, QuotaLimit};
 pub use reconcile::{Mismatch, Reconciled};
+pub use request::{Caller, CheckRequest, Requested};
 use tokio::{
     sync::{Mutex, Semaphore, watch},
     time::timeout,
@@ -57,7 +52,7 @@ pub struct Settings {
 }
 
 pub struct Enforcer {
-    pub catalog: Catalog,
+    pub store: Store,
     pub counters: Arc<Counters>,
     pub settings: Settings,
     signer: Signer,
@@ -75,19 +70,19 @@ pub struct Enforcer {
 impl Enforcer {
     /// Loads the catalog, and follows its changes from then on.
     pub async fn start(
-        catalog: Catalog,
+        store: Store,
         counters: Arc<Counters>,
         settings: Settings,
     ) -> sqlx::Result<Arc<Self>> {
-        let (mut feed, everything) = Feed::open(&catalog.postgres, counters.deadline()).await?;
+        let (mut feed, everything) = Feed::open(&store.postgres, counters.deadline()).await?;
         let snapshot = RwLock::default();
         snapshot::update(&snapshot, everything);
         let enforcer = Arc::new(Self {
-            verifier: Verifier::new(catalog.clock.clone()),
+            verifier: Verifier::new(store.clock.clone()),
             signer: Signer::new(&settings.keyring),
             updated: watch::Sender::new(()),
             alerts: Alerts::default(),
-            catalog,
+            store,
             counters,
             settings,
             snapshot,
@@ -95,15 +90,18 @@ impl Enforcer {
             tenant_turns: (0..kontingent_ledger::LOCKS).map(|_| Mutex::default()).collect(),
             metrics: Metrics::new(),
         });
-        enforcer.verifier.follow(&enforcer.snapshot.read().shared.issuers);
+        enforcer.verifier.follow(&enforcer.snapshot.read().globals.issuers);
         let follower = enforcer.clone();
         tokio::spawn(async move {
             loop {
                 let update = feed.next().await;
                 if !update.keys.is_empty() {
-                    follower.snapshot.write().forget_retired_secrets(follower.catalog.clock.now());
+                    follower.snapshot.write().forget_retired_secrets(follower.store.clock.now());
                 }
-                update.shared.iter().for_each(|shared| follower.verifier.follow(&shared.issuers));
+                update
+                    .globals
+                    .iter()
+                    .for_each(|globals| follower.verifier.follow(&globals.issuers));
                 snapshot::update(&follower.snapshot, update);
                 follower.updated.send_replace(());
             }
@@ -115,7 +113,7 @@ impl Enforcer {
     /// Waits until this process knows the catalog as it is now: for a second, or a longer deadline.
     pub async fn catch_up(&self) {
         let waiting = async {
-            let revision = self.catalog.revision().await.ok()?;
+            let revision = self.store.revision().await.ok()?;
             self.updated
                 .subscribe()
                 .wait_for(|()| self.snapshot.read().revision >= revision)

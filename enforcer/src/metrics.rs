@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kontingent_domain::Time;
-use kontingent_ledger::Backlog;
+use kontingent_http::Code;
+use kontingent_store::Backlog;
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -14,7 +15,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Decision, Enforcer, code::Code};
+use crate::{Decision, Enforcer};
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -102,16 +103,15 @@ impl Metrics {
 impl Enforcer {
     /// In the OpenMetrics text format. A gauge that a store cannot supply right now is left out.
     pub(crate) async fn render_metrics(&self) -> String {
-        let (counters, postgres) = (&self.counters, &self.catalog.postgres);
+        let (counters, postgres) = (&self.counters, &self.store.postgres);
         let patience = Duration::from_secs(1);
-        let backlog = postgres.unless_away(Backlog::read(&postgres.pool, self.catalog.clock.now()));
+        let backlog = postgres.unless_down(Backlog::read(&postgres.pool, self.store.clock.now()));
         let (backlog, in_redis) = tokio::join!(
             tokio::time::timeout(patience, backlog),
             tokio::time::timeout(patience, counters.oldest_segment())
         );
         let age = |since: Option<Time>| {
-            since
-                .map_or(0.0, |since| (self.catalog.clock.real().0 - since.0).max(1) as f64 / 1000.0)
+            since.map_or(0.0, |since| (self.store.clock.real().0 - since.0).max(1) as f64 / 1000.0)
         };
         let (own, in_redis) =
             (age(counters.unposted_since()), age(in_redis.ok().and_then(|oldest| oldest.ok()?)));
@@ -126,7 +126,7 @@ impl Enforcer {
         gauge(
             "postgres_up",
             "Whether Postgres answers and takes usage",
-            (!counters.ledger_is_away()).into(),
+            (!counters.ledger_is_down()).into(),
         );
         gauge(
             "unposted_usage_age_seconds",
@@ -160,7 +160,7 @@ impl Enforcer {
         );
         if let Ok(Ok(backlog)) = backlog {
             let overdue_ms =
-                backlog.closing_due_since.map_or(0, |since| self.catalog.clock.now().0 - since.0);
+                backlog.closing_due_since.map_or(0, |since| self.store.clock.now().0 - since.0);
             [
                 (
                     "set_aside_lines",

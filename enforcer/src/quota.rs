@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use kontingent_catalog::TenantScope;
-use kontingent_counters::{Check, Claim, Finding, Say, Verdict};
+use kontingent_counters::{Check, Claim, ClaimResult, Enforcement, Verdict};
 use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Per, Period, Rule, Text, Time};
+use kontingent_http::{Code, Problem};
 use kontingent_ledger::{Account, Entry, Usage};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, Problem, claims, code::Code, snapshot::Tenant};
+use crate::{Enforcer, claims, snapshot::Tenant};
 
 #[derive(Serialize, ToSchema)]
 pub struct Quota {
@@ -41,7 +42,7 @@ impl Quota {
 }
 
 impl QuotaLimit {
-    fn new(claim: &Claim, finding: &Finding, now: Time) -> Self {
+    fn new(claim: &Claim, finding: &ClaimResult, now: Time) -> Self {
         let (limit, remaining) = (&claim.counter.limit, finding.left.remaining);
         let (used, resets_at) = match limit.rule {
             Rule::Quota(quota) => {
@@ -92,7 +93,7 @@ impl Enforcer {
         key: Option<KeyId>,
         user: Option<Text>,
     ) -> Result<Quota, Problem> {
-        let now = self.catalog.clock.now();
+        let now = self.store.clock.now();
         let view = tenant.view(now);
         let items =
             claims::touching(view.counters.iter().chain(self.snapshot.read().key_limits(key)));
@@ -113,7 +114,7 @@ impl Enforcer {
             limits: check
                 .claims
                 .iter()
-                .zip(&outcome.findings)
+                .zip(&outcome.claim_results)
                 .map(|(claim, finding)| QuotaLimit::new(claim, finding, now))
                 .collect(),
         })
@@ -122,9 +123,9 @@ impl Enforcer {
     /// A check that touches those of the usage's limits that are wanted, and asks for nothing.
     pub(crate) fn reading(&self, usage: Usage, is_wanted: impl Fn(&Claim) -> bool) -> Arc<Check> {
         let claims =
-            claims::of_usage(&self.snapshot.read(), &usage, self.catalog.clock.now()).into_iter();
+            claims::of_usage(&self.snapshot.read(), &usage, self.store.clock.now()).into_iter();
         let claims = claims
-            .filter(|claim| claim.say != Say::None && is_wanted(claim))
+            .filter(|claim| claim.enforcement != Enforcement::CountOnly && is_wanted(claim))
             .map(|claim| Claim { n: 0, ..claim });
         Arc::new(Check {
             claims: claims.collect(),

@@ -4,11 +4,11 @@ use std::{fmt, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
-use kontingent_counters::{Check, Count, Error, Quota, Say};
+use kontingent_counters::{Check, CounterState, Enforcement, Error, QuotaCounter};
 use kontingent_domain::{Amount, Duration, Name, Period, Time};
 use kontingent_ledger::{
     Account, Entry, Item, Usage,
-    figures::{self, Figure},
+    totals::{self, LedgerTotal},
 };
 use tokio::time::sleep;
 
@@ -46,8 +46,8 @@ impl fmt::Display for Mismatch {
     }
 }
 
-fn gross(figure: Figure) -> i64 {
-    figure.checked + figure.reported
+fn gross(total: LedgerTotal) -> i64 {
+    total.checked + total.reported
 }
 
 impl Enforcer {
@@ -85,7 +85,7 @@ impl Enforcer {
             for some in quotas.chunks(COUNTERS_PER_CALL) {
                 before.extend(self.counters.read(some).await?);
             }
-            let is_live = |count: &Option<Count>| count.is_some_and(|count| count.seeded);
+            let is_live = |count: &Option<CounterState>| count.is_some_and(|count| count.is_loaded);
             let live: Vec<_> = (0..quotas.len()).filter(|index| is_live(&before[*index])).collect();
             if !live.is_empty() {
                 sleep(POSTING).await;
@@ -95,11 +95,11 @@ impl Enforcer {
                 let (ledger, after) = self.ledger_then_counters(&some, raise).await?;
                 for ((index, ledger), after) in indexes.iter().zip(ledger).zip(after) {
                     let (Some(before), Some(after)) =
-                        (before[*index], after.filter(|count| count.seeded))
+                        (before[*index], after.filter(|count| count.is_loaded))
                     else {
                         continue;
                     };
-                    let mismatch = |count: Count| Mismatch {
+                    let mismatch = |count: CounterState| Mismatch {
                         label: labels[*index].clone(),
                         counter: gross(count.parts),
                         ledger: gross(ledger),
@@ -117,15 +117,15 @@ impl Enforcer {
 
     async fn ledger_then_counters(
         &self,
-        quotas: &[Quota],
+        quotas: &[QuotaCounter],
         raise: bool,
-    ) -> Result<(Vec<Figure>, Vec<Option<Count>>), Error> {
-        let ledger = self.counters.figures(quotas).await?;
+    ) -> Result<(Vec<LedgerTotal>, Vec<Option<CounterState>>), Error> {
+        let ledger = self.counters.ledger_totals(quotas).await?;
         // A settlement reaches the ledger a moment before it reaches the counter.
-        let is_behind = |(count, figure): (&Option<Count>, &Figure)| {
-            count.is_some_and(|count| count.parts.reported < figure.reported)
+        let is_behind = |(count, total): (&Option<CounterState>, &LedgerTotal)| {
+            count.is_some_and(|count| count.parts.reported < total.reported)
         };
-        if self.counters.read(quotas).await?.iter().zip(&ledger.figures).any(is_behind) {
+        if self.counters.read(quotas).await?.iter().zip(&ledger.totals).any(is_behind) {
             sleep(POSTING).await;
         }
         let counts = if raise {
@@ -133,14 +133,14 @@ impl Enforcer {
         } else {
             self.counters.read(quotas).await?
         };
-        Ok((ledger.figures, counts))
+        Ok((ledger.totals, counts))
     }
 
     async fn active_tenants(&self, since: Time) -> sqlx::Result<Vec<Arc<Tenant>>> {
         let ids: Vec<_> = self.snapshot.read().tenants.keys().map(|id| id.0).collect();
-        let postgres = &self.catalog.postgres;
+        let postgres = &self.store.postgres;
         let active = postgres
-            .unless_away(figures::active(&postgres.pool, &ids, since.floor(Duration::QUARTER_HOUR)))
+            .unless_down(totals::active(&postgres.pool, &ids, since.floor(Duration::QUARTER_HOUR)))
             .await?;
         Ok(active.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned()).collect())
     }
@@ -150,8 +150,8 @@ impl Enforcer {
         &self,
         tenants: &[Arc<Tenant>],
         since: Time,
-    ) -> sqlx::Result<HashMap<Quota, String>> {
-        let (postgres, now) = (&self.catalog.postgres, self.catalog.clock.now());
+    ) -> sqlx::Result<HashMap<QuotaCounter, String>> {
+        let (postgres, now) = (&self.store.postgres, self.store.clock.now());
         let with_key_limits: HashSet<_> = self.snapshot.read().with_key_limits().collect();
         let mut counters = HashMap::default();
         for tenant in tenants {
@@ -162,8 +162,8 @@ impl Enforcer {
                 || quotas().any(|counter| !counter.limit.per.is_empty())
             {
                 let users =
-                    figures::users(&postgres.pool, tenant.id, since.floor(Duration::QUARTER_HOUR));
-                usages.extend(postgres.unless_away(users).await?.into_iter().map(
+                    totals::users(&postgres.pool, tenant.id, since.floor(Duration::QUARTER_HOUR));
+                usages.extend(postgres.unless_down(users).await?.into_iter().map(
                     |(key, user, operation)| {
                         let account = Account { key, user, ..view.account() };
                         Usage {
@@ -192,14 +192,16 @@ impl Enforcer {
     /// Starts the next day's counters of tenants with usage from `since` on, where that day is about
     /// to begin, so that midnight does not send all of them to the ledger at once.
     pub async fn prepare_next_day(&self, since: Time) -> Result<(), Error> {
-        let now = self.catalog.clock.now();
+        let now = self.store.clock.now();
         let checks = self.active_tenants(since).await?.into_iter().filter_map(|tenant| {
             let midnight = Some(tenant.calendars.period(Period::Day, now).end)
                 .filter(|end| *end <= now + AHEAD)?;
             let usage = any_usage(&tenant.view(midnight), midnight);
             let mut claims = claims::of_usage(&self.snapshot.read(), &usage, midnight);
             claims.retain(|claim| {
-                claim.period.start == usage.at && claim.scope == 0 && claim.say != Say::None
+                claim.period.start == usage.at
+                    && claim.scope == 0
+                    && claim.enforcement != Enforcement::CountOnly
             });
             Some(Arc::new(Check {
                 entry: Some(Entry::Checked(usage)),
@@ -220,7 +222,7 @@ fn any_usage(view: &View, at: Time) -> Usage {
     Usage { account: view.account(), at, items: claims::touching(&view.counters) }
 }
 
-fn label(tenant: &Tenant, limit: &Name, Quota { filter, .. }: &Quota) -> String {
+fn label(tenant: &Tenant, limit: &Name, QuotaCounter { filter, .. }: &QuotaCounter) -> String {
     let key =
         filter.key_id.filter(|id| *id != 0).map(|id| format!(", {}", kontingent_domain::KeyId(id)));
     let user = filter.user_id.iter().flatten().next().map(|user| format!(", user {:?}", &**user));

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use kontingent_domain::{Attributes, Duration, KeyId, Text, digest};
 use kontingent_ledger::Usage;
 
-pub struct Ask<'a> {
-    pub who: Who<'a>,
-    pub what: What<'a>,
+pub struct CheckRequest<'a> {
+    pub who: Caller<'a>,
+    pub what: Requested<'a>,
     pub user: Option<Text>,
     pub ip: Option<IpAddr>,
     pub resource: Option<Text>,
@@ -18,8 +18,8 @@ pub struct Ask<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Who<'a> {
-    Nobody,
+pub enum Caller<'a> {
+    Anonymous,
     Key(&'a [u8]),
     Jwt(&'a [u8]),
     /// From a backend that has authenticated the caller itself.
@@ -29,7 +29,7 @@ pub enum Who<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum What<'a> {
+pub enum Requested<'a> {
     Route {
         method: &'a str,
         target: &'a str,
@@ -39,7 +39,7 @@ pub enum What<'a> {
     Items(&'a [(&'a str, i64)]),
 }
 
-impl Ask<'_> {
+impl CheckRequest<'_> {
     pub(crate) fn attributes(&self, key: Option<KeyId>, anonymous: bool) -> Attributes<'_> {
         let (user, resource) = (self.user.as_deref(), self.resource.as_deref());
         Attributes { key, user, ip: self.ip, resource, anonymous }

@@ -2,9 +2,9 @@
 //! any enforcer, even after Redis has lost its hold.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kontingent_catalog::{Clock, Keyring};
 use kontingent_domain::{Duration, OperationId, Time};
-use kontingent_ledger::{Attempt, Ending, Item, MEMORY, Usage};
+use kontingent_ledger::{Attempt, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage};
+use kontingent_store::{Clock, Keyring};
 use serde::{Deserialize, Serialize};
 
 /// Names the format of what follows.
@@ -38,27 +38,27 @@ impl Reservation {
         self.estimate.at + Duration(self.reserve_ms)
     }
 
-    pub fn expiry(&self, now: Time) -> Ending {
+    pub fn expiry(&self, now: Time) -> ReservationEnd {
         let billed =
             self.estimate.items.iter().filter(|item| !self.released.contains(&item.operation));
         self.ending(billed.copied().collect(), now)
     }
 
     /// With no items, a cancellation.
-    pub fn settlement(&self, items: Vec<Item>, clock: &Clock) -> Ending {
+    pub fn settlement(&self, items: Vec<Item>, clock: &Clock) -> ReservationEnd {
         let attempt = self.attempt.map(|attempt| Attempt { asked_at: clock.real(), ..attempt });
-        Ending { is_final: true, attempt, ..self.ending(items, clock.now()) }
+        ReservationEnd { is_final: true, attempt, ..self.ending(items, clock.now()) }
     }
 
-    fn ending(&self, mut items: Vec<Item>, now: Time) -> Ending {
+    fn ending(&self, mut items: Vec<Item>, now: Time) -> ReservationEnd {
         // A repeat is the same in any order.
         items.sort_by_key(|item| (item.operation, item.amount.quantity));
         let billed = Usage { account: self.estimate.account.clone(), at: self.estimate.at, items };
-        Ending {
+        ReservationEnd {
             reservation: self.id,
             billed,
             is_final: false,
-            keep_until: now.max(self.expires_at()) + MEMORY,
+            keep_until: now.max(self.expires_at()) + DEDUPLICATION_WINDOW,
             attempt: self.attempt,
         }
     }

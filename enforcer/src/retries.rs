@@ -3,8 +3,8 @@
 
 use std::{sync::Arc, time::Instant};
 
-use kontingent_counters::{Check, Once, Outcome, Verdict};
-use kontingent_ledger::{self as ledger, figures::Figures};
+use kontingent_counters::{Check, CheckResult, IdempotencyKey, Verdict};
+use kontingent_ledger::{self as ledger, totals::LedgerTotals};
 use tokio::time::{timeout, timeout_at};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Enforcer {
-    pub(crate) async fn decide_under_key(&self, check: &Arc<Check>) -> Outcome {
+    pub(crate) async fn decide_under_key(&self, check: &Arc<Check>) -> CheckResult {
         let (deadline, mut check) = (Instant::now() + self.counters.deadline(), check.clone());
         loop {
             let outcome = self.counters.decide_by(&check, deadline).await;
@@ -23,10 +23,12 @@ impl Enforcer {
             {
                 Ok(Some(true)) => {}
                 Ok(Some(false)) => return outcome,
-                Ok(None) | Err(_) => return Outcome { degraded: true, ..outcome },
+                Ok(None) | Err(_) => return CheckResult { degraded: true, ..outcome },
             }
             check = Arc::new(Check {
-                once: check.once.clone().map(|once| Once { void: Some(signed.clone()), ..once }),
+                idempotency_key: check.idempotency_key.clone().map(|idempotency_key| {
+                    IdempotencyKey { void: Some(signed.clone()), ..idempotency_key }
+                }),
                 entry: check.entry.clone(),
                 claims: check.claims.clone(),
                 hold: check.hold.clone(),
@@ -38,16 +40,16 @@ impl Enforcer {
 
     /// Returns whether it is void, if that can be told, and then frees whatever it still holds.
     async fn give_up_if_void(&self, first: &Reservation, degraded: bool) -> Option<bool> {
-        let (postgres, now) = (&self.catalog.postgres, self.catalog.clock.now());
+        let (postgres, now) = (&self.store.postgres, self.store.clock.now());
         let (tenant, expiry) = (first.estimate.account.tenant, first.expiry(now));
         // One that is made without Redis is in the ledger as expired from the start.
         let may_have_expired = !degraded || first.expires_at() <= now;
         let asking =
-            postgres.unless_away(ledger::is_void(&postgres.pool, &expiry, may_have_expired));
+            postgres.unless_down(ledger::is_void(&postgres.pool, &expiry, may_have_expired));
         match timeout(self.counters.deadline() / 4, asking).await {
             Ok(Ok(false)) => Some(false),
             Ok(Ok(true)) => {
-                let (nothing, over) = (Figures::default(), [(tenant, first.id)]);
+                let (nothing, over) = (LedgerTotals::default(), [(tenant, first.id)]);
                 let freeing = self.counters.raise(&[], &nothing, &over);
                 let _ = timeout(self.counters.deadline() / 4, freeing).await;
                 Some(true)

@@ -3,22 +3,22 @@
 
 use std::io;
 
-use kontingent_counters::{Error, Quota};
+use kontingent_counters::{Error, QuotaCounter};
 use kontingent_domain::{Amount, Duration, TenantId, Time};
+use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
-    self as ledger, Ending, Item, MEMORY, Usage,
-    figures::Figures,
+    self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage,
     reported::{self, Ended},
+    totals::LedgerTotals,
 };
 use tokio::time::timeout;
 
 use crate::{
-    Enforcer, Problem, claims,
-    code::Code,
+    Enforcer, claims,
     reservation::{self, Reservation},
 };
 
-/// However often it is extended. Less than `MEMORY`, so that its id never gets too old to settle.
+/// However often it is extended. Less than `DEDUPLICATION_WINDOW`, so that its id never gets too old to settle.
 const LONGEST_LIFE: Duration = Duration::days(30);
 const LEDGER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 const UNFREED_PER_ROUND: i64 = 2000;
@@ -39,7 +39,7 @@ impl Enforcer {
         let terms = &tenant.subscription(account.subscription.billed()).terms;
         let price = |(index, &(name, quantity))| {
             terms
-                .item(&snapshot.shared, name, quantity)
+                .item(&snapshot.globals, name, quantity)
                 .map_err(|problem| problem.about(format!("items[{index}]")))
         };
         items.iter().enumerate().map(price).collect()
@@ -51,11 +51,11 @@ impl Enforcer {
         reservation: &Reservation,
         items: Vec<Item>,
     ) -> Result<(Amount, bool), Problem> {
-        let now = self.catalog.clock.now();
+        let now = self.store.clock.now();
         let total = items.iter().map(|item| item.amount).sum();
-        if now > reservation.expires_at() + MEMORY {
+        if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
             let kept = self
-                .write_ledger(reported::kept_until(&self.catalog.postgres.pool, reservation.id))
+                .write_ledger(reported::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
             if kept
                 .map_err(|error| Problem::unavailable("Postgres", error))?
@@ -68,7 +68,7 @@ impl Enforcer {
             }
         }
         match self
-            .end(&[(reservation.clone(), reservation.settlement(items, &self.catalog.clock))])
+            .end(&[(reservation.clone(), reservation.settlement(items, &self.store.clock))])
             .await
             .as_deref()
         {
@@ -94,7 +94,7 @@ impl Enforcer {
         reservation: &Reservation,
         by: Duration,
     ) -> Result<Time, Problem> {
-        let expires_at = self.catalog.clock.now() + by;
+        let expires_at = self.store.clock.now() + by;
         let ended = || {
             Problem::new(
                 Code::ReservationEnded,
@@ -119,7 +119,7 @@ impl Enforcer {
     /// Bills the holds that have expired, and frees those that the ledger has already. Any number of
     /// workers may.
     pub async fn expire_holds(&self) -> Result<(), Error> {
-        let pool = &self.catalog.postgres.pool;
+        let pool = &self.store.postgres.pool;
         loop {
             let mut unfreed =
                 self.write_ledger(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
@@ -132,7 +132,7 @@ impl Enforcer {
                 self.write_ledger(ledger::mark_freed(pool, &gone)).await?;
             }
 
-            let now = self.catalog.clock.now();
+            let now = self.store.clock.now();
             let reservations =
                 holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));
             let expiries: Vec<_> =
@@ -147,7 +147,7 @@ impl Enforcer {
         }
     }
 
-    async fn end(&self, endings: &[(Reservation, Ending)]) -> sqlx::Result<Vec<Ended>> {
+    async fn end(&self, endings: &[(Reservation, ReservationEnd)]) -> sqlx::Result<Vec<Ended>> {
         let usages = endings.iter().flat_map(|(held, ending)| [&held.estimate, &ending.billed]);
         let quotas = self.quotas_of(usages);
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
@@ -155,8 +155,8 @@ impl Enforcer {
             endings.iter().map(|(held, _)| (held.estimate.account.tenant, held.id)).collect();
         let endings: Vec<_> = endings.iter().map(|(_, ending)| ending.clone()).collect();
 
-        let pool = &self.catalog.postgres.pool;
-        let (outcomes, figures) = self
+        let pool = &self.store.postgres.pool;
+        let (outcomes, totals) = self
             .write_usage_of(
                 over.first().map(|(tenant, _)| *tenant),
                 reported::end(pool, &endings, &filters),
@@ -165,7 +165,7 @@ impl Enforcer {
         // If this fails, a worker finds the holds among those that are not marked.
         let is_partial = outcomes.contains(&Ended::Corrected)
             || is_carried(&quotas, endings.iter().map(|ending| &ending.billed));
-        if self.follow_ledger(&quotas, figures, is_partial, &over).await {
+        if self.follow_ledger(&quotas, totals, is_partial, &over).await {
             let _ = self
                 .write_ledger(ledger::mark_freed(
                     pool,
@@ -177,27 +177,30 @@ impl Enforcer {
         Ok(outcomes)
     }
 
-    pub(crate) fn quotas_of<'a>(&self, usages: impl IntoIterator<Item = &'a Usage>) -> Vec<Quota> {
-        claims::quotas(&self.snapshot.read(), usages, self.catalog.clock.now())
+    pub(crate) fn quotas_of<'a>(
+        &self,
+        usages: impl IntoIterator<Item = &'a Usage>,
+    ) -> Vec<QuotaCounter> {
+        claims::quotas(&self.snapshot.read(), usages, self.store.clock.now())
     }
 
     /// Raises counters after usage was reported, now or else later. Returns whether it was now.
     /// The figures have only their `reported` part, and are `is_partial` if another has changed too.
     pub(crate) async fn follow_ledger(
         &self,
-        quotas: &[Quota],
-        mut figures: Figures,
+        quotas: &[QuotaCounter],
+        mut totals: LedgerTotals,
         is_partial: bool,
         over: &[(TenantId, u128)],
     ) -> bool {
         if is_partial {
             // A refund counts only as far as there is usage, of which other enforcers may hold some.
             self.counters.raise_later(quotas);
-            figures = self.write_ledger(self.counters.figures(quotas)).await.unwrap_or(figures);
+            totals = self.write_ledger(self.counters.ledger_totals(quotas)).await.unwrap_or(totals);
         }
         let raising = timeout(
             self.counters.deadline().max(LEDGER_TIMEOUT / 5),
-            self.counters.raise(quotas, &figures, over),
+            self.counters.raise(quotas, &totals, over),
         );
         let raised = matches!(raising.await, Ok(Ok(_)));
         if !raised {
@@ -229,12 +232,15 @@ impl Enforcer {
             let _turn = self.ledger_writers.acquire().await;
             work.await
         });
-        self.catalog.postgres.unless_away(async { in_turn.await.map_err(io::Error::from)? })
+        self.store.postgres.unless_down(async { in_turn.await.map_err(io::Error::from)? })
     }
 }
 
 /// Whether a counter has some of this usage from before it last started again.
-pub(crate) fn is_carried<'a>(quotas: &[Quota], usages: impl Iterator<Item = &'a Usage>) -> bool {
+pub(crate) fn is_carried<'a>(
+    quotas: &[QuotaCounter],
+    usages: impl Iterator<Item = &'a Usage>,
+) -> bool {
     let restarted: Vec<_> = quotas
         .iter()
         .map(|quota| &quota.filter)

@@ -5,7 +5,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use kontingent_catalog::{self as catalog, Actor, Applied, ApplyOptions};
+use kontingent_catalog::{self as catalog, Applied, ApplyOptions};
+use kontingent_identity::Actor;
 
 use super::file::Given;
 use crate::{settings::Settings, table};
@@ -28,8 +29,8 @@ impl Apply {
         let (file, actor) = (given.parse()?, Actor::command_line());
         let options = ApplyOptions { dry_run: self.dry_run, migrate: self.migrate };
         let Applied { changes, warnings } =
-            match catalog::apply(&settings.catalog().await?, &actor, file, options).await {
-                Err(catalog::Error::Invalid(invalid)) => return Err(given.fault(invalid)),
+            match catalog::apply(&settings.store().await?, &actor, file, options).await {
+                Err(kontingent_store::Error::Invalid(invalid)) => return Err(given.fault(invalid)),
                 result => result?,
             };
         changes.iter().try_for_each(|change| writeln!(stdout(), "{change}"))?;
@@ -52,7 +53,7 @@ pub struct Export {
 
 impl Export {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let file = catalog::export(&settings.catalog().await?, &Actor::command_line()).await?;
+        let file = catalog::export(&settings.store().await?, &Actor::command_line()).await?;
         Ok(if self.json {
             table::print_json(&file)
         } else {

@@ -3,10 +3,9 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
-use kontingent_catalog::{Catalog, Clock, Installation, is_timeout};
 use kontingent_counters::{Counters, RedisServer};
 use kontingent_domain::{Duration, Time};
-use kontingent_ledger::Backlog;
+use kontingent_store::{Backlog, Clock, Installation, Store, is_timeout};
 use tokio::runtime::Handle;
 
 use crate::{logging, schema, settings::Settings};
@@ -24,14 +23,14 @@ pub async fn doctor(settings: &Settings) -> Result<()> {
     if report.attempt(settings.keyring(), "Give every process the same one.").is_some() {
         report.0.push(("The secret is set".into(), None));
     }
-    let catalog = report.postgres(settings).await?;
+    let store = report.postgres(settings).await?;
     let servers =
         async { anyhow::Ok(kontingent_counters::inspect(settings.redis()?).await?) }.await;
     let servers = report
         .attempt(servers, "Check the URL and its password, and that Redis 7 or later runs there.");
     servers.iter().flatten().for_each(|server| report.redis(server));
-    if let (Some(catalog), Some(_)) = (catalog, servers) {
-        let usage = report.usage(settings, &catalog).await;
+    if let (Some(store), Some(_)) = (store, servers) {
+        let usage = report.usage(settings, &store).await;
         report.attempt(usage, "Mend the other faults first, and run this again.");
     }
 
@@ -65,7 +64,7 @@ impl Report {
     }
 
     /// Returns the catalog, if its schema is this release's.
-    async fn postgres(&mut self, settings: &Settings) -> Result<Option<Catalog>> {
+    async fn postgres(&mut self, settings: &Settings) -> Result<Option<Store>> {
         let advice =
             "Check the URL and its password, and that Postgres accepts connections from here.";
         let Some(postgres) = self.attempt(settings.postgres().await, advice) else {
@@ -87,25 +86,23 @@ impl Report {
         self.clock("Postgres", time.0 - Clock::new(None).real().0);
         let advice =
             "Back the database up, and then run `kontingent migrate` of the latest release.";
-        let catalog = self
+        let store = self
             .attempt(schema::check(&postgres).await, advice)
-            .map(|()| Catalog { postgres, clock: Clock::new(None) });
-        self.0.extend(catalog.as_ref().map(|_| ("No migration is pending".into(), None)));
-        if let Some(catalog) = catalog.as_ref().filter(|_| !is_read_only) {
-            self.write(catalog, "the catalog", "update installation set revision = revision")
-                .await?;
+            .map(|()| Store { postgres, clock: Clock::new(None) });
+        self.0.extend(store.as_ref().map(|_| ("No migration is pending".into(), None)));
+        if let Some(store) = store.as_ref().filter(|_| !is_read_only) {
+            self.write(store, "the catalog", "update installation set revision = revision").await?;
             let to_ledger =
-                "insert into segments values (0, 0, now(), true) on conflict do nothing;
-                insert into usage select * from usage where false";
-            self.write(catalog, "the ledger", to_ledger).await?;
+                "insert into segments (writer, serial, ends_at, posted_by_writer) values (0, 0, now(), true) on conflict do nothing;
+                insert into usage (tenant_id) select tenant_id from usage where false";
+            self.write(store, "the ledger", to_ledger).await?;
         }
-        Ok(catalog)
+        Ok(store)
     }
 
     /// Makes the change, and takes it back.
-    async fn write(&mut self, catalog: &Catalog, what: &str, change: &'static str) -> Result<()> {
-        let mut tx =
-            catalog.postgres.pool.begin_with("begin; set local lock_timeout = '2s'").await?;
+    async fn write(&mut self, store: &Store, what: &str, change: &'static str) -> Result<()> {
+        let mut tx = store.postgres.pool.begin_with("begin; set local lock_timeout = '2s'").await?;
         let written = sqlx::raw_sql(change).execute(&mut *tx).await;
         tx.rollback().await?;
         self.0.push(match written {
@@ -142,10 +139,10 @@ impl Report {
         self.clock("Redis", *clock_offset_ms);
     }
 
-    async fn usage(&mut self, settings: &Settings, catalog: &Catalog) -> Result<()> {
-        let (pool, clock) = (&catalog.postgres.pool, &catalog.clock);
+    async fn usage(&mut self, settings: &Settings, store: &Store) -> Result<()> {
+        let (pool, clock) = (&store.postgres.pool, &store.clock);
         let counters = Counters::start(
-            catalog,
+            store,
             &Installation::load(pool).await?,
             settings.redis()?,
             Duration::SECOND,

@@ -9,10 +9,12 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kontingent_catalog::{
-    self as catalog, Actor, Catalog,
+    self as catalog, TenantScope,
     imports::{self, Imported, KeyFile, Owner, aws},
 };
 use kontingent_domain::Name;
+use kontingent_identity::Actor;
+use kontingent_store::Store;
 
 use super::file::Given;
 
@@ -55,11 +57,10 @@ pub struct ImportKeys {
 }
 
 impl ImportKeys {
-    pub async fn run(self, catalog: &Catalog) -> Result<()> {
+    pub async fn run(self, store: &Store) -> Result<()> {
         let (file, actor) = (read_keys(&self.file)?, Actor::command_line());
         let owner = match self.tenant {
-            Some(name) => actor
-                .tenant(catalog, &name)
+            Some(name) => TenantScope::find(store, &actor, &name)
                 .await?
                 .name
                 .clone()
@@ -75,7 +76,7 @@ impl ImportKeys {
                 eprintln!("{} of {} keys", bar.position(), bar.length().unwrap_or_default());
             }
         };
-        let imported = imports::import_keys(catalog, &actor, file, &owner, progress).await;
+        let imported = imports::import_keys(store, &actor, file, &owner, progress).await;
         bar.finish_and_clear();
         let Imported { added, revoked, known } =
             imported?.with_context(|| self.file.display().to_string())?;

@@ -3,10 +3,11 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use clap::Subcommand;
 use kontingent_catalog::{
-    self as catalog, Actor,
+    self as catalog, TenantScope,
     keys::{self, Key, NewKey, Rotation},
 };
 use kontingent_domain::{Duration, Name, Text, Time};
+use kontingent_identity::Actor;
 
 use super::import::ImportKeys;
 use crate::{settings::Settings, table};
@@ -54,20 +55,21 @@ pub enum Keys {
 
 impl Keys {
     pub async fn run(self, settings: &Settings) -> Result<()> {
-        let catalog = settings.catalog().await?;
-        let scope = async |name: &str| Actor::command_line().tenant(&catalog, name).await;
+        let store = settings.store().await?;
+        let scope =
+            async |name: &str| TenantScope::find(&store, &Actor::command_line(), name).await;
         match self {
             Self::Create { tenant, name, limits, operations, expires_at } => {
                 let limits = limits.map(|limits| catalog::parse(limits.as_bytes())).transpose();
                 let limits = limits.map_err(|(_, invalid)| invalid.within("limits"))?;
                 let operations = operations.map(FromIterator::from_iter);
                 let new = NewKey { name, description: None, expires_at, operations, limits };
-                show_secret(keys::add(&catalog, &scope(&tenant).await?, new).await?)
+                show_secret(keys::add(&store, &scope(&tenant).await?, new).await?)
             }
             Self::List { tenant, json } => {
                 let (tenant, all) = (scope(&tenant).await?, Default::default());
-                let keys = kontingent_catalog::Page::all(async |paging| {
-                    keys::list(&catalog, &tenant, &all, &paging).await
+                let keys = kontingent_store::Page::all(async |paging| {
+                    keys::list(&store, &tenant, &all, &paging).await
                 })
                 .await?;
                 let columns = [
@@ -82,13 +84,13 @@ impl Keys {
                 Ok(table::show(json, &columns, &keys)?)
             }
             Self::Rotate { tenant, key, grace } => show_secret(
-                keys::rotate(&catalog, &scope(&tenant).await?, &key, Rotation { grace }).await?,
+                keys::rotate(&store, &scope(&tenant).await?, &key, Rotation { grace }).await?,
             ),
             Self::Revoke { tenant, key } => {
-                let key = keys::revoke(&catalog, &scope(&tenant).await?, &key).await?;
+                let key = keys::revoke(&store, &scope(&tenant).await?, &key).await?;
                 Ok(writeln!(stdout(), "Revoked {}.", key.id)?)
             }
-            Self::Import(import) => import.run(&catalog).await,
+            Self::Import(import) => import.run(&store).await,
         }
     }
 }

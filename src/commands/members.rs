@@ -2,11 +2,11 @@ use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use kontingent_catalog::{
+use kontingent_domain::Text;
+use kontingent_identity::{
     Actor, Role,
     members::{self, Email, NewMember},
 };
-use kontingent_domain::Text;
 
 use crate::{settings::Settings, table};
 
@@ -32,22 +32,22 @@ pub enum Members {
 
 impl Members {
     pub async fn run(self, settings: &Settings) -> Result<()> {
-        let (catalog, actor) = (settings.catalog().await?, Actor::command_line());
+        let (store, actor) = (settings.store().await?, Actor::command_line());
         let member = match self {
             Self::Invite { email, role, name } => {
                 let invited =
-                    members::invite(&catalog, &actor, NewMember { email, role, name }).await?;
+                    members::invite(&store, &actor, NewMember { email, role, name }).await?;
                 ensure!(
                     invited.is_new,
                     "this is a member already; `members reset` makes a new invitation"
                 );
                 invited.value
             }
-            Self::Reset { email } => members::reset(&catalog, &actor, &email).await?,
+            Self::Reset { email } => members::reset(&store, &actor, &email).await?,
             Self::List { json } => {
                 let all = Default::default();
-                let members = kontingent_catalog::Page::all(async |paging| {
-                    members::list(&catalog, &actor, &all, &paging).await
+                let members = kontingent_store::Page::all(async |paging| {
+                    members::list(&store, &actor, &all, &paging).await
                 })
                 .await?;
                 let columns =

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use clap::Args;
-use kontingent_catalog::Actor;
+use kontingent_catalog::TenantScope;
 use kontingent_domain::Calendars;
+use kontingent_identity::Actor;
 use kontingent_ledger::refusals;
 
 use super::range::Range;
@@ -19,18 +20,18 @@ pub struct Refusals {
 
 impl Refusals {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let (catalog, actor) = (settings.catalog().await?, Actor::command_line());
+        let (store, actor) = (settings.store().await?, Actor::command_line());
         let tenant = match &self.tenant {
-            Some(name) => Some(actor.tenant(&catalog, name).await?),
+            Some(name) => Some(TenantScope::find(&store, &actor, name).await?),
             None => None,
         };
         let utc = Calendars::default();
         let during =
             self.range.interval(tenant.as_ref().map_or(&utc, |tenant| &tenant.calendars))?;
         let page = async |paging| {
-            refusals::list(&catalog, &actor, tenant.as_ref(), during, None, &paging).await
+            refusals::list(&store, &actor, tenant.as_ref(), during, None, &paging).await
         };
         let columns = ["hour", "tenant", "limit", "shadow", "checks"];
-        Ok(table::show(self.json, &columns, &kontingent_catalog::Page::all(page).await?)?)
+        Ok(table::show(self.json, &columns, &kontingent_store::Page::all(page).await?)?)
     }
 }

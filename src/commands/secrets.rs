@@ -2,7 +2,7 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Subcommand;
-use kontingent_catalog::Actor;
+use kontingent_identity::Actor;
 
 use crate::settings::Settings;
 
@@ -15,7 +15,8 @@ pub enum Secrets {
 impl Secrets {
     pub async fn run(self, settings: &Settings) -> Result<()> {
         let (keyring, actor) = (settings.keyring()?, Actor::command_line());
-        let count = keyring.rotate(&settings.catalog().await?, &actor).await?;
+        let count =
+            kontingent_control::rotate_secrets(&settings.store().await?, &actor, &keyring).await?;
         Ok(writeln!(stdout(), "Secrets encrypted anew: {count}.")?)
     }
 }

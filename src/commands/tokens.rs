@@ -2,11 +2,11 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Subcommand;
-use kontingent_catalog::{
+use kontingent_domain::{Text, Time};
+use kontingent_identity::{
     Actor, Role,
     tokens::{self, NewToken},
 };
-use kontingent_domain::{Text, Time};
 
 use crate::{settings::Settings, table};
 
@@ -36,17 +36,17 @@ pub enum Tokens {
 
 impl Tokens {
     pub async fn run(self, settings: &Settings) -> Result<()> {
-        let (catalog, actor) = (settings.catalog().await?, Actor::command_line());
+        let (store, actor) = (settings.store().await?, Actor::command_line());
         Ok(match self {
             Self::Create { role, name, expires_at } => {
                 let token =
-                    tokens::add(&catalog, &actor, NewToken { role, name, expires_at }).await?;
+                    tokens::add(&store, &actor, NewToken { role, name, expires_at }).await?;
                 writeln!(stdout(), "{}", token.secret.unwrap_or_default())
             }
             Self::List { json } => {
                 let all = Default::default();
-                let tokens = kontingent_catalog::Page::all(async |paging| {
-                    tokens::list(&catalog, &actor, &all, &paging).await
+                let tokens = kontingent_store::Page::all(async |paging| {
+                    tokens::list(&store, &actor, &all, &paging).await
                 })
                 .await?;
                 table::show(
@@ -55,11 +55,9 @@ impl Tokens {
                     &tokens,
                 )
             }
-            Self::Revoke { token } => writeln!(
-                stdout(),
-                "Revoked {}.",
-                tokens::revoke(&catalog, &actor, &token).await?.id
-            ),
+            Self::Revoke { token } => {
+                writeln!(stdout(), "Revoked {}.", tokens::revoke(&store, &actor, &token).await?.id)
+            }
         }?)
     }
 }

@@ -3,9 +3,11 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 use clap::Args;
 use futures_util::TryStreamExt;
-use kontingent_catalog::Actor;
+use kontingent_catalog::TenantScope;
+use kontingent_identity::Actor;
 use kontingent_ledger::{
-    export::{self, Format},
+    download::Format,
+    export,
     report::{self, Group, Sums},
 };
 
@@ -28,18 +30,18 @@ pub struct Usage {
 
 impl Usage {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let catalog = settings.catalog().await?;
-        let tenant = Actor::command_line().tenant(&catalog, &self.tenant).await?;
+        let store = settings.store().await?;
+        let tenant = TenantScope::find(&store, &Actor::command_line(), &self.tenant).await?;
         let during = self.range.interval(&tenant.calendars)?;
         if self.json || self.csv {
             let format = if self.csv { Format::Csv } else { Format::Json };
-            let mut chunks = export::usage(catalog, tenant, during, self.group_by.clone(), format);
+            let mut chunks = export::usage(store, tenant, during, self.group_by.clone(), format);
             while let Some(chunk) = chunks.recv().await {
                 stdout().write_all(&chunk?)?;
             }
             return Ok(());
         }
-        let lines = report::usage(&catalog.postgres.pool, &tenant, during, &self.group_by).await?;
+        let lines = report::usage(&store.postgres.pool, &tenant, during, &self.group_by).await?;
         let (lines, mut total): (Vec<_>, _) = (lines.try_collect().await?, Sums::default());
         table::print(&Group::columns(&self.group_by), &lines)?;
         lines.iter().for_each(|line| total += line.sums);

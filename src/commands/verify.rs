@@ -1,13 +1,10 @@
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
-use kontingent_catalog::Keyring;
+use kontingent_billing::statements::{self, Verified};
 use kontingent_domain::Duration;
 use kontingent_enforcer::Reconciled;
-use kontingent_ledger::{
-    Backlog,
-    statements::{self, Verified},
-};
+use kontingent_store::{Backlog, Keyring};
 use tokio::runtime::Handle;
 
 use crate::settings::Settings;
@@ -20,10 +17,9 @@ pub async fn verify(settings: &Settings) -> Result<()> {
     };
     let enforcer = settings.enforcer(own, Duration::SECOND, &Handle::current()).await?;
     let Reconciled { compared, behind, drifting } = enforcer.verify().await?;
-    let catalog = &enforcer.catalog;
-    let set_aside =
-        Backlog::read(&catalog.postgres.pool, catalog.clock.now()).await?.set_aside_lines;
-    let Verified { statements, wrong, unclosed } = statements::verify(catalog).await?;
+    let store = &enforcer.store;
+    let set_aside = Backlog::read(&store.postgres.pool, store.clock.now()).await?.set_aside_lines;
+    let Verified { statements, wrong, unclosed } = statements::verify(store).await?;
 
     let mut out = stdout();
     wrong.iter().try_for_each(|fault| writeln!(out, "wrong: {fault}"))?;

@@ -4,11 +4,15 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
 use kontingent_catalog::{
-    Actor, Catalog, Role, Secret,
+    TenantScope,
     keys::{self, NewKey},
+};
+use kontingent_identity::{
+    Actor, Role,
     members::{self, Acceptance, NewMember, Password},
     tokens::{self, NewToken},
 };
+use kontingent_store::{Secret, Store};
 use serde::{Deserialize, Serialize};
 
 const EMAIL: &str = "admin@example.com";
@@ -26,7 +30,7 @@ pub struct Credentials {
 
 impl Credentials {
     /// Later starts leave the catalog as it has become.
-    pub async fn keep(file: &Path, catalog: &Catalog, with_demo: bool) -> Result<Self> {
+    pub async fn keep(file: &Path, store: &Store, with_demo: bool) -> Result<Self> {
         if file.exists() {
             return serde_json::from_slice(&fs::read(file)?)
                 .with_context(|| format!("cannot read {}", file.display()));
@@ -40,13 +44,15 @@ impl Credentials {
                     file.with_file_name("").display()
                 )
             };
-            super::demo::fill(catalog).await.with_context(start_again)?;
+            super::demo::fill(store).await.with_context(start_again)?;
             let new = NewKey { name: name(), ..NewKey::default() };
-            key = keys::add(catalog, &actor.tenant(catalog, "acme").await?, new).await?.secret;
+            key = keys::add(store, &TenantScope::find(store, &actor, "acme").await?, new)
+                .await?
+                .secret;
         }
         let token = async |role| {
             let token =
-                tokens::add(catalog, &actor, NewToken { role, name: name(), expires_at: None });
+                tokens::add(store, &actor, NewToken { role, name: name(), expires_at: None });
             anyhow::Ok(token.await?.secret.unwrap_or_default())
         };
         let admin = NewMember {
@@ -55,9 +61,9 @@ impl Credentials {
             name: None,
         };
         let invitation =
-            members::invite(catalog, &actor, admin).await?.value.invitation.unwrap_or_default();
+            members::invite(store, &actor, admin).await?.value.invitation.unwrap_or_default();
         let password = Secret::generate("").reveal()[..16].to_owned();
-        members::accept(catalog, Acceptance { invitation, password: Password(password.clone()) })
+        members::accept(store, Acceptance { invitation, password: Password(password.clone()) })
             .await?;
         let credentials = Self {
             secret: Secret::generate("").reveal().into(),

@@ -1,22 +1,24 @@
 //! A catalog to look at: three dozen made-up tenants, with three months of generated usage.
 
 use anyhow::{Context, Result};
+use kontingent_billing::statements;
 use kontingent_catalog::{
-    self as catalog, Actor, ApplyOptions, Catalog, Clock,
+    self as catalog, ApplyOptions, TenantScope,
     feed::{Feed, Update},
     keys::{self, NewKey},
     plans::{self, Migration},
-    tenants::{self, Record},
+    tenants::{self, TenantRecord},
 };
 use kontingent_domain::{
     Amount, CatalogFile, Duration, Limits, Mode, Name, Period, Rule, Time, Versions,
 };
+use kontingent_identity::Actor;
 use kontingent_ledger::{
-    Account, Contents, Item, Usage,
+    Account, Item, SegmentContents, Usage,
     refusals::Refusal,
     segments::{self, SegmentName},
-    statements,
 };
+use kontingent_store::{Clock, Store};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
@@ -34,10 +36,10 @@ const PLANS: [&str; 9] =
 const MIX: [(&str, i64); 4] = [("search", 46), ("lookup", 27), ("enrich", 17), ("export", 10)];
 
 /// Lives through those months on a clock of its own, so that statements and the audit log have them too.
-pub async fn fill(real: &Catalog) -> Result<()> {
+pub async fn fill(real: &Store) -> Result<()> {
     let now = real.clock.now();
     let day = |ago| (now - Duration::days(ago)).max(Time::EPOCH);
-    let past = Catalog { postgres: real.postgres.clone(), clock: Clock::new(Some(day(DAYS))) };
+    let past = Store { postgres: real.postgres.clone(), clock: Clock::new(Some(day(DAYS))) };
     let (actor, mut file) = (
         Actor::command_line(),
         catalog::parse::<CatalogFile>(include_bytes!("demo.yaml"))
@@ -54,7 +56,7 @@ pub async fn fill(real: &Catalog) -> Result<()> {
     }
 
     let (_, everything) = Feed::open(&past.postgres, Default::default()).await?;
-    let (mut history, mut random) = (Contents::default(), StdRng::seed_from_u64(7));
+    let (mut history, mut random) = (SegmentContents::default(), StdRng::seed_from_u64(7));
     for tenant in everything.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
         let versions = plans::versions_of(&past.postgres.pool, [&*tenant.record]).await?;
         live(&tenant.record, &versions, &everything, now, &mut random, &mut history)?;
@@ -72,45 +74,44 @@ pub async fn fill(real: &Catalog) -> Result<()> {
     Ok(())
 }
 
-async fn add_tenant(catalog: &Catalog, actor: &Actor, index: usize) -> Result<()> {
+async fn add_tenant(store: &Store, actor: &Actor, index: usize) -> Result<()> {
     let shown = format!("{} {}", TREES[index % TREES.len()], TRADES[index % TRADES.len()]);
     let name = Name::convert(&shown.to_lowercase());
     let new = json!({
         "name": name, "display_name": shown, "plan": PLANS[index % PLANS.len()],
         "time_zone": ZONES[index % ZONES.len()], "billing_day": if index % 4 == 3 { 15 } else { 1 },
     });
-    tenants::create(catalog, actor, serde_json::from_value(new)?).await?;
-    let tenant = actor.tenant(catalog, &name).await?;
+    tenants::create(store, actor, serde_json::from_value(new)?).await?;
+    let tenant = TenantScope::find(store, &actor, &name).await?;
     for name in ["Production", "Staging"] {
-        keys::add(catalog, &tenant, NewKey { name: name.parse().ok(), ..NewKey::default() })
-            .await?;
+        keys::add(store, &tenant, NewKey { name: name.parse().ok(), ..NewKey::default() }).await?;
     }
     Ok(())
 }
 
 /// Gives `pro` a second version, and tries it on two tenants.
-async fn raise_prices(catalog: &Catalog, actor: &Actor, file: &mut CatalogFile) -> Result<()> {
+async fn raise_prices(store: &Store, actor: &Actor, file: &mut CatalogFile) -> Result<()> {
     let pricing = file.plans.get_mut("pro").and_then(|plan| plan.as_mut()?.pricing.as_mut());
     pricing.context("the demo has no prices")?.fee =
         "229.00".parse().map_err(anyhow::Error::msg)?;
-    catalog::apply(catalog, actor, file.clone(), ApplyOptions::default()).await?;
+    catalog::apply(store, actor, file.clone(), ApplyOptions::default()).await?;
     let migration: Migration = serde_json::from_value(
         json!({"tenants": ["fir-maps", "larch-analytics"], "at": "period_end"}),
     )?;
-    plans::migrate(catalog, actor, &Name::convert("pro"), migration).await?;
+    plans::migrate(store, actor, &Name::convert("pro"), migration).await?;
     Ok(())
 }
 
 /// A tenant's days: growing, quiet at weekends, and stopped by its quotas.
 fn live(
-    tenant: &Record,
+    tenant: &TenantRecord,
     versions: &Versions,
     everything: &Update,
     now: Time,
     random: &mut StdRng,
-    history: &mut Contents,
+    history: &mut SegmentContents,
 ) -> Result<()> {
-    let shared = everything.shared.as_ref().context("no catalog")?;
+    let globals = everything.globals.as_ref().context("no catalog")?;
     let keys: Vec<_> =
         everything.keys.iter().filter(|key| key.tenant_id == tenant.id).map(|key| key.id).collect();
     let (size, mut this_month) = (random.random_range(0.3..1.35), 0);
@@ -146,7 +147,7 @@ fn live(
                 let cost = *version.costs.get(*name)?;
                 let requests = admitted * percent * share / 10_000 / cost;
                 Some(Item {
-                    operation: shared.first_costs.get(*name)?.0,
+                    operation: globals.first_costs.get(*name)?.0,
                     amount: Amount::of_item(requests, requests, cost)?,
                 })
             };

@@ -56,14 +56,14 @@ impl Dev {
         self.serve.migrate.run(&settings).await?;
         let credentials = Credentials::keep(
             &data.join("credentials.json"),
-            &settings.catalog().await?,
+            &settings.store().await?,
             !self.no_demo,
         )
         .await?;
         self.serve.pages.is_demo = credentials.key.is_some();
         stores.secret.clone_from(&credentials.secret);
         let running = self.serve.start(&settings.with(stores.clone())).await?;
-        if let Err(error) = registry::enter(stores, &running.enforcer.catalog.clock) {
+        if let Err(error) = registry::enter(stores, &running.enforcer.store.clock) {
             tracing::warn!(%error, "other commands will not find this `dev`");
         }
 

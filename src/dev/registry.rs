@@ -8,9 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kontingent_catalog::Clock;
 use kontingent_domain::Time;
 use kontingent_servers::private_directory;
+use kontingent_store::Clock;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -11,17 +11,18 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use kontingent_catalog::webhooks::Targets;
+use kontingent_control::Control;
 use kontingent_domain::Duration;
-use kontingent_enforcer::{Control, Enforcer, http};
+use kontingent_enforcer::{Enforcer, grpc, http};
+use kontingent_webhooks::Targets;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::Handle,
     signal::unix::{Signal, SignalKind, signal},
-    sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use self::addresses::{Addresses, Listeners, Urls};
 use crate::{schema::Migrate, settings::Settings, worker::Worker};
@@ -95,7 +96,7 @@ pub struct Running {
     pub enforcer: Arc<Enforcer>,
     pub urls: Urls,
     servers: JoinSet<std::io::Result<()>>,
-    stop: watch::Sender<bool>,
+    stop: CancellationToken,
     signals: [Signal; 2],
 }
 
@@ -129,32 +130,29 @@ impl Serve {
         let listeners = self.listen()?;
         let urls = listeners.urls()?;
         let control = Arc::new(Control {
-            enforcer: enforcer.clone(),
-            catalog: enforcer.catalog.apart(),
+            counters: enforcer.counters.clone(),
+            keyring: enforcer.settings.keyring.clone(),
+            store: enforcer.store.with_own_pool(),
             targets: Targets { allow_private: self.allow_private_webhooks },
             proxies: self.control_trusted_proxies,
             public_url: self.pages.public_url(&urls),
         });
         let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;
-        let (own, public) = self.pages.routers(&control, &urls);
+        let (own, public) = self.pages.routers(&control, &enforcer, &urls);
         let own =
             http::finish(&enforcer, if has(Role::Control) { own } else { axum::Router::new() });
 
-        let (mut servers, stop) = (JoinSet::new(), watch::Sender::new(false));
+        let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         if let Some(listener) = for_checks {
-            servers
-                .spawn_on(http::serve_checks(listener, enforcer.clone(), stop.subscribe()), &fast);
+            servers.spawn_on(http::serve_checks(listener, enforcer.clone(), stop.clone()), &fast);
         }
         if let Some(listener) = grpc {
-            servers.spawn_on(
-                kontingent_envoy::serve(listener, enforcer.clone(), stop.subscribe()),
-                &fast,
-            );
+            servers.spawn_on(grpc::serve(listener, enforcer.clone(), stop.clone()), &fast);
         }
         for (listener, router) in
             for_operators.zip(Some(own)).into_iter().chain(portal.zip(Some(public)))
         {
-            servers.spawn(http::serve(listener, router, stop.subscribe()));
+            servers.spawn(kontingent_http::serve(listener, router, stop.clone()));
         }
         if has(Role::Worker) {
             self.worker.start(&enforcer, control.targets)?;
@@ -194,7 +192,7 @@ impl Running {
             Some(ended) = servers.join_next() => ended,
         };
         tracing::info!("stopping");
-        stop.send_replace(true);
+        stop.cancel();
         servers.join_all().await;
         let posting = async {
             while enforcer.counters.close().await.is_err() {

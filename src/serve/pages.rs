@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use axum::{Router, routing::get};
 use clap::Args;
+use kontingent_api::Api;
+use kontingent_control::Control;
 use kontingent_domain::Text;
-use kontingent_enforcer::{Control, http};
+use kontingent_enforcer::{Enforcer, http};
 use kontingent_web::{Brand, Colour, Logo};
 use url::Url;
 
@@ -53,15 +55,26 @@ impl Pages {
     }
 
     /// What the control address serves, and what the portal's own would.
-    pub fn routers(self, control: &Arc<Control>, urls: &Urls) -> (Router, Router) {
-        let (is_apart, enforcer) =
+    pub fn routers(
+        self,
+        control: &Arc<Control>,
+        enforcer: &Arc<Enforcer>,
+        urls: &Urls,
+    ) -> (Router, Router) {
+        let (is_apart, enforcer_url) =
             (urls.portal.is_some(), urls.enforcer.as_deref().unwrap_or("http://ENFORCER:7400"));
         let brand =
             Brand { name: self.brand_name, colour: self.brand_color, logo: self.brand_logo };
-        let pages =
-            kontingent_web::Site::new(control.clone(), brand, self.is_demo, enforcer.into());
-        let quota = http::quota_router(&control.enforcer);
-        let own = kontingent_api::router(control).merge(pages.router(true, !is_apart));
+        let pages = kontingent_web::Site::new(
+            control.clone(),
+            enforcer.clone(),
+            brand,
+            self.is_demo,
+            enforcer_url.into(),
+        );
+        let quota = http::quota_router(enforcer);
+        let api = Api { control: control.clone(), enforcer: enforcer.clone() };
+        let own = kontingent_api::router(api).merge(pages.router(true, !is_apart));
         let public = pages.router(false, true).merge(quota.clone()).route("/healthz", get("ok\n"));
         (if is_apart { own } else { own.merge(quota) }, public)
     }

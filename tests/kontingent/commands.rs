@@ -131,6 +131,6 @@ async fn only_migrate_and_serve_touch_the_schema() {
         stores.fail(&["migrate", "--partitions=9"]),
         "error: this database has 8 partitions, which cannot be changed"
     );
-    stores.sql("insert into _sqlx_migrations values (9999, 'future', now(), true, '', 0)").await;
+    stores.sql("insert into _sqlx_migrations (version, description, installed_on, success, checksum, execution_time) values (9999, 'future', now(), true, '', 0)").await;
     assert!(stores.fail(&["usage", "acme"]).contains("a later release"));
 }

@@ -77,7 +77,7 @@ async fn loading_a_counter_reads_only_its_own_lines() {
         .connect(&world.database_url)
         .await
         .unwrap();
-    let all = kontingent_ledger::figures::Filter {
+    let all = kontingent_ledger::totals::Filter {
         tenant_id: kontingent_domain::TenantId(1),
         starts_at: START.parse().unwrap(),
         ends_at: kontingent_domain::Time::END,
@@ -93,10 +93,10 @@ async fn loading_a_counter_reads_only_its_own_lines() {
     filters[1].key_id = Some(7);
     filters[2].operation_ids = Some(vec![kontingent_domain::OperationId(7)]);
     let read = async |filters: &[_]| {
-        let read = kontingent_ledger::figures::read(&pool, filters, &Default::default(), Some(500))
+        let read = kontingent_ledger::totals::read(&pool, filters, &Default::default(), Some(500))
             .await
             .unwrap();
-        read.figures.into_iter().map(|figure| Some(figure?.checked)).collect::<Vec<_>>()
+        read.totals.into_iter().map(|total| Some(total?.checked)).collect::<Vec<_>>()
     };
     let blocks_read = async || {
         sqlx::raw_sql("select pg_stat_force_next_flush()").execute(&pool).await.unwrap();
@@ -108,7 +108,8 @@ async fn loading_a_counter_reads_only_its_own_lines() {
         assert_eq!(read(&filters).await, [Some(0); 3]);
     }
     let fill = "alter table usage set (autovacuum_enabled = off);
-        insert into usage select 1, '2027-01-04Z'::timestamptz + hour * interval '1 hour', 1, n, 1, 1, 1, n, 'checked', n
+        insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, '2027-01-04Z'::timestamptz + hour * interval '1 hour', 1, n, 1, 1, 1, n, 'checked', n
         from generate_series(1, 2000) n, generate_series(0, 19) hour";
     for preparation in [fill, "analyze usage"] {
         sqlx::raw_sql(preparation).execute(&pool).await.unwrap();
@@ -124,7 +125,8 @@ async fn loading_a_counter_reads_only_its_own_lines() {
 #[tokio::test]
 async fn a_counter_with_many_lines_is_loaded_whole_beside_other_tenants() {
     let world = World::new(&(daily(9999) + "  globex: {plan: basic}")).await;
-    world.sql("insert into usage select 1, '2027-01-04Z', 1, 0, 1, 1, 1, 1, 'checked', n from generate_series(1, 5000) n").await;
+    world.sql("insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, '2027-01-04Z', 1, 0, 1, 1, 1, 1, 'checked', n from generate_series(1, 5000) n").await;
     let server = world.serve(&[]);
     let left =
         futures_util::future::join_all(["acme", "globex", "acme"].map(|name| server.left(name)))
@@ -162,7 +164,8 @@ async fn a_statement_reads_an_old_period_only_if_that_has_gained_usage() {
 async fn usage_that_is_being_written_while_its_period_falls_behind_is_billed() {
     let (world, server) =
         start(&crate::billing::priced("charges: {c: {model: per_unit, price: '1'}}")).await;
-    let line = "insert into usage select 1, '2027-01-04Z', 1, 0, 5, 5, 5, id, 'checked', '' from operations where name = 'search'";
+    let line = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, '2027-01-04Z', 1, 0, 5, 5, 5, id, 'checked', '' from operations where name = 'search'";
     let mut posting = world.locking(line).await;
     world.at("2027-07-01T01:00:00Z").await;
     world.until_waiting_for_locks(1).await;

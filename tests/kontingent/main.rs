@@ -14,6 +14,7 @@ mod grants;
 mod growth;
 mod guards;
 mod jwt;
+mod layout;
 mod lifecycle;
 mod limits;
 mod outages;

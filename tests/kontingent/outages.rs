@@ -154,7 +154,7 @@ async fn a_change_whose_notification_was_missed_is_caught_up() {
     let world = World::new(&plan("")).await;
     let (proxy, through_proxy) = world.postgres_proxy();
     let server = world.enforcer(&[&through_proxy, "--deadline=8s"]);
-    world.sql("update keys set revoked_at = now(), revision = 100; update installation set revision = 100; insert into revisions values (100)").await;
+    world.sql("update keys set revoked_at = now(), revision = 100; update installation set revision = 100; insert into revisions (revision) values (100)").await;
     eventually("the poll found it", async || server.code(json!({})).await == "invalid_key").await;
 
     // The connection that listens goes silent without closing.

@@ -1,6 +1,7 @@
 //! One process, transaction or download that stands still, and all the others.
 
 use futures_util::future::join_all;
+use kontingent_catalog::TenantScope;
 use kontingent_servers::Hold;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -122,26 +123,28 @@ async fn a_read_only_postgres_still_gives_counters_their_usage_and_is_reported()
 async fn downloads_that_nobody_reads_keep_no_other_waiting() {
     let (world, server) = start(&plan("")).await;
     world
-        .sql("insert into usage select 1, '2027-01-04Z', 1, 0, 1, 1, 1, 1, 'checked', rpad(n::text, 250) from generate_series(1, 3000) n")
+        .sql("insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, '2027-01-04Z', 1, 0, 1, 1, 1, 1, 'checked', rpad(n::text, 250) from generate_series(1, 3000) n")
         .await;
-    let catalog = kontingent_catalog::Catalog {
-        postgres: kontingent_catalog::Postgres::connect(&world.database_url).await.unwrap(),
-        clock: kontingent_catalog::Clock::new(None),
+    let store = kontingent_store::Store {
+        postgres: kontingent_store::Postgres::connect(&world.database_url).await.unwrap(),
+        clock: kontingent_store::Clock::new(None),
     };
     let start = async || {
-        use kontingent_ledger::{export, report::Group};
-        let tenant =
-            kontingent_catalog::Actor::command_line().tenant(&catalog, "acme").await.unwrap();
+        use kontingent_ledger::{download, export, report::Group};
+        let tenant = TenantScope::find(&store, &kontingent_identity::Actor::command_line(), "acme")
+            .await
+            .unwrap();
         let mut chunks = export::usage(
-            catalog.clone(),
+            store.clone(),
             tenant,
             kontingent_domain::Interval::ALWAYS,
             vec![Group::User],
-            export::Format::Csv,
+            download::Format::Csv,
         );
         (chunks.recv().await.unwrap().unwrap(), chunks)
     };
-    let read_on = async |(mut file, mut chunks): (Vec<u8>, kontingent_ledger::export::Chunks)| {
+    let read_on = async |(mut file, mut chunks): (Vec<u8>, kontingent_ledger::download::Chunks)| {
         while let Some(chunk) = chunks.recv().await {
             file.extend(chunk.ok()?);
         }

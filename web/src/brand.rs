@@ -9,7 +9,7 @@ use axum::{
     response::IntoResponse,
 };
 use kontingent_domain::Text;
-use kontingent_enforcer::Code;
+use kontingent_http::Code;
 
 use crate::{Shown, Site};
 

@@ -5,7 +5,7 @@ use axum::{
     http::StatusCode,
     response::{Html, IntoResponse, Redirect, Response},
 };
-use kontingent_enforcer::{Code, Problem};
+use kontingent_http::{Code, Problem};
 
 pub enum Failure {
     Problem(Box<Problem>),

@@ -6,13 +6,13 @@ use axum::{
     response::{Html, IntoResponse, Redirect},
 };
 use kontingent_domain::{Calendars, Duration, Time};
-use kontingent_enforcer::Problem;
+use kontingent_http::Problem;
 
 use crate::{
     Result, Shown,
     failure::Failure,
     forms::Form,
-    session::{self, Kept},
+    session::{self, CookieKind},
     visitor::Visitor,
 };
 
@@ -63,7 +63,7 @@ impl Visitor {
     pub fn once(&self, prefix: &str) -> Safe<String> {
         Safe(format!(
             r#"<input type="hidden" name="id" value="{}">"#,
-            kontingent_catalog::new_id(prefix)
+            kontingent_store::new_id(prefix)
         ))
     }
 
@@ -128,13 +128,13 @@ impl Visitor {
         let body = body.render().map_err(Problem::internal)?;
         let page = Frame { v: self, title, form, body }.render().map_err(Problem::internal)?;
         let response = (form.status(), Html(page)).into_response();
-        Ok(if self.notice.is_some() { Kept::Notice.clear(response) } else { response })
+        Ok(if self.notice.is_some() { CookieKind::Notice.clear(response) } else { response })
     }
 
     /// After a change: on to a page that says what was done.
     pub async fn done(&self, notice: &str, next: &str) -> Shown {
         self.site.enforcer.catch_up().await;
-        Ok(Kept::Notice.set(Redirect::to(next).into_response(), notice, Duration(30_000)))
+        Ok(CookieKind::Notice.set(Redirect::to(next).into_response(), notice, Duration(30_000)))
     }
 
     /// Ends in a page that asks first, unless the form has been through it.

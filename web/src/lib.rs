@@ -18,7 +18,8 @@ use std::{ops::Deref, sync::Arc};
 
 use axum::{Router, extract::FromRef, middleware::from_fn_with_state, routing::MethodRouter};
 pub use brand::{Brand, Colour, Logo};
-use kontingent_enforcer::Control;
+use kontingent_control::Control;
+use kontingent_enforcer::Enforcer;
 
 type Result<T, E = failure::Failure> = std::result::Result<T, E>;
 /// What a handler gives.
@@ -46,12 +47,14 @@ impl FromRef<Site> for Arc<Control> {
 
 pub struct Pages {
     control: Arc<Control>,
+    /// This process's own, which says what a tenant has left and why a check was refused.
+    enforcer: Arc<Enforcer>,
     brand: Brand,
     /// The data is made up, and every page says so.
     is_demo: bool,
     /// For the example of a first check.
     enforcer_url: String,
-    overview: console::overview::Kept,
+    overview: console::overview::Cache,
 }
 
 impl Deref for Pages {
@@ -63,9 +66,16 @@ impl Deref for Pages {
 }
 
 impl Site {
-    pub fn new(control: Arc<Control>, brand: Brand, is_demo: bool, enforcer_url: String) -> Self {
+    pub fn new(
+        control: Arc<Control>,
+        enforcer: Arc<Enforcer>,
+        brand: Brand,
+        is_demo: bool,
+        enforcer_url: String,
+    ) -> Self {
         Self(Arc::new(Pages {
             control,
+            enforcer,
             brand,
             is_demo,
             enforcer_url,

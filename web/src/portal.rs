@@ -6,14 +6,15 @@ use axum::{
     http::Method,
     response::{IntoResponse, Redirect},
 };
-use kontingent_catalog::{Error, portal, tenants::Tenant};
+use kontingent_catalog::{portal, tenants::Tenant};
 use kontingent_domain::{Limit, Mode, Name, Pricing};
+use kontingent_store::Error;
 
 use crate::{
     Shown, Site,
     failure::{Failure, notice},
     forms::Form,
-    session::Kept,
+    session::CookieKind,
     tenant::{quotas::Quotas, usage::Usage},
     visitor::{At, Last, Visitor},
     words,
@@ -24,11 +25,11 @@ pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown
     if method == Method::HEAD {
         return Ok(().into_response());
     }
-    let session = match portal::enter(&site.catalog, &link).await {
+    let session = match portal::enter(&site.store, &link).await {
         Err(Error::UnknownToken) => return Err(Failure::PortalEnded),
         session => session?,
     };
-    Ok(Kept::Portal.set(
+    Ok(CookieKind::Portal.set(
         Redirect::to("/portal").into_response(),
         session.reveal(),
         portal::SESSION_LIFE,
@@ -36,8 +37,8 @@ pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown
 }
 
 pub async fn sign_out(v: Visitor, _: Form) -> Shown {
-    portal::leave(v.catalog(), &v.session).await?;
-    Ok(Kept::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
+    portal::leave(v.store(), &v.session).await?;
+    Ok(CookieKind::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
 }
 
 #[derive(Template)]
@@ -67,14 +68,14 @@ struct Plan<'a> {
 
 pub async fn plan(At(v, tenant): At) -> Shown {
     let sold = v.site.enforcer.sold_to(&tenant).await?;
-    let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.catalog()).await?);
+    let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
     let limits = terms
         .all_limits(versions.get(terms.plan_version_id))
         .into_iter()
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
         .collect();
     let pricing = terms.prices(&versions).cloned();
-    let tenant = kontingent_catalog::tenants::get(v.catalog(), &tenant).await?;
+    let tenant = kontingent_catalog::tenants::get(v.store(), &tenant).await?;
     let operations =
         sold.into_iter().map(|(name, routes, cost)| (name, words::list(routes), cost)).collect();
     v.page("Plan", Plan { v: &v, tenant, limits, pricing, operations })

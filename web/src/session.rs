@@ -8,12 +8,12 @@ use axum::{
 };
 use cookie::{Cookie, SameSite};
 use kontingent_domain::{Duration, digest};
-use kontingent_enforcer::{Code, Problem};
+use kontingent_http::{Code, Problem};
 
 use crate::failure::Failure;
 
 #[derive(Clone, Copy)]
-pub enum Kept {
+pub enum CookieKind {
     Session,
     Portal,
     /// That a member has signed in with this browser before.
@@ -25,7 +25,7 @@ pub enum Kept {
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-impl Kept {
+impl CookieKind {
     /// The session that a request to this path can have.
     pub fn for_path(path: &str) -> Self {
         if path == "/portal" || path.starts_with("/portal/") { Self::Portal } else { Self::Session }
@@ -103,7 +103,7 @@ pub async fn protect(
     request: Request,
     next: Next,
 ) -> Response {
-    let is_portal = matches!(Kept::for_path(request.uri().path()), Kept::Portal);
+    let is_portal = matches!(CookieKind::for_path(request.uri().path()), CookieKind::Portal);
     let is_tls = is_tls(request.headers()) || is_portal && site.public_url.starts_with("https:");
     let mut response = if !request.method().is_safe() && is_foreign(request.headers()) {
         Failure::from(Problem::new(Code::Forbidden, "this form was sent from another site"))

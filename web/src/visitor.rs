@@ -6,15 +6,17 @@ use axum::{
     extract::{FromRequestParts, RawPathParams},
     http::{Uri, request::Parts},
 };
-use kontingent_catalog::{Actor, Catalog, Error, Permission, TenantScope, portal};
+use kontingent_catalog::{TenantScope, portal};
 use kontingent_domain::{Text, Time};
-use kontingent_enforcer::Code;
+use kontingent_http::{Authorize, Code};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Error, Store};
 
 use crate::{
     Result, Site,
     failure::Failure,
     forms::Form,
-    session::{self, Kept},
+    session::{self, CookieKind},
 };
 
 /// A member in the console, or a tenant in its portal.
@@ -41,15 +43,15 @@ impl FromRequestParts<Site> for Visitor {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
-        let (kept, catalog) = (Kept::for_path(parts.uri.path()), &site.catalog);
+        let (kept, store) = (CookieKind::for_path(parts.uri.path()), &site.store);
         let (session, is_portal) =
-            (kept.read(&parts.headers).unwrap_or_default(), matches!(kept, Kept::Portal));
+            (kept.read(&parts.headers).unwrap_or_default(), matches!(kept, CookieKind::Portal));
         let found = match is_portal {
-            true => portal::visit(catalog, &session)
+            true => portal::visit(store, &session)
                 .await
                 .map(|tenant| (tenant.actor().clone(), Some(tenant))),
             false => {
-                Actor::authenticate(catalog, session.as_bytes()).await.map(|actor| (actor, None))
+                Actor::authenticate(store, session.as_bytes()).await.map(|actor| (actor, None))
             }
         };
         let (actor, mut tenant) = match found {
@@ -73,7 +75,7 @@ impl FromRequestParts<Site> for Visitor {
         let parameters =
             RawPathParams::from_request_parts(parts, site).await.or(Err(Code::NotFound))?;
         if let Some((_, name)) = parameters.iter().find(|(name, _)| *name == "tenant") {
-            tenant = Some(actor.tenant(catalog, name).await?);
+            tenant = Some(TenantScope::find(store, &actor, name).await?);
         }
         Ok(Self {
             site: site.clone(),
@@ -83,7 +85,7 @@ impl FromRequestParts<Site> for Visitor {
             query: Form::parse(parts.uri.query().unwrap_or_default().as_bytes()),
             origin: session::origin(&parts.headers),
             session,
-            notice: Kept::Notice.read(&parts.headers),
+            notice: CookieKind::Notice.read(&parts.headers),
             tenant,
         })
     }
@@ -108,48 +110,33 @@ impl<T: FromStr> FromRequestParts<Site> for Last<T> {
     }
 }
 
-macro_rules! policy {
-    ($($name:ident($inner:ty) = $permission:ident;)+) => {$(
-        pub struct $name(pub $inner);
+impl Authorize<Site> for Visitor {
+    type Rejection = Failure;
 
-        impl FromRequestParts<Site> for $name {
-            type Rejection = Failure;
-
-            async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
-                let found = <$inner>::from_request_parts(parts, site).await?;
-                found.actor().require(Permission::$permission)?;
-                Ok(Self(found))
-            }
-        }
-    )+};
+    async fn authorize(parts: &mut Parts, site: &Site, needs: Permission) -> Result<Self> {
+        let visitor = Self::from_request_parts(parts, site).await?;
+        visitor.actor.require(needs)?;
+        Ok(visitor)
+    }
 }
 
-policy! {
-    Admin(Visitor) = Administer;
-    Provisioner(Visitor) = ManageTenants;
-    ToManage(At) = ManageTenants;
-    ToManageKeys(At) = ManageKeys;
-    ToManageCaps(At) = ManageCaps;
-    ToBill(At) = Bill;
-}
+impl Authorize<Site> for At {
+    type Rejection = Failure;
 
-impl At {
-    fn actor(&self) -> &Actor {
-        &self.0.actor
+    async fn authorize(parts: &mut Parts, site: &Site, needs: Permission) -> Result<Self> {
+        let page = Self::from_request_parts(parts, site).await?;
+        page.0.actor.require(needs)?;
+        Ok(page)
     }
 }
 
 impl Visitor {
-    fn actor(&self) -> &Actor {
-        &self.actor
-    }
-
-    pub fn catalog(&self) -> &Catalog {
-        &self.site.catalog
+    pub fn store(&self) -> &Store {
+        &self.site.store
     }
 
     pub fn now(&self) -> Time {
-        self.catalog().clock.now()
+        self.store().clock.now()
     }
 
     pub fn may(&self, permission: Permission) -> bool {

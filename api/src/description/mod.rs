@@ -4,7 +4,8 @@ mod schemas;
 
 use axum::http::StatusCode;
 use kontingent_domain::{Name, Text, Time};
-use kontingent_enforcer::{Problem, http};
+use kontingent_enforcer::http;
+use kontingent_http::Problem;
 use serde_json::{Value, json};
 use utoipa::{OpenApi as _, openapi::OpenApi};
 
@@ -16,8 +17,8 @@ use utoipa::{OpenApi as _, openapi::OpenApi};
     Text,
     Time,
     kontingent_ledger::report::Bound,
-    kontingent_ledger::export::Format,
-    kontingent_ledger::export::Rows
+    kontingent_ledger::download::Format,
+    kontingent_billing::export::Rows
 )))]
 struct Common;
 

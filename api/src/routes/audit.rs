@@ -1,13 +1,12 @@
 use axum::Json;
-use kontingent_catalog::{
-    Page, Paging,
+use kontingent_http::{Allowed, may};
+use kontingent_identity::{
+    Actor,
     audit::{self, Entry, Filter},
 };
+use kontingent_store::{Page, Paging};
 
-use crate::{
-    Result, State,
-    extract::{Query, Reader},
-};
+use crate::{Result, State, extract::Query};
 
 /// List who changed what
 ///
@@ -15,10 +14,10 @@ use crate::{
 #[utoipa::path(get, path = "/v1/audit", tag = "Access",
     params(Filter, Paging), responses((status = 200, body = Page<Entry>)))]
 pub async fn list_audit_entries(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Entry>>> {
-    Ok(Json(audit::list(&control.catalog, &actor, &filter, &paging).await?))
+    Ok(Json(audit::list(&api.store, &actor, &filter, &paging).await?))
 }

@@ -5,19 +5,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use kontingent_catalog::{
-    self as catalog, Applied, ApplyOptions, MAX_FILE_BYTES, Page, Paging,
+    self as catalog, Applied, ApplyOptions, MAX_FILE_BYTES,
     plans::{self, Migrated, Migration, Version},
 };
 use kontingent_domain::{CatalogFile, Name};
-use kontingent_enforcer::{
-    Problem,
-    http::{Body, read_body},
-};
+use kontingent_http::{Allowed, Body, Problem, may, read_body};
+use kontingent_identity::Actor;
+use kontingent_store::{Page, Paging};
 use tokio::task::spawn_blocking;
 
 use crate::{
     Result, State,
-    extract::{Admin, Path, Query, Reader},
+    extract::{Path, Query},
     reply::accepts,
 };
 
@@ -27,11 +26,11 @@ use crate::{
 #[utoipa::path(get, path = "/v1/catalog", tag = "Catalog",
     responses((status = 200, content((CatalogFile = "application/json"), (CatalogFile = "application/yaml")))))]
 pub async fn export_catalog(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let file = catalog::export(&control.catalog, &actor).await?;
+    let file = catalog::export(&api.store, &actor).await?;
     Ok(match accepts(&headers, "application/yaml") {
         true => ([(CONTENT_TYPE, "application/yaml")], catalog::to_yaml(&file)).into_response(),
         false => Json(file).into_response(),
@@ -45,8 +44,8 @@ pub async fn export_catalog(
     request_body(content((CatalogFile = "application/json"), (CatalogFile = "application/yaml"))),
     responses((status = 200, body = Applied)))]
 pub async fn apply_catalog(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Query(options): Query<ApplyOptions>,
     request: Request,
 ) -> Result<Json<Applied>> {
@@ -56,19 +55,19 @@ pub async fn apply_catalog(
         invalid.reason.extend(line.map(|line| format!(" (line {line})")));
         invalid
     })?;
-    Ok(Json(catalog::apply(&control.catalog, &actor, file, options).await?))
+    Ok(Json(catalog::apply(&api.store, &actor, file, options).await?))
 }
 
 /// List a plan's versions
 #[utoipa::path(get, path = "/v1/plans/{plan}/versions", tag = "Catalog", params(Paging),
     responses((status = 200, body = Page<Version>)))]
 pub async fn list_plan_versions(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Path(plan): Path<Name>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Version>>> {
-    Ok(Json(plans::versions(&control.catalog, &actor, &plan, &paging).await?))
+    Ok(Json(plans::versions(&api.store, &actor, &plan, &paging).await?))
 }
 
 /// Move tenants to another version of their plan
@@ -77,10 +76,10 @@ pub async fn list_plan_versions(
 #[utoipa::path(post, path = "/v1/plans/{plan}/migrate", tag = "Catalog", request_body = Migration,
     responses((status = 200, body = Migrated)))]
 pub async fn migrate_plan(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(plan): Path<Name>,
     Body(migration): Body<Migration>,
 ) -> Result<Json<Migrated>> {
-    Ok(Json(plans::migrate(&control.catalog, &actor, &plan, migration).await?))
+    Ok(Json(plans::migrate(&api.store, &actor, &plan, migration).await?))
 }

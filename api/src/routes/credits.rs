@@ -1,14 +1,15 @@
 use axum::Json;
+use kontingent_billing::adjustments::{self, Adjustment, NewAdjustment};
 use kontingent_catalog::{
-    Page, Paging,
+    TenantScope,
     tenants::grants::{self, Grant, NewGrant},
 };
-use kontingent_enforcer::http::Body;
-use kontingent_ledger::statements::adjustments::{self, Adjustment, NewAdjustment};
+use kontingent_http::{Allowed, Body, may};
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Query, TenantToBill, TenantToRead},
+    extract::Query,
     reply::{Made, made},
 };
 
@@ -16,11 +17,11 @@ use crate::{
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/grants", tag = "Billing",
     params(Paging), responses((status = 200, body = Page<Grant>)))]
 pub async fn list_grants(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Grant>>> {
-    Ok(Json(grants::list(&control.catalog, &tenant, &paging).await?))
+    Ok(Json(grants::list(&api.store, &tenant, &paging).await?))
 }
 
 /// Grant more quota
@@ -29,22 +30,22 @@ pub async fn list_grants(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/grants", tag = "Billing",
     request_body = NewGrant, responses((status = 201, body = Grant)))]
 pub async fn create_grant(
-    control: State,
-    TenantToBill(tenant): TenantToBill,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Bill>,
     Body(new): Body<NewGrant>,
 ) -> Made<Grant> {
-    made(grants::create(&control.catalog, &tenant, new).await?)
+    made(grants::create(&api.store, &tenant, new).await?)
 }
 
 /// List a tenant's adjustments
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/adjustments", tag = "Billing",
     params(Paging), responses((status = 200, body = Page<Adjustment>)))]
 pub async fn list_adjustments(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Adjustment>>> {
-    Ok(Json(adjustments::list(&control.catalog, &tenant, &paging).await?))
+    Ok(Json(adjustments::list(&api.store, &tenant, &paging).await?))
 }
 
 /// Adjust the bill
@@ -53,9 +54,9 @@ pub async fn list_adjustments(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/adjustments", tag = "Billing",
     request_body = NewAdjustment, responses((status = 201, body = Adjustment)))]
 pub async fn create_adjustment(
-    control: State,
-    TenantToBill(tenant): TenantToBill,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Bill>,
     Body(new): Body<NewAdjustment>,
 ) -> Made<Adjustment> {
-    made(adjustments::create(&control.catalog, &tenant, new).await?)
+    made(adjustments::create(&api.store, &tenant, new).await?)
 }

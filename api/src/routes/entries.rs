@@ -5,17 +5,16 @@ use axum::{
     http::{StatusCode, header::ETAG},
     response::{IntoResponse, Response},
 };
-use kontingent_catalog::{
-    Actor, Catalog, Page, Paging,
-    entries::{self, Definition, Expected, Filter, Named},
-};
+use kontingent_catalog::entries::{self, Definition, Expected, Filter, Named};
 use kontingent_domain::Name;
-use kontingent_enforcer::{Problem, http::Body};
+use kontingent_http::{Allowed, Body, Problem, may};
+use kontingent_identity::Actor;
+use kontingent_store::{Page, Paging, Store};
 use serde_json::{Map, Value};
 
 use crate::{
     Result, State,
-    extract::{Admin, IfMatch, Path, Query, Reader, misread},
+    extract::{IfMatch, Path, Query, misread},
 };
 
 type Fields = Map<String, Value>;
@@ -26,7 +25,7 @@ fn tagged<T: Definition>(entry: Named<T>) -> Response {
 
 /// What was read can be sent back as it is, with its `name` and `version`.
 async fn save<T: Definition>(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     name: Option<Name>,
     mut fields: Fields,
@@ -40,7 +39,7 @@ async fn save<T: Definition>(
     };
     let name = name.map_err(|reason| Problem::invalid("name", reason))?;
     let definition: T = serde_path_to_error::deserialize(Value::from(fields)).map_err(misread)?;
-    let saved = entries::put(catalog, actor, name, definition, expected).await?;
+    let saved = entries::put(store, actor, name, definition, expected).await?;
     let status = if saved.is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, tagged(saved.value)).into_response())
 }
@@ -56,34 +55,34 @@ macro_rules! section {
                 operation_id = concat!("list_", $kind, "s"), summary = concat!("List the ", $kind, "s"),
                 responses((status = 200, body = Page<Named<$type>>)))]
             pub async fn list(
-                control: State,
-                Reader(actor): Reader,
+                api: State,
+                Allowed(actor, _): Allowed<Actor, may::Read>,
                 Query(filter): Query<Filter>,
                 Query(paging): Query<Paging>,
             ) -> Result<Json<Page<Named<$type>>>> {
-                Ok(Json(entries::list(&control.catalog, &actor, &filter, &paging).await?))
+                Ok(Json(entries::list(&api.store, &actor, &filter, &paging).await?))
             }
 
             #[utoipa::path(post, path = $all, tag = "Catalog", request_body = Named<$type>,
                 operation_id = concat!("create_", $kind), summary = concat!("Add to the ", $kind, "s"),
                 responses((status = 201, body = Named<$type>, headers(("ETag" = String)))))]
             pub async fn create(
-                control: State,
-                Admin(actor): Admin,
+                api: State,
+                Allowed(actor, _): Allowed<Actor, may::Administer>,
                 Body(fields): Body<Fields>,
             ) -> Result<Response> {
-                save::<$type>(&control.catalog, &actor, None, fields, Expected::Absent).await
+                save::<$type>(&api.store, &actor, None, fields, Expected::Absent).await
             }
 
             #[utoipa::path(get, path = $one, tag = "Catalog",
                 operation_id = concat!("get_", $kind), summary = concat!("Read one ", $kind),
                 responses((status = 200, body = Named<$type>, headers(("ETag" = String)))))]
             pub async fn get(
-                control: State,
-                Reader(actor): Reader,
+                api: State,
+                Allowed(actor, _): Allowed<Actor, may::Read>,
                 Path(name): Path<Name>,
             ) -> Result<Response> {
-                Ok(tagged(entries::get::<$type>(&control.catalog, &actor, &name).await?))
+                Ok(tagged(entries::get::<$type>(&api.store, &actor, &name).await?))
             }
 
             #[utoipa::path(put, path = $one, tag = "Catalog", request_body = $type,
@@ -93,13 +92,13 @@ macro_rules! section {
                     (status = 200, body = Named<$type>, headers(("ETag" = String))),
                     (status = 201, body = Named<$type>, headers(("ETag" = String)))))]
             pub async fn put(
-                control: State,
-                Admin(actor): Admin,
+                api: State,
+                Allowed(actor, _): Allowed<Actor, may::Administer>,
                 Path(name): Path<Name>,
                 IfMatch(expected): IfMatch,
                 Body(fields): Body<Fields>,
             ) -> Result<Response> {
-                save::<$type>(&control.catalog, &actor, Some(name), fields, expected).await
+                save::<$type>(&api.store, &actor, Some(name), fields, expected).await
             }
 
             $(
@@ -107,12 +106,12 @@ macro_rules! section {
                     operation_id = concat!("delete_", $kind), summary = concat!("Delete one ", $kind),
                     params(("If-Match" = Option<String>, Header)), responses((status = 204)))]
                 pub async fn delete(
-                    control: State,
-                    Admin(actor): Admin,
+                    api: State,
+                    Allowed(actor, _): Allowed<Actor, may::Administer>,
                     Path(name): Path<Name>,
                     IfMatch(expected): IfMatch,
                 ) -> Result<StatusCode> {
-                    entries::delete::<$type>(&control.catalog, &actor, &name, expected).await?;
+                    entries::delete::<$type>(&api.store, &actor, &name, expected).await?;
                     Ok(StatusCode::NO_CONTENT)
                 }
             )?

@@ -1,13 +1,14 @@
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
-    Page, Paging,
+    TenantScope,
     keys::{self, Filter, Key, NewKey, Rotation},
 };
-use kontingent_enforcer::http::Body;
+use kontingent_http::{Allowed, Body, may};
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query, TenantToManage, TenantToRead},
+    extract::{Child, Path, Query},
     reply::{Made, made},
 };
 
@@ -15,12 +16,12 @@ use crate::{
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/keys", tag = "Keys",
     params(Filter, Paging), responses((status = 200, body = Page<Key>)))]
 pub async fn list_keys(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Key>>> {
-    Ok(Json(keys::list(&control.catalog, &tenant, &filter, &paging).await?))
+    Ok(Json(keys::list(&api.store, &tenant, &filter, &paging).await?))
 }
 
 /// Create a key
@@ -29,22 +30,22 @@ pub async fn list_keys(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/keys", tag = "Keys",
     request_body = NewKey, responses((status = 201, body = Key)))]
 pub async fn create_key(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Body(new): Body<NewKey>,
 ) -> Made<Key> {
-    made(keys::create(&control.catalog, &tenant, new).await?)
+    made(keys::create(&api.store, &tenant, new).await?)
 }
 
 /// Read a key
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/keys/{key}", tag = "Keys",
     responses((status = 200, body = Key)))]
 pub async fn get_key(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Path(key): Child,
 ) -> Result<Json<Key>> {
-    Ok(Json(keys::get(&control.catalog, &tenant, &key).await?))
+    Ok(Json(keys::get(&api.store, &tenant, &key).await?))
 }
 
 /// Revoke a key
@@ -53,11 +54,11 @@ pub async fn get_key(
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}/keys/{key}", tag = "Keys",
     responses((status = 204)))]
 pub async fn revoke_key(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Path(key): Child,
 ) -> Result<StatusCode> {
-    keys::revoke(&control.catalog, &tenant, &key).await?;
+    keys::revoke(&api.store, &tenant, &key).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -67,10 +68,10 @@ pub async fn revoke_key(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/keys/{key}/rotate", tag = "Keys",
     request_body = Rotation, responses((status = 200, body = Key)))]
 pub async fn rotate_key(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Path(key): Child,
     Body(rotation): Body<Rotation>,
 ) -> Result<Json<Key>> {
-    Ok(Json(keys::rotate(&control.catalog, &tenant, &key, rotation).await?))
+    Ok(Json(keys::rotate(&api.store, &tenant, &key, rotation).await?))
 }

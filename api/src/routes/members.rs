@@ -1,13 +1,14 @@
 use axum::{Json, http::StatusCode};
-use kontingent_catalog::{
-    Page, Paging,
+use kontingent_http::{Allowed, Body, may};
+use kontingent_identity::{
+    Actor,
     members::{self, Filter, Member, MemberChange, NewMember},
 };
-use kontingent_enforcer::http::Body;
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Admin, Path, Query, Reader},
+    extract::{Path, Query},
     reply::{Made, made},
 };
 
@@ -15,12 +16,12 @@ use crate::{
 #[utoipa::path(get, path = "/v1/members", tag = "Access",
     params(Filter, Paging), responses((status = 200, body = Page<Member>)))]
 pub async fn list_members(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Member>>> {
-    Ok(Json(members::list(&control.catalog, &actor, &filter, &paging).await?))
+    Ok(Json(members::list(&api.store, &actor, &filter, &paging).await?))
 }
 
 /// Invite a member
@@ -29,34 +30,34 @@ pub async fn list_members(
 #[utoipa::path(post, path = "/v1/members", tag = "Access",
     request_body = NewMember, responses((status = 201, body = Member)))]
 pub async fn invite_member(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Body(new): Body<NewMember>,
 ) -> Made<Member> {
-    made(members::invite(&control.catalog, &actor, new).await?)
+    made(members::invite(&api.store, &actor, new).await?)
 }
 
 /// Read a member
 #[utoipa::path(get, path = "/v1/members/{member}", tag = "Access",
     responses((status = 200, body = Member)))]
 pub async fn get_member(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Path(member): Path,
 ) -> Result<Json<Member>> {
-    Ok(Json(members::get(&control.catalog, &actor, &member).await?))
+    Ok(Json(members::get(&api.store, &actor, &member).await?))
 }
 
 /// Change a member's role or name
 #[utoipa::path(patch, path = "/v1/members/{member}", tag = "Access",
     request_body = MemberChange, responses((status = 200, body = Member)))]
 pub async fn update_member(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(member): Path,
     Body(change): Body<MemberChange>,
 ) -> Result<Json<Member>> {
-    Ok(Json(members::update(&control.catalog, &actor, &member, change).await?))
+    Ok(Json(members::update(&api.store, &actor, &member, change).await?))
 }
 
 /// Remove a member
@@ -64,11 +65,11 @@ pub async fn update_member(
 /// Its sessions end at once.
 #[utoipa::path(delete, path = "/v1/members/{member}", tag = "Access", responses((status = 204)))]
 pub async fn remove_member(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(member): Path,
 ) -> Result<StatusCode> {
-    members::remove(&control.catalog, &actor, &member).await?;
+    members::remove(&api.store, &actor, &member).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -78,9 +79,9 @@ pub async fn remove_member(
 #[utoipa::path(post, path = "/v1/members/{member}/reset", tag = "Access",
     responses((status = 200, body = Member)))]
 pub async fn reset_member(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(member): Path,
 ) -> Result<Json<Member>> {
-    Ok(Json(members::reset(&control.catalog, &actor, &member).await?))
+    Ok(Json(members::reset(&api.store, &actor, &member).await?))
 }

@@ -15,14 +15,12 @@ mod tokens;
 mod usage;
 mod webhooks;
 
-use std::sync::Arc;
-
-use kontingent_enforcer::Control;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::entries::{guards, issuers, operations, plans};
+use crate::Api;
 
-pub fn all() -> OpenApiRouter<Arc<Control>> {
+pub fn all() -> OpenApiRouter<Api> {
     OpenApiRouter::new()
         .routes(routes!(catalog::export_catalog, catalog::apply_catalog))
         .routes(routes!(operations::list, operations::create))

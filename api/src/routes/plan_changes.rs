@@ -1,13 +1,14 @@
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
-    Page, Paging,
+    TenantScope,
     tenants::plan_changes::{self, Filter, NewPlanChange, PlanChange},
 };
-use kontingent_enforcer::http::Body;
+use kontingent_http::{Allowed, Body, may};
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query, TenantToManage, TenantToRead},
+    extract::{Child, Path, Query},
     reply::{Made, made},
 };
 
@@ -17,12 +18,12 @@ use crate::{
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/plan-changes", tag = "Tenants",
     params(Filter, Paging), responses((status = 200, body = Page<PlanChange>)))]
 pub async fn list_plan_changes(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<PlanChange>>> {
-    Ok(Json(plan_changes::list(&control.catalog, &tenant, &filter, &paging).await?))
+    Ok(Json(plan_changes::list(&api.store, &tenant, &filter, &paging).await?))
 }
 
 /// Change a tenant's plan
@@ -32,21 +33,21 @@ pub async fn list_plan_changes(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/plan-changes", tag = "Tenants",
     request_body = NewPlanChange, responses((status = 201, body = PlanChange)))]
 pub async fn change_plan(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Body(new): Body<NewPlanChange>,
 ) -> Made<PlanChange> {
-    made(plan_changes::create(&control.catalog, &tenant, new).await?)
+    made(plan_changes::create(&api.store, &tenant, new).await?)
 }
 
 /// Cancel a plan change that is pending
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}/plan-changes/{id}", tag = "Tenants",
     responses((status = 204)))]
 pub async fn cancel_plan_change(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Path(id): Child,
 ) -> Result<StatusCode> {
-    plan_changes::cancel(&control.catalog, &tenant, &id).await?;
+    plan_changes::cancel(&api.store, &tenant, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

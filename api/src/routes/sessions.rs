@@ -1,14 +1,12 @@
 use axum::{Json, http::StatusCode};
-use kontingent_catalog::{
-    Created,
-    members::{
-        self, Acceptance, Member, PasswordChange,
-        sessions::{self, Session, SignIn},
-        totp::{self, Code, Confirmation, Enrolment, RecoveryCodes},
-    },
+use kontingent_control::ClientAddress;
+use kontingent_http::{Allowed, Body, may};
+use kontingent_identity::members::{
+    self, Acceptance, Member, PasswordChange,
+    sessions::{self, Session, SignIn},
+    totp::{self, Code, Confirmation, Enrolment, RecoveryCodes},
 };
-use kontingent_enforcer::ClientAddress;
-use kontingent_enforcer::http::Body;
+use kontingent_store::Created;
 
 use crate::{
     Result, State,
@@ -19,11 +17,8 @@ use crate::{
 /// Accept an invitation, and set a password
 #[utoipa::path(post, path = "/v1/invitations/accept", tag = "Access", security(()),
     request_body = Acceptance, responses((status = 200, body = Member)))]
-pub async fn accept_invitation(
-    control: State,
-    Body(given): Body<Acceptance>,
-) -> Result<Json<Member>> {
-    Ok(Json(members::accept(&control.catalog, given).await?))
+pub async fn accept_invitation(api: State, Body(given): Body<Acceptance>) -> Result<Json<Member>> {
+    Ok(Json(members::accept(&api.store, given).await?))
 }
 
 /// Sign in
@@ -33,24 +28,30 @@ pub async fn accept_invitation(
 #[utoipa::path(post, path = "/v1/sessions", tag = "Access", security(()),
     request_body = SignIn, responses((status = 201, body = Session)))]
 pub async fn sign_in(
-    control: State,
+    api: State,
     ClientAddress(address): ClientAddress,
     Body(given): Body<SignIn>,
 ) -> Made<Session> {
-    made(Created::new(control.sign_in(&given, address).await?))
+    made(Created::new(api.sign_in(&given, address).await?))
 }
 
 /// Sign out
 #[utoipa::path(delete, path = "/v1/sessions/current", tag = "Access", responses((status = 204)))]
-pub async fn sign_out(control: State, SignedIn(actor): SignedIn) -> Result<StatusCode> {
-    sessions::sign_out(&control.catalog, &actor).await?;
+pub async fn sign_out(
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
+) -> Result<StatusCode> {
+    sessions::sign_out(&api.store, &actor).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Who is signed in
 #[utoipa::path(get, path = "/v1/me", tag = "Access", responses((status = 200, body = Member)))]
-pub async fn get_me(control: State, SignedIn(actor): SignedIn) -> Result<Json<Member>> {
-    Ok(Json(members::get(&control.catalog, &actor, actor.member_id().unwrap_or_default()).await?))
+pub async fn get_me(
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
+) -> Result<Json<Member>> {
+    Ok(Json(members::get(&api.store, &actor, actor.member_id().unwrap_or_default()).await?))
 }
 
 /// Change your password
@@ -59,11 +60,11 @@ pub async fn get_me(control: State, SignedIn(actor): SignedIn) -> Result<Json<Me
 #[utoipa::path(post, path = "/v1/me/password", tag = "Access",
     request_body = PasswordChange, responses((status = 204)))]
 pub async fn change_password(
-    control: State,
-    SignedIn(actor): SignedIn,
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(change): Body<PasswordChange>,
 ) -> Result<StatusCode> {
-    control.confirming(&actor, members::change_password(&control.catalog, &actor, change)).await?;
+    api.confirming(&actor, members::change_password(&api.store, &actor, change)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -73,33 +74,33 @@ pub async fn change_password(
 #[utoipa::path(post, path = "/v1/me/totp", tag = "Access",
     request_body = Confirmation, responses((status = 200, body = Enrolment)))]
 pub async fn enrol_totp(
-    control: State,
-    SignedIn(actor): SignedIn,
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(given): Body<Confirmation>,
 ) -> Result<Json<Enrolment>> {
-    let enrolling = totp::enrol(&control.catalog, &actor, control.keyring(), given);
-    Ok(Json(control.confirming(&actor, enrolling).await?))
+    let enrolling = totp::enrol(&api.store, &actor, &api.keyring, given);
+    Ok(Json(api.confirming(&actor, enrolling).await?))
 }
 
 /// Turn TOTP on
 #[utoipa::path(post, path = "/v1/me/totp/confirm", tag = "Access",
     request_body = Code, responses((status = 200, body = RecoveryCodes)))]
 pub async fn confirm_totp(
-    control: State,
-    SignedIn(actor): SignedIn,
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(code): Body<Code>,
 ) -> Result<Json<RecoveryCodes>> {
-    Ok(Json(totp::confirm(&control.catalog, &actor, control.keyring(), code).await?))
+    Ok(Json(totp::confirm(&api.store, &actor, &api.keyring, code).await?))
 }
 
 /// Turn TOTP off
 #[utoipa::path(post, path = "/v1/me/totp/disable", tag = "Access",
     request_body = Confirmation, responses((status = 204)))]
 pub async fn disable_totp(
-    control: State,
-    SignedIn(actor): SignedIn,
+    api: State,
+    Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(given): Body<Confirmation>,
 ) -> Result<StatusCode> {
-    control.confirming(&actor, totp::disable(&control.catalog, &actor, given)).await?;
+    api.confirming(&actor, totp::disable(&api.store, &actor, given)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,16 +1,23 @@
-use axum::response::IntoResponse;
-use axum::{Json, http::HeaderMap, response::Response};
-use kontingent_catalog::{Actor, Catalog, Page, Paging, TenantScope};
-use kontingent_ledger::{
-    export::{self, Format, Rows},
+use axum::{
+    Json,
+    http::HeaderMap,
+    response::{IntoResponse, Response},
+};
+use kontingent_billing::{
+    export::{self, Rows},
     statements::{self, Filter, Statement},
 };
+use kontingent_catalog::TenantScope;
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Actor;
+use kontingent_ledger::download::Format;
+use kontingent_store::{Page, Paging, Store};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
     Result, State,
-    extract::{Path, Query, Reader, TenantToRead},
+    extract::{Path, Query},
     reply::{Wanted, streamed},
 };
 
@@ -29,15 +36,15 @@ pub struct Csv {
     params(Filter, Paging, Wanted, Csv),
     responses((status = 200, content((Page<Statement> = "application/json"), (String = "text/csv")))))]
 pub async fn list_statements(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
     Query(wanted): Query<Wanted>,
     Query(csv): Query<Csv>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    list(&control.catalog, actor, None, filter, &paging, wanted.format(&headers), csv).await
+    list(&api.store, actor, None, filter, &paging, wanted.format(&headers), csv).await
 }
 
 /// List a tenant's statements
@@ -47,8 +54,8 @@ pub async fn list_statements(
     params(Filter, Paging, Wanted, Csv),
     responses((status = 200, content((Page<Statement> = "application/json"), (String = "text/csv")))))]
 pub async fn list_tenant_statements(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
     Query(wanted): Query<Wanted>,
@@ -56,22 +63,22 @@ pub async fn list_tenant_statements(
     headers: HeaderMap,
 ) -> Result<Response> {
     let (actor, format) = (tenant.actor().clone(), wanted.format(&headers));
-    list(&control.catalog, actor, Some(tenant), filter, &paging, format, csv).await
+    list(&api.store, actor, Some(tenant), filter, &paging, format, csv).await
 }
 
 /// Read a statement
 #[utoipa::path(get, path = "/v1/statements/{id}", tag = "Billing",
     responses((status = 200, body = Statement)))]
 pub async fn get_statement(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Path(id): Path,
 ) -> Result<Json<Statement>> {
-    Ok(Json(statements::get(&control.catalog, &actor, None, &id).await?))
+    Ok(Json(statements::get(&api.store, &actor, None, &id).await?))
 }
 
 async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: Actor,
     tenant: Option<TenantScope>,
     filter: Filter,
@@ -81,9 +88,9 @@ async fn list(
 ) -> Result<Response> {
     if format == Format::Csv {
         let rows = rows.unwrap_or_default();
-        return streamed(export::statements(catalog.clone(), actor, tenant, filter, rows), format)
+        return streamed(export::statements(store.clone(), actor, tenant, filter, rows), format)
             .await;
     }
-    Ok(Json(statements::list(catalog, &actor, tenant.as_ref(), &filter, paging).await?)
+    Ok(Json(statements::list(store, &actor, tenant.as_ref(), &filter, paging).await?)
         .into_response())
 }

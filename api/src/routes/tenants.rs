@@ -1,18 +1,20 @@
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
-    Created, Page, Paging,
-    portal::{self, Link, Rights},
+    TenantScope,
+    portal::{self, Link},
     tenants::{
         self, Filter, Tenant,
         caps::{self, NamedCap, NewCap},
     },
 };
 use kontingent_domain::TenantChange;
-use kontingent_enforcer::http::Body;
+use kontingent_http::{Allowed, Body, may};
+use kontingent_identity::{Actor, PortalRights};
+use kontingent_store::{Created, Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Provisioner, Query, Reader, TenantToManage, TenantToRead},
+    extract::{Child, Path, Query},
     reply::{Made, made},
 };
 
@@ -22,12 +24,12 @@ use crate::{
 #[utoipa::path(get, path = "/v1/tenants", tag = "Tenants",
     params(Filter, Paging), responses((status = 200, body = Page<Tenant>)))]
 pub async fn list_tenants(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Tenant>>> {
-    Ok(Json(tenants::list(&control.catalog, &actor, &filter, &paging).await?))
+    Ok(Json(tenants::list(&api.store, &actor, &filter, &paging).await?))
 }
 
 /// Create a tenant
@@ -36,21 +38,21 @@ pub async fn list_tenants(
 #[utoipa::path(post, path = "/v1/tenants", tag = "Tenants",
     request_body = ref("#/components/schemas/NewTenant"), responses((status = 201, body = Tenant)))]
 pub async fn create_tenant(
-    control: State,
-    Provisioner(actor): Provisioner,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::ManageTenants>,
     Body(new): Body<TenantChange>,
 ) -> Made<Tenant> {
-    made(tenants::create(&control.catalog, &actor, new).await?)
+    made(tenants::create(&api.store, &actor, new).await?)
 }
 
 /// Read a tenant
 #[utoipa::path(get, path = "/v1/tenants/{tenant}", tag = "Tenants",
     responses((status = 200, body = Tenant)))]
 pub async fn get_tenant(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
 ) -> Result<Json<Tenant>> {
-    Ok(Json(tenants::get(&control.catalog, &tenant).await?))
+    Ok(Json(tenants::get(&api.store, &tenant).await?))
 }
 
 /// Change a tenant
@@ -60,11 +62,11 @@ pub async fn get_tenant(
 #[utoipa::path(patch, path = "/v1/tenants/{tenant}", tag = "Tenants",
     request_body = TenantChange, responses((status = 200, body = Tenant)))]
 pub async fn update_tenant(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Body(change): Body<TenantChange>,
 ) -> Result<Json<Tenant>> {
-    Ok(Json(tenants::update(&control.catalog, &tenant, change).await?))
+    Ok(Json(tenants::update(&api.store, &tenant, change).await?))
 }
 
 /// Delete a tenant
@@ -73,10 +75,10 @@ pub async fn update_tenant(
 /// stay, with its `id` and `billing_reference`.
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}", tag = "Tenants", responses((status = 204)))]
 pub async fn delete_tenant(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
 ) -> Result<StatusCode> {
-    kontingent_ledger::delete_tenant(&control.catalog, &tenant).await?;
+    kontingent_control::delete_tenant(&api.store, &tenant).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -84,7 +86,7 @@ pub async fn delete_tenant(
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/caps", tag = "Tenants",
     params(Paging), responses((status = 200, body = Page<NamedCap>)))]
 pub async fn list_caps(
-    TenantToRead(tenant): TenantToRead,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<NamedCap>>> {
     Ok(Json(paging.of(caps::list(&tenant), |cap| cap.id.clone())?))
@@ -97,22 +99,22 @@ pub async fn list_caps(
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/caps", tag = "Tenants",
     request_body = NewCap, responses((status = 201, body = NamedCap)))]
 pub async fn set_cap(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Body(cap): Body<NewCap>,
 ) -> Made<NamedCap> {
-    made(caps::set(&control.catalog, &tenant, cap).await?)
+    made(caps::set(&api.store, &tenant, cap).await?)
 }
 
 /// Remove a cap
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}/caps/{id}", tag = "Tenants",
     responses((status = 204)))]
 pub async fn remove_cap(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Path(id): Child,
 ) -> Result<StatusCode> {
-    caps::remove(&control.catalog, &tenant, &id).await?;
+    caps::remove(&api.store, &tenant, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -120,11 +122,11 @@ pub async fn remove_cap(
 ///
 /// A GET of its `url` signs in, once, within five minutes. The visit then lasts an hour.
 #[utoipa::path(post, path = "/v1/tenants/{tenant}/portal-sessions", tag = "Tenants",
-    request_body = Rights, responses((status = 201, body = Link)))]
+    request_body = PortalRights, responses((status = 201, body = Link)))]
 pub async fn create_portal_session(
-    control: State,
-    TenantToManage(tenant): TenantToManage,
-    Body(rights): Body<Rights>,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
+    Body(rights): Body<PortalRights>,
 ) -> Made<Link> {
-    made(Created::new(portal::link(&control.catalog, &tenant, &control.public_url, rights).await?))
+    made(Created::new(portal::link(&api.store, &tenant, &api.public_url, rights).await?))
 }

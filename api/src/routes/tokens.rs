@@ -1,13 +1,14 @@
 use axum::{Json, http::StatusCode};
-use kontingent_catalog::{
-    Page, Paging,
+use kontingent_http::{Allowed, Body, may};
+use kontingent_identity::{
+    Actor,
     tokens::{self, Filter, NewToken, Token},
 };
-use kontingent_enforcer::http::Body;
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Admin, Path, Query, Reader},
+    extract::{Path, Query},
     reply::{Made, made},
 };
 
@@ -15,12 +16,12 @@ use crate::{
 #[utoipa::path(get, path = "/v1/tokens", tag = "Access",
     params(Filter, Paging), responses((status = 200, body = Page<Token>)))]
 pub async fn list_tokens(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Token>>> {
-    Ok(Json(tokens::list(&control.catalog, &actor, &filter, &paging).await?))
+    Ok(Json(tokens::list(&api.store, &actor, &filter, &paging).await?))
 }
 
 /// Create a token
@@ -29,20 +30,20 @@ pub async fn list_tokens(
 #[utoipa::path(post, path = "/v1/tokens", tag = "Access",
     request_body = NewToken, responses((status = 201, body = Token)))]
 pub async fn create_token(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Body(new): Body<NewToken>,
 ) -> Made<Token> {
-    made(tokens::create(&control.catalog, &actor, new).await?)
+    made(tokens::create(&api.store, &actor, new).await?)
 }
 
 /// Revoke a token
 #[utoipa::path(delete, path = "/v1/tokens/{token}", tag = "Access", responses((status = 204)))]
 pub async fn revoke_token(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(token): Path,
 ) -> Result<StatusCode> {
-    tokens::revoke(&control.catalog, &actor, &token).await?;
+    tokens::revoke(&api.store, &actor, &token).await?;
     Ok(StatusCode::NO_CONTENT)
 }

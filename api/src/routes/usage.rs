@@ -1,18 +1,21 @@
 use axum::{Json, http::HeaderMap, response::Response};
-use kontingent_catalog::{Page, Paging};
+use kontingent_catalog::TenantScope;
 use kontingent_domain::{Calendars, Invalid, Name, Text};
 use kontingent_enforcer::Quota;
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Actor;
 use kontingent_ledger::{
     export::{self, Report},
     refusals::{self, Line},
     report::{Bound, Group},
 };
+use kontingent_store::{Page, Paging};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
     Result, State,
-    extract::{Query, Reader, TenantToRead},
+    extract::Query,
     reply::{Wanted, streamed},
 };
 
@@ -53,13 +56,13 @@ pub struct Refuser {
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/quota", tag = "Usage",
     params(Whose), responses((status = 200, body = Quota)))]
 pub async fn get_tenant_quota(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(whose): Query<Whose>,
 ) -> Result<Json<Quota>> {
     let key = whose.key_id.map(|id| id.parse()).transpose();
     let key = key.map_err(|reason: String| Invalid::at("key_id", reason))?;
-    Ok(Json(control.enforcer.quota(&tenant, key, whose.user).await?))
+    Ok(Json(api.enforcer.quota(&tenant, key, whose.user).await?))
 }
 
 /// A tenant's usage
@@ -70,8 +73,8 @@ pub async fn get_tenant_quota(
     params(Range, Grouping, Wanted),
     responses((status = 200, content((Report = "application/json"), (String = "text/csv")))))]
 pub async fn get_usage(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(range): Query<Range>,
     Query(grouping): Query<Grouping>,
     Query(wanted): Query<Wanted>,
@@ -83,7 +86,7 @@ pub async fn get_usage(
         .map(|names| names.split(',').map(str::parse).collect::<std::result::Result<_, String>>());
     let groups = groups.transpose().map_err(|reason| Invalid::at("group_by", reason))?;
     let (groups, format) = (groups.unwrap_or(Group::USUAL.to_vec()), wanted.format(&headers));
-    streamed(export::usage(control.catalog.clone(), tenant, during, groups, format), format).await
+    streamed(export::usage(api.store.clone(), tenant, during, groups, format), format).await
 }
 
 /// List a tenant's refusals
@@ -92,15 +95,15 @@ pub async fn get_usage(
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/refusals", tag = "Usage",
     params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
 pub async fn list_tenant_refusals(
-    control: State,
-    TenantToRead(tenant): TenantToRead,
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(range): Query<Range>,
     Query(by): Query<Refuser>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Line>>> {
     let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
-    let (catalog, limit) = (&control.catalog, by.limit_name.as_ref());
-    Ok(Json(refusals::list(catalog, tenant.actor(), Some(&tenant), during, limit, &paging).await?))
+    let (store, limit) = (&api.store, by.limit_name.as_ref());
+    Ok(Json(refusals::list(store, tenant.actor(), Some(&tenant), during, limit, &paging).await?))
 }
 
 /// List everybody's refusals
@@ -109,13 +112,13 @@ pub async fn list_tenant_refusals(
 #[utoipa::path(get, path = "/v1/refusals", tag = "Usage",
     params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
 pub async fn list_refusals(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(range): Query<Range>,
     Query(by): Query<Refuser>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Line>>> {
     let during = Bound::interval(range.from, range.to, &Calendars::default())?;
-    let (catalog, limit) = (&control.catalog, by.limit_name.as_ref());
-    Ok(Json(refusals::list(catalog, &actor, None, during, limit, &paging).await?))
+    let (store, limit) = (&api.store, by.limit_name.as_ref());
+    Ok(Json(refusals::list(store, &actor, None, during, limit, &paging).await?))
 }

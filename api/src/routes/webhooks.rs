@@ -1,13 +1,12 @@
 use axum::{Json, http::StatusCode};
-use kontingent_catalog::{
-    Page, Paging,
-    webhooks::{self, Delivery, DeliveryFilter, Webhook, WebhookChange},
-};
-use kontingent_enforcer::http::Body;
+use kontingent_http::{Allowed, Body, may};
+use kontingent_identity::Actor;
+use kontingent_store::{Page, Paging};
+use kontingent_webhooks::{self as webhooks, Delivery, DeliveryFilter, Webhook, WebhookChange};
 
 use crate::{
     Result, State,
-    extract::{Admin, Child, Path, Query, Reader},
+    extract::{Child, Path, Query},
     reply::{Made, made},
 };
 
@@ -15,11 +14,11 @@ use crate::{
 #[utoipa::path(get, path = "/v1/webhooks", tag = "Webhooks",
     params(Paging), responses((status = 200, body = Page<Webhook>)))]
 pub async fn list_webhooks(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Webhook>>> {
-    Ok(Json(webhooks::list(&control.catalog, &actor, &paging).await?))
+    Ok(Json(webhooks::list(&api.store, &actor, &paging).await?))
 }
 
 /// Create a webhook
@@ -28,45 +27,45 @@ pub async fn list_webhooks(
 #[utoipa::path(post, path = "/v1/webhooks", tag = "Webhooks",
     request_body = ref("#/components/schemas/NewWebhook"), responses((status = 201, body = Webhook)))]
 pub async fn create_webhook(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Body(new): Body<WebhookChange>,
 ) -> Made<Webhook> {
-    made(webhooks::create(&control.catalog, &actor, control.keyring(), control.targets, new).await?)
+    made(webhooks::create(&api.store, &actor, &api.keyring, api.targets, new).await?)
 }
 
 /// Read a webhook
 #[utoipa::path(get, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
     responses((status = 200, body = Webhook)))]
 pub async fn get_webhook(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Path(id): Path,
 ) -> Result<Json<Webhook>> {
-    Ok(Json(webhooks::get(&control.catalog, &actor, &id).await?))
+    Ok(Json(webhooks::get(&api.store, &actor, &id).await?))
 }
 
 /// Change a webhook
 #[utoipa::path(patch, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
     request_body = WebhookChange, responses((status = 200, body = Webhook)))]
 pub async fn update_webhook(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(id): Path,
     Body(change): Body<WebhookChange>,
 ) -> Result<Json<Webhook>> {
-    Ok(Json(webhooks::update(&control.catalog, &actor, control.targets, &id, change).await?))
+    Ok(Json(webhooks::update(&api.store, &actor, api.targets, &id, change).await?))
 }
 
 /// Delete a webhook, with its deliveries
 #[utoipa::path(delete, path = "/v1/webhooks/{webhook}", tag = "Webhooks",
     responses((status = 204)))]
 pub async fn delete_webhook(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(id): Path,
 ) -> Result<StatusCode> {
-    webhooks::delete(&control.catalog, &actor, &id).await?;
+    webhooks::delete(&api.store, &actor, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -74,11 +73,11 @@ pub async fn delete_webhook(
 #[utoipa::path(post, path = "/v1/webhooks/{webhook}/test", tag = "Webhooks",
     responses((status = 200, body = Delivery)))]
 pub async fn test_webhook(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(id): Path,
 ) -> Result<Json<Delivery>> {
-    Ok(Json(webhooks::send_test(&control.catalog, &actor, &id).await?))
+    Ok(Json(webhooks::send_test(&api.store, &actor, &id).await?))
 }
 
 /// List a webhook's deliveries
@@ -87,13 +86,13 @@ pub async fn test_webhook(
 #[utoipa::path(get, path = "/v1/webhooks/{webhook}/deliveries", tag = "Webhooks",
     params(DeliveryFilter, Paging), responses((status = 200, body = Page<Delivery>)))]
 pub async fn list_deliveries(
-    control: State,
-    Reader(actor): Reader,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Read>,
     Path(id): Path,
     Query(filter): Query<DeliveryFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Delivery>>> {
-    Ok(Json(webhooks::deliveries(&control.catalog, &actor, &id, &filter, &paging).await?))
+    Ok(Json(webhooks::deliveries(&api.store, &actor, &id, &filter, &paging).await?))
 }
 
 /// Send an event again
@@ -102,10 +101,10 @@ pub async fn list_deliveries(
 #[utoipa::path(post, path = "/v1/webhooks/{webhook}/deliveries/{id}/redeliver", tag = "Webhooks",
     responses((status = 200, body = Delivery)))]
 pub async fn redeliver(
-    control: State,
-    Admin(actor): Admin,
+    api: State,
+    Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(webhook): Path,
     Path(id): Child,
 ) -> Result<Json<Delivery>> {
-    Ok(Json(webhooks::redeliver(&control.catalog, &actor, &webhook, &id).await?))
+    Ok(Json(webhooks::redeliver(&api.store, &actor, &webhook, &id).await?))
 }

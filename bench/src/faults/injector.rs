@@ -115,7 +115,7 @@ impl Injector {
         if self.postgres_stopped.is_none() {
             let after = kontingent_domain::Duration(self.random.random_range(0..1000));
             self.periods
-                .cut(&self.stage.catalog, &format!("t{}", self.clients.tenant()), after)
+                .cut(&self.stage.store, &format!("t{}", self.clients.tenant()), after)
                 .await?;
         }
         // Now and then there is a calm, in which nothing can excuse an overshoot.
@@ -134,7 +134,7 @@ impl Injector {
             }
             Fault::KillWorker => {
                 if self.postgres_stopped.is_none() {
-                    self.periods.fall_behind(&self.stage.catalog).await?;
+                    self.periods.fall_behind(&self.stage.store).await?;
                 }
                 self.workers
                     .drain(..)

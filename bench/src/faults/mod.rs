@@ -43,14 +43,14 @@ pub struct Faults {
 impl Faults {
     pub async fn run(self) -> Result<()> {
         let tenants = (2 * self.checks + 15_000 * self.faults) / WORK_PER_TENANT + 10;
-        let stage = Stage::new(&plans::catalog(tenants), PARTITIONS).await?;
+        let stage = Stage::new(&plans::store(tenants), PARTITIONS).await?;
         let clients = Arc::new(Clients::new(&stage, self.seed, tenants * WORK_PER_TENANT));
-        let catalog = stage.catalog.clone();
+        let store = stage.store.clone();
         let mut injector = Injector::new(stage, clients.clone(), self.seed)?;
 
         let began = Instant::now();
         let working: JoinSet<_> = (0..CLIENTS).map(|_| clients.clone().work()).collect();
-        let changing = tokio::spawn(plans::keep_changing(catalog, clients.clone()));
+        let changing = tokio::spawn(plans::keep_changing(store, clients.clone()));
         while injector.struck() < self.faults || clients.decided() < self.checks {
             ensure!(!clients.is_exhausted(), "the clients ran out of tenants");
             injector.strike().await?;
@@ -73,9 +73,9 @@ impl Faults {
             "select substr(name, 2)::bigint, user_id, sum(case source when 'refunded' then -units else units end)::bigint
              from usage join tenants on tenants.id = tenant_id group by 1, 2",
         );
-        let ledger = ledger.fetch_all(&stage.catalog.postgres.pool).await?;
+        let ledger = ledger.fetch_all(&stage.store.postgres.pool).await?;
         let mut violations = judge::judge(&work, &history, &changes, ledger);
-        violations.extend(periods.judge(&stage.catalog).await?);
+        violations.extend(periods.judge(&stage.store).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());
         println!(

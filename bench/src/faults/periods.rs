@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kontingent_catalog::{
-    Actor, Catalog,
+    TenantScope,
     tenants::{self, plan_changes},
 };
 use kontingent_domain::{Duration, Time};
+use kontingent_identity::Actor;
+use kontingent_store::Store;
 use serde_json::{from_value, json};
 
 /// A cut takes two changes, and both must be made before it is due.
@@ -19,13 +21,13 @@ pub struct Periods(BTreeMap<String, Vec<Time>>);
 
 impl Periods {
     /// Ends a tenant's service and starts it again in one instant, which closes its period.
-    pub async fn cut(&mut self, catalog: &Catalog, tenant: &str, after: Duration) -> Result<()> {
+    pub async fn cut(&mut self, store: &Store, tenant: &str, after: Duration) -> Result<()> {
         let (scope, at) = (
-            Actor::command_line().tenant(catalog, tenant).await?,
-            catalog.clock.now() + LEAD + after,
+            TenantScope::find(store, &Actor::command_line(), tenant).await?,
+            store.clock.now() + LEAD + after,
         );
         for plan in [None, Some("plan")] {
-            plan_changes::create(catalog, &scope, from_value(json!({"plan": plan, "at": at}))?)
+            plan_changes::create(store, &scope, from_value(json!({"plan": plan, "at": at}))?)
                 .await?;
         }
         // An end of service cancels the changes that were to come after it.
@@ -38,15 +40,15 @@ impl Periods {
     }
 
     /// Adds a tenant with five years to be closed, and waits a little for a worker to be at it.
-    pub async fn fall_behind(&mut self, catalog: &Catalog) -> Result<()> {
+    pub async fn fall_behind(&mut self, store: &Store) -> Result<()> {
         let (name, since): (_, Time) =
-            (format!("old{}", self.0.len()), catalog.clock.now() - Duration::days(1826));
+            (format!("old{}", self.0.len()), store.clock.now() - Duration::days(1826));
         let old = json!({"name": name, "plan": "plan", "starts_at": since, "bill_from": since});
-        tenants::create(catalog, &Actor::command_line(), from_value(old)?).await?;
+        tenants::create(store, &Actor::command_line(), from_value(old)?).await?;
         self.0.insert(name, Vec::new());
         let is_closing = "select exists (select from pg_locks where relation = 'statement_numbers'::regclass and mode = 'RowExclusiveLock')";
         for _ in 0..1000 {
-            if sqlx::query_scalar(is_closing).fetch_one(&catalog.postgres.pool).await? {
+            if sqlx::query_scalar(is_closing).fetch_one(&store.postgres.pool).await? {
                 break;
             }
             tokio::time::sleep(std::time::Duration::from_millis(2)).await;
@@ -55,10 +57,10 @@ impl Periods {
     }
 
     /// Closes once more, for what came late. Returns each statement that is missing or doubled.
-    pub async fn judge(mut self, catalog: &Catalog) -> Result<Vec<String>> {
+    pub async fn judge(mut self, store: &Store) -> Result<Vec<String>> {
         let busy = self.0.iter().filter(|(_, cuts)| !cuts.is_empty()).map(|(name, _)| name.clone());
         for name in busy.collect::<Vec<_>>() {
-            self.cut(catalog, &name, Duration(0)).await?;
+            self.cut(store, &name, Duration(0)).await?;
         }
         tokio::time::sleep(LEAD.into()).await;
         let wrong = "select format('%s has %s statements for %s units, not %s for %s', name, made, billed, cuts + months, used)
@@ -74,7 +76,7 @@ impl Periods {
             violations = sqlx::query_scalar(wrong)
                 .bind(&names)
                 .bind(&cuts)
-                .fetch_all(&catalog.postgres.pool)
+                .fetch_all(&store.postgres.pool)
                 .await?;
             if violations.is_empty() {
                 break;

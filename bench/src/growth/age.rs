@@ -3,9 +3,9 @@
 use std::{cell::Cell, time::Instant};
 
 use anyhow::{Result, ensure};
-use kontingent_catalog::{Catalog, Clock};
+use kontingent_billing::statements::close_due;
 use kontingent_domain::{Calendar, Duration, Interval, Period};
-use kontingent_ledger::statements::close_due;
+use kontingent_store::{Clock, Store};
 use reqwest::Method;
 use serde_json::json;
 
@@ -35,23 +35,24 @@ impl Aged {
             Stage::new(&format!("{}{tenants}", include_str!("../workload.yaml")), 64).await?;
         let aged = Self { stage, open: open.into() };
         aged.fill(Interval { start, ..open }).await?;
-        close_due(&aged.stage.catalog, Duration(0)).await?;
+        close_due(&aged.stage.store, Duration(0)).await?;
         Ok(aged)
     }
 
     async fn fill(&self, Interval { start, end }: Interval) -> Result<()> {
-        let usage = "insert into usage select t.id, at, 1, 0, 90, 90, 90, o.id, 'checked', ''
+        let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select t.id, at, 1, 0, 90, 90, 90, o.id, 'checked', ''
             from generate_series($1, $2 - interval '1 second', '4 hours') as at, tenants t, operations o where t.name like 't%'";
-        let pool = &self.stage.catalog.postgres.pool;
+        let pool = &self.stage.store.postgres.pool;
         sqlx::query(usage).bind(start).bind(end).execute(pool).await?;
         Ok(sqlx::raw_sql("vacuum analyze").execute(pool).await.map(drop)?)
     }
 
     /// Returns the milliseconds that it took, without the rest that follows.
     async fn close_a_month(&self) -> Result<f64> {
-        let (end, postgres) = (self.open.get().end, self.stage.catalog.postgres.apart());
+        let (end, postgres) = (self.open.get().end, self.stage.store.postgres.with_own_pool());
         let began = Instant::now();
-        close_due(&Catalog { postgres, clock: Clock::new(Some(end)) }, Duration(0)).await?;
+        close_due(&Store { postgres, clock: Clock::new(Some(end)) }, Duration(0)).await?;
         let took = milliseconds(began) / 2.0;
         self.open.set(Calendar::default().period(Period::Month, end));
         self.fill(self.open.get()).await.map(|()| took)
@@ -82,11 +83,11 @@ pub async fn resets(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -
     };
     let (operations, limits): (String, String) =
         (0..8).map(|n| (format!("o{n}: , "), quota(n))).unzip();
-    let catalog = format!(
+    let store = format!(
         "operations: {{{operations}search: {{routes: ['GET /v1/items/{{id}}']}}}}\nplans: {{usual: {{limits: {{{limits}}}}}}}\ntenants:\n{}",
         tenants(2)
     );
-    let stage = Stage::new(&catalog, 64).await?;
+    let stage = Stage::new(&store, 64).await?;
     let (server, control) =
         (stage.serve("enforcer", &["--roles=enforcer"])?, stage.control().await?);
     for _ in 0..500 {

@@ -20,8 +20,8 @@ async fn edited(times: usize) -> Result<(Stage, Control)> {
     for plan in ["a", "b", "c", "d", "e"] {
         (plans[plan], tenants[plan]) = (json!({"operations": names}), json!({"plan": plan}));
     }
-    let catalog = json!({"operations": operations, "plans": plans, "tenants": tenants});
-    let stage = Stage::new(&catalog.to_string(), 64).await?;
+    let store = json!({"operations": operations, "plans": plans, "tenants": tenants});
+    let stage = Stage::new(&store.to_string(), 64).await?;
     let control = stage.control().await?;
     for name in &names[..times] {
         stage.apply(&json!({"operations": {name: {"cost": 2}}}).to_string(), &["--migrate"])?;

@@ -32,9 +32,10 @@ tenants:
 async fn add_tenant(stage: &Stage, name: &str, users: i32, lines: i32) -> Result<String> {
     stage.apply(&format!("tenants: {{{name}: {{plan: per_user}}}}"), &[])?;
     // They count no request, so that the ledger can still be compared with the checks.
-    let usage = "insert into usage select t.id, date_trunc('month', now(), 'UTC') + line * interval '15 minutes', 1, 0, 0, 1, 1, o.id, 'checked', 'u' || n
+    let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select t.id, date_trunc('month', now(), 'UTC') + line * interval '15 minutes', 1, 0, 0, 1, 1, o.id, 'checked', 'u' || n
         from generate_series(0, $3 - 1) line, generate_series(1, $2) n, tenants t, operations o where t.name = $1 order by line";
-    let pool = &stage.catalog.postgres.pool;
+    let pool = &stage.store.postgres.pool;
     sqlx::query(usage).bind(name).bind(users).bind(lines).execute(pool).await?;
     sqlx::raw_sql("vacuum analyze").execute(pool).await?;
     stage.key(name).await

@@ -1,9 +1,9 @@
 //! Money, positive or negative, on the next statement to become final.
 
-use kontingent_catalog::{
-    Catalog, Change, Created, Error, Page, Paging, Permission, Result, TenantScope, new_id, plans,
-};
+use kontingent_catalog::{TenantScope, plans};
 use kontingent_domain::{Currency, Invalid, LongText, Money, TenantId, Text, Time};
+use kontingent_identity::Permission;
+use kontingent_store::{Change, Created, Error, Page, Paging, Result, Store, new_id};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 use utoipa::ToSchema;
@@ -37,15 +37,15 @@ pub struct NewAdjustment {
 }
 
 pub async fn create(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     NewAdjustment { id, amount, reason }: NewAdjustment,
 ) -> Result<Created<Adjustment>> {
-    let mut edit = tenant.edit(catalog, Permission::Bill).await?;
+    let mut edit = tenant.edit(store, Permission::Bill).await?;
     let id = id.map_or_else(|| new_id("adj"), |id| id.to_string());
     if let Some(known) = load(&mut edit.tx, tenant.id, Some(&id), false, 0, None).await?.pop() {
         let is_same = (known.amount.0, &*known.reason) == (amount, &*reason);
-        return Created::before(known, is_same, "an adjustment of this id");
+        return Created::existing(known, is_same, "an adjustment of this id");
     }
     let versions = plans::versions_of(&mut *edit.tx, [&**tenant]).await?;
     let begun = &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(edit.now).len()];
@@ -65,7 +65,8 @@ pub async fn create(
         return Err(Invalid::at("amount", reason).into());
     }
     sqlx::query!(
-        "insert into adjustments values ($1, $2, $3::text::numeric, $4, $5, $6, $7)",
+        "insert into adjustments (tenant_id, id, amount, currency, reason, actor, created_at)
+         values ($1, $2, $3::text::numeric, $4, $5, $6, $7)",
         tenant.id.0,
         id,
         amount.round(currency).to_string(),
@@ -86,29 +87,34 @@ pub async fn create(
 }
 
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     paging: &Paging,
 ) -> Result<Page<Adjustment>> {
     let (after, rows) = (paging.after()?.unwrap_or(0), paging.rows()?);
-    let adjustments = load(
-        &mut *catalog.postgres.pool.acquire().await?,
-        tenant.id,
-        None,
-        false,
-        after,
-        Some(rows),
-    )
-    .await?;
+    let adjustments =
+        load(&mut *store.postgres.pool.acquire().await?, tenant.id, None, false, after, Some(rows))
+            .await?;
     Ok(paging.page(adjustments, |adjustment| adjustment.position))
 }
 
-pub(super) async fn all(
+pub(crate) async fn all(
     connection: &mut PgConnection,
     tenant: TenantId,
     only_open: bool,
 ) -> sqlx::Result<Vec<Adjustment>> {
     load(connection, tenant, None, only_open, 0, None).await
+}
+
+/// For a tenant that is being deleted: the operator chose these ids, so they may name a person.
+pub async fn erase_open_ids(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
+    sqlx::query!(
+        "update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
+        tenant.0
+    )
+    .execute(connection)
+    .await
+    .map(drop)
 }
 
 async fn load(

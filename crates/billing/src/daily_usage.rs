@@ -1,7 +1,7 @@
 //! A tenant's usage as statements count it: by its own days.
 
 use futures_util::TryStreamExt;
-use kontingent_catalog::tenants::Record;
+use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, Interval, Name, Period, SubscriptionId, Time,
     bill::{Counted, Place},
@@ -11,7 +11,7 @@ use sqlx::{PgConnection, types::Json};
 /// A sum that is too large stops where a statement refuses it.
 pub(crate) async fn read(
     connection: &mut PgConnection,
-    tenant: &Record,
+    tenant: &TenantRecord,
     since: Time,
 ) -> sqlx::Result<Counted> {
     let mut rows = sqlx::query!(

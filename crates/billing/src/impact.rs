@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use kontingent_catalog::{
-    Actor, Catalog, Paging, Result, plans,
-    tenants::{self, Record},
+    plans,
+    tenants::{self, TenantRecord},
 };
 use kontingent_domain::{
     Amount, Currency, Date, Duration, Interval, Limit, Mode, Money, Name, Operations, Per, Period,
     Plan, PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate,
 };
+use kontingent_identity::Actor;
+use kontingent_store::{Paging, Result, Store};
 use sqlx::{PgPool, types::Json};
 
 /// Both bills are for a whole month, and for all of the usage.
@@ -37,13 +39,13 @@ struct Used {
 
 /// For each tenant that is on `plan` now, and had begun by the end of its last period.
 pub async fn preview(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     plan: &Name,
     draft: &Plan,
     operations: &Operations,
 ) -> Result<Vec<Impact>> {
-    let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+    let (pool, now) = (&store.postgres.pool, store.clock.now());
     let costs = draft.current_costs(operations);
     let draft = PlanVersion {
         id: 0,
@@ -56,7 +58,7 @@ pub async fn preview(
     let filter = tenants::Filter { plan: Some(plan.clone()), ..Default::default() };
     let (mut impacts, mut next) = (Vec::new(), Some(Paging::most()));
     while let Some(paging) = next {
-        let mut page = tenants::records(catalog, actor, &filter, &paging).await?;
+        let mut page = tenants::records(store, actor, &filter, &paging).await?;
         page.items.retain(|tenant| {
             tenant.timeline[0].starts_at < tenant.calendars.period(Period::Month, now).start
         });
@@ -79,7 +81,7 @@ pub async fn preview(
 /// By tenant and day, less refunds; by key and user only if a quota counts by them.
 async fn read(
     pool: &PgPool,
-    tenants: &[Record],
+    tenants: &[TenantRecord],
     draft: &PlanVersion,
     now: Time,
 ) -> sqlx::Result<Vec<Used>> {
@@ -138,13 +140,13 @@ async fn read(
     .await
 }
 
-fn last_month(tenant: &Record, now: Time) -> Interval {
+fn last_month(tenant: &TenantRecord, now: Time) -> Interval {
     tenant
         .calendars
         .period(Period::Month, tenant.calendars.period(Period::Month, now).start - Duration(1))
 }
 
-fn judge(tenant: &Record, all: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
+fn judge(tenant: &TenantRecord, all: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
     let terms = tenant.timeline.current(draft.created_at);
     let start = last_month(tenant, draft.created_at).start;
     let used = &all[all.partition_point(|used| used.day < start)..];
@@ -175,7 +177,7 @@ fn judge(tenant: &Record, all: &[Used], versions: &Versions, draft: &PlanVersion
 }
 
 fn first_hit(
-    tenant: &Record,
+    tenant: &TenantRecord,
     limit: &Limit,
     used: &[Used],
     start: Time,

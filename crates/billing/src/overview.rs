@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use kontingent_catalog::{
-    Actor, Catalog, Paging, Result, plans,
-    tenants::{self, Record},
+    plans,
+    tenants::{self, TenantRecord},
 };
 use kontingent_domain::{
     Amount, Currency, Duration, Money, Name, Period, SubscriptionId, TenantId, Time,
     bill::{self, Counted, Place},
 };
+use kontingent_identity::Actor;
+use kontingent_store::{Paging, Result, Store};
 use sqlx::{PgPool, types::Json};
 
 pub const DAYS: usize = 30;
@@ -30,8 +32,8 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub async fn read(catalog: &Catalog, actor: &Actor) -> Result<Self> {
-        let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+    pub async fn read(store: &Store, actor: &Actor) -> Result<Self> {
+        let (pool, now) = (&store.postgres.pool, store.clock.now());
         let first_day = now.floor(DAY) - Duration::days(DAYS as i64 - 1);
         let mut all = Self {
             first_day,
@@ -43,7 +45,7 @@ impl Overview {
         };
         let mut next = Some(Paging::most());
         while let Some(paging) = next {
-            let page = tenants::records(catalog, actor, &Default::default(), &paging).await?;
+            let page = tenants::records(store, actor, &Default::default(), &paging).await?;
             all.add(pool, &page.items, now).await?;
             next = paging.following(&page);
         }
@@ -68,8 +70,13 @@ impl Overview {
             .filter(|index| *index < DAYS)
     }
 
-    async fn add(&mut self, pool: &PgPool, tenants: &[Record], now: Time) -> sqlx::Result<()> {
-        let month = |tenant: &Record| tenant.calendars.period(Period::Month, now).start;
+    async fn add(
+        &mut self,
+        pool: &PgPool,
+        tenants: &[TenantRecord],
+        now: Time,
+    ) -> sqlx::Result<()> {
+        let month = |tenant: &TenantRecord| tenant.calendars.period(Period::Month, now).start;
         // Twice over the same rows: by day for all of these tenants, and by tenant for all days.
         let rows = sqlx::query!(
             r#"select id as "id?", day as "day?", subscription_id as "subscription_id?", (select to_jsonb(name) from operations o where o.id = operation_id) as "operation: Json<Name>",

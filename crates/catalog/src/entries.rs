@@ -5,30 +5,29 @@ use std::collections::BTreeMap;
 use kontingent_domain::{
     CatalogFile, Guard, Issuer, Name, Operation, Plan, Text, Versions, digest,
 };
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Created, Edit, Error, Page, Paging, Result, Store, json};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::PgConnection;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    Actor, Catalog, Created, Edit, Error, Page, Paging, Permission, Result, Shared,
-    apply::apply_in, json, plans,
-};
+use crate::{Globals, apply::apply_in, plans};
 
 pub trait Definition: Clone + PartialEq + Serialize + DeserializeOwned + Send {
     const KIND: &str;
 
-    fn all(shared: Shared, versions: &Versions) -> BTreeMap<Name, Self>;
+    fn all(globals: Globals, versions: &Versions) -> BTreeMap<Name, Self>;
 
     /// `None` removes it, where a file can.
     fn put(file: &mut CatalogFile, name: Name, definition: Option<Self>);
 }
 
 macro_rules! definition {
-    ($type:ident, $kind:literal, $section:ident, |$shared:pat_param, $versions:pat_param| $all:expr) => {
+    ($type:ident, $kind:literal, $section:ident, |$globals:pat_param, $versions:pat_param| $all:expr) => {
         impl Definition for $type {
             const KIND: &str = $kind;
 
-            fn all($shared: Shared, $versions: &Versions) -> BTreeMap<Name, Self> {
+            fn all($globals: Globals, $versions: &Versions) -> BTreeMap<Name, Self> {
                 $all
             }
 
@@ -39,9 +38,9 @@ macro_rules! definition {
     };
 }
 
-definition!(Operation, "operation", operations, |shared, _| shared.operations);
-definition!(Guard, "guard", guards, |shared, _| shared.guards);
-definition!(Issuer, "issuer", issuers, |shared, _| shared.issuers);
+definition!(Operation, "operation", operations, |globals, _| globals.operations);
+definition!(Guard, "guard", guards, |globals, _| globals.guards);
+definition!(Issuer, "issuer", issuers, |globals, _| globals.issuers);
 definition!(Plan, "plan", plans, |_, versions| crate::export::latest_plans(versions));
 
 /// A definition, with its name.
@@ -83,8 +82,8 @@ impl<T: Definition> Named<T> {
 async fn load<T: Definition>(
     connection: &mut PgConnection,
 ) -> sqlx::Result<impl Iterator<Item = Named<T>> + use<T>> {
-    let (shared, versions) = (Shared::load(connection).await?, plans::latest(connection).await?);
-    Ok(T::all(shared, &versions).into_iter().map(move |(name, definition)| {
+    let (globals, versions) = (Globals::load(connection).await?, plans::latest(connection).await?);
+    Ok(T::all(globals, &versions).into_iter().map(move |(name, definition)| {
         let version =
             versions.latest(&name).filter(|_| T::KIND == Plan::KIND).map(|latest| latest.version);
         Named { name, version, definition }
@@ -97,45 +96,47 @@ async fn find<T: Definition>(connection: &mut PgConnection, name: &Name) -> Resu
 }
 
 pub async fn list<T: Definition>(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Named<T>>> {
     actor.require(Permission::Read)?;
     let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
-    let all = load(&mut *catalog.postgres.pool.acquire().await?).await?;
+    let all = load(&mut *store.postgres.pool.acquire().await?).await?;
     Ok(paging.of(all.filter(|entry| entry.name.to_lowercase().contains(&search)), |entry| {
         entry.name.clone()
     })?)
 }
 
-pub async fn all<T: Definition>(catalog: &Catalog, actor: &Actor) -> Result<BTreeMap<Name, T>> {
+pub async fn all<T: Definition>(store: &Store, actor: &Actor) -> Result<BTreeMap<Name, T>> {
     actor.require(Permission::Read)?;
-    let all = load(&mut *catalog.postgres.pool.acquire().await?).await?;
+    let all = load(&mut *store.postgres.pool.acquire().await?).await?;
     Ok(all.map(|entry| (entry.name, entry.definition)).collect())
 }
 
-pub async fn get<T: Definition>(catalog: &Catalog, actor: &Actor, name: &Name) -> Result<Named<T>> {
+pub async fn get<T: Definition>(store: &Store, actor: &Actor, name: &Name) -> Result<Named<T>> {
     actor.require(Permission::Read)?;
-    find(&mut *catalog.postgres.pool.acquire().await?, name).await
+    find(&mut *store.postgres.pool.acquire().await?, name).await
 }
 
 /// A plan is replaced only by somebody who has seen it as it is.
 pub async fn put<T: Definition>(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     name: Name,
     definition: T,
     expected: Expected,
 ) -> Result<Created<Named<T>>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let stored = load::<T>(&mut edit.tx).await?.find(|entry| entry.name == name);
     let differs = stored.as_ref().is_some_and(|stored| stored.definition != definition);
     match expected {
-        Expected::Nothing if differs && T::KIND == Plan::KIND => return Err(Error::Unconditional),
+        Expected::Nothing if differs && T::KIND == Plan::KIND => {
+            return Err(Error::IfMatchRequired);
+        }
         Expected::Absent => {
-            Created::before((), !differs, &format!("the {} `{name}`", T::KIND))?.value
+            Created::existing((), !differs, &format!("the {} `{name}`", T::KIND))?.value
         }
         expected => expected.check(stored.as_ref())?,
     }
@@ -147,12 +148,12 @@ pub async fn put<T: Definition>(
 
 /// Operations stay, as the ledger names them.
 pub async fn delete<T: Definition>(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     name: &Name,
     expected: Expected,
 ) -> Result<()> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     expected.check(Some(&find::<T>(&mut edit.tx, name).await?))?;
     if T::KIND == Plan::KIND {
         plans::delete(&mut edit, name).await?;

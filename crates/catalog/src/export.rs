@@ -3,26 +3,28 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Calendar, CatalogFile, Name, Plan, PlanRef, TenantChange, Time, Versions};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Result, Store};
 use sqlx::types::Json;
 
-use crate::{Actor, Catalog, Permission, Result, Shared, plans, tenants::Record};
+use crate::{Globals, plans, tenants::TenantRecord};
 
-pub async fn export(catalog: &Catalog, actor: &Actor) -> Result<CatalogFile> {
+pub async fn export(store: &Store, actor: &Actor) -> Result<CatalogFile> {
     actor.require(Permission::Read)?;
-    let mut tx = catalog.postgres.snapshot().await?;
-    let (shared, mut versions) = (Shared::load(&mut tx).await?, plans::latest(&mut tx).await?);
+    let mut tx = store.postgres.snapshot().await?;
+    let (globals, mut versions) = (Globals::load(&mut tx).await?, plans::latest(&mut tx).await?);
     let records = sqlx::query_scalar!(
-        r#"select record as "record!: Json<Record>" from tenant_records where name is not null"#
+        r#"select record as "record!: Json<TenantRecord>" from tenant_records where name is not null"#
     );
-    let (records, now) = (records.fetch_all(&mut *tx).await?, catalog.clock.now());
+    let (records, now) = (records.fetch_all(&mut *tx).await?, store.clock.now());
     plans::complete(&mut tx, &mut versions, records.iter().map(|record| &record.0), []).await?;
     Ok(CatalogFile {
         version: Some(1),
-        operations: given(shared.operations),
+        operations: given(globals.operations),
         plans: given(latest_plans(&versions)),
-        guards: given(shared.guards),
-        gateway: Some(shared.gateway),
-        issuers: given(shared.issuers),
+        guards: given(globals.guards),
+        gateway: Some(globals.gateway),
+        issuers: given(globals.issuers),
         tenants: records
             .into_iter()
             .filter_map(|Json(record)| Some((record.name.clone()?, entry(record, &versions, now))))
@@ -43,7 +45,7 @@ pub(crate) fn latest_plans(versions: &Versions) -> BTreeMap<Name, Plan> {
 }
 
 /// Leaves out what a new tenant would have anyway.
-fn entry(record: Record, versions: &Versions, now: Time) -> TenantChange {
+fn entry(record: TenantRecord, versions: &Versions, now: Time) -> TenantChange {
     fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
         (value != usual).then_some(value)
     }

@@ -3,13 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use kontingent_domain::{KeyId, Limits, Name, OperationId, SubscriptionId, TenantId, Time};
+use kontingent_identity::Role;
+use kontingent_store::{CHANGE_CHANNEL, Postgres, SecretHash};
 use serde::Deserialize;
 use sqlx::{Acquire, Connection, PgConnection, PgPool, postgres::PgListener, types::Json};
 use tokio::time::{sleep, timeout};
 
-use crate::{Postgres, Role, SecretHash, Shared, tenants::Record};
+use crate::{Globals, tenants::TenantRecord};
 
-pub(crate) const CHANNEL: &str = "kontingent_catalog";
 /// The poll behind NOTIFY: it catches a lost notification, and a connection that is half open.
 const POLL: Duration = Duration::from_millis(400);
 const LEAST_PATIENCE: Duration = Duration::from_secs(2);
@@ -23,7 +24,7 @@ pub struct Update {
     mark: String,
     /// It holds the whole catalog, in place of all that was known.
     pub is_whole: bool,
-    pub shared: Option<Shared>,
+    pub globals: Option<Globals>,
     pub plan_versions: Vec<PlanVersion>,
     pub tenants: Vec<Tenant>,
     pub keys: Vec<Key>,
@@ -42,13 +43,13 @@ pub struct PlanVersion {
 }
 
 pub struct Tenant {
-    pub record: Json<Record>,
-    pub grants: Json<Vec<Granted>>,
+    pub record: Json<TenantRecord>,
+    pub grants: Json<Vec<GrantSum>>,
 }
 
 /// A sum of grants. Those of periods that are long over are left out.
 #[derive(Debug, Deserialize)]
-pub struct Granted {
+pub struct GrantSum {
     pub limit_name: Name,
     /// Only for the first release's, which belong to the quotas that had `counter_id` under this
     /// subscription.
@@ -109,7 +110,7 @@ impl Feed {
                 Ok(None) => {}
                 Err(error) => {
                     self.listener = None;
-                    if self.postgres.health.set_away(true) {
+                    if self.postgres.health.set_down(true) {
                         tracing::warn!(%error, "Postgres is away; deciding from the catalog in memory");
                     }
                     sleep(POLL / 4).await;
@@ -144,7 +145,7 @@ impl Feed {
             update = Some(changes);
         }
         self.heard_at = SystemTime::now();
-        if self.postgres.health.set_away(false) {
+        if self.postgres.health.set_down(false) {
             tracing::info!("Postgres is back");
         }
         if update.is_none()
@@ -169,7 +170,7 @@ async fn within<T>(
 async fn listen(pool: &PgPool) -> sqlx::Result<PgListener> {
     let mut listener = PgListener::connect_with(pool).await?;
     listener.eager_reconnect(false);
-    match listener.listen(CHANNEL).await {
+    match listener.listen(CHANGE_CHANNEL).await {
         // A standby has no notifications, and is only polled.
         Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("25006") => {
             Ok(listener)
@@ -187,8 +188,8 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
     )
     .fetch_one(&mut *tx)
     .await?;
-    let shared =
-        if now.shared_revision > since { Some(Shared::load(&mut tx).await?) } else { None };
+    let globals =
+        if now.shared_revision > since { Some(Globals::load(&mut tx).await?) } else { None };
     let plan_versions = sqlx::query_as!(
         PlanVersion,
         r#"select id, to_jsonb(plan) as "plan!: _", coalesce(definition -> 'limits', '{}') as "limits!: _",
@@ -247,7 +248,7 @@ async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Result<Update>
         revision: now.revision,
         mark: now.mark,
         is_whole: since < 0,
-        shared,
+        globals,
         plan_versions,
         tenants,
         keys,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use sqlx::{PgConnection, types::Json};
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Shared {
+pub struct Globals {
     pub operations: Operations,
     /// Each operation's id, and its cost on plan versions that are older than it is.
     pub first_costs: BTreeMap<Name, (OperationId, i64)>,
@@ -18,7 +18,7 @@ pub struct Shared {
     pub has_quota_webhooks: bool,
 }
 
-impl Shared {
+impl Globals {
     pub(crate) async fn load(connection: &mut PgConnection) -> sqlx::Result<Self> {
         sqlx::query_scalar!(
             r#"select jsonb_build_object(
@@ -30,11 +30,11 @@ impl Shared {
                    'has_quota_webhooks', exists (
                        select from webhooks where enabled and (events is null or events && '{quota.alert,quota.spent}')
                    )
-               ) as "shared!: Json<Shared>"
+               ) as "globals!: Json<Globals>"
                from installation"#
         )
         .fetch_one(connection)
         .await
-        .map(|shared| shared.0)
+        .map(|globals| globals.0)
     }
 }

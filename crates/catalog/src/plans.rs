@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{Invalid, Limit, Mode, Name, Plan, PlanRef, PlanVersion, Time, Versions};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Change, Edit, Error, Page, Paging, Result, Store, json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{PgConnection, PgExecutor, types::Json};
 use utoipa::ToSchema;
 
 use crate::{
-    Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result, entries, json,
-    tenants::{Context, Record, plan_changes::When, save},
+    entries,
+    tenants::{Context, TenantRecord, plan_changes::When, save},
 };
 
 /// Ends the name of a shadow limit that is to replace the limit of the name before it.
@@ -70,7 +72,7 @@ pub(crate) async fn latest(connection: &mut PgConnection) -> sqlx::Result<Versio
 pub(crate) async fn complete<'a>(
     connection: &mut PgConnection,
     versions: &mut Versions,
-    tenants: impl IntoIterator<Item = &'a Record>,
+    tenants: impl IntoIterator<Item = &'a TenantRecord>,
     named: impl IntoIterator<Item = &'a PlanRef>,
 ) -> sqlx::Result<()> {
     let (mut ids, mut named) = (ids_of(tenants), named.into_iter().cloned().collect::<Vec<_>>());
@@ -105,12 +107,12 @@ pub(crate) async fn complete<'a>(
 /// Those that the tenants were, are or will be on.
 pub async fn versions_of<'a>(
     from: impl PgExecutor<'_>,
-    tenants: impl IntoIterator<Item = &'a Record>,
+    tenants: impl IntoIterator<Item = &'a TenantRecord>,
 ) -> sqlx::Result<Versions> {
     Ok(with_ids(from, &ids_of(tenants)).await?.into_iter().collect())
 }
 
-fn ids_of<'a>(tenants: impl IntoIterator<Item = &'a Record>) -> Vec<i32> {
+fn ids_of<'a>(tenants: impl IntoIterator<Item = &'a TenantRecord>) -> Vec<i32> {
     let subscriptions = tenants.into_iter().flat_map(|tenant| tenant.timeline.iter());
     let ids: BTreeSet<_> = subscriptions.filter_map(|terms| terms.plan_version_id).collect();
     ids.into_iter().collect()
@@ -129,7 +131,7 @@ fn unknown(plan: &str) -> Error {
 
 /// Oldest first.
 pub async fn versions(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     plan: &Name,
     paging: &Paging,
@@ -146,11 +148,11 @@ pub async fn versions(
            ) as "tenants!"
            from plan_versions v where plan = $1 and version > $3 order by v.version limit $4"#,
         &**plan,
-        catalog.clock.now(),
+        store.clock.now(),
         paging.after()?.unwrap_or(0_i32),
         paging.rows()?,
     );
-    let rows = rows.fetch_all(&catalog.postgres.pool).await?;
+    let rows = rows.fetch_all(&store.postgres.pool).await?;
     if rows.is_empty() && paging.cursor.is_none() {
         return Err(unknown(plan));
     }
@@ -168,12 +170,12 @@ pub async fn versions(
 
 /// Moves all of them, or none.
 pub async fn migrate(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     plan: &Name,
     migration: Migration,
 ) -> Result<Migrated> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let migrated = migrate_in(&mut edit, plan, migration).await?;
     edit.commit().await?;
     Ok(migrated)
@@ -182,7 +184,7 @@ pub async fn migrate(
 async fn migrate_in(edit: &mut Edit, plan: &Name, migration: Migration) -> Result<Migrated> {
     let everybody = migration.tenants.is_none().then(|| plan.clone());
     let mut missing = migration.tenants.unwrap_or_default();
-    let tenants = Record::load_all(&mut edit.tx, &missing, everybody.as_slice()).await?;
+    let tenants = TenantRecord::load_all(&mut edit.tx, &missing, everybody.as_slice()).await?;
     let to = PlanRef { name: plan.clone(), version: migration.version };
     let context = &Context::load(edit, &tenants, [&to]).await?;
     context.versions.latest(plan).ok_or_else(|| unknown(plan))?;
@@ -217,8 +219,8 @@ async fn migrate_in(edit: &mut Edit, plan: &Name, migration: Migration) -> Resul
 
 /// Makes a version in which a shadow limit refuses, and moves those who had it in shadow there.
 /// Returns how many they were.
-pub async fn enforce(catalog: &Catalog, actor: &Actor, plan: &Name, limit: &Name) -> Result<usize> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn enforce(store: &Store, actor: &Actor, plan: &Name, limit: &Name) -> Result<usize> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = latest(&mut edit.tx).await?;
     let mut definition = before.latest(plan).ok_or_else(|| unknown(plan))?.definition.clone();
     let limits = &mut definition.limits;

@@ -5,12 +5,10 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use kontingent_counters::{Check, Claim, Verdict};
+use kontingent_counters::{Check, Claim, Claims, Counters, Verdict};
 use kontingent_domain::{Amount, Attributes, Counter, Duration, Name, OnOutage, rule::Fit};
 use kontingent_ledger::Item;
 use serde_json::json;
-
-use crate::{Enforcer, claims::Claims};
 
 /// A stranger's failures slow only the stranger's own address. Many addresses together can use up
 /// the account's share, which is why a device that has signed in before needs none of it.
@@ -51,21 +49,19 @@ impl Attempt<'_> {
             Attributes { user: Some(user), ip, anonymous: true, ..Attributes::default() },
             false,
         );
-        claims.of_guards(guards);
+        claims.add_guards(guards);
         claims.into_vec()
     }
-}
 
-impl Enforcer {
     /// Counts the attempt, or says how long it has to wait. Without Redis, this process counts alone.
-    pub(crate) async fn admit_attempt(&self, attempt: &Attempt<'_>) -> Result<(), Duration> {
+    pub async fn admit(&self, counters: &Counters) -> Result<(), Duration> {
         let check = Arc::new(Check {
-            claims: attempt.claims(),
+            claims: self.claims(),
             on_outage: OnOutage::Allow,
             ..Check::default()
         });
-        let outcome = self.counters.decide(&check).await;
-        let waits = outcome.findings.iter().filter_map(|finding| match finding.fit {
+        let outcome = counters.decide(&check).await;
+        let waits = outcome.claim_results.iter().filter_map(|finding| match finding.fit {
             Fit::NotYet { wait_ms } => Some(Duration(wait_ms)),
             _ => None,
         });
@@ -74,8 +70,8 @@ impl Enforcer {
             .ok_or(waits.max().unwrap_or(Duration::SECOND))
     }
 
-    /// After one that was right.
-    pub(crate) async fn forgive_attempts(&self, attempt: &Attempt<'_>) {
-        let _ = self.counters.clear(None, &attempt.claims()[..1]).await;
+    /// Ends the backoff, after an attempt that was right.
+    pub async fn forgive(&self, counters: &Counters) {
+        let _ = counters.clear(None, &self.claims()[..1]).await;
     }
 }

@@ -6,22 +6,23 @@ use axum::{
     extract::{FromRef, FromRequestParts},
     http::request::Parts,
 };
-use kontingent_catalog::{
-    Actor, Catalog, Error, Keyring,
+use kontingent_counters::Counters;
+use kontingent_http::{Peer, Problem, client_address};
+use kontingent_identity::{
+    Actor,
     members::sessions::{self, Session, SignIn},
-    webhooks::Targets,
 };
+use kontingent_store::{Error, Keyring, Store};
+use kontingent_webhooks::Targets;
 
-use crate::{
-    Enforcer, Problem,
-    attempts::Attempt,
-    http::{Peer, client_address},
-};
+use crate::attempts::Attempt;
 
 pub struct Control {
-    pub enforcer: Arc<Enforcer>,
     /// With connections of its own, so that no report keeps a posting waiting.
-    pub catalog: Catalog,
+    pub store: Store,
+    /// For slowing down sign-in attempts.
+    pub counters: Arc<Counters>,
+    pub keyring: Keyring,
     pub targets: Targets,
     /// How many of the operator's own proxies stand in front, each adding to `X-Forwarded-For`.
     pub proxies: u8,
@@ -30,14 +31,10 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn keyring(&self) -> &Keyring {
-        &self.enforcer.settings.keyring
-    }
-
     pub async fn sign_in(&self, given: &SignIn, address: IpAddr) -> Result<Session, Problem> {
         let stranger = Attempt::Stranger { email: &given.email, address };
-        let attempt = given.known_device(self.keyring()).map_or(stranger, Attempt::Known);
-        self.slowly(attempt, sessions::sign_in(&self.catalog, self.keyring(), given)).await
+        let attempt = given.known_device(&self.keyring).map_or(stranger, Attempt::Known);
+        self.slowly(attempt, sessions::sign_in(&self.store, &self.keyring, given)).await
     }
 
     /// For a step in which a member who is signed in gives the password again.
@@ -46,7 +43,7 @@ impl Control {
         actor: &Actor,
         step: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
-        let member = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
+        let member = actor.member_id().ok_or(actor.forbidden())?;
         self.slowly(Attempt::Known(member), step).await
     }
 
@@ -55,9 +52,9 @@ impl Control {
         attempt: Attempt<'_>,
         guess: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
-        self.enforcer.admit_attempt(&attempt).await.map_err(Problem::too_soon)?;
+        attempt.admit(&self.counters).await.map_err(Problem::too_soon)?;
         let outcome = guess.await?;
-        self.enforcer.forgive_attempts(&attempt).await;
+        attempt.forgive(&self.counters).await;
         Ok(outcome)
     }
 }

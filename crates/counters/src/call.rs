@@ -11,7 +11,7 @@ use kontingent_domain::{
 use rmp::{Marker, encode};
 
 use crate::{
-    Check, Claim, Say,
+    Check, Claim, Enforcement,
     lease::Leases,
     names::{Names, hold_label},
 };
@@ -92,9 +92,14 @@ impl<'a> Call<'a> {
         self.demands.numbers(&[check.claims.len() as i64]);
         self.demands.flag(check.dry_run);
         self.demands.flag(degraded);
-        self.demands.list(check.once.as_ref().map(|once| {
-            let void = once.void.as_deref().unwrap_or_default();
-            (names.once(tenant, once.key_hash), once.fingerprint, once.until.0, void)
+        self.demands.list(check.idempotency_key.as_ref().map(|idempotency_key| {
+            let void = idempotency_key.void.as_deref().unwrap_or_default();
+            (
+                names.idempotency_key(tenant, idempotency_key.key_hash),
+                idempotency_key.fingerprint,
+                idempotency_key.until.0,
+                void,
+            )
         }));
         self.demands.list(check.hold.as_ref().map(|hold| {
             let home = names.home(names.partition(tenant));
@@ -136,9 +141,9 @@ impl<'a> Call<'a> {
         let claim = &check.claims[index];
         let (rule, parameters): (_, &[i64]) = match claim.counter.limit.rule {
             Rule::Quota(quota) => {
-                let rule = match claim.say {
+                let rule = match claim.enforcement {
                     _ if check.repeats(index) => 2,
-                    Say::None => 3,
+                    Enforcement::CountOnly => 3,
                     _ => QUOTA,
                 };
                 (rule, &[quota.max, claim.period.end.0])
@@ -174,7 +179,7 @@ impl<'a> Call<'a> {
 
     fn claim_head(&mut self, rule: i64, subject: Option<i64>, claim: &Claim, n: i64) {
         self.demands.numbers(&[rule]);
-        self.demands.flag(claim.say == Say::MayRefuse);
+        self.demands.flag(claim.enforcement == Enforcement::Enforced);
         match subject {
             Some(subject) => self.demands.numbers(&[subject]),
             None => self.demands.flag(false),

@@ -6,7 +6,7 @@ use kontingent_domain::{
     Counter, Interval, OnOutage, OperationId, Per, TenantId, Time,
     rule::{Fit, Left, State},
 };
-use kontingent_ledger::{Account, Entry, figures::Filter};
+use kontingent_ledger::{Account, Entry, totals::Filter};
 
 use crate::names::GUARDS;
 
@@ -17,7 +17,7 @@ pub struct Check {
     pub entry: Option<Entry>,
     pub claims: Vec<Claim>,
     pub dry_run: bool,
-    pub once: Option<Once>,
+    pub idempotency_key: Option<IdempotencyKey>,
     pub hold: Option<Hold>,
     pub on_outage: OnOutage,
     /// Set once it has been answered without Redis, so that a late admission is not billed.
@@ -34,24 +34,24 @@ pub struct Claim {
     pub operation: OperationId,
     pub period: Interval,
     pub n: i64,
-    pub say: Say,
+    pub enforcement: Enforcement,
     /// A `service` guard is in another slot, so it is paid in tokens that were leased from it.
     pub leased: bool,
 }
 
 /// How much a claim has to say in the decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Say {
-    MayRefuse,
+pub enum Enforcement {
+    Enforced,
     /// It is judged and shown, but does not refuse.
-    Advises,
+    Advisory,
     /// A quota counter of an earlier plan, which is only kept up.
-    None,
+    CountOnly,
 }
 
 /// An idempotency key.
 #[derive(Clone, Debug)]
-pub struct Once {
+pub struct IdempotencyKey {
     pub key_hash: u128,
     /// Of the check's content, within 53 bits.
     pub fingerprint: i64,
@@ -82,16 +82,16 @@ pub enum Verdict {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct CheckResult {
     pub verdict: Verdict,
     /// One for each claim, if the check was decided.
-    pub findings: Vec<Finding>,
+    pub claim_results: Vec<ClaimResult>,
     /// Decided without Redis, or without Postgres.
     pub degraded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Finding {
+pub struct ClaimResult {
     pub fit: Fit,
     /// After the decision.
     pub left: Left,
@@ -101,7 +101,7 @@ pub struct Finding {
 
 /// One quota counter: where it is in Redis, and what it counts in the ledger.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Quota {
+pub struct QuotaCounter {
     pub(crate) scope: u128,
     pub(crate) cell: i64,
     /// The cells between this and `cell` are of its earlier restarts.
@@ -125,7 +125,7 @@ impl Check {
 
     /// It is to be charged, and has neither an idempotency key nor a reservation.
     pub(crate) fn is_ordinary(&self) -> bool {
-        self.once.is_none() && self.hold.is_none() && !self.dry_run
+        self.idempotency_key.is_none() && self.hold.is_none() && !self.dry_run
     }
 
     /// Whether an admission goes into a segment. A reservation is billed when it ends.
@@ -148,7 +148,7 @@ impl Claim {
     }
 
     /// The counter that the claim is on, if it is on a quota.
-    pub fn quota(&self, account: &Account) -> Option<Quota> {
+    pub fn quota(&self, account: &Account) -> Option<QuotaCounter> {
         self.counter.period()?;
         let per = |per| self.counter.limit.per.contains(&per);
         let by_key = per(Per::Key) || per(Per::User) && account.user.is_none();
@@ -168,14 +168,14 @@ impl Claim {
             restart: self.counter.restart.clone(),
         };
         let first_cell = self.counter.first_cell(self.period);
-        Some(Quota { scope: self.scope, cell: self.cell(), first_cell, filter })
+        Some(QuotaCounter { scope: self.scope, cell: self.cell(), first_cell, filter })
     }
 
     /// What a state, as it was before the decision, means for this claim.
-    pub(crate) fn finding(&self, before: State, now: Time, charged: bool) -> Finding {
+    pub(crate) fn finding(&self, before: State, now: Time, charged: bool) -> ClaimResult {
         let rule = &self.counter.limit.rule;
         let after = if charged { rule.charge(before, now, self.n) } else { before };
-        Finding {
+        ClaimResult {
             fit: match rule.fit(before, now, self.n) {
                 Fit::Never if self.counter.holds_only_grants => Fit::Spent,
                 fit => fit,

@@ -12,14 +12,14 @@ use kontingent_ledger::Entry;
 use tokio::{sync::oneshot, time::timeout_at};
 
 use crate::{
-    Check, Claim, Counters, Outcome, RedisError, Verdict,
+    Check, CheckResult, Claim, Counters, RedisError, Verdict,
     call::{Call, Header},
     journal::{Page, Pen},
+    loading::Unseeded,
     pooling::Shares,
     queue::{Answer, Waiting},
     reply::{self, Reply, Ruling, Status},
     scripts::DECIDE,
-    seeding::Unseeded,
 };
 
 /// For a call that ran just within its deadline to come back.
@@ -47,18 +47,22 @@ pub(crate) enum Unruled {
 }
 
 impl Counters {
-    pub async fn decide(&self, check: &Arc<Check>) -> Outcome {
+    pub async fn decide(&self, check: &Arc<Check>) -> CheckResult {
         self.decide_by(check, Instant::now() + self.deadline).await
     }
 
-    pub async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> Outcome {
-        let room = if check.once.is_some() || check.hold.is_some() {
+    pub async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> CheckResult {
+        let room = if check.idempotency_key.is_some() || check.hold.is_some() {
             &self.room_for_named
         } else {
             &self.room_for_plain
         };
         if !room.load(Ordering::Relaxed) && check.entry.is_some() && !check.dry_run {
-            return Outcome { verdict: Verdict::Unavailable, findings: Vec::new(), degraded: true };
+            return CheckResult {
+                verdict: Verdict::Unavailable,
+                claim_results: Vec::new(),
+                degraded: true,
+            };
         }
         // A check that is decided even without Redis keeps some time for that.
         let patience = if check.on_outage == OnOutage::Allow {
@@ -69,9 +73,11 @@ impl Counters {
         match self.decide_in_redis(check, patience).await {
             Ok(outcome) => outcome,
             Err(Unruled::Outage) => Box::pin(self.decide_without_redis(check, deadline)).await,
-            Err(Unruled::Overload) => {
-                Outcome { verdict: Verdict::Overloaded, findings: Vec::new(), degraded: false }
-            }
+            Err(Unruled::Overload) => CheckResult {
+                verdict: Verdict::Overloaded,
+                claim_results: Vec::new(),
+                degraded: false,
+            },
         }
     }
 
@@ -79,9 +85,9 @@ impl Counters {
         &self,
         check: &Arc<Check>,
         deadline: Instant,
-    ) -> Result<Outcome, Unruled> {
+    ) -> Result<CheckResult, Unruled> {
         // A ledger that takes no usage can still say what a missing counter had.
-        let mut degraded = self.postgres.is_away();
+        let mut degraded = self.postgres.is_down();
         loop {
             let (ruling, readings, now) = self.ask(check, deadline, degraded).await?;
             let verdict = match ruling.into_verdict() {
@@ -109,10 +115,10 @@ impl Counters {
                 true => self.leases.finding(claim, state[0] == 1, now),
                 false => claim.finding(state, now, charged),
             };
-            return Ok(Outcome {
+            return Ok(CheckResult {
                 verdict,
-                findings: check.claims.iter().zip(readings).map(finding).collect(),
-                degraded: degraded || self.ledger_is_away(),
+                claim_results: check.claims.iter().zip(readings).map(finding).collect(),
+                degraded: degraded || self.ledger_is_down(),
             });
         }
     }
@@ -182,7 +188,7 @@ impl Counters {
         let mut pen = self.journal.begin_call(
             lane,
             self.clock.real_at(deadline),
-            self.ledger_is_away(),
+            self.ledger_is_down(),
             &self.names,
         );
         let header = Header {

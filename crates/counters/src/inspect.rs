@@ -1,6 +1,6 @@
 //! What each Redis that holds data says about itself.
 
-use kontingent_catalog::{Clock, Installation};
+use kontingent_store::{Clock, Installation};
 
 use crate::{RedisSettings, Unreachable, link::Link, names::Names};
 

@@ -5,13 +5,13 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use kontingent_catalog::Clock;
 use kontingent_domain::{Duration, Time};
 use kontingent_ledger::{
-    Contents,
-    figures::{Filter, FilterIndex, Unposted},
+    SegmentContents,
     segments::SegmentName,
+    totals::{Filter, FilterIndex, Unposted},
 };
+use kontingent_store::Clock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -46,7 +46,7 @@ struct Book {
 pub(crate) struct Page {
     pub name: SegmentName,
     /// What Redis has a copy of, and what it has not.
-    pub contents: Arc<[Contents; 2]>,
+    pub contents: Arc<[SegmentContents; 2]>,
     /// For each lane in which Redis may have a copy, how many entries that has.
     pub copies: Vec<Option<usize>>,
     pub opened_at: Time,
@@ -70,7 +70,7 @@ pub(crate) struct Pen {
 }
 
 impl Page {
-    pub fn copied(&mut self) -> &mut Contents {
+    pub fn copied(&mut self) -> &mut SegmentContents {
         &mut Arc::make_mut(&mut self.contents)[0]
     }
 
@@ -80,7 +80,8 @@ impl Page {
 
     /// Whether there is anything to post, or a copy to overrule.
     pub fn matters(&self) -> bool {
-        self.copies.iter().any(Option::is_some) || !self.contents.iter().all(Contents::is_empty)
+        self.copies.iter().any(Option::is_some)
+            || !self.contents.iter().all(SegmentContents::is_empty)
     }
 
     /// The sums of one lane, if its copy has grown well beyond them.
@@ -108,17 +109,17 @@ impl Journal {
         &self,
         book: &'a mut Book,
         write_until: Time,
-        ledger_is_away: bool,
+        ledger_is_down: bool,
     ) -> &'a mut Page {
         let now = self.clock.real();
         let is_open = |page: &Page| {
             let has_time = now < page.closes_at && write_until <= page.name.end;
-            !page.closed && has_time && (page.is_long || !ledger_is_away)
+            !page.closed && has_time && (page.is_long || !ledger_is_down)
         };
         if !book.pages.back().is_some_and(is_open) {
             book.pages.back_mut().into_iter().for_each(|page| page.closed = true);
             // A ledger that falls behind is treated as one that is away.
-            let is_long = ledger_is_away || book.pages.len() > 3;
+            let is_long = ledger_is_down || book.pages.len() > 3;
             let closes_at = if is_long {
                 now.floor(Duration::QUARTER_HOUR) + Duration::QUARTER_HOUR
             } else {
@@ -146,11 +147,11 @@ impl Journal {
         &self,
         lane: usize,
         deadline: Time,
-        ledger_is_away: bool,
+        ledger_is_down: bool,
         names: &Names,
     ) -> Pen {
         let mut book = self.book.lock();
-        let page = self.current(&mut book, deadline, ledger_is_away);
+        let page = self.current(&mut book, deadline, ledger_is_down);
         page.calls += 1;
         Pen {
             serial: page.name.serial,
@@ -178,21 +179,21 @@ impl Journal {
     }
 
     /// Books what Redis has no copy of.
-    pub fn write(&self, ledger_is_away: bool, write: impl FnOnce(&mut Contents)) {
+    pub fn write(&self, ledger_is_down: bool, write: impl FnOnce(&mut SegmentContents)) {
         let mut book = self.book.lock();
-        let page = self.current(&mut book, Time::EPOCH, ledger_is_away);
+        let page = self.current(&mut book, Time::EPOCH, ledger_is_down);
         write(&mut Arc::make_mut(&mut page.contents)[1]);
     }
 
     /// Closes the open segment if it is due or `at_once`, and returns all that are closed, as soon
     /// as their last call has returned.
-    pub async fn closed(&self, at_once: bool, ledger_is_away: bool) -> Vec<Page> {
+    pub async fn closed(&self, at_once: bool, ledger_is_down: bool) -> Vec<Page> {
         let last = {
             let mut book = self.book.lock();
             if let Some(page) = book.pages.back_mut() {
                 page.closed |= at_once
                     || page.closes_at <= self.clock.real()
-                    || page.is_long && !ledger_is_away;
+                    || page.is_long && !ledger_is_down;
             }
             book.pages.iter().rfind(|page| page.closed).map_or(0, |page| page.name.serial)
         };
@@ -221,8 +222,11 @@ impl Journal {
     /// Whether it may hold usage that one of the filters counts.
     pub fn has_usage_for(&self, filters: &[Filter]) -> bool {
         let (index, book) = (FilterIndex::new(filters), self.book.lock());
-        let mut all =
-            book.pages.iter().flat_map(|page| page.contents.iter()).flat_map(Contents::accounts);
+        let mut all = book
+            .pages
+            .iter()
+            .flat_map(|page| page.contents.iter())
+            .flat_map(SegmentContents::accounts);
         all.any(|account| index.about(account).next().is_some())
     }
 
@@ -231,7 +235,8 @@ impl Journal {
         let (index, book) = (FilterIndex::new(filters), self.book.lock());
         let sums = |page: &Page| {
             let mut sums = vec![0_i64; filters.len()];
-            for (account, at, item) in page.contents.iter().flat_map(Contents::checked_items) {
+            for (account, at, item) in page.contents.iter().flat_map(SegmentContents::checked_items)
+            {
                 for (position, filter) in index.about(account) {
                     if (filter.starts_at..filter.ends_at).contains(&at)
                         && filter.counts(account.subscription, item.operation)
@@ -250,8 +255,8 @@ impl Journal {
     pub fn room(&self) -> (bool, bool) {
         let book = self.book.lock();
         let all = || book.pages.iter().flat_map(|page| page.contents.iter());
-        let plain = all().map(Contents::lines).sum::<usize>() < MAX_LINES;
-        (plain, plain && all().map(Contents::named).sum::<usize>() < MAX_NAMED)
+        let plain = all().map(SegmentContents::lines).sum::<usize>() < MAX_LINES;
+        (plain, plain && all().map(SegmentContents::named).sum::<usize>() < MAX_NAMED)
     }
 
     /// When the oldest usage that is not in the ledger was admitted, at the earliest.

@@ -13,7 +13,7 @@ use kontingent_domain::{
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::{Check, Claim, Counters, Finding, Say, reply::Ruling};
+use crate::{Check, Claim, ClaimResult, Counters, Enforcement, reply::Ruling};
 
 /// A lease is this share of the guard, or what the waiting checks need.
 const BATCHES: i64 = 100;
@@ -49,7 +49,7 @@ impl Leases {
         self.with(counter, |pool| pool.tokens += tokens);
     }
 
-    pub fn finding(&self, claim: &Claim, had_tokens: bool, now: Time) -> Finding {
+    pub fn finding(&self, claim: &Claim, had_tokens: bool, now: Time) -> ClaimResult {
         let fit = if had_tokens {
             Fit::Yes { delay_ms: 0 }
         } else if claim.n > size(claim) {
@@ -59,7 +59,7 @@ impl Leases {
                 self.with(claim.counter.id, |pool| pool.dry.map_or(now, |(_, until)| until));
             Fit::NotYet { wait_ms: (until.0 - now.0).max(1) }
         };
-        Finding { fit, left: Left { remaining: 0, reset_ms: None }, used: 0 }
+        ClaimResult { fit, left: Left { remaining: 0, reset_ms: None }, used: 0 }
     }
 
     fn with<T>(&self, counter: i64, change: impl FnOnce(&mut Pool) -> T) -> T {
@@ -85,7 +85,7 @@ impl Counters {
     /// Gets tokens for the claim, or learns that there are none. `None` if Redis does not answer,
     /// unless the guard never refuses: then the check goes on without it.
     pub(crate) async fn lease(&self, claim: &Claim, deadline: Instant) -> Option<()> {
-        if claim.say == Say::MayRefuse {
+        if claim.enforcement == Enforcement::Enforced {
             return self.take_lease(claim, deadline).await;
         }
         let patience = deadline.saturating_duration_since(Instant::now()) / 2;
@@ -110,7 +110,12 @@ impl Counters {
         }
         let mut n = wanted.max(size(claim) / BATCHES).max(lacking).min(size(claim));
         loop {
-            let claims = vec![Claim { n, say: Say::MayRefuse, leased: false, ..claim.clone() }];
+            let claims = vec![Claim {
+                n,
+                enforcement: Enforcement::Enforced,
+                leased: false,
+                ..claim.clone()
+            }];
             let (ruling, readings, now) = self
                 .ask(&Arc::new(Check { claims, ..Check::default() }), deadline, false)
                 .await

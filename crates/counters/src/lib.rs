@@ -3,12 +3,14 @@
 
 mod call;
 mod check;
+mod claims;
 mod decide;
 mod holds;
 mod inspect;
 mod journal;
 mod lease;
 mod link;
+mod loading;
 mod local;
 mod names;
 mod outage;
@@ -19,7 +21,6 @@ mod raise;
 mod recovery;
 mod reply;
 mod scripts;
-mod seeding;
 mod turns;
 #[cfg(test)]
 mod twin_tests;
@@ -32,18 +33,22 @@ use std::{
     time::Instant,
 };
 
-pub use check::{Check, Claim, Finding, Hold, Once, Outcome, Quota, Say, Verdict};
+pub use check::{
+    Check, CheckResult, Claim, ClaimResult, Enforcement, Hold, IdempotencyKey, QuotaCounter,
+    Verdict,
+};
+pub use claims::Claims;
 pub use inspect::{RedisServer, inspect};
-use kontingent_catalog::{Catalog, Clock, Installation, Postgres};
 use kontingent_domain::{Duration, Time};
+use kontingent_store::{Clock, Installation, Postgres, Store};
 pub use link::{RedisError, RedisSettings, Unreachable};
 use parking_lot::Mutex;
-pub use raise::Count;
+pub use raise::CounterState;
 use tokio::{runtime::Handle, task::JoinSet};
 
 use crate::{
-    journal::Journal, lease::Leases, link::Link, local::Local, names::Names, outage::Outage,
-    queue::Queue, seeding::Seeding,
+    journal::Journal, lease::Leases, link::Link, loading::Seeding, local::Local, names::Names,
+    outage::Outage, queue::Queue,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -75,20 +80,20 @@ pub struct Counters {
     local: Mutex<Local>,
     outage: Mutex<Outage>,
     /// Counters to be raised, with when that was first and last asked for.
-    owed: Mutex<foldhash::HashMap<Quota, (Instant, Instant)>>,
+    owed: Mutex<foldhash::HashMap<QuotaCounter, (Instant, Instant)>>,
 }
 
 impl Counters {
     /// Connects, and starts the background tasks. What checks wait for runs on `fast`, the runtime
     /// that they come from, so that none crosses threads; the work with Postgres runs on this one.
     pub async fn start(
-        catalog: &Catalog,
+        store: &Store,
         installation: &Installation,
         redis: RedisSettings,
         deadline: Duration,
         fast: &Handle,
     ) -> Result<Arc<Self>, Unreachable> {
-        let Catalog { postgres, clock } = catalog.clone();
+        let Store { postgres, clock } = store.clone();
         let names = Names::new(installation);
 
         let link = fast
@@ -148,8 +153,8 @@ impl Counters {
     }
 
     /// Postgres cannot be reached, or does not take usage.
-    pub fn ledger_is_away(&self) -> bool {
-        self.posting_fails.load(Relaxed) || self.postgres.is_away() || self.postgres.is_read_only()
+    pub fn ledger_is_down(&self) -> bool {
+        self.posting_fails.load(Relaxed) || self.postgres.is_down() || self.postgres.is_read_only()
     }
 
     /// Since when this process has had usage that is not in the ledger.

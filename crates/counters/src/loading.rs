@@ -7,13 +7,13 @@
 use std::{sync::Arc, time::Instant};
 
 use foldhash::HashMap;
-use kontingent_catalog::is_timeout;
 use kontingent_domain::{TenantId, rule::State};
-use kontingent_ledger::figures::Figure;
+use kontingent_ledger::totals::LedgerTotal;
+use kontingent_store::is_timeout;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use crate::{Check, Counters, Error, Quota, Say, reply::Ruling, turns::Turns};
+use crate::{Check, Counters, Enforcement, Error, QuotaCounter, reply::Ruling, turns::Turns};
 
 const MAX_WAITING: usize = 65_536;
 const MAX_WAITING_OF_TENANT: usize = 4096;
@@ -40,8 +40,8 @@ pub(crate) struct Seeding {
 #[derive(Default)]
 struct Waiting {
     /// Each counter that is in a lane or being read. All who want it share the one reading.
-    wanted: HashMap<Quota, Wanted>,
-    lanes: [Turns<Quota>; 2],
+    wanted: HashMap<QuotaCounter, Wanted>,
+    lanes: [Turns<QuotaCounter>; 2],
 }
 
 struct Wanted {
@@ -51,13 +51,13 @@ struct Wanted {
     answer: watch::Sender<Answer>,
 }
 
-type Answer = Option<Result<Figure, Unseeded>>;
+type Answer = Option<Result<LedgerTotal, Unseeded>>;
 
 /// What one query is for.
 #[derive(Default)]
 struct Round {
     tenants: Vec<TenantId>,
-    quotas: Vec<Quota>,
+    quotas: Vec<QuotaCounter>,
     tokens: Vec<i64>,
 }
 
@@ -69,7 +69,7 @@ pub(crate) enum Unseeded {
 
 impl Seeding {
     /// For counters of one tenant. `None` if too many are waiting.
-    fn want(&self, quotas: Vec<(Quota, i64)>) -> Option<Vec<watch::Receiver<Answer>>> {
+    fn want(&self, quotas: Vec<(QuotaCounter, i64)>) -> Option<Vec<watch::Receiver<Answer>>> {
         let Waiting { wanted, lanes } = &mut *self.waiting.lock();
         let Some(tenant) = quotas.first().map(|(quota, _)| quota.filter.tenant_id) else {
             return Some(Vec::new());
@@ -80,7 +80,7 @@ impl Seeding {
         }
         let is_busy = shared >= SEVERAL || lanes[Lane::Alone as usize].has(tenant);
         let lane = if is_busy { Lane::Alone } else { Lane::Shared } as usize;
-        let want = |(quota, token): (Quota, i64)| {
+        let want = |(quota, token): (QuotaCounter, i64)| {
             let own = wanted.entry(quota).or_insert_with_key(|quota| {
                 lanes[lane].push(tenant, quota.clone());
                 self.arrivals[lane].notify_one();
@@ -116,11 +116,16 @@ impl Seeding {
     }
 
     /// A counter without a figure goes on to be read alone.
-    fn end_round(&self, lane: Lane, round: Round, figures: Result<Vec<Option<Figure>>, Unseeded>) {
+    fn end_round(
+        &self,
+        lane: Lane,
+        round: Round,
+        totals: Result<Vec<Option<LedgerTotal>>, Unseeded>,
+    ) {
         let Waiting { wanted, lanes } = &mut *self.waiting.lock();
         for (index, quota) in round.quotas.into_iter().enumerate() {
-            match figures.as_ref().map(|figures| figures[index]).map_err(|why| *why).transpose() {
-                Some(figure) => _ = wanted.remove(&quota).map(|own| own.answer.send(Some(figure))),
+            match totals.as_ref().map(|totals| totals[index]).map_err(|why| *why).transpose() {
+                Some(total) => _ = wanted.remove(&quota).map(|own| own.answer.send(Some(total))),
                 None => {
                     wanted.entry(quota.clone()).and_modify(|own| own.has_many_lines = true);
                     lanes[Lane::Alone as usize].push(quota.filter.tenant_id, quota);
@@ -143,8 +148,9 @@ impl Counters {
     ) -> Result<(), Unseeded> {
         let claims = check.claims.iter().zip(readings);
         if let (Ruling::Missing, Some(account)) = (ruling, check.account()) {
-            let missing =
-                claims.filter(|(claim, [.., token])| claim.say != Say::None && *token != 0);
+            let missing = claims.filter(|(claim, [.., token])| {
+                claim.enforcement != Enforcement::CountOnly && *token != 0
+            });
             let quotas =
                 missing.filter_map(|(claim, [.., token])| Some((claim.quota(account)?, *token)));
             return self.seed(quotas.collect()).await.map(drop);
@@ -158,13 +164,16 @@ impl Counters {
     }
 
     /// Each counter comes with its token.
-    pub(crate) async fn seed(&self, quotas: Vec<(Quota, i64)>) -> Result<Vec<Figure>, Unseeded> {
-        let mut figures = Vec::new();
+    pub(crate) async fn seed(
+        &self,
+        quotas: Vec<(QuotaCounter, i64)>,
+    ) -> Result<Vec<LedgerTotal>, Unseeded> {
+        let mut totals = Vec::new();
         for mut answer in self.seeding.want(quotas).ok_or(Unseeded::Failed)? {
-            let figure = answer.wait_for(Option::is_some).await.ok().and_then(|figure| *figure);
-            figures.push(figure.unwrap_or(Err(Unseeded::Failed))?);
+            let total = answer.wait_for(Option::is_some).await.ok().and_then(|total| *total);
+            totals.push(total.unwrap_or(Err(Unseeded::Failed))?);
         }
-        Ok(figures)
+        Ok(totals)
     }
 
     /// Two for tenants alone, so that even there no one tenant keeps the others waiting.
@@ -181,9 +190,9 @@ impl Counters {
                 self.seeding.arrivals[lane as usize].notified().await;
                 continue;
             }
-            let figures =
+            let totals =
                 self.read_and_land(&round, (lane == Lane::Shared).then_some(SHARED_LINES)).await;
-            self.seeding.end_round(lane, round, figures.map_err(|error| self.explain(error)));
+            self.seeding.end_round(lane, round, totals.map_err(|error| self.explain(error)));
         }
     }
 
@@ -191,23 +200,23 @@ impl Counters {
         self: &Arc<Self>,
         Round { quotas, tokens, .. }: &Round,
         most_lines: Option<i64>,
-    ) -> Result<Vec<Option<Figure>>, Error> {
+    ) -> Result<Vec<Option<LedgerTotal>>, Error> {
         if quotas.is_empty() {
             return Ok(Vec::new());
         }
-        let read = self.figures_within(quotas, most_lines).await?;
-        let found = quotas.iter().zip(&read.figures).zip(tokens);
-        let found = found.filter_map(|((quota, figure), token)| Some((quota, (*figure)?, *token)));
+        let read = self.ledger_totals_within(quotas, most_lines).await?;
+        let found = quotas.iter().zip(&read.totals).zip(tokens);
+        let found = found.filter_map(|((quota, total), token)| Some((quota, (*total)?, *token)));
         self.land(found.clone().filter(|(.., token)| *token != 0), &read.ended, &[]).await?;
         // Other enforcers may have had usage that was not posted yet.
         self.raise_later(&found.map(|(quota, ..)| quota.clone()).collect::<Vec<_>>());
-        Ok(read.figures)
+        Ok(read.totals)
     }
 
     /// Only a ledger that is away lets a counter start from zero. One that is slow does not.
     fn explain(&self, error: Error) -> Unseeded {
         let Error::Postgres(error) = error else { return Unseeded::Failed };
-        if self.postgres.is_away() {
+        if self.postgres.is_down() {
             return Unseeded::LedgerAway;
         }
         tracing::warn!(%error, "cannot read a quota's usage from the ledger");

@@ -7,7 +7,7 @@ use kontingent_domain::{
     rule::{Log, Slots, State},
 };
 
-use crate::{Check, Claim, Finding, Once, Say, Verdict};
+use crate::{Check, Claim, ClaimResult, Enforcement, IdempotencyKey, Verdict};
 
 /// Past this, a check that needs a new count is not admitted.
 const MAX_CELLS: usize = 200_000;
@@ -18,7 +18,7 @@ type Place = (TenantId, u128, i64);
 pub(crate) struct Local {
     cells: HashMap<Place, Cell>,
     /// With each first check's reservation.
-    firsts: HashMap<(TenantId, u128), (Once, Option<String>)>,
+    firsts: HashMap<(TenantId, u128), (IdempotencyKey, Option<String>)>,
     /// Where each open reservation has concurrency slots.
     slots: HashMap<u128, (Time, Vec<Place>)>,
 }
@@ -44,14 +44,14 @@ impl Cell {
 }
 
 impl Local {
-    pub fn decide(&mut self, check: &Check, now: Time) -> (Verdict, Vec<Finding>) {
+    pub fn decide(&mut self, check: &Check, now: Time) -> (Verdict, Vec<ClaimResult>) {
         let tenant = check.tenant();
         let place = |claim: &Claim| (tenant, claim.scope, claim.cell());
         // A `service` guard is one count for all tenants.
         let place = |claim: &Claim| {
             if claim.leased { (TenantId(0), 0, claim.cell()) } else { place(claim) }
         };
-        let needs_room = check.once.is_some()
+        let needs_room = check.idempotency_key.is_some()
             || check.claims.iter().any(|claim| !self.cells.contains_key(&place(claim)));
         if needs_room && self.cells.len() + self.firsts.len() >= MAX_CELLS {
             return (Verdict::Unavailable, Vec::new());
@@ -66,29 +66,35 @@ impl Local {
             claim.counter.limit.rule.fit(*state, now, claim.n).is_yes()
         };
 
-        let first = check.once.as_ref().and_then(|once| {
-            let first = self.firsts.get(&(tenant, once.key_hash))?;
-            (first.0.until > now && (once.void.is_none() || once.void != first.1))
-                .then_some((once, first))
+        let first = check.idempotency_key.as_ref().and_then(|idempotency_key| {
+            let first = self.firsts.get(&(tenant, idempotency_key.key_hash))?;
+            (first.0.until > now
+                && (idempotency_key.void.is_none() || idempotency_key.void != first.1))
+                .then_some((idempotency_key, first))
         });
         let verdict = match first {
-            Some((once, (first, _))) if first.fingerprint != once.fingerprint => Verdict::Conflict,
+            Some((idempotency_key, (first, _)))
+                if first.fingerprint != idempotency_key.fingerprint =>
+            {
+                Verdict::Conflict
+            }
             Some((_, (_, reservation))) => Verdict::Replayed(reservation.clone()),
-            None if pairs()
-                .all(|(claim, state)| claim.say != Say::MayRefuse || fits(claim, state)) =>
+            None if pairs().all(|(claim, state)| {
+                claim.enforcement != Enforcement::Enforced || fits(claim, state)
+            }) =>
             {
                 Verdict::Admitted
             }
             None => Verdict::Refused,
         };
         let charged = verdict == Verdict::Admitted && !check.dry_run;
-        let findings: Vec<_> =
+        let claim_results: Vec<_> =
             pairs().map(|(claim, state)| claim.finding(*state, now, charged)).collect();
         if !charged {
-            return (verdict, findings);
+            return (verdict, claim_results);
         }
 
-        for ((claim, state), finding) in pairs().zip(&findings) {
+        for ((claim, state), finding) in pairs().zip(&claim_results) {
             let (cell, rule) =
                 (self.cells.entry(place(claim)).or_default(), &claim.counter.limit.rule);
             cell.state = rule.charge(*state, now, claim.n);
@@ -109,11 +115,12 @@ impl Local {
             }
             cell.expires_at = cell.expires_at.max(expires_at);
         }
-        if let Some(once) = &check.once {
+        if let Some(idempotency_key) = &check.idempotency_key {
             let reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
-            self.firsts.insert((tenant, once.key_hash), (once.clone(), reservation));
+            self.firsts
+                .insert((tenant, idempotency_key.key_hash), (idempotency_key.clone(), reservation));
         }
-        (verdict, findings)
+        (verdict, claim_results)
     }
 
     /// Lets a quota start from what the ledger says, if that is more.
@@ -138,7 +145,7 @@ impl Local {
 
     pub fn forget_expired(&mut self, now: Time) {
         self.cells.retain(|_, cell| cell.expires_at > now.0);
-        self.firsts.retain(|_, (once, _)| once.until > now);
+        self.firsts.retain(|_, (idempotency_key, _)| idempotency_key.until > now);
         self.slots.retain(|_, (expires_at, _)| *expires_at > now);
     }
 }

@@ -13,9 +13,9 @@
 
 use std::fmt::Write;
 
-use kontingent_catalog::Installation;
 use kontingent_domain::{TenantId, Time};
 use kontingent_ledger::segments::SegmentName;
+use kontingent_store::Installation;
 
 pub(crate) const GUARDS: TenantId = TenantId(0);
 
@@ -62,7 +62,7 @@ impl Names {
         key
     }
 
-    pub fn once(&self, tenant: TenantId, key_hash: u128) -> String {
+    pub fn idempotency_key(&self, tenant: TenantId, key_hash: u128) -> String {
         format!("{}:once:{key_hash:032x}", self.subject(tenant, 0))
     }
 

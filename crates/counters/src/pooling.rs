@@ -3,7 +3,7 @@
 
 use kontingent_domain::{Rule, Time, rule::State};
 
-use crate::{Check, Claim, Say, reply::Ruling};
+use crate::{Check, Claim, Enforcement, reply::Ruling};
 
 /// So that a whole call's sum stays exact in Lua.
 const MAX_POOLED: i64 = 1 << 40;
@@ -15,12 +15,12 @@ pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
             Rule::Quota(_) => true,
             // One that may not refuse is charged only with what fits.
             Rule::TokenBucket(_) | Rule::FixedWindow(_) | Rule::SlidingWindow(_) => {
-                a.say == Say::MayRefuse
+                a.enforcement == Enforcement::Enforced
             }
             _ => false,
         };
         let is_same = std::sync::Arc::ptr_eq(&a.counter, &b.counter)
-            && (a.scope, a.period, a.say) == (b.scope, b.period, b.say);
+            && (a.scope, a.period, a.enforcement) == (b.scope, b.period, b.enforcement);
         is_same && adds_up && !a.leased && a.n.max(b.n) <= MAX_POOLED
     };
     a.tenant() == b.tenant()
@@ -53,7 +53,7 @@ impl Shares {
             });
         } else if self.ruling == Ruling::Refused {
             claims.find(|(claim, state)| {
-                claim.say == Say::MayRefuse
+                claim.enforcement == Enforcement::Enforced
                     && !claim.counter.limit.rule.fit(**state, now, claim.n).is_yes()
             })?;
         }

@@ -22,7 +22,7 @@ impl Counters {
     pub(crate) async fn keep_posting(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
-            if !self.postgres.is_away() {
+            if !self.postgres.is_down() {
                 let _ = self.post(false).await;
             }
             let (plain, named) = self.journal.room();
@@ -34,7 +34,7 @@ impl Counters {
     /// It goes to Postgres with the usage, but Redis has no copy of it.
     pub fn count_refusal(&self, refusal: Refusal) {
         if self.room_for_plain.load(Relaxed) {
-            self.journal.write(self.ledger_is_away(), |contents| contents.add_refusals(refusal, 1));
+            self.journal.write(self.ledger_is_down(), |contents| contents.add_refusals(refusal, 1));
         }
     }
 
@@ -45,7 +45,7 @@ impl Counters {
 
     async fn post(self: &Arc<Self>, at_once: bool) -> sqlx::Result<()> {
         let _turn = self.posting.lock().await;
-        let mut pages = self.journal.closed(at_once, self.ledger_is_away()).await;
+        let mut pages = self.journal.closed(at_once, self.ledger_is_down()).await;
         let Some(last) = pages.last().map(|page| page.name.serial) else { return Ok(()) };
         pages.retain(|page| page.matters());
         if !pages.is_empty() {
@@ -56,7 +56,7 @@ impl Counters {
                 segments::post(&self.postgres.pool, self.journal.writer, &segments),
             );
             let posted =
-                self.postgres.unless_away(async { posting.await.map_err(io::Error::from)? }).await;
+                self.postgres.unless_down(async { posting.await.map_err(io::Error::from)? }).await;
             match (&posted, self.posting_fails.swap(posted.is_err(), Relaxed)) {
                 (Err(error), false) => {
                     tracing::warn!(%error, "cannot post usage; it is kept, and tried again")

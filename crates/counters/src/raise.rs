@@ -9,9 +9,9 @@ use std::{
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kontingent_domain::TenantId;
-use kontingent_ledger::figures::{self, Figure, Figures, Unposted};
+use kontingent_ledger::totals::{self, LedgerTotal, LedgerTotals, Unposted};
 
-use crate::{Counters, Error, Quota, RedisError, names::hold_label, scripts::RAISE};
+use crate::{Counters, Error, QuotaCounter, RedisError, names::hold_label, scripts::RAISE};
 
 /// By then every healthy enforcer has posted what it had admitted.
 const LATER: Duration = Duration::from_millis(1500);
@@ -20,33 +20,36 @@ const MAX_OWED: usize = 200_000;
 
 /// A quota counter in Redis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Count {
-    pub parts: Figure,
+pub struct CounterState {
+    pub parts: LedgerTotal,
     pub held: i64,
     /// Whether it has ever been raised to the ledger. One that has not decides nothing.
-    pub seeded: bool,
+    pub is_loaded: bool,
 }
 
 impl Counters {
     /// The ledger's figures, with all of this process's own admissions in them.
-    pub async fn figures(self: &Arc<Self>, quotas: &[Quota]) -> sqlx::Result<Figures> {
-        let Figures { figures, ended } = self.figures_within(quotas, None).await?;
-        Ok(Figures { figures: figures.into_iter().flatten().collect(), ended })
+    pub async fn ledger_totals(
+        self: &Arc<Self>,
+        quotas: &[QuotaCounter],
+    ) -> sqlx::Result<LedgerTotals> {
+        let LedgerTotals { totals, ended } = self.ledger_totals_within(quotas, None).await?;
+        Ok(LedgerTotals { totals: totals.into_iter().flatten().collect(), ended })
     }
 
     /// Likewise, but `None` for a counter that has more than `most_lines` to add up.
-    pub(crate) async fn figures_within(
+    pub(crate) async fn ledger_totals_within(
         self: &Arc<Self>,
-        quotas: &[Quota],
+        quotas: &[QuotaCounter],
         most_lines: Option<i64>,
-    ) -> sqlx::Result<Figures<Option<Figure>>> {
+    ) -> sqlx::Result<LedgerTotals<Option<LedgerTotal>>> {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
         let cannot_post = self.journal.has_usage_for(&filters)
-            && (self.ledger_is_away() || self.flush().await.is_err());
+            && (self.ledger_is_down() || self.flush().await.is_err());
         let unposted =
             if cannot_post { self.journal.unposted(&filters) } else { Unposted::default() };
         self.postgres
-            .unless_away(figures::read(&self.postgres.pool, &filters, &unposted, most_lines))
+            .unless_down(totals::read(&self.postgres.pool, &filters, &unposted, most_lines))
             .await
     }
 
@@ -54,28 +57,30 @@ impl Counters {
     /// in one step for each tenant. Returns the counters as they were.
     pub async fn raise(
         &self,
-        quotas: &[Quota],
-        figures: &Figures,
+        quotas: &[QuotaCounter],
+        totals: &LedgerTotals,
         over: &[(TenantId, u128)],
-    ) -> Result<Vec<Option<Count>>, RedisError> {
+    ) -> Result<Vec<Option<CounterState>>, RedisError> {
         over.iter().for_each(|(_, id)| self.local.lock().free(*id));
-        let landings =
-            quotas.iter().zip(&figures.figures).map(|(quota, figure)| (quota, *figure, 0));
-        self.land(landings, &figures.ended, over).await
+        let landings = quotas.iter().zip(&totals.totals).map(|(quota, total)| (quota, *total, 0));
+        self.land(landings, &totals.ended, over).await
     }
 
     /// The counters as they are, for those that exist.
-    pub async fn read(&self, quotas: &[Quota]) -> Result<Vec<Option<Count>>, RedisError> {
-        self.land(quotas.iter().map(|quota| (quota, Figure::default(), 0)), &[], &[]).await
+    pub async fn read(
+        &self,
+        quotas: &[QuotaCounter],
+    ) -> Result<Vec<Option<CounterState>>, RedisError> {
+        self.land(quotas.iter().map(|quota| (quota, LedgerTotal::default(), 0)), &[], &[]).await
     }
 
-    pub async fn raise_to_ledger(self: &Arc<Self>, quotas: &[Quota]) -> Result<(), Error> {
-        let figures = self.figures(quotas).await?;
-        Ok(self.raise(quotas, &figures, &[]).await.map(drop)?)
+    pub async fn raise_to_ledger(self: &Arc<Self>, quotas: &[QuotaCounter]) -> Result<(), Error> {
+        let totals = self.ledger_totals(quotas).await?;
+        Ok(self.raise(quotas, &totals, &[]).await.map(drop)?)
     }
 
     /// For counters that are known to be behind: raises them soon, or when the stores are back.
-    pub fn raise_later(&self, quotas: &[Quota]) {
+    pub fn raise_later(&self, quotas: &[QuotaCounter]) {
         let mut owed = self.owed.lock();
         for quota in quotas.iter().take(MAX_OWED.saturating_sub(owed.len())) {
             let now = Instant::now();
@@ -86,7 +91,7 @@ impl Counters {
     pub(crate) async fn keep_raising(self: Arc<Self>) {
         loop {
             tokio::time::sleep(LATER / 6).await;
-            if self.ledger_is_away() || !self.link.is_up() {
+            if self.ledger_is_down() || !self.link.is_up() {
                 continue;
             }
             let (now, mut due) = (Instant::now(), Vec::new());
@@ -105,7 +110,7 @@ impl Counters {
     }
 
     /// One that was asked for again lately is raised once more.
-    fn cross_off(&self, quotas: &[Quota], raised_at: Instant) {
+    fn cross_off(&self, quotas: &[QuotaCounter], raised_at: Instant) {
         let mut owed = self.owed.lock();
         for quota in quotas {
             match owed.get_mut(quota) {
@@ -123,10 +128,10 @@ impl Counters {
     /// A figure with a token also ends its counter's being missing.
     pub(crate) async fn land(
         &self,
-        landings: impl Iterator<Item = (&Quota, Figure, i64)>,
+        landings: impl Iterator<Item = (&QuotaCounter, LedgerTotal, i64)>,
         included: &[(TenantId, u128)],
         over: &[(TenantId, u128)],
-    ) -> Result<Vec<Option<Count>>, RedisError> {
+    ) -> Result<Vec<Option<CounterState>>, RedisError> {
         let names = &self.names;
         let lane = |tenant| names.partition(tenant) % self.link.lanes();
         let home = |tenant| names.home(names.partition(tenant));
@@ -137,12 +142,12 @@ impl Counters {
 
         let mut calls = BTreeMap::<usize, (Vec<_>, Vec<_>, Vec<_>)>::new();
         let mut counts = Vec::new();
-        for (quota, Figure { checked, reported, refunded }, token) in landings {
+        for (quota, LedgerTotal { checked, reported, refunded }, token) in landings {
             let tenant = quota.filter.tenant_id;
-            let (positions, figures, _) = calls.entry(lane(tenant)).or_default();
+            let (positions, totals, _) = calls.entry(lane(tenant)).or_default();
             let ended = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
             let subject = names.subject(tenant, quota.scope);
-            figures.push((
+            totals.push((
                 subject,
                 quota.cell,
                 quota.first_cell,
@@ -158,18 +163,18 @@ impl Counters {
             calls.entry(lane(*tenant)).or_default().2.push((home(*tenant), hold_label(*id)));
         }
 
-        let replies = join_all(calls.iter().map(|(lane, (_, figures, over))| async move {
-            let keys: Vec<_> = figures.iter().map(|figure| figure.0.clone()).collect();
-            let arguments = [crate::pack(figures), crate::pack(over)];
+        let replies = join_all(calls.iter().map(|(lane, (_, totals, over))| async move {
+            let keys: Vec<_> = totals.iter().map(|total| total.0.clone()).collect();
+            let arguments = [crate::pack(totals), crate::pack(over)];
             self.link.script::<Vec<Vec<i64>>>(*lane, &RAISE, &keys, &arguments.as_slice()).await
         }));
         for ((positions, ..), reply) in calls.values().zip(replies.await) {
             for (position, before) in positions.iter().zip(reply?) {
                 if let [checked, reported, refunded, held, since] = before[..] {
-                    counts[*position] = Some(Count {
-                        parts: Figure { checked, reported, refunded },
+                    counts[*position] = Some(CounterState {
+                        parts: LedgerTotal { checked, reported, refunded },
                         held,
-                        seeded: since > 0,
+                        is_loaded: since > 0,
                     });
                 }
             }

@@ -2,7 +2,7 @@
 //! segment's name makes a repeat harmless, and a writer that wakes up has the last word.
 
 use kontingent_domain::{Duration, Time};
-use kontingent_ledger::{Contents, Entry, segments};
+use kontingent_ledger::{Entry, SegmentContents, segments};
 
 use crate::{Counters, Error, names::parse_segment_label, scripts::SEAL};
 
@@ -41,7 +41,7 @@ impl Counters {
             };
             let posting =
                 segments::recover(&self.postgres.pool, name, partition as i16, contents, now);
-            if self.postgres.unless_away(posting).await? {
+            if self.postgres.unless_down(posting).await? {
                 tracing::warn!(
                     segment = label,
                     partition,
@@ -80,8 +80,8 @@ impl Counters {
     }
 }
 
-fn read(mut copy: &[u8]) -> Result<Contents, rmp_serde::decode::Error> {
-    let mut contents = Contents::default();
+fn read(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
+    let mut contents = SegmentContents::default();
     while !copy.is_empty() {
         contents.add(&rmp_serde::from_read::<_, Entry>(&mut copy)?);
     }

@@ -5,9 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use kontingent_catalog::Installation;
 use kontingent_domain::{Counter, Interval, Limit, OperationId, Rule, Time};
 use kontingent_servers::{Keep, Redis, Scratch};
+use kontingent_store::Installation;
 use proptest::{
     collection::vec,
     prelude::*,
@@ -16,7 +16,7 @@ use proptest::{
 use serde_json::{Value, json};
 
 use crate::{
-    Check, Claim, Hold, Once, Say, Verdict,
+    Check, Claim, Enforcement, Hold, IdempotencyKey, Verdict,
     call::{Call, Header},
     lease::Leases,
     local::Local,
@@ -81,7 +81,7 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
         } else {
             step.n
         },
-        say: if *may_refuse { Say::MayRefuse } else { Say::Advises },
+        enforcement: if *may_refuse { Enforcement::Enforced } else { Enforcement::Advisory },
         leased: false,
     };
     Check {
@@ -92,7 +92,7 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
             expires_at: Time(now.0 + ms),
             reservation: id.to_string(),
         }),
-        once: step.key.map(|key_hash| Once {
+        idempotency_key: step.key.map(|key_hash| IdempotencyKey {
             key_hash,
             fingerprint: step.n % 2,
             until: Time(now.0 + 2000),
@@ -169,12 +169,14 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
             }
             plainly.set(plainly.get() + plain.len());
             for (check, (ruling, readings)) in plain.into_iter().chain(others) {
-                let (verdict, findings) = twin.decide(check, now);
+                let (verdict, claim_results) = twin.decide(check, now);
                 let charged = verdict == Verdict::Admitted && !check.dry_run;
                 let tally = if charged { &admitted } else { &refused };
                 tally.set(tally.get() + 1);
                 prop_assert_eq!(ruling.into_verdict(), Ok(verdict));
-                for ((claim, state), expected) in check.claims.iter().zip(readings).zip(findings) {
+                for ((claim, state), expected) in
+                    check.claims.iter().zip(readings).zip(claim_results)
+                {
                     let found = claim.finding(state, now, charged);
                     prop_assert_eq!((found.fit, found.left), (expected.fit, expected.left));
                 }

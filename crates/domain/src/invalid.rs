@@ -3,13 +3,39 @@ use std::fmt::{self, Display};
 /// Why a value cannot be saved, and where in its document it stands.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Invalid {
+    /// From the top of the document, such as `["plans", "pro", "limits", "daily"]`.
     pub path: Vec<String>,
     pub reason: String,
+    pub flaw: Flaw,
+    /// Where `path` leads to a whole object or list, the field in it that `reason` is about.
+    pub culprit: Option<Culprit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Missing,
+    Wrong,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Culprit {
+    /// In a list, the position of the item that has the field, from 0.
+    pub item: Option<usize>,
+    pub field: &'static str,
 }
 
 impl Invalid {
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { path: Vec::new(), reason: reason.into() }
+        Self { path: Vec::new(), reason: reason.into(), flaw: Flaw::Wrong, culprit: None }
+    }
+
+    pub fn missing(field: impl Display) -> Self {
+        Self { flaw: Flaw::Missing, ..Self::at(field, "is missing") }
+    }
+
+    /// For a reason that names its field itself, so that the message need not repeat it in its path.
+    pub fn about(field: &'static str, reason: impl Into<String>) -> Self {
+        Self { culprit: Some(Culprit { item: None, field }), ..Self::new(reason) }
     }
 
     pub fn at(field: impl Display, reason: impl Into<String>) -> Self {
@@ -37,6 +63,16 @@ impl Display for Invalid {
             write!(f, "{}: ", self.path.join("."))?;
         }
         f.write_str(&self.reason)
+    }
+}
+
+impl serde::de::Error for Invalid {
+    fn custom<T: Display>(reason: T) -> Self {
+        Self::new(reason.to_string())
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self { flaw: Flaw::Missing, ..Self::about(field, format!("missing field `{field}`")) }
     }
 }
 

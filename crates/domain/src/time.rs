@@ -2,7 +2,7 @@ use std::{fmt, ops, str::FromStr};
 
 use sqlx::{Postgres, encode::IsNull, error::BoxDynError, postgres};
 
-use crate::invalid::quote;
+use crate::{Invalid, invalid::quote};
 
 /// An instant, in milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -138,3 +138,16 @@ impl fmt::Display for Duration {
 }
 
 crate::serde_as_text!(Duration, "a duration in ms, s, m, h or d", "30s");
+
+/// How far from now anything can be dated.
+pub const MAX_TIME_FROM_NOW: Duration = Duration::days(3660);
+
+pub fn check_future(field: &str, time: Option<Time>, now: Time) -> Result<(), Invalid> {
+    if time.is_some_and(|time| time <= now || time > now + MAX_TIME_FROM_NOW) {
+        return Err(Invalid::at(
+            field,
+            format!("must be after now, which is {now}, and within ten years"),
+        ));
+    }
+    Ok(())
+}

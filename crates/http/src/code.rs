@@ -9,7 +9,7 @@ macro_rules! codes {
         }
 
         impl Code {
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)+];
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
 
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)+ }

@@ -6,12 +6,16 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use kontingent_catalog::Error;
 use kontingent_domain::{Duration, Invalid, Name};
+use kontingent_store::Error;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Decision, code::Code};
+use crate::Code;
+
+/// A parser's message can quote any amount of the request.
+const MAX_DETAIL_CHARS: usize = 600;
+const MAX_FIELD_CHARS: usize = 200;
 
 /// Names one request, in its answer, at the upstream and in the log.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +63,9 @@ pub struct Problem {
     violated: Option<Box<[Name]>>,
     #[schema(value_type = String)]
     pub request_id: RequestId,
+    /// For `invalid_request`, the same as data. A form marks its field by this.
+    #[serde(skip)]
+    pub invalid: Option<Box<Invalid>>,
     #[serde(skip)]
     retry_after_s: Option<u32>,
 }
@@ -87,25 +94,22 @@ impl From<Code> for Problem {
             detail: None,
             field: None,
             violated: None,
+            invalid: None,
             request_id,
             retry_after_s,
         }
     }
 }
 
-impl From<&Decision> for Problem {
-    fn from(refusal: &Decision) -> Self {
-        let violated = Some(refusal.violated().map(|limit| limit.name.clone()).collect());
-        Self { violated, request_id: refusal.request_id, ..refusal.code.into() }
-    }
-}
-
 impl From<Invalid> for Problem {
     fn from(invalid: Invalid) -> Self {
-        match &invalid.path[..] {
-            [] => Self::new(Code::InvalidRequest, invalid.reason),
-            path => Self::invalid(path.join("."), invalid.reason),
-        }
+        let problem = Self {
+            field: (!invalid.path.is_empty())
+                .then(|| shortened(invalid.path.join("."), MAX_FIELD_CHARS)),
+            ..Self::new(Code::InvalidRequest, &invalid)
+        };
+        let reason = shortened(invalid.reason, MAX_DETAIL_CHARS).into();
+        Self { invalid: Some(Box::new(Invalid { reason, ..invalid })), ..problem }
     }
 }
 
@@ -119,11 +123,11 @@ impl From<Error> for Problem {
             Error::Conflict(_) => Code::Conflict,
             Error::Busy(_) => Code::Unavailable,
             Error::Stale => Code::PreconditionFailed,
-            Error::Unconditional => Code::PreconditionRequired,
+            Error::IfMatchRequired => Code::PreconditionRequired,
             Error::UnknownToken => Code::InvalidToken,
             Error::WrongCredentials(_) => Code::InvalidCredentials,
             Error::SecondFactorRequired => Code::SecondFactorRequired,
-            Error::Forbidden(_) | Error::NotByThisLink => Code::Forbidden,
+            Error::Forbidden { .. } | Error::ForbiddenInPortal => Code::Forbidden,
         };
         Self::new(code, error)
     }
@@ -149,17 +153,20 @@ impl From<sqlx::Error> for Problem {
 
 impl Problem {
     pub fn new(code: Code, detail: impl fmt::Display) -> Self {
-        // A parser's message can quote any amount of the request.
-        let detail: String = detail.to_string().chars().take(600).collect();
-        Self { detail: Some(detail.into()), ..code.into() }
+        Self { detail: Some(shortened(detail, MAX_DETAIL_CHARS)), ..code.into() }
     }
 
     pub fn invalid(field: impl fmt::Display, reason: impl fmt::Display) -> Self {
-        Self::new(Code::InvalidRequest, format_args!("{field}: {reason}")).about(field)
+        Invalid::at(field, reason.to_string()).into()
+    }
+
+    /// A check that was refused, with the limits that refused it.
+    pub fn refusal(code: Code, violated: Box<[Name]>, request_id: RequestId) -> Self {
+        Self { violated: Some(violated), request_id, ..code.into() }
     }
 
     pub fn about(self, field: impl fmt::Display) -> Self {
-        Self { field: Some(field.to_string().chars().take(200).collect::<String>().into()), ..self }
+        Self { field: Some(shortened(field, MAX_FIELD_CHARS)), ..self }
     }
 
     /// The cause goes to the log, under the request's id, and not to the caller.
@@ -189,11 +196,15 @@ impl Problem {
         self.detail.as_deref().unwrap_or(self.title)
     }
 
-    pub(crate) fn to_json(&self) -> String {
+    pub fn to_json(&self) -> String {
         let mut json = Vec::with_capacity(512);
         let _ = serde_json::to_writer(&mut json, self);
         String::from_utf8(json).unwrap_or_default()
     }
+}
+
+fn shortened(text: impl fmt::Display, most_chars: usize) -> Box<str> {
+    text.to_string().chars().take(most_chars).collect()
 }
 
 impl IntoResponse for Problem {

@@ -12,17 +12,21 @@ use std::{
     time::Duration,
 };
 
-use axum::response::Response;
-use futures_util::FutureExt;
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+};
+use futures_util::{FutureExt, future::BoxFuture};
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
-    sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// A request's line and headers.
@@ -43,20 +47,31 @@ const FRESH: u8 = 4;
 
 /// The other end of a request's connection.
 #[derive(Clone, Copy)]
-pub(crate) struct Peer(pub IpAddr);
+pub struct Peer(pub IpAddr);
 
-/// Serves until `stop` turns true, and then lets the requests in flight finish.
-pub(super) async fn serve<F: Future<Output = Response> + Send + 'static>(
+/// Boxed, so that it is compiled with the speed settings of its own crate, and not its caller's.
+pub type Serving = BoxFuture<'static, io::Result<()>>;
+
+/// Serves a router. Each request gets its `Peer` as an extension.
+pub fn serve(listener: std::net::TcpListener, router: Router, stop: CancellationToken) -> Serving {
+    Box::pin(serve_with(listener, stop, move |mut request: Request<Incoming>, peer| {
+        request.extensions_mut().insert(peer);
+        router.clone().call(request).map(IntoResponse::into_response)
+    }))
+}
+
+/// Serves until `stop` is cancelled, and then lets the requests in flight finish.
+pub async fn serve_with<F: Future<Output = Response> + Send + 'static>(
     listener: std::net::TcpListener,
-    stop: watch::Receiver<bool>,
+    stop: CancellationToken,
     handle: impl Fn(Request<Incoming>, Peer) -> F + Clone + Send + Sync + 'static,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
-    let (mut connections, mut stopping) = (JoinSet::new(), stop.clone());
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            _ = stopping.wait_for(|stop| *stop).map(drop) => break,
+            () = stop.cancelled() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, from)) => {
@@ -79,7 +94,7 @@ async fn connection<F: Future<Output = Response>>(
     stream: TcpStream,
     peer: Peer,
     handle: impl Fn(Request<Incoming>, Peer) -> F,
-    mut stop: watch::Receiver<bool>,
+    stop: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
     let phase = Arc::new(AtomicU8::new(READING));
@@ -102,7 +117,7 @@ async fn connection<F: Future<Output = Response>>(
     let mut watchdog = JoinSet::new();
     watchdog.spawn(async move {
         tokio::select! {
-            _ = stop.wait_for(|stop| *stop).map(drop) => true,
+            () = stop.cancelled() => true,
             () = overdue(&watched) => false,
         }
     });

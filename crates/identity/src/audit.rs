@@ -1,11 +1,12 @@
-//! Who changed what. `Edit` writes it.
+//! Reading the audit log: who changed what. `Edit` writes it.
 
 use kontingent_domain::{LongText, Text, Time};
+use kontingent_store::{Page, Paging, Result, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Actor, Catalog, Page, Paging, Permission, Result};
+use crate::{Actor, Permission};
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = AuditEntry)]
@@ -43,7 +44,7 @@ pub struct Filter {
 
 /// Newest first.
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
@@ -68,5 +69,5 @@ pub async fn list(
         filter.tenant.as_deref(),
         filter.actor.as_deref(),
     );
-    Ok(paging.page(entries.fetch_all(&catalog.postgres.pool).await?, |entry| entry.id.clone()))
+    Ok(paging.page(entries.fetch_all(&store.postgres.pool).await?, |entry| entry.id.clone()))
 }

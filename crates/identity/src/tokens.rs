@@ -1,14 +1,12 @@
 //! Tokens, with which gateways, backends and other programs call Kontingent.
 
-use kontingent_domain::{Text, Time};
+use kontingent_domain::{Text, Time, check_future};
+use kontingent_store::{Change, Created, Edit, Error, Page, Paging, Result, Secret, Store, new_id};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    Actor, Catalog, Change, Created, Edit, Error, Page, Paging, Permission, Result, Role, Secret,
-    check_future, new_id,
-};
+use crate::{Actor, Permission, Role};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Token {
@@ -53,20 +51,20 @@ pub struct Filter {
 }
 
 /// Makes one, whatever other tokens are called. It comes with its secret.
-pub async fn add(catalog: &Catalog, actor: &Actor, new: NewToken) -> Result<Token> {
-    insert(Edit::begin(catalog, actor, Permission::Administer).await?, new).await
+pub async fn add(store: &Store, actor: &Actor, new: NewToken) -> Result<Token> {
+    insert(actor.edit(store, Permission::Administer).await?, new).await
 }
 
 /// Makes one, unless one of that name is in use.
-pub async fn create(catalog: &Catalog, actor: &Actor, new: NewToken) -> Result<Created<Token>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn create(store: &Store, actor: &Actor, new: NewToken) -> Result<Created<Token>> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     if let Some(name) = &new.name {
         let mut known =
             load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::most()).await?;
         known.retain(|token| token.revoked_at.is_none() && !token.has_expired(edit.now));
         if let Some(token) = known.pop() {
             let is_same = (token.role, token.expires_at) == (new.role, new.expires_at);
-            return Created::before(token, is_same, "a token of this name");
+            return Created::existing(token, is_same, "a token of this name");
         }
     }
     insert(edit, new).await.map(Created::new)
@@ -97,21 +95,20 @@ async fn insert(mut edit: Edit, NewToken { role, name, expires_at }: NewToken) -
 }
 
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Token>> {
     actor.require(Permission::Read)?;
-    Ok(paging
-        .page(load(&catalog.postgres.pool, None, filter, paging).await?, |token| token.position))
+    Ok(paging.page(load(&store.postgres.pool, None, filter, paging).await?, |token| token.position))
 }
 
 /// `which` is an id, or a name that only one token in use has. Revoking twice changes nothing.
-pub async fn revoke(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<Token> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn revoke(store: &Store, actor: &Actor, which: &Text) -> Result<Token> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let named = load(&mut *edit.tx, Some(which), &Filter::default(), &Paging::most()).await?;
-    let before = crate::secret::the_one("token", named, |token| {
+    let before = kontingent_store::the_one("token", named, |token| {
         token.revoked_at.is_none().then(|| token.id.clone())
     })?;
     if before.revoked_at.is_some() {

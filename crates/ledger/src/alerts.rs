@@ -1,10 +1,8 @@
 //! One event for each mark of a quota and period, however many enforcers see it passed.
 
-use kontingent_catalog::{
-    Catalog,
-    outbox::{self, Event},
-};
 use kontingent_domain::Time;
+use kontingent_store::Store;
+use kontingent_webhooks::events::{self, Event};
 
 pub struct Alert {
     /// Names the counter, its period and the mark.
@@ -13,11 +11,12 @@ pub struct Alert {
     pub event: Event,
 }
 
-pub async fn publish(catalog: &Catalog, alerts: Vec<Alert>) -> sqlx::Result<()> {
-    let mut tx = crate::begin(&catalog.postgres.pool).await?;
+pub async fn publish(store: &Store, alerts: Vec<Alert>) -> sqlx::Result<()> {
+    let mut tx = crate::begin(&store.postgres.pool).await?;
     let mark = |alert: &Alert| alert.mark.to_be_bytes().to_vec();
     let new = sqlx::query_scalar!(
-        "insert into quota_alerts select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[]) order by 1, 2
+        "insert into quota_alerts (tenant_id, mark_hash, period_end)
+         select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[]) order by 1, 2
          on conflict do nothing returning mark_hash",
         &alerts.iter().map(|alert| alert.event.tenant.0).collect::<Vec<_>>(),
         &alerts.iter().map(mark).collect::<Vec<_>>(),
@@ -29,6 +28,6 @@ pub async fn publish(catalog: &Catalog, alerts: Vec<Alert>) -> sqlx::Result<()> 
         .filter(|alert| new.remove(&mark(alert)))
         .map(|alert| alert.event)
         .collect();
-    outbox::publish(&mut tx, &events, catalog.clock.now()).await?;
+    events::publish(&mut tx, &events, store.clock.now()).await?;
     tx.commit().await
 }

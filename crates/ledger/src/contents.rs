@@ -1,21 +1,21 @@
 use kontingent_domain::Time;
 
 use crate::{
-    Account, Ending, Entry, Item, KeyedCheck, Source, Usage,
+    Account, Entry, Item, KeyedCheck, ReservationEnd, Source, Usage,
     lines::Lines,
     refusals::{Refusal, Refusals},
 };
 
 /// A segment's entries, with plain checks added up.
 #[derive(Clone, Debug, Default)]
-pub struct Contents {
+pub struct SegmentContents {
     pub(crate) checked: Lines,
     pub(crate) keyed: Vec<KeyedCheck>,
-    pub(crate) ended: Vec<Ending>,
+    pub(crate) ended: Vec<ReservationEnd>,
     pub(crate) refusals: Refusals,
 }
 
-impl Contents {
+impl SegmentContents {
     pub fn add(&mut self, entry: &Entry) {
         match entry {
             Entry::Checked(usage) => self.add_checked(usage),

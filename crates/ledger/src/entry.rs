@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Entry {
     Checked(Usage),
     Keyed(KeyedCheck),
-    Ended(Ending),
+    Ended(ReservationEnd),
 }
 
 impl Entry {
@@ -18,7 +18,7 @@ impl Entry {
         match self {
             Self::Checked(usage)
             | Self::Keyed(KeyedCheck { usage, .. })
-            | Self::Ended(Ending { billed: usage, .. }) => usage,
+            | Self::Ended(ReservationEnd { billed: usage, .. }) => usage,
         }
     }
 }
@@ -73,7 +73,7 @@ pub struct Attempt {
 
 /// The end of a reservation, with what it is billed as; nothing, if it was cancelled.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct ReservationEnd {
     pub reservation: u128,
     pub billed: Usage,
     /// A settlement or a cancellation is; an expiry is not.

@@ -1,25 +1,31 @@
 //! Deleting a tenant. Its usage stays, but no longer says who the users were.
 
-use kontingent_catalog::{Catalog, Result, TenantScope, outbox, tenants};
-use kontingent_domain::TenantId;
+use kontingent_domain::{KeyId, TenantId};
+use kontingent_store::Store;
+use kontingent_webhooks::events;
 use sqlx::PgConnection;
 
-use crate::{AFTERLIFE, keep_sums, lock};
+use crate::{
+    USAGE_AFTER_DELETION,
+    transaction::{keep_sums, lock},
+};
 
-pub async fn delete_tenant(catalog: &Catalog, tenant: &TenantScope) -> Result<()> {
-    let mut edit = tenants::erase(catalog, tenant).await?;
-    erase(&mut edit.tx, tenant.id).await?;
-    sqlx::query!(
-        "update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
-        tenant.id.0
-    )
-    .execute(&mut *edit.tx)
-    .await?;
-    edit.commit().await.map(drop)
+/// The ledger's part in a deletion. `keys` are those that the tenant had.
+pub async fn erase_tenant(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    keys: &[KeyId],
+) -> sqlx::Result<()> {
+    erase(connection, tenant).await?;
+    let keys: Vec<_> = keys.iter().map(|key| key.0).collect();
+    sqlx::query!("delete from key_uses where key_id = any($1)", &keys)
+        .execute(connection)
+        .await
+        .map(drop)
 }
 
 /// For what was still on its way when its tenant was deleted.
-pub async fn erase_late_arrivals(catalog: &Catalog) -> sqlx::Result<()> {
+pub async fn erase_late_arrivals(store: &Store) -> sqlx::Result<()> {
     let tenants = sqlx::query_scalar!(
         r#"select id as "id: TenantId" from tenants t
            where deleted_at > $1 and (
@@ -32,11 +38,11 @@ pub async fn erase_late_arrivals(catalog: &Catalog) -> sqlx::Result<()> {
                    select content #> '{0,account,tenant}' from set_aside where content #> '{0,account,user}' <> 'null'
                )
            )"#,
-        catalog.clock.now() - AFTERLIFE,
-        &outbox::PERSONAL_FIELDS.map(String::from),
+        store.clock.now() - USAGE_AFTER_DELETION,
+        &events::PERSONAL_FIELDS.map(String::from),
     );
-    for tenant in tenants.fetch_all(&catalog.postgres.pool).await? {
-        let mut tx = crate::begin(&catalog.postgres.pool).await?;
+    for tenant in tenants.fetch_all(&store.postgres.pool).await? {
+        let mut tx = crate::begin(&store.postgres.pool).await?;
         erase(&mut tx, tenant).await?;
         tx.commit().await?;
     }
@@ -47,7 +53,7 @@ pub async fn erase_late_arrivals(catalog: &Catalog) -> sqlx::Result<()> {
 async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
     lock(connection, [tenant].into_iter()).await?;
     keep_sums(connection).await?;
-    outbox::erase(connection, tenant).await?;
+    events::erase(connection, tenant).await?;
     sqlx::query!(
         r#"with named as (delete from usage where tenant_id = $1 and user_id <> '' returning *),
                 events as (delete from events where tenant_id = $1),

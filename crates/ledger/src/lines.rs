@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use kontingent_domain::{Amount, Duration, OperationId, Time};
+use kontingent_store::json;
 use serde::Serialize;
 use sqlx::{Connection, PgConnection};
 
-use crate::{Account, Item, Usage, json};
+use crate::{Account, Item, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -119,7 +120,8 @@ async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sq
                  units = old.units + excluded.units
              returning key_id, quarter_hour, xmax = 0 and key_id <> 0 and source <> 'refunded' as is_new_use
          )
-         insert into key_uses as old select key_id, max(quarter_hour) from written where is_new_use group by 1 order by 1
+         insert into key_uses as old (key_id, last_used_at)
+         select key_id, max(quarter_hour) from written where is_new_use group by 1 order by 1
          on conflict (key_id) do update set last_used_at = excluded.last_used_at
              where old.last_used_at < excluded.last_used_at",
         &column(lines, |line, _| line.account.tenant.0),

@@ -2,8 +2,10 @@
 //! billed, so an enforcer keeps one copy of them, in memory.
 
 use foldhash::HashMap;
-use kontingent_catalog::{Actor, Catalog, Page, Paging, Permission, TenantScope};
+use kontingent_catalog::TenantScope;
 use kontingent_domain::{Interval, Name, TenantId, Time};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Page, Paging, Store};
 use serde::Serialize;
 use sqlx::PgConnection;
 use utoipa::ToSchema;
@@ -54,13 +56,13 @@ pub(crate) async fn write(connection: &mut PgConnection, refusals: &Refusals) ->
 
 /// One tenant's refusals or everybody's, in the hours that begin within `during`.
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     during: Interval,
     limit: Option<&Name>,
     paging: &Paging,
-) -> kontingent_catalog::Result<Page<Line>> {
+) -> kontingent_store::Result<Page<Line>> {
     actor.require(Permission::Read)?;
     let after = paging.after_by(position)?.unwrap_or((Time::EPOCH, -1, "", false));
     let lines = sqlx::query_as!(
@@ -80,7 +82,7 @@ pub async fn list(
         after.3,
         paging.rows()?,
     );
-    let lines = lines.fetch_all(&catalog.postgres.pool).await?;
+    let lines = lines.fetch_all(&store.postgres.pool).await?;
     Ok(paging.page(lines, |line| {
         format!("{}~{}~{}~{}", line.hour, line.tenant_id, line.limit, line.shadow)
     }))
@@ -104,12 +106,12 @@ pub struct Total {
 
 /// By limit, the most first: of one tenant, or of all that have been on a plan, or of guards.
 pub async fn totals(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     plan: Option<&Name>,
     during: Interval,
-) -> kontingent_catalog::Result<Vec<Total>> {
+) -> kontingent_store::Result<Vec<Total>> {
     actor.require(Permission::Read)?;
     let totals = sqlx::query_as!(
         Total,
@@ -123,5 +125,5 @@ pub async fn totals(
         during.start,
         during.end,
     );
-    Ok(totals.fetch_all(&catalog.postgres.pool).await?)
+    Ok(totals.fetch_all(&store.postgres.pool).await?)
 }

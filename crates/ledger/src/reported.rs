@@ -8,10 +8,11 @@ use sqlx::{PgConnection, PgPool};
 
 pub use crate::reservations::Ended;
 use crate::{
-    Ending, Source, Usage, begin,
-    figures::{Figures, Filter},
+    ReservationEnd, Source, Usage, begin,
     lines::Lines,
-    lock, reservations, totals,
+    reported_totals, reservations,
+    totals::{Filter, LedgerTotals},
+    transaction::lock,
 };
 
 /// An event or a refund.
@@ -37,7 +38,7 @@ pub enum Rejection {
 
 pub enum Recorded {
     /// How many were new. The figures have only their `reported` part.
-    Events { new: usize, figures: Figures },
+    Events { new: usize, totals: LedgerTotals },
     /// For the event at this position. Nothing was recorded.
     Rejected(usize, Rejection),
 }
@@ -93,9 +94,9 @@ pub async fn record(
     )
     .execute(&mut *tx)
     .await?;
-    let figures = finish(&mut tx, &lines, counters).await?;
+    let totals = finish(&mut tx, &lines, counters).await?;
     tx.commit().await?;
-    Ok(Recorded::Events { new: new.len(), figures })
+    Ok(Recorded::Events { new: new.len(), totals })
 }
 
 /// Adding up a tenant's usage is too dear for every batch, and only large events can matter.
@@ -140,16 +141,16 @@ async fn first_too_large(
 /// Ends reservations. The figures have only their `reported` part.
 pub async fn end(
     pool: &PgPool,
-    endings: &[Ending],
+    endings: &[ReservationEnd],
     counters: &[Filter],
-) -> sqlx::Result<(Vec<Ended>, Figures)> {
+) -> sqlx::Result<(Vec<Ended>, LedgerTotals)> {
     let mut tx = begin(pool).await?;
     lock(&mut tx, endings.iter().map(|ending| ending.billed.account.tenant)).await?;
     let mut lines = Lines::default();
     let outcomes = reservations::end(&mut tx, endings, &mut lines).await?;
-    let figures = finish(&mut tx, &lines, counters).await?;
+    let totals = finish(&mut tx, &lines, counters).await?;
     tx.commit().await?;
-    Ok((outcomes, figures))
+    Ok((outcomes, totals))
 }
 
 /// Until when a reservation can be settled, if it has expired or ended.
@@ -161,13 +162,13 @@ async fn finish(
     connection: &mut PgConnection,
     lines: &Lines,
     counters: &[Filter],
-) -> sqlx::Result<Figures> {
+) -> sqlx::Result<LedgerTotals> {
     lines.write(connection).await?;
-    totals::add(connection, lines).await?;
+    reported_totals::add(connection, lines).await?;
     if counters.is_empty() {
-        return Ok(Figures::default());
+        return Ok(LedgerTotals::default());
     }
-    let figures = totals::read(connection, counters).await?;
+    let totals = reported_totals::read(connection, counters).await?;
     let tenants: Vec<_> = counters.iter().map(|filter| filter.tenant_id.0).collect();
-    Ok(Figures { figures, ended: reservations::unfreed(connection, &tenants).await? })
+    Ok(LedgerTotals { totals, ended: reservations::unfreed(connection, &tenants).await? })
 }

@@ -5,8 +5,8 @@ use sqlx::PgConnection;
 
 use crate::{
     Source,
-    figures::{self, Figure, Filter},
     lines::Lines,
+    totals::{self, Filter, LedgerTotal},
 };
 
 /// Keeps `reported_totals` equal to `usage`. The lines' tenants must be locked.
@@ -54,7 +54,7 @@ pub(crate) async fn add(connection: &mut PgConnection, lines: &Lines) -> sqlx::R
 pub(crate) async fn read(
     connection: &mut PgConnection,
     counters: &[Filter],
-) -> sqlx::Result<Vec<Figure>> {
+) -> sqlx::Result<Vec<LedgerTotal>> {
     let hashes: Vec<_> =
         counters.iter().map(|filter| filter.stored_hash().to_be_bytes().to_vec()).collect();
     let mut totals = sqlx::query_scalar!(
@@ -71,15 +71,16 @@ pub(crate) async fn read(
     let missing: Vec<_> = (0..counters.len()).filter(|index| totals[*index].is_none()).collect();
     if !missing.is_empty() {
         let filters: Vec<_> = missing.iter().map(|index| counters[*index].clone()).collect();
-        let sums = figures::sum(connection, &filters, None).await?;
+        let sums = totals::sum(connection, &filters, None).await?;
         let sums: Vec<_> = sums.iter().flatten().map(|sum| sum.reported).collect();
         sqlx::query!(
-            "insert into reported_totals
+            "insert into reported_totals (tenant_id, filter_hash, starts_at, ends_at, key_id, user_id, operation_ids,
+                 excluded_subscription_ids, counts, total)
              select tenant_id, ($2::bytea[])[ordinality], starts_at, ends_at, key_id, user_id, operation_ids,
                     excluded_subscription_ids, counts, ($3::bigint[])[ordinality]
              from jsonb_populate_recordset(null::reported_totals, $1) with ordinality
              on conflict do nothing",
-            crate::json(&filters),
+            kontingent_store::json(&filters),
             &missing.iter().map(|index| hashes[*index].clone()).collect::<Vec<_>>(),
             &sums,
         )
@@ -89,6 +90,6 @@ pub(crate) async fn read(
     }
     Ok(totals
         .into_iter()
-        .map(|total| Figure { reported: total.unwrap_or_default(), ..Figure::default() })
+        .map(|total| LedgerTotal { reported: total.unwrap_or_default(), ..LedgerTotal::default() })
         .collect())
 }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use kontingent_domain::{SubscriptionId, TenantId, Time};
+use kontingent_store::json;
 use sqlx::{PgConnection, PgPool, types::Json};
 
-use crate::{Account, Ending, Item, Source, Usage, json, lines::Lines};
+use crate::{Account, Item, ReservationEnd, Source, Usage, lines::Lines};
 
 /// What came of ending a reservation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,9 @@ struct Known {
 }
 
 impl Row {
-    fn new(Ending { reservation, billed, is_final, keep_until, attempt }: &Ending) -> Self {
+    fn new(
+        ReservationEnd { reservation, billed, is_final, keep_until, attempt }: &ReservationEnd,
+    ) -> Self {
         Self {
             id: reservation.to_be_bytes(),
             tenant_id: billed.account.tenant.0,
@@ -58,7 +61,7 @@ impl Row {
     }
 
     /// A cancellation also ends the attempts before it, of which the caller may never have heard.
-    fn cancels(&self, expiry: &Ending) -> bool {
+    fn cancels(&self, expiry: &ReservationEnd) -> bool {
         let is_later = self.asked_at > expiry.attempt.map(|attempt| attempt.asked_at);
         let is_own = self.id == expiry.reservation.to_be_bytes();
         self.is_final && self.billed.is_empty() && (is_own || is_later)
@@ -66,7 +69,7 @@ impl Row {
 }
 
 impl Known {
-    async fn load(connection: &mut PgConnection, endings: &[Ending]) -> sqlx::Result<Self> {
+    async fn load(connection: &mut PgConnection, endings: &[ReservationEnd]) -> sqlx::Result<Self> {
         let works = endings.iter().filter_map(|ending| ending.attempt);
         let rows = sqlx::query_as!(
             Row,
@@ -90,7 +93,7 @@ impl Known {
     }
 
     /// The reservation's own row, and then its siblings'.
-    fn family(&self, ending: &Ending) -> Vec<&Row> {
+    fn family(&self, ending: &ReservationEnd) -> Vec<&Row> {
         let own = ending.reservation.to_be_bytes();
         let siblings = ending.attempt.into_iter().flat_map(|attempt| {
             let ids = self.by_work.get(&attempt.work_hash.to_be_bytes()).into_iter().flatten();
@@ -102,7 +105,7 @@ impl Known {
         self.rows.get(&own).into_iter().chain(siblings).collect()
     }
 
-    fn end(&mut self, ending: &Ending, lines: &mut Lines) -> Ended {
+    fn end(&mut self, ending: &ReservationEnd, lines: &mut Lines) -> Ended {
         let (own, family) = (ending.reservation.to_be_bytes(), self.family(ending));
         let is_last_word = |row: &&&Row| row.id == own || !row.billed.is_empty();
         if !ending.is_final && family.iter().any(|row| is_last_word(&row) || row.cancels(ending)) {
@@ -161,7 +164,7 @@ impl Known {
 /// Records the endings, and adds what they change to `lines`. Their tenants must be locked.
 pub(crate) async fn end(
     connection: &mut PgConnection,
-    endings: &[Ending],
+    endings: &[ReservationEnd],
     lines: &mut Lines,
 ) -> sqlx::Result<Vec<Ended>> {
     if endings.is_empty() {
@@ -175,7 +178,11 @@ pub(crate) async fn end(
 
 /// Whether the reservation with this expiry is over and bills nothing, so that no work may be
 /// admitted on it: it was cancelled, or it `may_have_expired` and was released.
-pub async fn is_void(pool: &PgPool, expiry: &Ending, may_have_expired: bool) -> sqlx::Result<bool> {
+pub async fn is_void(
+    pool: &PgPool,
+    expiry: &ReservationEnd,
+    may_have_expired: bool,
+) -> sqlx::Result<bool> {
     let known = Known::load(&mut *pool.acquire().await?, std::slice::from_ref(expiry)).await?;
     let family = known.family(expiry);
     let is_released = |row: &Row| may_have_expired && row.id == expiry.reservation.to_be_bytes();

@@ -3,7 +3,7 @@
 use kontingent_domain::{Calendars, Period, TenantId, Time};
 use sqlx::{PgPool, types::Json};
 
-use crate::{begin, keep_sums};
+use crate::{begin, transaction::keep_sums};
 
 const TENANTS_PER_QUERY: i64 = 1000;
 const DAYS_PER_TRANSACTION: usize = 31;
@@ -61,7 +61,7 @@ async fn roll_up_days(
              where tenant_id = $1 and quarter_hour > starts_at and quarter_hour < ends_at
              returning usage.*, starts_at
          ), progress as (
-             insert into rollups select $1, max(ends_at) from unnest($3) as ends_at
+             insert into rollups (tenant_id, until) select $1, max(ends_at) from unnest($3) as ends_at
              on conflict (tenant_id) do update set until = greatest(rollups.until, excluded.until)
          )
          insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id,

@@ -1,12 +1,13 @@
 //! Posting a segment exactly once, from either of its two copies.
 
 use kontingent_domain::Time;
+use kontingent_store::json;
 use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    Contents, Entry, Item, MEMORY, Source, Usage, begin, json, keyed, lines::set_aside, lock,
-    refusals, reservations, totals,
+    DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Source, Usage, begin, keyed,
+    lines::set_aside, refusals, reported_totals, reservations, transaction::lock,
 };
 
 /// A writer never uses a serial twice. Redis takes no more for the segment after `end`.
@@ -22,7 +23,7 @@ pub struct SegmentName {
 pub async fn post(
     pool: &PgPool,
     writer: i64,
-    segments: &[(SegmentName, &[Contents])],
+    segments: &[(SegmentName, &[SegmentContents])],
 ) -> sqlx::Result<()> {
     let mut tx = begin(pool).await?;
     let unposted = sqlx::query_scalar!(
@@ -45,7 +46,7 @@ pub async fn post(
     .fetch_all(&mut *tx)
     .await?;
 
-    let mut all = Contents::default();
+    let mut all = SegmentContents::default();
     for (_, contents) in segments.iter().filter(|(name, _)| unposted.contains(&name.serial)) {
         contents.iter().for_each(|contents| all.merge(contents));
     }
@@ -63,7 +64,7 @@ pub async fn recover(
     pool: &PgPool,
     name: SegmentName,
     partition: i16,
-    contents: Contents,
+    contents: SegmentContents,
     now: Time,
 ) -> sqlx::Result<bool> {
     let mut tx = begin(pool).await?;
@@ -75,7 +76,8 @@ pub async fn recover(
              on conflict (writer, serial) do update set ends_at = segments.ends_at
              returning posted_by_writer
          )
-         insert into recovered_segments select $1, $2, $4, $5 from segment where not posted_by_writer
+         insert into recovered_segments (writer, serial, partition, lines)
+         select $1, $2, $4, $5 from segment where not posted_by_writer
          on conflict do nothing returning true",
         name.writer,
         name.serial,
@@ -86,7 +88,7 @@ pub async fn recover(
     .fetch_optional(&mut *tx)
     .await?
     .is_some();
-    if is_new && name.end + MEMORY < now {
+    if is_new && name.end + DEDUPLICATION_WINDOW < now {
         let rows: Vec<_> = contents.entries().map(|entry| to_set_aside(&entry)).collect();
         set_aside(&mut tx, "the segment is too old to tell whether it was posted", &rows).await?;
         sqlx::query!(
@@ -113,8 +115,8 @@ fn to_set_aside(entry: &Entry) -> Value {
     json!([entry.usage(), id])
 }
 
-async fn write(connection: &mut PgConnection, contents: Contents) -> sqlx::Result<()> {
-    let Contents { checked: mut lines, keyed, ended, refusals } = contents;
+async fn write(connection: &mut PgConnection, contents: SegmentContents) -> sqlx::Result<()> {
+    let SegmentContents { checked: mut lines, keyed, ended, refusals } = contents;
     let usages =
         keyed.iter().map(|check| &check.usage).chain(ended.iter().map(|ending| &ending.billed));
     lock(connection, usages.map(|usage| usage.account.tenant)).await?;
@@ -123,7 +125,7 @@ async fn write(connection: &mut PgConnection, contents: Contents) -> sqlx::Resul
     }
     reservations::end(connection, &ended, &mut lines).await?;
     lines.write(connection).await?;
-    totals::add(connection, &lines).await?;
+    reported_totals::add(connection, &lines).await?;
     refusals::write(connection, &refusals).await
 }
 
@@ -135,7 +137,7 @@ pub async fn forget(pool: &PgPool, real_now: Time, now: Time) -> sqlx::Result<()
               totals as (delete from reported_totals where ends_at < $2),
               alerts as (delete from quota_alerts where period_end < $2)
          delete from reservations where keep_until < $2",
-        real_now - MEMORY,
+        real_now - DEDUPLICATION_WINDOW,
         now - kontingent_domain::Duration::days(1),
     )
     .execute(pool)

@@ -5,9 +5,8 @@ use aws_lc_rs::{
     constant_time::verify_slices_are_equal,
     hmac,
 };
-use serde_json::json;
 
-use crate::{Actor, Catalog, Change, Edit, Error, Permission, Result};
+use crate::{Error, Result};
 
 const TAG_BYTES: usize = 16;
 /// Names the format of what follows.
@@ -78,35 +77,9 @@ impl Keyring {
         self.0.iter().find_map(open).ok_or(Error::Undecryptable)
     }
 
-    /// Encrypts every stored secret anew, or none. Returns how many there are.
-    pub async fn rotate(&self, catalog: &Catalog, actor: &Actor) -> Result<usize> {
-        let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
-        let stored = sqlx::query!(
-            r#"with members as (select id, totp_secret from members where totp_secret is not null for update)
-               select id as "id!", totp_secret as "secret!" from members union all select id, secret from webhooks"#
-        );
-        let (mut owners, mut secrets) = (Vec::new(), Vec::new());
-        for row in stored.fetch_all(&mut *edit.tx).await? {
-            secrets.push(self.seal(&row.id, &self.open(&row.id, &row.secret)?));
-            owners.push(row.id);
-        }
-        sqlx::query!(
-            "with new as (select * from unnest($1::text[], $2::bytea[]) as new (id, secret)),
-                  members as (update members set totp_secret = new.secret from new where members.id = new.id)
-             update webhooks set secret = new.secret from new where webhooks.id = new.id",
-            &owners,
-            &secrets,
-        )
-        .execute(&mut *edit.tx)
-        .await?;
-        edit.changes.push(Change::new(
-            "secrets",
-            "rotation",
-            None,
-            Some(&json!({"encrypted": owners.len()})),
-        ));
-        edit.commit().await?;
-        Ok(owners.len())
+    /// The same secret, encrypted under the first key.
+    pub fn reseal(&self, owner: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.seal(owner, &self.open(owner, sealed)?))
     }
 }
 

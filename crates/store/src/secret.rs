@@ -15,7 +15,7 @@ impl Secret {
     }
 
     /// One that another system made. It is in ASCII.
-    pub(crate) fn existing(secret: &str) -> Self {
+    pub fn existing(secret: &str) -> Self {
         Self(secret.into())
     }
 
@@ -23,11 +23,11 @@ impl Secret {
         &self.0
     }
 
-    pub(crate) fn hash(&self) -> SecretHash {
+    pub fn hash(&self) -> SecretHash {
         SecretHash::of(self.0.as_bytes())
     }
 
-    pub(crate) fn hint(&self) -> &str {
+    pub fn hint(&self) -> &str {
         &self.0[self.0.len() - 4..]
     }
 }
@@ -55,7 +55,7 @@ pub fn new_id(prefix: &str) -> String {
 }
 
 /// Of the keys or tokens that go by one name, the only one that is not revoked, or else the last.
-pub(crate) fn the_one<T, I: fmt::Display>(
+pub fn the_one<T, I: fmt::Display>(
     kind: &str,
     mut named: Vec<T>,
     id_if_working: impl Fn(&T) -> Option<I>,

@@ -1,13 +1,14 @@
 //! The log of what a webhook has been sent.
 
 use kontingent_domain::{Text, Time};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Change, Edit, Error, Page, Paging, Result, Store, new_id};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{PgExecutor, types::Json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::find;
-use crate::{Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result, new_id};
+use crate::endpoints::{self, find};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -57,21 +58,21 @@ pub struct DeliveryFilter {
 
 /// Newest first.
 pub async fn deliveries(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     webhook: &str,
     filter: &DeliveryFilter,
     paging: &Paging,
 ) -> Result<Page<Delivery>> {
-    super::get(catalog, actor, webhook).await?;
-    Ok(paging.page(load(&catalog.postgres.pool, webhook, filter, paging).await?, |delivery| {
+    endpoints::get(store, actor, webhook).await?;
+    Ok(paging.page(load(&store.postgres.pool, webhook, filter, paging).await?, |delivery| {
         delivery.position
     }))
 }
 
 /// Queues an event of the type `webhook.test`.
-pub async fn send_test(catalog: &Catalog, actor: &Actor, webhook: &str) -> Result<Delivery> {
-    let (mut edit, id) = (begin(catalog, actor, webhook).await?, new_id("evt"));
+pub async fn send_test(store: &Store, actor: &Actor, webhook: &str) -> Result<Delivery> {
+    let (mut edit, id) = (begin(store, actor, webhook).await?, new_id("evt"));
     sqlx::query!(
         "insert into deliveries (webhook_id, id, type, data, created_at, due_at)
          values ($1, $2, 'webhook.test', '{}', $3, $3)",
@@ -85,13 +86,8 @@ pub async fn send_test(catalog: &Catalog, actor: &Actor, webhook: &str) -> Resul
 }
 
 /// Sends an event again, under the same id, and with all its retries.
-pub async fn redeliver(
-    catalog: &Catalog,
-    actor: &Actor,
-    webhook: &str,
-    id: &str,
-) -> Result<Delivery> {
-    let mut edit = begin(catalog, actor, webhook).await?;
+pub async fn redeliver(store: &Store, actor: &Actor, webhook: &str, id: &str) -> Result<Delivery> {
+    let mut edit = begin(store, actor, webhook).await?;
     sqlx::query!(
         "update deliveries set status = 'pending', failures = 0, due_at = $3, due_at_real = now()
          where webhook_id = $1 and id = $2",
@@ -104,8 +100,8 @@ pub async fn redeliver(
     finish(edit, webhook, id).await
 }
 
-async fn begin(catalog: &Catalog, actor: &Actor, webhook: &str) -> Result<Edit> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+async fn begin(store: &Store, actor: &Actor, webhook: &str) -> Result<Edit> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     if !find(&mut *edit.tx, webhook).await?.enabled {
         return Err(Error::Conflict("the webhook is not enabled".into()));
     }

@@ -1,24 +1,18 @@
 //! Where events are sent.
 
-mod deliveries;
-mod target;
-
 use std::collections::BTreeSet;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-pub use deliveries::{
-    Attempt, Delivery, DeliveryFilter, DeliveryStatus, deliveries, redeliver, send_test,
-};
 use kontingent_domain::{Invalid, LongText, Time, given};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{
+    Change, Created, Edit, Error, Keyring, Page, Paging, Result, Store, json, new_id,
+};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgExecutor, types::Json};
-pub use target::Targets;
 use utoipa::ToSchema;
 
-use crate::{
-    Actor, Catalog, Change, Created, Edit, Error, Keyring, Page, Paging, Permission, Result, json,
-    new_id, outbox::EventType,
-};
+use crate::{Targets, events::EventType};
 
 const MAX_WEBHOOKS: usize = 100;
 
@@ -76,14 +70,14 @@ impl Webhook {
 
 /// There is one for each URL.
 pub async fn create(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     keyring: &Keyring,
     targets: Targets,
     new: WebhookChange,
 ) -> Result<Created<Webhook>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
-    new.url.as_ref().ok_or_else(|| Invalid::at("url", "is missing"))?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
+    new.url.as_ref().ok_or_else(|| Invalid::missing("url"))?;
     let (id, created_at) = (new_id("whk"), edit.now);
     let blank = Webhook {
         id,
@@ -97,7 +91,7 @@ pub async fn create(
     };
     let (webhook, all) = (blank.changed(new, targets)?, load(&mut *edit.tx).await?);
     if let Some(known) = all.iter().find(|known| known.url == webhook.url) {
-        return Created::before(
+        return Created::existing(
             known.clone(),
             known.events == webhook.events,
             "a webhook for this URL",
@@ -121,24 +115,24 @@ pub async fn create(
     }))
 }
 
-pub async fn list(catalog: &Catalog, actor: &Actor, paging: &Paging) -> Result<Page<Webhook>> {
+pub async fn list(store: &Store, actor: &Actor, paging: &Paging) -> Result<Page<Webhook>> {
     actor.require(Permission::Read)?;
-    Ok(paging.of(load(&catalog.postgres.pool).await?, |webhook| webhook.position)?)
+    Ok(paging.of(load(&store.postgres.pool).await?, |webhook| webhook.position)?)
 }
 
-pub async fn get(catalog: &Catalog, actor: &Actor, id: &str) -> Result<Webhook> {
+pub async fn get(store: &Store, actor: &Actor, id: &str) -> Result<Webhook> {
     actor.require(Permission::Read)?;
-    find(&catalog.postgres.pool, id).await
+    find(&store.postgres.pool, id).await
 }
 
 pub async fn update(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     targets: Targets,
     id: &str,
     change: WebhookChange,
 ) -> Result<Webhook> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id).await?;
     let after = before.clone().changed(change, targets)?;
     if load(&mut *edit.tx).await?.iter().any(|other| other.url == after.url && other.id != id) {
@@ -151,31 +145,44 @@ pub async fn update(
 }
 
 /// With its deliveries.
-pub async fn delete(catalog: &Catalog, actor: &Actor, id: &str) -> Result<()> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn delete(store: &Store, actor: &Actor, id: &str) -> Result<()> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id).await?;
     save(edit, Some(&before), None).await
+}
+
+/// Encrypts every webhook's secret under the current key, and returns how many there are.
+pub async fn reseal_secrets(edit: &mut Edit, keyring: &Keyring) -> Result<usize> {
+    let stored = sqlx::query!("select id, secret from webhooks").fetch_all(&mut *edit.tx).await?;
+    let secrets = stored.iter().map(|webhook| keyring.reseal(&webhook.id, &webhook.secret));
+    sqlx::query!(
+        "update webhooks set secret = new.secret
+         from unnest($1::text[], $2::bytea[]) as new (id, secret) where webhooks.id = new.id",
+        &stored.iter().map(|webhook| webhook.id.clone()).collect::<Vec<_>>(),
+        &secrets.collect::<Result<Vec<_>>>()?,
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    Ok(stored.len())
 }
 
 async fn save(mut edit: Edit, before: Option<&Webhook>, after: Option<&Webhook>) -> Result<()> {
     let id = before.or(after).map_or("", |webhook| &webhook.id);
     sqlx::query!(
-        "with deleted as (delete from webhooks where id = $1 and $2::jsonb is null),
-              changed as (
-                  update webhooks set url = new.url, events = new.events, description = new.description, enabled = new.enabled
-                  from jsonb_populate_record(null::webhooks, $2) new where webhooks.id = new.id
-              )
-         update installation set shared_revision = revision",
+        "with deleted as (delete from webhooks where id = $1 and $2::jsonb is null)
+         update webhooks set url = new.url, events = new.events, description = new.description, enabled = new.enabled
+         from jsonb_populate_record(null::webhooks, $2) new where webhooks.id = new.id",
         id,
         after.map(json),
     )
     .execute(&mut *edit.tx)
     .await?;
+    edit.mark_globals_changed().await?;
     edit.changes.push(Change::new("webhook", id, before, after));
     edit.commit().await.map(drop)
 }
 
-async fn find(from: impl PgExecutor<'_>, id: &str) -> Result<Webhook> {
+pub(crate) async fn find(from: impl PgExecutor<'_>, id: &str) -> Result<Webhook> {
     let found = load(from).await?.into_iter().find(|webhook| webhook.id == id);
     found.ok_or_else(|| Error::NotFound("there is no webhook of this id".into()))
 }

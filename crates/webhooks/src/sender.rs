@@ -6,14 +6,13 @@ use aws_lc_rs::hmac;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use foldhash::HashSet;
 use futures_util::future::join_all;
-use kontingent_catalog::{
-    Catalog, Keyring,
-    webhooks::{Attempt, DeliveryStatus, Targets},
-};
 use kontingent_domain::{Duration, Time};
+use kontingent_store::{Keyring, Store};
 use parking_lot::Mutex;
 use reqwest::{Client, dns, redirect};
 use serde_json::{Value, json};
+
+use crate::{Attempt, DeliveryStatus, Targets};
 
 /// After each failure in a row. With the last, a little over three days have passed.
 const WAITS_S: [i64; 10] = [5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400];
@@ -22,8 +21,8 @@ const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 const AT_ONCE: i64 = 16;
 const KEEP_LOG: Duration = Duration::days(90);
 
-pub struct Courier {
-    catalog: Catalog,
+pub struct WebhookSender {
+    store: Store,
     keyring: Keyring,
     targets: Targets,
     client: std::sync::OnceLock<Result<Client, String>>,
@@ -41,10 +40,10 @@ struct Claimed {
     secret: Vec<u8>,
 }
 
-impl Courier {
-    pub fn new(catalog: Catalog, keyring: Keyring, targets: Targets) -> Arc<Self> {
+impl WebhookSender {
+    pub fn new(store: Store, keyring: Keyring, targets: Targets) -> Arc<Self> {
         Arc::new(Self {
-            catalog,
+            store,
             keyring,
             targets,
             client: Default::default(),
@@ -59,16 +58,16 @@ impl Courier {
                  select from deliveries where webhook_id = w.id and status = 'pending' and (due_at <= $1 or due_at_real <= now())
                  offset 0
              )",
-            self.catalog.clock.now(),
+            self.store.clock.now(),
         );
-        for webhook in waiting.fetch_all(&self.catalog.postgres.pool).await? {
+        for webhook in waiting.fetch_all(&self.store.postgres.pool).await? {
             if self.busy.lock().insert(webhook.clone()) {
-                let courier = self.clone();
+                let sender = self.clone();
                 tokio::spawn(async move {
-                    if let Err(error) = courier.drain(&webhook).await {
+                    if let Err(error) = sender.drain(&webhook).await {
                         tracing::warn!(%error, webhook, "cannot keep the log of deliveries");
                     }
-                    courier.busy.lock().remove(&webhook);
+                    sender.busy.lock().remove(&webhook);
                 });
             }
         }
@@ -88,10 +87,10 @@ impl Courier {
                  where w.id = $1 and enabled and d.webhook_id = $1 and d.id = due.id
                  returning d.id, type, data, d.created_at, failures, url, secret",
                 webhook,
-                self.catalog.clock.now(),
+                self.store.clock.now(),
                 AT_ONCE,
             );
-            let claimed = claimed.fetch_all(&self.catalog.postgres.pool).await?;
+            let claimed = claimed.fetch_all(&self.store.postgres.pool).await?;
             if claimed.is_empty() {
                 return Ok(());
             }
@@ -105,7 +104,7 @@ impl Courier {
     async fn deliver(&self, webhook: &str, delivery: &Claimed) -> sqlx::Result<()> {
         let answer = self.send(webhook, delivery).await;
         let (now, wait) =
-            (self.catalog.clock.now(), WAITS_S.get(delivery.failures as usize).copied());
+            (self.store.clock.now(), WAITS_S.get(delivery.failures as usize).copied());
         let status = match answer {
             Ok(200..300) => DeliveryStatus::Delivered,
             _ if wait.is_some() => DeliveryStatus::Pending,
@@ -121,11 +120,11 @@ impl Courier {
             webhook,
             delivery.id,
             status as _,
-            crate::json(&attempt),
+            kontingent_store::json(&attempt),
             now + Duration(wait.unwrap_or(0) * 1000),
             wait.unwrap_or(0),
         )
-        .execute(&self.catalog.postgres.pool)
+        .execute(&self.store.postgres.pool)
         .await
         .map(drop)
     }
@@ -142,7 +141,7 @@ impl Courier {
             "data": delivery.data,
         })
         .to_string();
-        let sent_at = self.catalog.clock.real().0 / 1000;
+        let sent_at = self.store.clock.real().0 / 1000;
         let signature = hmac::sign(
             &hmac::Key::new(hmac::HMAC_SHA256, &secret),
             format!("{}.{sent_at}.{body}", delivery.id).as_bytes(),
@@ -177,16 +176,16 @@ impl Courier {
     pub async fn forget_old_deliveries(&self) -> sqlx::Result<()> {
         sqlx::query!(
             "delete from deliveries where created_at < $1 and status <> 'pending'",
-            self.catalog.clock.now() - KEEP_LOG
+            self.store.clock.now() - KEEP_LOG
         )
-        .execute(&self.catalog.postgres.pool)
+        .execute(&self.store.postgres.pool)
         .await
         .map(drop)
     }
 }
 
 /// Without the URL, which may hold a secret.
-pub(crate) fn root_cause(error: reqwest::Error) -> String {
+pub fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     std::iter::successors(error.source(), |cause| (*cause).source())
         .last()

@@ -10,12 +10,14 @@ use envoy_types::pb::envoy::service::auth::v3::{
     CheckRequest, CheckResponse,
     authorization_server::{Authorization, AuthorizationServer},
 };
-use kontingent_enforcer::{Enforcer, http};
-use tokio::{net::TcpListener, sync::watch, time::sleep};
+use tokio::{net::TcpListener, time::sleep};
+use tokio_util::sync::CancellationToken;
 use tonic::{
     Request, Response, Status,
     transport::{Server, server::TcpIncoming},
 };
+
+use crate::{Enforcer, http};
 
 /// Above the 96 KiB of headers that Envoy takes at the most by default.
 const MAX_MESSAGE_BYTES: usize = 256 * 1024;
@@ -35,13 +37,13 @@ impl Authorization for Service {
     }
 }
 
-/// Serves until `stop` turns true, and then lets the checks in flight finish.
+/// Serves until `stop` is cancelled, and then lets the checks in flight finish.
 ///
 /// Boxed, so that it is compiled here and at full speed, however its caller is.
 pub fn serve(
     listener: std::net::TcpListener,
     enforcer: Arc<Enforcer>,
-    stop: watch::Receiver<bool>,
+    stop: CancellationToken,
 ) -> Pin<Box<dyn Future<Output = io::Result<()>> + Send>> {
     Box::pin(run(listener, enforcer, stop))
 }
@@ -49,20 +51,16 @@ pub fn serve(
 async fn run(
     listener: std::net::TcpListener,
     enforcer: Arc<Enforcer>,
-    stop: watch::Receiver<bool>,
+    stop: CancellationToken,
 ) -> io::Result<()> {
     let incoming = TcpIncoming::from(TcpListener::from_std(listener)?).with_nodelay(Some(true));
     let service =
         AuthorizationServer::new(Service(enforcer)).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let stopped = || {
-        let mut stop = stop.clone();
-        async move { drop(stop.wait_for(|stop| *stop).await) }
-    };
     let server = Server::builder()
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(Duration::from_secs(60)));
     tokio::select! {
-        served = server.serve_with_incoming_shutdown(service, incoming, stopped()) => served.map_err(io::Error::other),
-        () = async { stopped().await; sleep(DRAIN).await } => Ok(()),
+        served = server.serve_with_incoming_shutdown(service, incoming, stop.cancelled()) => served.map_err(io::Error::other),
+        () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
     }
 }

@@ -4,24 +4,23 @@ use axum::{
     http::{HeaderValue, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use kontingent_catalog::{Permission, Role};
 use kontingent_domain::{Duration, Text};
+use kontingent_http::{Allowed, Body, Code, Problem, RequestId, may};
+use kontingent_identity::{Permission, Role};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
     State,
-    extract::{self, Body, Checker, ItemBody, Quantity},
+    extract::{self, ItemBody, Quantity, Token},
 };
-use crate::{
-    Ask, Decision, Problem, RequestId, What, Who, code::Code, decision::LimitState, headers::Fields,
-};
+use crate::{Caller, CheckRequest, Decision, Requested, decision::LimitState, headers::Fields};
 
 /// Who asks: `key`, `jwt` or `tenant`. For what: `operation`, `method` and `path`, or `items`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(example = json!({"key": "ktg_…", "operation": "search"}))]
-pub(super) struct CheckRequest {
+#[schema(as = CheckRequest, example = json!({"key": "ktg_…", "operation": "search"}))]
+pub(super) struct CheckBody {
     key: Option<String>,
     jwt: Option<String>,
     /// Needs a `backend` token.
@@ -105,12 +104,12 @@ fn who<'a>(
     key: &'a Option<String>,
     jwt: &'a Option<String>,
     tenant: &'a Option<String>,
-) -> Result<Who<'a>, Problem> {
+) -> Result<Caller<'a>, Problem> {
     match (key, jwt, tenant) {
-        (None, None, None) => Ok(Who::Nobody),
-        (Some(key), None, None) => Ok(Who::Key(key.as_bytes())),
-        (None, Some(jwt), None) => Ok(Who::Jwt(jwt.as_bytes())),
-        (None, None, Some(tenant)) if role.may(Permission::Vouch) => Ok(Who::Tenant(tenant)),
+        (None, None, None) => Ok(Caller::Anonymous),
+        (Some(key), None, None) => Ok(Caller::Key(key.as_bytes())),
+        (None, Some(jwt), None) => Ok(Caller::Jwt(jwt.as_bytes())),
+        (None, None, Some(tenant)) if role.may(Permission::Vouch) => Ok(Caller::Tenant(tenant)),
         (None, None, Some(_)) => Err(extract::forbidden(role).about("tenant")),
         _ => Err(Problem::new(Code::InvalidRequest, "give only one of `key`, `jwt` and `tenant`")),
     }
@@ -119,31 +118,31 @@ fn who<'a>(
 /// Decide one request
 ///
 /// Every decision is HTTP 200, a refusal too. Any other status is the caller's own mistake.
-#[utoipa::path(post, path = "/v1/check", tag = "Deciding", request_body = CheckRequest, security(("token" = [])),
+#[utoipa::path(post, path = "/v1/check", tag = "Deciding", request_body = CheckBody, security(("token" = [])),
     responses((status = 200, body = Reply), (status = "4XX", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn check(
     enforcer: State,
-    Checker(role): Checker,
-    Body(body): Body<CheckRequest>,
+    Allowed(Token(role), _): Allowed<Token, may::Check>,
+    Body(body): Body<CheckBody>,
 ) -> Result<Response, Problem> {
     let (one, many);
     let quantity = body.quantity.unwrap_or_default().0;
     let what = match (&body.operation, &body.method, &body.path, &body.items) {
         (Some(operation), None, None, None) => {
             one = [(&**operation, quantity)];
-            What::Items(&one)
+            Requested::Items(&one)
         }
-        (None, Some(method), Some(target), None) => What::Route { method, target, quantity },
+        (None, Some(method), Some(target), None) => Requested::Route { method, target, quantity },
         (None, None, None, Some(items)) if body.quantity.is_none() => {
             many = extract::items(items, 1)?;
-            What::Items(&many)
+            Requested::Items(&many)
         }
         _ => {
             let detail = "give one of: `operation`; `method` and `path`; or `items`, each with its own `quantity`";
             return Err(Problem::new(Code::InvalidRequest, detail));
         }
     };
-    let ask = Ask {
+    let ask = CheckRequest {
         who: who(role, &body.key, &body.jwt, &body.tenant)?,
         what,
         user: body.user,

@@ -1,17 +1,15 @@
 use std::net::IpAddr;
 
 use axum::Json;
-use kontingent_counters::Claim;
+use kontingent_counters::{Claim, Claims};
 use kontingent_domain::{Attributes, Invalid, Rule, TenantId, Text};
+use kontingent_http::{Allowed, Body, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    State,
-    extract::{Backend, Body},
-};
-use crate::{Enforcer, Problem, claims::Claims};
+use super::{State, extract::Token};
+use crate::{Enforcer, claims};
 
 /// The same values as in the checks whose backoff is to end.
 #[derive(Deserialize, ToSchema)]
@@ -42,7 +40,7 @@ pub(super) struct Cleared {
     responses((status = 200, body = Cleared), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn clear(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     Body(body): Body<Clear>,
 ) -> Result<Json<Cleared>, Problem> {
     let (tenant, mut claims) = claims(&enforcer, &body)?;
@@ -59,8 +57,8 @@ pub(super) async fn clear(
 
 fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Claim>), Problem> {
     let snapshot = enforcer.snapshot.read();
-    let known = snapshot.shared.operations.iter().map(|operation| &operation.name);
-    let operation = snapshot.shared.id_of(&body.operation);
+    let known = snapshot.globals.operations.iter().map(|operation| &operation.name);
+    let operation = snapshot.globals.id_of(&body.operation);
     let operation = operation.ok_or_else(|| {
         Problem::invalid("operation", Invalid::unknown("operation", &body.operation, known))
     })?;
@@ -86,8 +84,10 @@ fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Cl
     let items = [Item { operation, amount: Default::default() }];
     let mut claims = Claims::new(&items, of, false);
     match tenant {
-        Some(tenant) => claims.of_tenant(&snapshot, &tenant.view(enforcer.catalog.clock.now())),
-        None => claims.of_guards(&snapshot.shared.guards),
+        Some(tenant) => {
+            claims::add_tenant(&mut claims, &snapshot, &tenant.view(enforcer.store.clock.now()))
+        }
+        None => claims.add_guards(&snapshot.globals.guards),
     }
     Ok((tenant.map(|tenant| tenant.id), claims.into_vec()))
 }

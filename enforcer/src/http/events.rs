@@ -1,13 +1,11 @@
 use axum::Json;
+use kontingent_http::{Allowed, Body, Problem, may};
 use kontingent_ledger::Source;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    State,
-    extract::{Backend, Body},
-};
-use crate::{Enforcer, Problem, events::Event};
+use super::{State, extract::Token};
+use crate::{Enforcer, events::Event};
 
 const MAX_EVENTS: usize = 1000;
 
@@ -49,7 +47,7 @@ async fn record(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn events(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     Body(body): Body<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Reported, body).await
@@ -62,7 +60,7 @@ pub(super) async fn events(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn refunds(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     Body(body): Body<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Refunded, body).await

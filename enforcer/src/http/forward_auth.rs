@@ -8,10 +8,11 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use kontingent_catalog::Permission;
+use kontingent_http::{Problem, RequestId};
+use kontingent_identity::Permission;
 
-use super::{State, extract::authorise, forwarded::Forwarded};
-use crate::{Decision, Enforcer, Problem, RequestId, headers, jwt};
+use super::{State, extract::authorize, forwarded::Forwarded};
+use crate::{Decision, Enforcer, headers, jwt};
 
 const fn name(name: &'static str) -> HeaderName {
     HeaderName::from_static(name)
@@ -92,10 +93,10 @@ async fn answer(
 
 async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Problem> {
     let (mut forwarded, is_jwt) = {
-        let (snapshot, now) = (enforcer.snapshot.read(), enforcer.catalog.clock.now());
+        let (snapshot, now) = (enforcer.snapshot.read(), enforcer.store.clock.now());
         let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
-        authorise(&snapshot, token, Permission::Check, now).inspect_err(|_| warn_of_token())?;
-        let forwarded = Forwarded::read(headers, &snapshot.shared.gateway)?;
+        authorize(&snapshot, token, Permission::Check, now).inspect_err(|_| warn_of_token())?;
+        let forwarded = Forwarded::read(headers, &snapshot.globals.gateway)?;
         let is_jwt =
             |credential| jwt::looks_like_one(credential) && snapshot.key(credential, now).is_none();
         let is_jwt = forwarded.credential.as_deref().is_some_and(is_jwt);

@@ -1,9 +1,6 @@
 //! Reading the request that a gateway asks about. Only what the gateway itself sets is believed.
 
-use std::{
-    borrow::Cow,
-    net::{IpAddr, SocketAddr},
-};
+use std::{borrow::Cow, net::IpAddr};
 
 use axum::http::{
     HeaderMap, HeaderName,
@@ -11,13 +8,12 @@ use axum::http::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use kontingent_domain::{Gateway, HeaderSource, KeySource, MAX_COUNT, Text};
+use kontingent_http::{Problem, after_scheme, client_address};
 
-use super::extract::after_scheme;
-use crate::{Ask, Problem, What, Who};
+use crate::{Caller, CheckRequest, Requested};
 
 const METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
 const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
-const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub(super) struct Forwarded<'a> {
     method: Cow<'a, str>,
@@ -56,13 +52,13 @@ impl<'a> Forwarded<'a> {
         })
     }
 
-    pub fn ask(&mut self, is_jwt: bool) -> Ask<'_> {
-        Ask {
+    pub fn ask(&mut self, is_jwt: bool) -> CheckRequest<'_> {
+        CheckRequest {
             who: self
                 .credential
                 .as_deref()
-                .map_or(Who::Nobody, if is_jwt { Who::Jwt } else { Who::Key }),
-            what: What::Route {
+                .map_or(Caller::Anonymous, if is_jwt { Caller::Jwt } else { Caller::Key }),
+            what: Requested::Route {
                 method: &self.method,
                 target: &self.target,
                 quantity: self.quantity,
@@ -141,14 +137,4 @@ pub(super) fn credential<'a>(
         (times > 1 || !value.is_empty()).then_some((value, times))
     });
     found.filter(|(_, times)| *times == 1).map(|(value, _)| value)
-}
-
-/// Counted from the right, where the operator's own proxies append: the client writes the left.
-pub(crate) fn client_address(headers: &HeaderMap, trusted_proxies: u8) -> Option<IpAddr> {
-    let lines = headers.get_all(FOR).into_iter().rev();
-    let hop = lines
-        .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
-        .nth(trusted_proxies.into())?;
-    let hop = str::from_utf8(hop.trim_ascii()).ok()?;
-    hop.parse().ok().or_else(|| hop.parse().ok().map(|socket: SocketAddr| socket.ip()))
 }

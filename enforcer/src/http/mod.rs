@@ -8,7 +8,6 @@ mod forward_auth;
 mod forwarded;
 mod quota;
 mod reservations;
-mod server;
 mod system;
 
 use std::{net::TcpListener, sync::Arc};
@@ -20,22 +19,20 @@ use axum::{
     response::IntoResponse,
 };
 pub(crate) use extract::Quantity;
-pub use extract::{Body, bearer, read_body};
 pub use forward_auth::forward;
-pub(crate) use forwarded::client_address;
-use futures_util::{FutureExt, future::BoxFuture};
 use hyper::body::Incoming;
-pub(crate) use server::Peer;
-use tokio::sync::watch;
+use kontingent_http::{
+    Code, Problem,
+    server::{self, Serving},
+};
+use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{Enforcer, Problem, code::Code};
+use crate::Enforcer;
 
 type State = axum::extract::State<Arc<Enforcer>>;
-/// Boxed, so that it is compiled here and at full speed, however its caller is.
-type Serving = BoxFuture<'static, std::io::Result<()>>;
 type Routes = OpenApiRouter<Arc<Enforcer>>;
 
 fn enforcer_routes() -> Routes {
@@ -64,12 +61,12 @@ fn system_routes(with_test_clock: bool) -> Routes {
 pub fn serve_checks(
     listener: TcpListener,
     enforcer: Arc<Enforcer>,
-    stop: watch::Receiver<bool>,
+    stop: CancellationToken,
 ) -> Serving {
     let router = finish(&enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()));
     // It lasts as long as the process.
     let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
-    Box::pin(server::serve(listener, stop, move |request: Request<Incoming>, _| async move {
+    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
         match (request.method(), request.uri().path()) {
             (&Method::GET, "/v1/forward-auth") => {
                 forward(enforcer, request.into_parts().0.headers).await
@@ -86,14 +83,6 @@ pub fn serve_checks(
     }))
 }
 
-/// Serves any other address.
-pub fn serve(listener: TcpListener, router: Router, stop: watch::Receiver<bool>) -> Serving {
-    Box::pin(server::serve(listener, stop, move |mut request: Request<Incoming>, peer| {
-        request.extensions_mut().insert(peer);
-        router.clone().call(request).map(IntoResponse::into_response)
-    }))
-}
-
 /// `GET /v1/quota`, for beside the portal.
 pub fn quota_router(enforcer: &Arc<Enforcer>) -> Router {
     Router::from(Routes::new().routes(routes!(quota::quota))).with_state(enforcer.clone())
@@ -101,7 +90,7 @@ pub fn quota_router(enforcer: &Arc<Enforcer>) -> Router {
 
 /// Adds what operators' addresses have in common, and the answers to what they lack.
 pub fn finish(enforcer: &Arc<Enforcer>, router: Router) -> Router {
-    let system = Router::from(system_routes(enforcer.catalog.clock.is_test()));
+    let system = Router::from(system_routes(enforcer.store.clock.is_test()));
     router
         .merge(system.with_state(enforcer.clone()))
         .fallback(async || Problem::new(Code::NotFound, "there is no such route"))

@@ -10,9 +10,10 @@ use kontingent_domain::{
     Duration, Gateway, KeyId, Rule, Status, Text, Time,
     rule::{Rate, TokenBucket},
 };
+use kontingent_http::{Code, Problem};
 
 use super::{State, forwarded::credential};
-use crate::{Enforcer, Problem, Quota, code::Code, jwt, snapshot::Tenant};
+use crate::{Enforcer, Quota, jwt, snapshot::Tenant};
 
 /// For each tenant at each enforcer, in real time.
 const READS_A_SECOND: i64 = 10;
@@ -29,7 +30,7 @@ pub(super) async fn quota(enforcer: State, request: Request) -> Result<Response,
     if tenant.status == Status::Suspended {
         return Err(Code::TenantSuspended.into());
     }
-    if !may_read(&tenant, enforcer.catalog.clock.real()) {
+    if !may_read(&tenant, enforcer.store.clock.real()) {
         return Ok(([(RETRY_AFTER, "1")], Problem::from(Code::RateLimited)).into_response());
     }
     let mut quota = enforcer.read_quota(&tenant, key, user).await?;
@@ -43,11 +44,10 @@ async fn caller(
 ) -> Option<(Arc<Tenant>, Option<KeyId>, Option<Text>)> {
     let (parts, _) = request.into_parts();
     let sources =
-        [enforcer.snapshot.read().shared.gateway.key_from.clone(), Gateway::default().key_from]
+        [enforcer.snapshot.read().globals.gateway.key_from.clone(), Gateway::default().key_from]
             .concat();
     let secret = credential(&sources, &parts.headers, &parts.uri.to_string())?;
-    if let Some((tenant, key)) = enforcer.snapshot.read().key(&secret, enforcer.catalog.clock.now())
-    {
+    if let Some((tenant, key)) = enforcer.snapshot.read().key(&secret, enforcer.store.clock.now()) {
         return Some((tenant.clone(), Some(key), None));
     }
     jwt::looks_like_one(&secret).then_some(())?;

@@ -6,15 +6,16 @@ use axum::{
     http::request::Parts,
 };
 use kontingent_domain::{Amount, Duration, Time};
+use kontingent_http::{Allowed, Body, Code, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
     State,
-    extract::{self, Backend, Body, ItemBody, Quantity},
+    extract::{self, ItemBody, Quantity, Token},
 };
-use crate::{Enforcer, Problem, code::Code, reservation::Reservation};
+use crate::{Enforcer, reservation::Reservation};
 
 impl FromRequestParts<Arc<Enforcer>> for Reservation {
     type Rejection = Problem;
@@ -68,7 +69,7 @@ async fn end(
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn settle(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     reservation: Reservation,
     Body(body): Body<Settlement>,
 ) -> Result<Json<Billed>, Problem> {
@@ -100,7 +101,7 @@ pub(super) async fn settle(
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn cancel(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     reservation: Reservation,
 ) -> Result<Json<Billed>, Problem> {
     end(&enforcer, &reservation, Vec::new()).await
@@ -127,7 +128,7 @@ pub(super) struct Extended {
     responses((status = 200, body = Extended), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn extend(
     enforcer: State,
-    _: Backend,
+    _: Allowed<Token, may::Vouch>,
     reservation: Reservation,
     Body(body): Body<Extension>,
 ) -> Result<Json<Extended>, Problem> {

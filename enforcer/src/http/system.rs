@@ -6,14 +6,11 @@ use axum::{
     response::IntoResponse,
 };
 use kontingent_domain::{OnOutage, Time};
+use kontingent_http::{Allowed, Body, Problem, may};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    State,
-    extract::{Admin, Body},
-};
-use crate::Problem;
+use super::{State, extract::Token};
 
 /// Whether the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "Running", responses((status = 200, body = String)))]
@@ -41,15 +38,15 @@ pub(super) async fn readiness(enforcer: State) -> (StatusCode, Json<Readiness>) 
     let (snapshot, redis) = (enforcer.snapshot.read(), enforcer.counters.redis_is_up());
     let ready = enforcer.counters.any_redis_is_up()
         || snapshot
-            .shared
+            .globals
             .operations
             .iter()
             .any(|operation| operation.on_outage == OnOutage::Allow);
     let readiness = Readiness {
         ready,
         redis,
-        postgres: !enforcer.counters.ledger_is_away(),
-        catalog_locked: enforcer.catalog.postgres.catalog_locked_for().as_secs() >= 5,
+        postgres: !enforcer.counters.ledger_is_down(),
+        catalog_locked: enforcer.store.postgres.catalog_locked_for().as_secs() >= 5,
         catalog_revision: snapshot.revision,
     };
     (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(readiness))
@@ -79,9 +76,9 @@ pub(super) struct TestClock {
     responses((status = 200, body = TestClock), (status = "4XX", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn set_test_clock(
     enforcer: State,
-    _: Admin,
+    _: Allowed<Token, may::Administer>,
     Body(body): Body<TestClock>,
 ) -> Json<TestClock> {
-    enforcer.catalog.clock.set(body.now);
+    enforcer.store.clock.set(body.now);
     Json(body)
 }

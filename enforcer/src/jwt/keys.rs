@@ -11,16 +11,17 @@ use jsonwebtoken::{
     DecodingKey,
     jwk::{Jwk, PublicKeyUse},
 };
-use kontingent_catalog::{Clock, SecretHash, issuer};
+use kontingent_catalog::issuer;
 use kontingent_domain::{
     self as domain, Issuer, Name, Rule, Time,
     rule::{Rate, State, TokenBucket},
 };
+use kontingent_store::{Clock, SecretHash};
 use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::Caller;
+use super::Identity;
 
 /// So that a key that was withdrawn stops working.
 const REFRESH: domain::Duration = domain::Duration(300_000);
@@ -43,7 +44,7 @@ pub(super) struct Keys {
 pub(super) struct KeySet {
     keys: Vec<(Option<String>, DecodingKey)>,
     /// Goes with the keys, so nothing stays verified by one that is gone.
-    pub verified: Mutex<HashMap<SecretHash, Arc<Caller>>>,
+    pub verified: Mutex<HashMap<SecretHash, Arc<Identity>>>,
 }
 
 impl KeySet {

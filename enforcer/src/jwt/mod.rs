@@ -5,8 +5,9 @@ mod keys;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jsonwebtoken::{Validation, dangerous::insecure_decode};
-use kontingent_catalog::{Clock, SecretHash, issuer};
+use kontingent_catalog::issuer;
 use kontingent_domain::{Issuer, Name, Text, Time};
+use kontingent_store::{Clock, SecretHash};
 use parking_lot::RwLock;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
@@ -19,7 +20,7 @@ const LEEWAY_MS: i64 = 60_000;
 /// Per issuer, so that a signature is verified once and not on every request.
 const MAX_REMEMBERED: usize = 50_000;
 
-pub(crate) struct Caller {
+pub(crate) struct Identity {
     pub tenant: String,
     pub user: Option<Text>,
     valid_from: Time,
@@ -58,7 +59,11 @@ impl Verifier {
         *known = issuers.iter().map(keys).collect();
     }
 
-    pub async fn verify(&self, jwt: &[u8], patience: Duration) -> Result<Arc<Caller>, Unverified> {
+    pub async fn verify(
+        &self,
+        jwt: &[u8],
+        patience: Duration,
+    ) -> Result<Arc<Identity>, Unverified> {
         let unchecked =
             (jwt.len() <= MAX_BYTES).then(|| insecure_decode::<Map<String, Value>>(jwt).ok());
         let unchecked = unchecked.flatten().ok_or(Unverified::Invalid)?;
@@ -96,7 +101,7 @@ fn verify_with(
     issuer: &Issuer,
     jwt: &[u8],
     header: &jsonwebtoken::Header,
-) -> Option<Arc<Caller>> {
+) -> Option<Arc<Identity>> {
     let hash = SecretHash::of(jwt);
     if let Some(caller) = set.verified.lock().get(&hash) {
         return Some(caller.clone());
@@ -115,7 +120,7 @@ fn verify_with(
         _ => None,
     };
     let ms = |seconds: &Value| Some((seconds.as_f64()?.max(0.0) * 1000.0) as i64);
-    let caller = Arc::new(Caller {
+    let caller = Arc::new(Identity {
         tenant: text(&issuer.tenant_claim)?,
         user: text(issuer.user_claim.as_deref().unwrap_or("sub"))
             .map(|user| user.parse())

@@ -6,7 +6,7 @@ use kontingent_domain::{
 
 /// What all tenants share: operations and their routes, guards, and the gateway's settings.
 #[derive(Default)]
-pub(crate) struct Shared {
+pub(crate) struct Globals {
     /// By name, as the router numbers them.
     pub operations: Vec<Operation>,
     router: Router,
@@ -33,9 +33,9 @@ impl Deref for Operation {
     }
 }
 
-impl Shared {
-    pub fn new(stored: kontingent_catalog::Shared) -> Self {
-        let kontingent_catalog::Shared {
+impl Globals {
+    pub fn new(stored: kontingent_catalog::Globals) -> Self {
+        let kontingent_catalog::Globals {
             operations,
             first_costs,
             guards,
@@ -54,7 +54,7 @@ impl Shared {
             first_cost,
             definition,
         });
-        let mut shared = Self {
+        let mut globals = Self {
             operations: operations.collect(),
             router,
             issuers,
@@ -64,11 +64,11 @@ impl Shared {
         };
         for (name, guard) in guards {
             let is_for_service = guard.is_for_service();
-            let counter = Arc::new(Counter::new(name, guard.0, |name| shared.id_of(name)));
-            if is_for_service { &mut shared.service_guards } else { &mut shared.guards }
+            let counter = Arc::new(Counter::new(name, guard.0, |name| globals.id_of(name)));
+            if is_for_service { &mut globals.service_guards } else { &mut globals.guards }
                 .push(counter);
         }
-        shared
+        globals
     }
 
     pub fn operation(&self, name: &str) -> Option<&Operation> {

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use kontingent_catalog::feed::Granted;
+use kontingent_catalog::feed::GrantSum;
 use kontingent_domain::{
     Counter, Covered, Ended, Interval, MAX_COUNT, Mode, Period, Restart, Rule, SubscriptionId,
 };
@@ -18,7 +18,7 @@ use super::tenant::Subscription;
 #[derive(Clone, Copy)]
 pub(super) struct History<'a> {
     pub subscriptions: &'a [Subscription],
-    pub grants: &'a [Granted],
+    pub grants: &'a [GrantSum],
 }
 
 /// One quota of the terms in force, followed back through the earlier ones. Subscriptions go by
@@ -63,7 +63,7 @@ impl<'a> History<'a> {
         known.unwrap_or(self.subscriptions.len() - 1)
     }
 
-    fn grants_in(self, period: Interval) -> impl Iterator<Item = &'a Granted> {
+    fn grants_in(self, period: Interval) -> impl Iterator<Item = &'a GrantSum> {
         self.grants.iter().filter(move |grant| grant.period_start == period.start)
     }
 
@@ -162,7 +162,7 @@ impl Lineage<'_> {
         (current > 0).then_some(restart)
     }
 
-    fn has(&self, grant: &Granted) -> bool {
+    fn has(&self, grant: &GrantSum) -> bool {
         if let (Some(_), Some(old)) = (grant.bound_under, self.old_until) {
             return self.forms[old].is_some_and(|form| form.id == grant.counter_id);
         }

@@ -1,7 +1,7 @@
 //! The catalog in memory, compiled for deciding, and updated by difference.
 
+mod globals;
 mod history;
-mod shared;
 mod tenant;
 mod terms;
 mod view;
@@ -9,13 +9,12 @@ mod view;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use kontingent_catalog::{
-    Role, SecretHash,
-    feed::{self, Update},
-};
+pub(crate) use globals::{Globals, Operation};
+use kontingent_catalog::feed::{self, Update};
 use kontingent_domain::{Counter, KeyId, Name, OperationId, Subscription, TenantId, Time};
+use kontingent_identity::Role;
+use kontingent_store::SecretHash;
 use parking_lot::{RwLock, RwLockWriteGuard};
-pub(crate) use shared::{Operation, Shared};
 pub(crate) use tenant::Tenant;
 pub(crate) use terms::Terms;
 pub(crate) use view::View;
@@ -26,7 +25,7 @@ const STEP: usize = 256;
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub revision: i64,
-    pub shared: Arc<Shared>,
+    pub globals: Arc<Globals>,
     /// The terms of those who have no limits of their own.
     plans: HashMap<i32, Arc<Terms>>,
     latest_versions: HashMap<Name, i32>,
@@ -97,7 +96,7 @@ impl Snapshot {
     fn add_plan(&mut self, version: feed::PlanVersion) {
         let (id, plan) = (version.id, version.plan.0.clone());
         let before = self.latest_versions.insert(plan, id).and_then(|id| self.plans.get(&id));
-        let terms = Terms::of_plan(version, before.map(Arc::as_ref), &self.shared);
+        let terms = Terms::of_plan(version, before.map(Arc::as_ref), &self.globals);
         self.plans.insert(id, Arc::new(terms));
     }
 
@@ -108,7 +107,7 @@ impl Snapshot {
             if own.limits.is_empty() {
                 plan
             } else {
-                Arc::new(plan.with(&own.limits, &self.shared))
+                Arc::new(plan.with(&own.limits, &self.globals))
             }
         };
         let tenant = Arc::new(Tenant::new(row, terms));
@@ -135,11 +134,11 @@ impl Snapshot {
         self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id, works_until });
         if let Some(names) = row.operations {
             self.key_operations
-                .insert(row.id, names.iter().filter_map(|name| self.shared.id_of(name)).collect());
+                .insert(row.id, names.iter().filter_map(|name| self.globals.id_of(name)).collect());
         }
         if let Some(limits) = row.limits {
             let counter = |(name, limit)| {
-                Arc::new(Counter::of_key(name, limit, |name| self.shared.id_of(name)))
+                Arc::new(Counter::of_key(name, limit, |name| self.globals.id_of(name)))
             };
             self.key_limits.insert(row.id, limits.0.into_iter().map(counter).collect());
         }
@@ -174,10 +173,10 @@ fn add(lock: &RwLock<Snapshot>, update: Update) {
             }
         }
     }
-    let shared = update.shared.map(Shared::new);
+    let globals = update.globals.map(Globals::new);
     let mut snapshot = lock.write();
-    if let Some(shared) = shared {
-        snapshot.shared = Arc::new(shared);
+    if let Some(globals) = globals {
+        snapshot.globals = Arc::new(globals);
     }
     in_steps(&mut snapshot, update.plan_versions, Snapshot::add_plan);
     in_steps(&mut snapshot, update.tenants, Snapshot::add_tenant);

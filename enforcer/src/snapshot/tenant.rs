@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use kontingent_catalog::feed::{self, Granted};
+use kontingent_catalog::feed::{self, GrantSum};
 use kontingent_domain::{
     self as domain, Calendars, Cap, Name, Status, SubscriptionId, TenantId, Time, rule::State,
 };
@@ -18,7 +18,7 @@ pub(crate) struct Tenant {
     /// In order of time, with those to come. Never empty.
     pub(super) subscriptions: Box<[Subscription]>,
     pub(super) caps: Box<[Cap]>,
-    pub(super) grants: Box<[Granted]>,
+    pub(super) grants: Box<[GrantSum]>,
     bill_from: Time,
     /// Checks before this are not billed. A clock that is a little behind does not make them so.
     pub(super) checks_billed_from: Time,

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use kontingent_catalog::feed;
 use kontingent_domain::{Amount, Counter, Invalid, Name, OperationId, OwnLimits};
+use kontingent_http::{Code, Problem};
 use kontingent_ledger::Item;
 
-use super::{Operation, Shared};
-use crate::{Problem, code::Code};
+use super::{Globals, Operation};
 
 /// A plan version with a tenant's own limits laid over it.
 #[derive(Default)]
@@ -26,12 +26,12 @@ pub(crate) struct Version {
 
 impl Terms {
     /// Shares the limits that have not changed with the version `before` it.
-    pub fn of_plan(stored: feed::PlanVersion, before: Option<&Self>, shared: &Shared) -> Self {
+    pub fn of_plan(stored: feed::PlanVersion, before: Option<&Self>, globals: &Globals) -> Self {
         let feed::PlanVersion { plan, limits, operations, costs, .. } = stored;
         let counter = |(name, limit)| {
             let mut known = before.into_iter().flat_map(|before| &before.counters);
             let known = known.find(|known| known.name == name && known.limit == limit).cloned();
-            known.unwrap_or_else(|| Arc::new(Counter::new(name, limit, |name| shared.id_of(name))))
+            known.unwrap_or_else(|| Arc::new(Counter::new(name, limit, |name| globals.id_of(name))))
         };
         let version =
             Version { plan: plan.0, operations: operations.map(|ids| ids.0), costs: costs.0 };
@@ -41,9 +41,9 @@ impl Terms {
         }
     }
 
-    pub fn with(&self, own: &OwnLimits, shared: &Shared) -> Self {
+    pub fn with(&self, own: &OwnLimits, globals: &Globals) -> Self {
         let added = own.iter().filter_map(|(name, limit)| {
-            Some(Arc::new(Counter::new(name.clone(), limit.clone()?, |name| shared.id_of(name))))
+            Some(Arc::new(Counter::new(name.clone(), limit.clone()?, |name| globals.id_of(name))))
         });
         let kept = self.counters.iter().filter(|counter| !own.contains_key(&counter.name));
         let mut counters: Vec<_> = kept.cloned().chain(added).collect();
@@ -64,14 +64,14 @@ impl Terms {
     }
 
     /// Prices usage that has already happened, which no plan or `max_quantity` can refuse.
-    pub fn item(&self, shared: &Shared, name: &str, quantity: i64) -> Result<Item, Problem> {
+    pub fn item(&self, globals: &Globals, name: &str, quantity: i64) -> Result<Item, Problem> {
         let wrong = |reason: String| Problem::new(Code::InvalidRequest, reason);
-        let known = shared
+        let known = globals
             .operations
             .iter()
             .filter(|operation| !operation.public)
             .map(|operation| &operation.name);
-        let operation = shared.operation(name).filter(|operation| !operation.public);
+        let operation = globals.operation(name).filter(|operation| !operation.public);
         let operation = operation
             .ok_or_else(|| wrong(Invalid::unknown("billable operation", name, known).reason))?;
         let amount = Amount::of_item(operation.requests, quantity, self.cost(operation));

@@ -43,7 +43,7 @@ async fn accepting_an_invitation_ends_any_older_session() {
     let session = server.session(MEMBER).await;
     world.sql("create table earlier as table sessions").await;
     let reset = server.must("POST members/ada@example.com/reset", Value::Null).await;
-    world.sql("insert into sessions table earlier").await;
+    world.sql("insert into sessions (secret_hash, member_id, expires_at) table earlier").await;
     let acceptance = json!({"invitation": reset["invitation"], "password": PASSWORD});
     server.must("POST invitations/accept", acceptance).await;
     assert_eq!(server.api_as(&session, "GET me", Value::Null).await.status, 401);

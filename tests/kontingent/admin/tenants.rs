@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use kontingent_domain::Time;
 use kontingent_ledger::{
-    Contents,
+    SegmentContents,
     segments::{self, SegmentName},
 };
 use serde_json::{Value, json};
@@ -97,7 +97,7 @@ async fn users_are_erased_from_a_segment_that_was_too_old_to_bill() {
     let (world, server) = without_worker().await;
     let pool = sqlx::PgPool::connect(&world.database_url).await.unwrap();
     let recover = async |serial| {
-        let mut contents = Contents::default();
+        let mut contents = SegmentContents::default();
         for user in ["ada", "bob"] {
             let usage = json!({
                 "account": {"tenant": 1, "subscription": 1, "user": user},

@@ -47,7 +47,8 @@ async fn a_batch_that_no_statement_could_hold_is_refused() {
 #[tokio::test]
 async fn a_tenant_with_too_much_usage_is_listed_as_such_and_can_be_deleted() {
     let (world, server) = start(&(priced(PER_UNIT) + "  globex: {plan: basic}")).await;
-    world.sql("insert into usage select 1, '2027-01-04Z', 1, 0, 1, 5e18, 5e18, 1, 'checked', 'ada' || n from generate_series(1, 2) n").await;
+    world.sql("insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
+        select 1, '2027-01-04Z', 1, 0, 1, 5e18, 5e18, 1, 'checked', 'ada' || n from generate_series(1, 2) n").await;
     let open = server.items("statements?status=open").await;
     assert_eq!(
         table(&open, "tenant period_end"),

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use kontingent_catalog::{Catalog, Clock, Postgres};
 use kontingent_domain::{Duration, Time};
+use kontingent_store::{Clock, Postgres, Store};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 
@@ -181,7 +181,7 @@ async fn a_naive_calculation_matches_every_statement_of_a_year() {
     let (start, mut random) = (ms(&json!(START)), SmallRng::seed_from_u64(seed));
     // Closing is called here, since a worker would look only once a second.
     let postgres = Postgres::connect(&world.database_url).await.unwrap();
-    let closer = Catalog { postgres, clock: Clock::new(Some(Time(start))) };
+    let closer = Store { postgres, clock: Clock::new(Some(Time(start))) };
     let mut histories =
         TENANTS.map(|_| History { changes: vec![(start, 0, false)], ..History::default() });
 
@@ -191,7 +191,7 @@ async fn a_naive_calculation_matches_every_statement_of_a_year() {
         now += if is_quiet { 70 * DAY } else { random.random_range(1..DAY) };
         world.at(&Time(now).to_string()).await;
         closer.clock.set(Time(now));
-        kontingent_ledger::statements::close_due(&closer, Duration::HOUR).await.unwrap();
+        kontingent_billing::statements::close_due(&closer, Duration::HOUR).await.unwrap();
         let index = random.random_range(0..TENANTS.len());
         let ((name, _, _, currency, _), history) = (TENANTS[index], &mut histories[index]);
         let (kind, at, units) = match random.random_range(0..10) {

@@ -49,7 +49,7 @@ pub async fn restore(stores: &Stores, release: &str) {
 /// Makes the unposted segments this many days old, and due for recovery.
 pub fn date_segments(stores: &Stores, days: i64) {
     let mut redis = redis(stores);
-    let end = kontingent_catalog::Clock::new(None).real().0 - 10_000 - days * 86_400_000;
+    let end = kontingent_store::Clock::new(None).real().0 - 10_000 - days * 86_400_000;
     for key in stores.redis_keys("*:segment:*") {
         let (home, old) = key.split_once("segment:").unwrap();
         let new = format!("{}-{end}", old.rsplit_once('-').unwrap().0);

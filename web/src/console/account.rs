@@ -1,11 +1,11 @@
 //! A member's own password and second factor.
 
 use askama::Template;
-use kontingent_catalog::members::{
+use kontingent_http::Problem;
+use kontingent_identity::members::{
     self, Member, Password, PasswordChange,
     totp::{self, Confirmation},
 };
-use kontingent_enforcer::Problem;
 use qrcodegen::{QrCode, QrCodeEcc};
 
 use crate::{
@@ -42,8 +42,7 @@ impl Enrolment<'_> {
 }
 
 async fn page(v: &Visitor, form: &Form) -> Shown {
-    let member =
-        members::get(v.catalog(), &v.actor, v.actor.member_id().unwrap_or_default()).await?;
+    let member = members::get(v.store(), &v.actor, v.actor.member_id().unwrap_or_default()).await?;
     v.form_page("Your account", form, Account { v, form, member })
 }
 
@@ -55,7 +54,7 @@ pub async fn change_password(v: Visitor, form: Form) -> Shown {
     let [password, new_password] =
         ["password", "new_password"].map(|name| Password(form.exactly(name).into()));
     let changing =
-        members::change_password(v.catalog(), &v.actor, PasswordChange { password, new_password });
+        members::change_password(v.store(), &v.actor, PasswordChange { password, new_password });
     match v.site.confirming(&v.actor, changing).await {
         Ok(()) => {
             v.done("Your password is changed, and your other sessions have ended.", "/account")
@@ -70,7 +69,7 @@ fn confirmation(form: &Form) -> Confirmation {
 }
 
 async fn refused(v: &Visitor, form: Form, problem: Problem) -> Shown {
-    let problem = if problem.field.is_some() {
+    let problem = if problem.invalid.is_some() {
         Problem::invalid("totp_password", "this is not your password")
     } else {
         problem
@@ -79,7 +78,7 @@ async fn refused(v: &Visitor, form: Form, problem: Problem) -> Shown {
 }
 
 pub async fn enrol(v: Visitor, mut form: Form) -> Shown {
-    let enrolling = totp::enrol(v.catalog(), &v.actor, v.site.keyring(), confirmation(&form));
+    let enrolling = totp::enrol(v.store(), &v.actor, &v.site.keyring, confirmation(&form));
     match v.site.confirming(&v.actor, enrolling).await {
         Ok(enrolment) => {
             form.fill("", &enrolment);
@@ -92,9 +91,9 @@ pub async fn enrol(v: Visitor, mut form: Form) -> Shown {
 pub async fn confirm(v: Visitor, form: Form) -> Shown {
     let codes: Result<_> = async {
         Ok(totp::confirm(
-            v.catalog(),
+            v.store(),
             &v.actor,
-            v.site.keyring(),
+            &v.site.keyring,
             form.read("", &[("code", Kind::Text)])?,
         )
         .await?)
@@ -119,10 +118,7 @@ pub async fn confirm(v: Visitor, form: Form) -> Shown {
 }
 
 pub async fn disable(v: Visitor, form: Form) -> Shown {
-    match v
-        .site
-        .confirming(&v.actor, totp::disable(v.catalog(), &v.actor, confirmation(&form)))
-        .await
+    match v.site.confirming(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form))).await
     {
         Ok(()) => v.done("Two-step sign-in is off.", "/account").await,
         Err(problem) => refused(&v, form, problem).await,

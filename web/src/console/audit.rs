@@ -1,9 +1,6 @@
 use askama::Template;
-use kontingent_catalog::{
-    Page,
-    audit::{self, Entry},
-    differences,
-};
+use kontingent_identity::audit::{self, Entry};
+use kontingent_store::{Page, differences};
 use serde_json::Value;
 
 use crate::{Shown, forms::Kind, visitor::Visitor};
@@ -37,6 +34,6 @@ fn verb(entry: &Entry) -> &'static str {
 pub async fn list(v: Visitor) -> Shown {
     let filter =
         v.query.read("", &[("kind", Kind::Text), ("tenant", Kind::Text), ("actor", Kind::Text)])?;
-    let page = audit::list(v.catalog(), &v.actor, &filter, &v.query.paging()?).await?;
+    let page = audit::list(v.store(), &v.actor, &filter, &v.query.paging()?).await?;
     v.page("Audit log", List { v: &v, page })
 }

@@ -1,8 +1,10 @@
 //! What stands in for the overview until something has been admitted.
 
 use askama::Template;
-use kontingent_catalog::{Paging, Permission, entries, keys, tenants, tokens};
+use kontingent_catalog::{TenantScope, entries, keys, tenants};
 use kontingent_domain::{Operation, Plan};
+use kontingent_identity::{Permission, tokens};
+use kontingent_store::Paging;
 
 use crate::{Shown, visitor::Visitor};
 
@@ -51,24 +53,27 @@ impl FirstSteps<'_> {
 }
 
 pub async fn show(v: &Visitor) -> Shown {
-    let (catalog, actor, paging) = (v.catalog(), &v.actor, Paging::default());
-    let operation = entries::all::<Operation>(catalog, actor).await?.into_keys().next();
-    let has_plan = !entries::all::<Plan>(catalog, actor).await?.is_empty();
-    let tenant = tenants::list(catalog, actor, &Default::default(), &paging)
+    let (store, actor, paging) = (v.store(), &v.actor, Paging::default());
+    let operation = entries::all::<Operation>(store, actor).await?.into_keys().next();
+    let has_plan = !entries::all::<Plan>(store, actor).await?.is_empty();
+    let tenant = tenants::list(store, actor, &Default::default(), &paging)
         .await?
         .items
         .into_iter()
         .find_map(|tenant| tenant.name);
     let has_key = match &tenant {
-        Some(name) => {
-            !keys::list(catalog, &actor.tenant(catalog, name).await?, &Default::default(), &paging)
-                .await?
-                .items
-                .is_empty()
-        }
+        Some(name) => !keys::list(
+            store,
+            &TenantScope::find(store, &actor, name).await?,
+            &Default::default(),
+            &paging,
+        )
+        .await?
+        .items
+        .is_empty(),
         None => false,
     };
-    let tokens = tokens::list(catalog, actor, &Default::default(), &paging).await?.items;
+    let tokens = tokens::list(store, actor, &Default::default(), &paging).await?.items;
     let done = [
         operation.is_some(),
         has_plan,

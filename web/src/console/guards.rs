@@ -3,12 +3,13 @@ use std::collections::BTreeMap;
 use askama::Template;
 use kontingent_catalog::entries::{self, Expected};
 use kontingent_domain::{Guard, Name};
+use kontingent_http::{Allowed, may};
 use kontingent_ledger::refusals::{self, Total};
 
 use crate::{
     Shown,
     forms::{Form, limits},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -34,24 +35,26 @@ struct Editor<'a> {
 }
 
 pub async fn list(v: Visitor) -> Shown {
-    let refusals =
-        refusals::totals(v.catalog(), &v.actor, None, None, super::last_week(&v)).await?;
-    v.page("Guards", List { v: &v, guards: entries::all(v.catalog(), &v.actor).await?, refusals })
+    let refusals = refusals::totals(v.store(), &v.actor, None, None, super::last_week(&v)).await?;
+    v.page("Guards", List { v: &v, guards: entries::all(v.store(), &v.actor).await?, refusals })
 }
 
 fn editor(v: &Visitor, form: &Form) -> Shown {
     v.form_page("Guard", form, Editor { v, form })
 }
 
-pub async fn new(Admin(v): Admin) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
     editor(&v, &Form::parse(b"type=token_bucket&per=ip"))
 }
 
-pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
-    editor(&v, &super::form_of(&entries::get::<Guard>(v.catalog(), &v.actor, &name).await?))
+pub async fn edit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+) -> Shown {
+    editor(&v, &super::form_of(&entries::get::<Guard>(v.store(), &v.actor, &name).await?))
 }
 
-pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
+pub async fn submit(Allowed(v, _): Allowed<Visitor, may::Administer>, mut form: Form) -> Shown {
     if !form.is_to_be_saved() {
         return editor(&v, &form);
     }
@@ -61,13 +64,17 @@ pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
     }
 }
 
-pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+pub async fn delete(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+    form: Form,
+) -> Shown {
     v.confirm(
         &form,
         &format!("Delete the guard {name}?"),
         "It stops refusing within a second.",
         "/guards",
     )?;
-    entries::delete::<Guard>(v.catalog(), &v.actor, &name, Expected::Nothing).await?;
+    entries::delete::<Guard>(v.store(), &v.actor, &name, Expected::Nothing).await?;
     v.done("The guard is deleted.", "/guards").await
 }

@@ -1,13 +1,15 @@
 use askama::Template;
-use kontingent_catalog::{
-    Page, Role,
+use kontingent_http::{Allowed, may};
+use kontingent_identity::{
+    Role,
     members::{self, Member},
 };
+use kontingent_store::Page;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -20,8 +22,7 @@ struct List<'a> {
 }
 
 async fn page(v: &Visitor, form: &Form) -> Shown {
-    let page =
-        members::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    let page = members::list(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.form_page("Members", form, List { v, form, page })
 }
 
@@ -37,10 +38,10 @@ async fn hand_over(v: &Visitor, member: Member) -> Shown {
     v.reveal(&format!("The invitation for {}", member.email), link, advice, "/members").await
 }
 
-pub async fn invite(Admin(v): Admin, form: Form) -> Shown {
+pub async fn invite(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
     let made: Result<_> = async {
         let made = members::invite(
-            v.catalog(),
+            v.store(),
             &v.actor,
             form.read("", &[("email", Kind::Text), ("name", Kind::Text), ("role", Kind::Text)])?,
         )
@@ -54,15 +55,19 @@ pub async fn invite(Admin(v): Admin, form: Form) -> Shown {
     }
 }
 
-pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
-    let (catalog, actor) = (v.catalog(), &v.actor);
-    let email = members::get(catalog, actor, &id).await?.email;
+pub async fn act(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(id): Last,
+    form: Form,
+) -> Shown {
+    let (store, actor) = (v.store(), &v.actor);
+    let email = members::get(store, actor, &id).await?.email;
     let outcome = match form.get("do") {
         "reset" => {
             let consequence = "Their password, authenticator and sessions are dropped, \
                 and you get a new invitation.";
             v.confirm(&form, &format!("Reset the access of {email}?"), consequence, "/members")?;
-            return hand_over(&v, members::reset(catalog, actor, &id).await?).await;
+            return hand_over(&v, members::reset(store, actor, &id).await?).await;
         }
         "remove" => {
             v.confirm(
@@ -71,9 +76,9 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
                 "Their access ends at once.",
                 "/members",
             )?;
-            members::remove(catalog, actor, &id).await
+            members::remove(store, actor, &id).await
         }
-        _ => members::update(catalog, actor, &id, form.read("member.", &[("role", Kind::Text)])?)
+        _ => members::update(store, actor, &id, form.read("member.", &[("role", Kind::Text)])?)
             .await
             .map(drop),
     };

@@ -40,8 +40,8 @@ async fn save<T: Definition>(
     definition: impl FnOnce() -> Result<T, Invalid>,
 ) -> Result<Named<T>> {
     let name: Name = form.required("name", Kind::Text)?;
-    match entries::put(v.catalog(), &v.actor, name, definition()?, form.expected()).await {
-        Err(kontingent_catalog::Error::Conflict(_)) => {
+    match entries::put(v.store(), &v.actor, name, definition()?, form.expected()).await {
+        Err(kontingent_store::Error::Conflict(_)) => {
             Err(Invalid::at("name", format!("another {} has this name", T::KIND)).into())
         }
         saved => Ok(saved?.value),

@@ -1,14 +1,13 @@
 use askama::Template;
-use kontingent_catalog::{
-    Page,
-    entries::{self, Named},
-};
+use kontingent_catalog::entries::{self, Named};
 use kontingent_domain::{Name, OnOutage, Operation};
+use kontingent_http::{Allowed, may};
+use kontingent_store::Page;
 
 use crate::{
     Shown,
     forms::{Form, Kind},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -38,8 +37,7 @@ struct Editor<'a> {
 }
 
 pub async fn list(v: Visitor) -> Shown {
-    let page =
-        entries::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    let page = entries::list(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.page("Operations", List { v: &v, page })
 }
 
@@ -47,15 +45,18 @@ fn editor(v: &Visitor, form: &Form) -> Shown {
     v.form_page("Operation", form, Editor { v, form })
 }
 
-pub async fn new(Admin(v): Admin) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
     editor(&v, &Form::parse(b"cost=1"))
 }
 
-pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
-    editor(&v, &super::form_of(&entries::get::<Operation>(v.catalog(), &v.actor, &name).await?))
+pub async fn edit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+) -> Shown {
+    editor(&v, &super::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?))
 }
 
-pub async fn save(Admin(v): Admin, form: Form) -> Shown {
+pub async fn save(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
     match super::save::<Operation>(&v, &form, || form.read("", &FIELDS)).await {
         Ok(saved) => {
             v.done(&format!("The operation {} is saved.", saved.name), "/operations").await

@@ -6,13 +6,11 @@ use std::{
 };
 
 use askama::Template;
-use kontingent_catalog::Actor;
+use kontingent_billing::overview::{DAYS, Overview};
 use kontingent_domain::{Calendars, Time};
 use kontingent_enforcer::Level;
-use kontingent_ledger::{
-    Backlog,
-    overview::{DAYS, Overview},
-};
+use kontingent_identity::Actor;
+use kontingent_store::Backlog;
 use tokio::sync::Mutex;
 
 use crate::{Result, Shown, Site, chart::Chart, visitor::Visitor, words};
@@ -25,7 +23,7 @@ const NEAR_PERCENT: i128 = 80;
 /// With many tenants the figures take seconds. The page then shows the last ones, with their time,
 /// and has them made again behind it.
 #[derive(Default)]
-pub struct Kept {
+pub struct Cache {
     last: std::sync::Mutex<Option<Arc<Figures>>>,
     making: Mutex<()>,
 }
@@ -38,7 +36,7 @@ struct Figures {
     took: Duration,
 }
 
-impl Kept {
+impl Cache {
     fn last(&self) -> Option<Arc<Figures>> {
         self.last.lock().ok()?.clone()
     }
@@ -50,8 +48,8 @@ async fn make(site: Site, actor: Actor) -> Result<Arc<Figures>> {
     if let Some(figures) = site.overview.last().filter(|figures| figures.made > asked) {
         return Ok(figures);
     }
-    let (began, as_of) = (Instant::now(), site.catalog.clock.now());
-    let mut all = Overview::read(&site.catalog, &actor).await?;
+    let (began, as_of) = (Instant::now(), site.store.clock.now());
+    let mut all = Overview::read(&site.store, &actor).await?;
     let mut near = site
         .enforcer
         .levels(&actor, &all.busy.iter().map(|(id, ..)| *id).collect::<Vec<_>>())
@@ -84,7 +82,7 @@ async fn figures(v: &Visitor) -> Result<Arc<Figures>> {
             }
             Ok(last)
         }
-        _ => making().await.map_err(kontingent_enforcer::Problem::internal)?,
+        _ => making().await.map_err(kontingent_http::Problem::internal)?,
     }
 }
 
@@ -99,7 +97,7 @@ struct Page<'a> {
 }
 
 pub async fn show(v: Visitor) -> Shown {
-    let backlog = Backlog::read(&v.catalog().postgres.pool, v.now()).await?;
+    let backlog = Backlog::read(&v.store().postgres.pool, v.now()).await?;
     if !backlog.has_usage {
         return super::first_steps::show(&v).await;
     }
@@ -127,14 +125,14 @@ async fn health(v: &Visitor, backlog: Backlog) -> Vec<(&'static str, &'static st
         since.map(|since| now.0 - since.0).filter(|ms| *ms > 60_000).map(words::roughly)
     };
     let some = |count: i64, noun| (count > 0).then(|| words::plural(count, noun));
-    let counters = &v.site.enforcer.counters;
+    let counters = &v.site.counters;
     let oldest = counters.oldest_segment().await.ok().flatten();
     let troubles = [
         (
             "Posting",
             [
                 (!counters.redis_is_up()).then(|| "Redis is away".into()),
-                late(oldest, v.catalog().clock.real()).map(|late| format!("{late} behind")),
+                late(oldest, v.store().clock.real()).map(|late| format!("{late} behind")),
                 some(backlog.set_aside_lines, "line").map(|lines| format!("{lines} set aside")),
             ],
         ),

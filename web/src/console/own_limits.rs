@@ -3,11 +3,12 @@
 use askama::Template;
 use kontingent_catalog::{TenantScope, tenants};
 use kontingent_domain::{Limits, OwnLimits, TenantChange};
+use kontingent_http::{Allowed, may};
 
 use crate::{
     Result, Shown,
     forms::{Form, limits},
-    visitor::{At, ToManage, Visitor},
+    visitor::{At, Visitor},
     words,
 };
 
@@ -20,13 +21,13 @@ struct Own<'a> {
 }
 
 async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let versions = tenant.versions(v.catalog()).await?;
+    let versions = tenant.versions(v.store()).await?;
     let of_plan =
         tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
     v.form_page("Own limits", form, Own { v, form, of_plan: of_plan.unwrap_or_default() })
 }
 
-pub async fn edit(ToManage(At(v, tenant)): ToManage) -> Shown {
+pub async fn edit(Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>) -> Shown {
     let (own, mut form) = (&tenant.timeline.current(v.now()).limits, Form::default());
     form.remember(own);
     form.fill_rows("limits", own.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))));
@@ -36,7 +37,10 @@ pub async fn edit(ToManage(At(v, tenant)): ToManage) -> Shown {
     editor(&v, &tenant, &form).await
 }
 
-pub async fn submit(ToManage(At(v, tenant)): ToManage, mut form: Form) -> Shown {
+pub async fn submit(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    mut form: Form,
+) -> Shown {
     if !form.is_to_be_saved() {
         return editor(&v, &tenant, &form).await;
     }
@@ -47,7 +51,7 @@ pub async fn submit(ToManage(At(v, tenant)): ToManage, mut form: Form) -> Shown 
         let mut own: OwnLimits = removed.map(|name| (name, None)).collect();
         own.extend(limits::all(&form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
         Ok(tenants::update(
-            v.catalog(),
+            v.store(),
             &tenant,
             TenantChange { limits: Some(own), ..TenantChange::default() },
         )

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
+use kontingent_billing::impact::{self, Impact};
 use kontingent_catalog::{entries, plans::ON_TRIAL};
 use kontingent_domain::{
     Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, Rule, bill::Estimate,
 };
-use kontingent_ledger::impact::{self, Impact};
+use kontingent_http::{Allowed, may};
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind, limits, pricing},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -109,8 +110,8 @@ fn read(form: &Form, operations: &Operations) -> Result<Plan, Invalid> {
 
 async fn editor(v: &Visitor, mut form: Form) -> Shown {
     let (operations, plans) = (
-        entries::all(v.catalog(), &v.actor).await?,
-        entries::all::<Plan>(v.catalog(), &v.actor).await?,
+        entries::all(v.store(), &v.actor).await?,
+        entries::all::<Plan>(v.store(), &v.actor).await?,
     );
     let stored = plans.get(form.get("name")).map(|plan| plan.limits.clone()).unwrap_or_default();
     if let Some(row) = form.get("do").strip_prefix("shadow:").map(String::from) {
@@ -159,7 +160,7 @@ async fn judge(
     stored: &Limits,
 ) -> Result<Preview> {
     let (draft, plan): (_, Name) = (read(form, operations)?, form.required("compare", Kind::Text)?);
-    let mut affected = impact::preview(v.catalog(), &v.actor, &plan, &draft, operations).await?;
+    let mut affected = impact::preview(v.store(), &v.actor, &plan, &draft, operations).await?;
     let (tenants, mut sums) = (affected.len(), BTreeMap::<_, [Money; 2]>::new());
     for (side, bill) in affected.iter().flat_map(|impact| bills(impact).into_iter().enumerate()) {
         if let Some((currency, amount)) = bill {
@@ -187,13 +188,16 @@ async fn judge(
     Ok(Preview { plan, tenants, affected, sums, unjudged: unjudged.collect() })
 }
 
-pub async fn new(Admin(v): Admin) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
     editor(&v, Form::parse(b"limits.0.name=monthly&limits.0.period=month&example.count=100,000"))
         .await
 }
 
-pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
-    let entry = entries::get::<Plan>(v.catalog(), &v.actor, &name).await?;
+pub async fn edit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+) -> Shown {
+    let entry = entries::get::<Plan>(v.store(), &v.actor, &name).await?;
     let (mut form, plan) = (super::form_of(&entry), &entry.definition);
     form.fill_rows("limits", &plan.limits);
     plan.pricing.iter().for_each(|own| pricing::fill(&mut form, own));
@@ -203,11 +207,11 @@ pub async fn edit(Admin(v): Admin, Last(name): Last<Name>) -> Shown {
     editor(&v, form).await
 }
 
-pub async fn submit(Admin(v): Admin, mut form: Form) -> Shown {
+pub async fn submit(Allowed(v, _): Allowed<Visitor, may::Administer>, mut form: Form) -> Shown {
     if !form.is_to_be_saved() {
         return editor(&v, form).await;
     }
-    let operations = entries::all(v.catalog(), &v.actor).await?;
+    let operations = entries::all(v.store(), &v.actor).await?;
     match super::save(&v, &form, || read(&form, &operations)).await {
         Ok(saved) => {
             v.done(

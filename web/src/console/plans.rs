@@ -2,17 +2,18 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    Page, differences,
     entries::{self, Expected, Named},
     plans::{self, Version},
 };
 use kontingent_domain::{Mode, Name, Plan};
+use kontingent_http::{Allowed, may};
 use kontingent_ledger::refusals::{self, Total};
+use kontingent_store::{Page, differences};
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -61,15 +62,13 @@ impl One<'_> {
 
 async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
     let versions =
-        Page::all(async |paging| plans::versions(v.catalog(), &v.actor, name, &paging).await)
-            .await?;
+        Page::all(async |paging| plans::versions(v.store(), &v.actor, name, &paging).await).await?;
     Ok(versions.into_iter().rev().collect())
 }
 
 pub async fn list(v: Visitor) -> Shown {
     let Page { items, next } =
-        entries::list::<Plan>(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?)
-            .await?;
+        entries::list::<Plan>(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     let mut page = Page { items: Vec::new(), next };
     for plan in items {
         let tenants =
@@ -81,7 +80,7 @@ pub async fn list(v: Visitor) -> Shown {
 
 async fn page(v: &Visitor, name: &Name, form: &Form) -> Shown {
     let refusals =
-        refusals::totals(v.catalog(), &v.actor, None, Some(name), super::last_week(v)).await?;
+        refusals::totals(v.store(), &v.actor, None, Some(name), super::last_week(v)).await?;
     v.form_page(name, form, One { v, form, name, versions: &versions(v, name).await?, refusals })
 }
 
@@ -89,7 +88,11 @@ pub async fn show(v: Visitor, Last(name): Last<Name>) -> Shown {
     page(&v, &name, &Form::default()).await
 }
 
-pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+pub async fn migrate(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+    form: Form,
+) -> Shown {
     let back = format!("/plans/{name}");
     let question = format!("Move every tenant of {name} to version {}?", form.get("version"));
     if form.get("tenants").is_empty() {
@@ -103,7 +106,7 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
     let moved: Result<_> = async {
         let migration = form
             .read("", &[("version", Kind::Count), ("tenants", Kind::Names), ("at", Kind::Text)])?;
-        Ok(plans::migrate(v.catalog(), &v.actor, &name, migration).await?)
+        Ok(plans::migrate(v.store(), &v.actor, &name, migration).await?)
     }
     .await;
     match moved {
@@ -122,22 +125,30 @@ pub async fn migrate(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Sho
     }
 }
 
-pub async fn enforce(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+pub async fn enforce(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+    form: Form,
+) -> Shown {
     let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
-    let moved = plans::enforce(v.catalog(), &v.actor, &name, &limit).await?;
+    let moved = plans::enforce(v.store(), &v.actor, &name, &limit).await?;
     v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
 }
 
-pub async fn delete(Admin(v): Admin, Last(name): Last<Name>, form: Form) -> Shown {
+pub async fn delete(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(name): Last<Name>,
+    form: Form,
+) -> Shown {
     v.confirm(
         &form,
         &format!("Delete the plan {name}?"),
         "All of its versions go with it.",
         &format!("/plans/{name}"),
     )?;
-    match entries::delete::<Plan>(v.catalog(), &v.actor, &name, Expected::Nothing).await {
+    match entries::delete::<Plan>(v.store(), &v.actor, &name, Expected::Nothing).await {
         Ok(()) => v.done("The plan is deleted.", "/plans").await,
         Err(error) => page(&v, &name, &form.failed(error)?).await,
     }

@@ -5,18 +5,19 @@ use axum::{
     response::{Html, IntoResponse, Redirect},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kontingent_catalog::members::{
+use kontingent_control::ClientAddress;
+use kontingent_domain::Duration;
+use kontingent_http::Code;
+use kontingent_identity::members::{
     self, Acceptance, Password,
     sessions::{self, SESSION_LIFE, SignIn},
 };
-use kontingent_domain::Duration;
-use kontingent_enforcer::{ClientAddress, Code};
 
 use crate::{
     Result, Shown, Site,
     failure::Failure,
     forms::{Anonymous, Form, Kind},
-    session::Kept,
+    session::CookieKind,
     visitor::Visitor,
 };
 
@@ -43,12 +44,12 @@ fn page(form: &Form, step: Step) -> Shown {
 
 /// A ticket opens in the five minutes in which it was made, and in the next five.
 fn owner(site: &Site, age: i64) -> String {
-    format!("sign-in {}", site.catalog.clock.now().0 / 300_000 - age)
+    format!("sign-in {}", site.store.clock.now().0 / 300_000 - age)
 }
 
 fn unseal(site: &Site, form: &Form) -> Option<String> {
     let ticket = URL_SAFE_NO_PAD.decode(form.get("ticket")).ok()?;
-    String::from_utf8((0..2).find_map(|age| site.keyring().open(&owner(site, age), &ticket).ok())?)
+    String::from_utf8((0..2).find_map(|age| site.keyring.open(&owner(site, age), &ticket).ok())?)
         .ok()
 }
 
@@ -66,7 +67,7 @@ pub async fn sign_in(
     let session: Result<_> = async {
         let (email, code) =
             (form.required("email", Kind::Text)?, form.optional("code", Kind::Text)?);
-        let device = Kept::Device.read(&headers).and_then(|device| device.parse().ok());
+        let device = CookieKind::Device.read(&headers).and_then(|device| device.parse().ok());
         Ok(site
             .sign_in(&SignIn { email, password: Password(password.clone()), code, device }, address)
             .await?)
@@ -77,7 +78,7 @@ pub async fn sign_in(
         Err(Failure::Problem(problem)) if problem.code == Code::SecondFactorRequired => {
             form.set(
                 "ticket",
-                URL_SAFE_NO_PAD.encode(site.keyring().seal(&owner(&site, 0), password.as_bytes())),
+                URL_SAFE_NO_PAD.encode(site.keyring.seal(&owner(&site, 0), password.as_bytes())),
             );
             return page(&form, Step::Code);
         }
@@ -93,16 +94,16 @@ pub async fn sign_in(
     };
     let onward =
         Redirect::to(Some(form.get("next")).filter(is_ours).unwrap_or("/")).into_response();
-    Ok(Kept::Device.set(
-        Kept::Session.set(onward, &session.token, SESSION_LIFE),
+    Ok(CookieKind::Device.set(
+        CookieKind::Session.set(onward, &session.token, SESSION_LIFE),
         &session.device,
         DEVICE_LIFE,
     ))
 }
 
 pub async fn sign_out(v: Visitor, _: Form) -> Shown {
-    sessions::sign_out(v.catalog(), &v.actor).await?;
-    Ok(Kept::Session.clear(Redirect::to("/sign-in").into_response()))
+    sessions::sign_out(v.store(), &v.actor).await?;
+    Ok(CookieKind::Session.clear(Redirect::to("/sign-in").into_response()))
 }
 
 pub async fn invitation() -> Shown {
@@ -114,7 +115,7 @@ pub async fn accept(site: State<Site>, Anonymous(form): Anonymous) -> Shown {
         invitation: form.get("invitation").into(),
         password: Password(form.exactly("password").into()),
     };
-    match members::accept(&site.catalog, given).await {
+    match members::accept(&site.store, given).await {
         Ok(member) => Ok(Redirect::to(&crate::words::link(
             "/sign-in",
             &[("email", &member.email), ("accepted", "true")],

@@ -1,17 +1,19 @@
 use askama::Template;
 use kontingent_catalog::{
-    Page, TenantScope, entries,
-    portal::{self, Rights},
+    TenantScope, entries, portal,
     tenants::{self, Tenant},
 };
 use kontingent_domain::{Invalid, Name, Plan, Status, TenantChange};
+use kontingent_http::{Allowed, may};
+use kontingent_identity::PortalRights;
 use kontingent_ledger::refusals::{self, Total};
+use kontingent_store::Page;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
     tenant::{quotas::Quotas, usage::Usage},
-    visitor::{At, Provisioner, ToManage, Visitor},
+    visitor::{At, Visitor},
     words,
 };
 
@@ -44,7 +46,7 @@ struct Editor<'a> {
 }
 
 pub async fn plan_names(v: &Visitor) -> Result<Vec<Name>> {
-    Ok(entries::all::<Plan>(v.catalog(), &v.actor).await?.into_keys().collect())
+    Ok(entries::all::<Plan>(v.store(), &v.actor).await?.into_keys().collect())
 }
 
 pub async fn list(v: Visitor) -> Shown {
@@ -57,14 +59,13 @@ pub async fn list(v: Visitor) -> Shown {
             ("status", Kind::Text),
         ],
     )?;
-    let page = tenants::list(v.catalog(), &v.actor, &filter, &v.query.paging()?).await?;
+    let page = tenants::list(v.store(), &v.actor, &filter, &v.query.paging()?).await?;
     v.page("Tenants", List { v: &v, page, plans: plan_names(&v).await? })
 }
 
 pub async fn show(At(v, tenant): At) -> Shown {
     let (quotas, usage) = (Quotas::read(&v, &tenant).await?, Usage::read(&v, &tenant).await?);
-    let refusals =
-        refusals::totals(v.catalog(), &v.actor, Some(&tenant), None, usage.during).await?;
+    let refusals = refusals::totals(v.store(), &v.actor, Some(&tenant), None, usage.during).await?;
     v.page(tenant.label(), One { v: &v, tenant: &tenant, quotas, usage, refusals })
 }
 
@@ -90,14 +91,14 @@ fn read(form: &Form) -> Result<TenantChange, Invalid> {
     })
 }
 
-pub async fn new(Provisioner(v): Provisioner) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::ManageTenants>) -> Shown {
     editor(&v, None, &Form::parse(b"time_zone=UTC&billing_day=1")).await
 }
 
-pub async fn create(Provisioner(v): Provisioner, form: Form) -> Shown {
+pub async fn create(Allowed(v, _): Allowed<Visitor, may::ManageTenants>, form: Form) -> Shown {
     let made: Result<_> = async {
-        match tenants::create(v.catalog(), &v.actor, read(&form)?).await {
-            Err(kontingent_catalog::Error::Conflict(_)) => {
+        match tenants::create(v.store(), &v.actor, read(&form)?).await {
+            Err(kontingent_store::Error::Conflict(_)) => {
                 Err(Invalid::at("name", "another tenant has this name").into())
             }
             made => Ok(made?),
@@ -127,15 +128,18 @@ fn details(tenant: &TenantScope) -> impl serde::Serialize {
 
 pub async fn settings(At(v, tenant): At) -> Shown {
     let mut form = Form::default();
-    form.fill("", &tenants::get(v.catalog(), &tenant).await?);
+    form.fill("", &tenants::get(v.store(), &tenant).await?);
     form.remember(&details(&tenant));
     editor(&v, Some(&tenant), &form).await
 }
 
-pub async fn update(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+pub async fn update(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
     let changed: Result<_> = async {
         form.check_unchanged(&details(&tenant))?;
-        Ok(tenants::update(v.catalog(), &tenant, read(&form)?).await?)
+        Ok(tenants::update(v.store(), &tenant, read(&form)?).await?)
     }
     .await;
     match changed {
@@ -144,7 +148,10 @@ pub async fn update(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
     }
 }
 
-pub async fn set_status(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+pub async fn set_status(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
     let change: TenantChange = form.read("", &[("status", Kind::Text)])?;
     let (question, back) =
         (format!("Suspend {}?", tenant.label()), format!("{}/settings", v.base()));
@@ -156,13 +163,16 @@ pub async fn set_status(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown 
             &back,
         )?;
     }
-    let status = tenants::update(v.catalog(), &tenant, change).await?.status;
+    let status = tenants::update(v.store(), &tenant, change).await?.status;
     v.done(&format!("The tenant is {}.", words::name(status)), &back).await
 }
 
-pub async fn open_portal(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
-    let rights = Rights { manage_keys: form.is("manage_keys"), ..Rights::default() };
-    let link = portal::link(v.catalog(), &tenant, &v.site.public_url, rights).await?;
+pub async fn open_portal(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
+    let rights = PortalRights { manage_keys: form.is("manage_keys"), ..PortalRights::default() };
+    let link = portal::link(v.store(), &tenant, &v.site.public_url, rights).await?;
     v.reveal(
         "A link to the portal",
         Some(link.url),
@@ -172,7 +182,10 @@ pub async fn open_portal(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown
     .await
 }
 
-pub async fn delete(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+pub async fn delete(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
     let consequence = "Its service ends now, and its open period is billed. Its names, keys and user ids are erased for good; its statements stay.";
     v.confirm(
         &form,
@@ -180,6 +193,6 @@ pub async fn delete(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
         consequence,
         &format!("{}/settings", v.base()),
     )?;
-    kontingent_ledger::delete_tenant(v.catalog(), &tenant).await?;
+    kontingent_control::delete_tenant(v.store(), &tenant).await?;
     v.done("The tenant is deleted.", "/tenants").await
 }

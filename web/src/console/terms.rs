@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    Page, Permission, TenantScope,
+    TenantScope,
     tenants::{
         self, Tenant,
         grants::{self, Grant},
@@ -10,11 +10,14 @@ use kontingent_catalog::{
     },
 };
 use kontingent_domain::{Cause, Limits, Name, Pricing, Rule};
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Permission;
+use kontingent_store::Page;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{At, ToBill, ToManage, Visitor},
+    visitor::{At, Visitor},
     words,
 };
 
@@ -46,27 +49,27 @@ impl Terms<'_> {
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let catalog = v.catalog();
-    let (versions, terms) = (tenant.versions(catalog).await?, tenant.timeline.current(v.now()));
+    let store = v.store();
+    let (versions, terms) = (tenant.versions(store).await?, tenant.timeline.current(v.now()));
     let page = Terms {
         v,
         form,
-        tenant: tenants::get(catalog, tenant).await?,
+        tenant: tenants::get(store, tenant).await?,
         limits: terms.all_limits(versions.get(terms.plan_version_id)),
         pricing: terms.prices(&versions).cloned(),
         plans: super::tenants::plan_names(v).await?,
         changes: Page::all(async |paging| {
-            plan_changes::list(catalog, tenant, &Default::default(), &paging).await
+            plan_changes::list(store, tenant, &Default::default(), &paging).await
         })
         .await?,
-        grants: Page::all(async |paging| grants::list(catalog, tenant, &paging).await).await?,
+        grants: Page::all(async |paging| grants::list(store, tenant, &paging).await).await?,
     };
     v.form_page("Plan", form, page)
 }
 
 pub async fn show(At(v, tenant): At) -> Shown {
     let mut form = Form::default();
-    tenants::get(v.catalog(), &tenant)
+    tenants::get(v.store(), &tenant)
         .await?
         .plan
         .into_iter()
@@ -87,10 +90,12 @@ async fn finish<T>(
     }
 }
 
-pub async fn change_plan(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+pub async fn change_plan(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
     let (name, has_prices) = (tenant.label(), tenant.timeline.current(v.now()).pricing.is_some());
-    let is_same =
-        tenants::get(v.catalog(), &tenant).await?.plan.as_deref() == Some(form.get("plan"));
+    let is_same = tenants::get(v.store(), &tenant).await?.plan.as_deref() == Some(form.get("plan"));
     let (question, consequences) = match form.get("plan") {
         "" => (
             format!("End the service of {name}?"),
@@ -125,14 +130,17 @@ pub async fn change_plan(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown
             limits: None,
             pricing: None,
         };
-        Ok(plan_changes::create(v.catalog(), &tenant, new).await?.value.at)
+        Ok(plan_changes::create(v.store(), &tenant, new).await?.value.at)
     }
     .await;
     finish(&v, &tenant, form, outcome, |at| format!("The change takes effect on {}.", v.time(&at)))
         .await
 }
 
-pub async fn cancel(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
+pub async fn cancel(
+    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    form: Form,
+) -> Shown {
     v.confirm(
         &form,
         "Cancel this plan change?",
@@ -140,14 +148,14 @@ pub async fn cancel(ToManage(At(v, tenant)): ToManage, form: Form) -> Shown {
         &format!("{}/plan", v.base()),
     )?;
     let outcome =
-        plan_changes::cancel(v.catalog(), &tenant, form.get("change")).await.map_err(Into::into);
+        plan_changes::cancel(v.store(), &tenant, form.get("change")).await.map_err(Into::into);
     finish(&v, &tenant, form, outcome, |()| "The change is cancelled.".into()).await
 }
 
-pub async fn grant(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
+pub async fn grant(Allowed(At(v, tenant), _): Allowed<At, may::Bill>, form: Form) -> Shown {
     let fields =
         [("id", Kind::Text), ("limit", Kind::Text), ("count", Kind::Count), ("reason", Kind::Text)];
     let outcome =
-        async { Ok(grants::create(v.catalog(), &tenant, form.read("", &fields)?).await?) }.await;
+        async { Ok(grants::create(v.store(), &tenant, form.read("", &fields)?).await?) }.await;
     finish(&v, &tenant, form, outcome, |_| "The grant is in force.".into()).await
 }

@@ -1,14 +1,13 @@
 use askama::Template;
-use kontingent_catalog::{
-    Page,
-    tokens::{self, NewToken, Token},
-};
 use kontingent_domain::Date;
+use kontingent_http::{Allowed, may};
+use kontingent_identity::tokens::{self, NewToken, Token};
+use kontingent_store::Page;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -21,7 +20,7 @@ struct List<'a> {
 }
 
 async fn page(v: &Visitor, form: &Form) -> Shown {
-    let page = tokens::list(v.catalog(), &v.actor, &Default::default(), &v.query.paging()?).await?;
+    let page = tokens::list(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.form_page("Tokens", form, List { v, form, page })
 }
 
@@ -29,14 +28,13 @@ pub async fn list(v: Visitor) -> Shown {
     page(&v, &Form::default()).await
 }
 
-pub async fn create(Admin(v): Admin, form: Form) -> Shown {
+pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
     let made: Result<_> = async {
         let (name, role) =
             (Some(form.required("name", Kind::Text)?), form.required("role", Kind::Text)?);
         let expires_at =
             form.optional::<Date>("expires_at", Kind::Text)?.map(|day| v.calendars().start_of(day));
-        let made =
-            tokens::create(v.catalog(), &v.actor, NewToken { role, name, expires_at }).await?;
+        let made = tokens::create(v.store(), &v.actor, NewToken { role, name, expires_at }).await?;
         Ok(made.only_new("name", "another token has this name")?)
     }
     .await;
@@ -54,9 +52,13 @@ pub async fn create(Admin(v): Admin, form: Form) -> Shown {
     }
 }
 
-pub async fn revoke(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
+pub async fn revoke(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(id): Last,
+    form: Form,
+) -> Shown {
     let consequence = "Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.";
     v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")?;
-    tokens::revoke(v.catalog(), &v.actor, &id).await?;
+    tokens::revoke(v.store(), &v.actor, &id).await?;
     v.done("The token is revoked.", "/tokens").await
 }

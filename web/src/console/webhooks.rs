@@ -1,15 +1,14 @@
 use askama::Template;
-use kontingent_catalog::{
-    Page, Paging,
-    outbox::EventType,
-    webhooks::{self, Delivery, DeliveryStatus, Webhook, WebhookChange},
+use kontingent_http::{Allowed, Code, may};
+use kontingent_store::{Page, Paging};
+use kontingent_webhooks::{
+    self as webhooks, Delivery, DeliveryStatus, Webhook, WebhookChange, events::EventType,
 };
-use kontingent_enforcer::Code;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{Admin, Last, Visitor},
+    visitor::{Last, Visitor},
     words,
 };
 
@@ -41,7 +40,7 @@ fn events(webhook: &Webhook) -> String {
 }
 
 async fn page(v: &Visitor, form: &Form) -> Shown {
-    let webhooks = webhooks::list(v.catalog(), &v.actor, &Paging::default()).await?.items;
+    let webhooks = webhooks::list(v.store(), &v.actor, &Paging::default()).await?.items;
     v.form_page("Webhooks", form, List { v, form, webhooks })
 }
 
@@ -49,14 +48,14 @@ pub async fn list(v: Visitor) -> Shown {
     page(&v, &Form::default()).await
 }
 
-pub async fn create(Admin(v): Admin, form: Form) -> Shown {
+pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
     let made: Result<_> = async {
         let new = form.read(
             "",
             &[("url", Kind::Text), ("description", Kind::Text), ("events", Kind::Names)],
         )?;
         let made =
-            webhooks::create(v.catalog(), &v.actor, v.site.keyring(), v.site.targets, new).await?;
+            webhooks::create(v.store(), &v.actor, &v.site.keyring, v.site.targets, new).await?;
         Ok(made.only_new("url", "another webhook has this URL")?)
     }
     .await;
@@ -76,23 +75,24 @@ pub async fn create(Admin(v): Admin, form: Form) -> Shown {
 
 pub async fn show(v: Visitor, Last(id): Last) -> Shown {
     let page =
-        webhooks::deliveries(v.catalog(), &v.actor, &id, &Default::default(), &v.query.paging()?)
+        webhooks::deliveries(v.store(), &v.actor, &id, &Default::default(), &v.query.paging()?)
             .await?;
-    v.page(
-        "Webhook",
-        One { v: &v, webhook: webhooks::get(v.catalog(), &v.actor, &id).await?, page },
-    )
+    v.page("Webhook", One { v: &v, webhook: webhooks::get(v.store(), &v.actor, &id).await?, page })
 }
 
-pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
-    let (catalog, actor, here) = (v.catalog(), &v.actor, v.path.as_str());
+pub async fn act(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    Last(id): Last,
+    form: Form,
+) -> Shown {
+    let (store, actor, here) = (v.store(), &v.actor, v.path.as_str());
     match form.get("do") {
-        "test" => webhooks::send_test(catalog, actor, &id)
+        "test" => webhooks::send_test(store, actor, &id)
             .await
             .map(|_| v.done("A test event is on its way.", here)),
         "redeliver" => {
             let event: kontingent_domain::Text = form.required("event", Kind::Text)?;
-            webhooks::redeliver(catalog, actor, &id, &event)
+            webhooks::redeliver(store, actor, &id, &event)
                 .await
                 .map(|_| v.done("The event is on its way again.", here))
         }
@@ -107,7 +107,7 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
             }
             let change =
                 WebhookChange { enabled: Some(action == "enable"), ..WebhookChange::default() };
-            webhooks::update(catalog, actor, v.site.targets, &id, change)
+            webhooks::update(store, actor, v.site.targets, &id, change)
                 .await
                 .map(|_| v.done("Saved.", here))
         }
@@ -118,7 +118,7 @@ pub async fn act(Admin(v): Admin, Last(id): Last, form: Form) -> Shown {
                 "Its log and its waiting events go with it.",
                 here,
             )?;
-            webhooks::delete(catalog, actor, &id)
+            webhooks::delete(store, actor, &id)
                 .await
                 .map(|()| v.done("The webhook is deleted.", "/webhooks"))
         }

@@ -1,9 +1,10 @@
 //! "Why was this refused?": a check as a dry run, with each limit's verdict.
 
 use askama::Template;
-use kontingent_catalog::{Error, keys};
+use kontingent_catalog::{TenantScope, keys};
 use kontingent_domain::{Invalid, Mode, Text, rule::Fit};
-use kontingent_enforcer::{Ask, Claim, Decision, Finding, What, Who};
+use kontingent_enforcer::{Caller, CheckRequest, Claim, ClaimResult, Decision, Requested};
+use kontingent_store::Error;
 
 use crate::{
     Result, Shown,
@@ -12,7 +13,7 @@ use crate::{
     words,
 };
 
-type Answer = (Decision, Vec<(Claim, Finding)>);
+type Answer = (Decision, Vec<(Claim, ClaimResult)>);
 
 #[derive(Template)]
 #[template(path = "console/why.html")]
@@ -23,7 +24,7 @@ struct Why<'a> {
 }
 
 /// Its style, and its words.
-fn verdict(claim: &Claim, finding: &Finding) -> (&'static str, String) {
+fn verdict(claim: &Claim, finding: &ClaimResult) -> (&'static str, String) {
     let (style, verb) = match claim.counter.limit.mode {
         Mode::Enforce | Mode::Challenge => ("bad", "Refuses"),
         Mode::Soft | Mode::Shadow => ("warn", "Would refuse"),
@@ -51,17 +52,23 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
     let (tenant, key) =
         (form.optional::<Text>("tenant", Kind::Text)?, form.optional::<Text>("key", Kind::Text)?);
     let tenant = match tenant {
-        Some(name) => Some(v.actor.tenant(v.catalog(), &name).await.map_err(as_field("tenant"))?),
+        Some(name) => {
+            Some(TenantScope::find(v.store(), &v.actor, &name).await.map_err(as_field("tenant"))?)
+        }
         None => None,
     };
     let who = match (&tenant, &key) {
         (Some(tenant), Some(key)) => {
-            let key = keys::get(v.catalog(), tenant, key).await.map_err(as_field("key"))?;
-            if key.is_active(v.now()) { Who::KeyOf(tenant.label(), key.id) } else { Who::Nobody }
+            let key = keys::get(v.store(), tenant, key).await.map_err(as_field("key"))?;
+            if key.is_active(v.now()) {
+                Caller::KeyOf(tenant.label(), key.id)
+            } else {
+                Caller::Anonymous
+            }
         }
-        (Some(tenant), None) => Who::Tenant(tenant.label()),
-        (None, Some(secret)) => Who::Key(secret.as_bytes()),
-        (None, None) => Who::Nobody,
+        (Some(tenant), None) => Caller::Tenant(tenant.label()),
+        (None, Some(secret)) => Caller::Key(secret.as_bytes()),
+        (None, None) => Caller::Anonymous,
     };
     let (request, quantity): (String, _) = (
         form.required("request", Kind::Text)?,
@@ -81,12 +88,12 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
         .map_or(target, |(_, rest)| rest.find('/').map_or("/", |path| &rest[path..]));
     let items = [(target, quantity)];
     let what = if target.starts_with('/') {
-        What::Route { method: &method, target, quantity }
+        Requested::Route { method: &method, target, quantity }
     } else {
-        What::Items(&items)
+        Requested::Items(&items)
     };
     let (user, ip) = (form.optional("user", Kind::Text)?, form.optional("ip", Kind::Text)?);
-    let ask = Ask {
+    let ask = CheckRequest {
         who,
         what,
         user,

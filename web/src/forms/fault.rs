@@ -1,17 +1,14 @@
 //! What is wrong with a form, and which of its fields is to blame.
 
 use axum::http::StatusCode;
-use kontingent_enforcer::Code;
+use kontingent_domain::{Culprit, Flaw, Invalid};
+use kontingent_http::Code;
 
-use super::Form;
-use crate::{Result, failure::Failure};
+use super::{Fault, Form};
+use crate::{Result, failure::Failure, words::sentence};
 
-#[derive(Clone)]
-pub struct Fault {
-    pub field: Option<String>,
-    pub message: String,
-    status: u16,
-}
+const CHANGED_MEANWHILE: &str = "Somebody else has changed this since you opened it. \
+    Open it in another tab to see how; what you typed is still here.";
 
 impl Form {
     pub fn status(&self) -> StatusCode {
@@ -29,54 +26,48 @@ impl Form {
             }
             other => return Err(other),
         };
-        let path = problem.field.as_deref().unwrap_or_default();
-        let reason =
-            problem.reason().strip_prefix(&format!("{path}: ")).unwrap_or(problem.reason());
-        let field = self.blame(path, reason);
-        let message = match &field {
-            _ if problem.code == Code::PreconditionFailed => "Somebody else has changed this since you opened it. Open it in another tab to see how; what you typed is still here.".into(),
-            Some(_) if reason.starts_with("missing field") || reason.contains("is missing") => "This is needed.".into(),
-            Some(_) => crate::words::sentence(reason),
-            None => crate::words::sentence(problem.reason()),
+        let blamed =
+            problem.invalid.as_deref().and_then(|invalid| Some((self.blame(invalid)?, invalid)));
+        let message = match &blamed {
+            _ if problem.code == Code::PreconditionFailed => CHANGED_MEANWHILE.into(),
+            Some((_, Invalid { flaw: Flaw::Missing, .. })) => "This is needed.".into(),
+            Some((_, invalid)) => sentence(&invalid.reason),
+            None => sentence(problem.reason()),
         };
+        let field = blamed.map(|(field, _)| field);
         self.fault = Some(Fault { field, message, status: problem.code.status() });
         Ok(self)
     }
 
-    /// The field at a path, where a row may go by its name; or within it, the one that the reason names.
-    fn blame(&self, path: &str, reason: &str) -> Option<String> {
-        let by_name = |list: &&str| {
-            let rest = path.strip_prefix(list)?.strip_prefix('.')?;
-            let within = |row: String| {
-                Some(format!(
-                    "{}{}",
-                    row.trim_end_matches('.'),
-                    rest.strip_prefix(self.get(&format!("{row}name")))
-                        .filter(|rest| rest.is_empty() || rest.starts_with('.'))?
-                ))
-            };
-            self.rows(list).into_iter().find_map(within)
-        };
-        let is_known = |path: &String| self.fields.contains_key(path);
-        let path = Some(path.to_owned())
-            .filter(is_known)
-            .or_else(|| ["limits", "pricing.charges"].iter().find_map(by_name))
-            .unwrap_or(path.into());
-        let prefix = if path.is_empty() { String::new() } else { format!("{path}.") };
-        let tier = reason.strip_prefix("tier ").and_then(|rest| {
-            self.rows(&path)
-                .get(rest.split(':').next()?.parse::<usize>().ok()?.checked_sub(1)?)
-                .cloned()
+    /// The field to mark: the one at the error's path, or its culprit, or else the first within it.
+    fn blame(&self, invalid: &Invalid) -> Option<String> {
+        let path = self.name_for(invalid.path.join("."));
+        let object = if path.is_empty() { String::new() } else { format!("{path}.") };
+        let culprit = invalid.culprit.and_then(|Culprit { item, field }| match item {
+            Some(item) => Some(self.rows(&path).get(item)?.clone() + field),
+            None => Some(object.clone() + field),
         });
-        let prefix = tier.unwrap_or(prefix);
-        let named = reason.split(['`', ':']).map(|word| format!("{prefix}{}", word.trim()));
-        let first = self
-            .names_under(&prefix)
-            .next()
-            .filter(|_| !path.is_empty())
-            .map(|name| format!("{prefix}{name}"));
-        // A box that is not ticked sends nothing, so its field is not among the known ones.
-        let unticked = path.ends_with("per").then(|| path.clone());
-        [path.clone()].into_iter().chain(named).find(is_known).or(unticked).or(first)
+        let first = self.names_under(&object).next().filter(|_| !path.is_empty());
+        let first = first.map(|name| object.clone() + name);
+        // A box that is not ticked sends nothing, so `per` may be on the page without being here.
+        let is_on_page = |name: &String| self.fields.contains_key(name) || name.ends_with("per");
+        [path].into_iter().chain(culprit).find(is_on_page).or(first)
+    }
+
+    /// The API knows a limit or a charge by its name, and a form by the number of its row. So
+    /// `limits.daily.max` becomes `limits.0.max`.
+    fn name_for(&self, path: String) -> String {
+        if self.fields.contains_key(&path) {
+            return path;
+        }
+        let in_list = |list: &str| {
+            let within_list = path.strip_prefix(list)?.strip_prefix('.')?;
+            self.rows(list).into_iter().find_map(|row| {
+                let rest = within_list.strip_prefix(self.get(&format!("{row}name")))?;
+                (rest.is_empty() || rest.starts_with('.'))
+                    .then(|| format!("{}{rest}", row.trim_end_matches('.')))
+            })
+        };
+        ["limits", "pricing.charges"].into_iter().find_map(in_list).unwrap_or(path)
     }
 }

@@ -1,9 +1,9 @@
 //! Limits as rows of a form: for plans, for a tenant's own, and for guards.
 
 use askama::Template;
-use kontingent_domain::{Invalid, Limit, Limits};
+use kontingent_domain::{Invalid, Limit, LimitFields, Limits};
 
-use super::{Form, Kind};
+use super::{Form, Kind, convert::under};
 use crate::words;
 
 const WINDOWED: &str = "token_bucket leaky_bucket fixed_window sliding_window sliding_log";
@@ -36,7 +36,8 @@ pub fn one(form: &Form, row: &str) -> Result<Limit, Invalid> {
     let own = FIELDS
         .iter()
         .filter(|(.., types)| types.is_empty() || types.split(' ').any(|one| one == chosen));
-    form.read(row, &own.map(|(name, kind, _)| (*name, *kind)).collect::<Vec<_>>())
+    let own: Vec<_> = own.map(|(name, kind, _)| (*name, *kind)).collect();
+    form.read::<LimitFields>(row, &own)?.try_into().map_err(|invalid| under(row, invalid))
 }
 
 pub fn all(form: &Form) -> Result<Limits, Invalid> {

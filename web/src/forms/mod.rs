@@ -1,6 +1,7 @@
 //! What was typed into a form, and what is wrong with it. A field is named by its path in the
 //! API's own shape, so that the API's errors find their field.
 
+mod convert;
 mod fault;
 mod field;
 pub mod limits;
@@ -11,18 +12,19 @@ mod typed;
 use std::collections::BTreeMap;
 
 use axum::extract::{FromRequest, Request};
-use fault::Fault;
-use kontingent_catalog::{Paging, entries::Expected};
+use kontingent_catalog::entries::Expected;
 use kontingent_domain::Invalid;
-use kontingent_enforcer::{Code, Problem, http::read_body};
+use kontingent_http::{Code, Problem, read_body};
+use kontingent_store::Paging;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 pub use typed::Kind;
 
+use self::convert::convert;
 use crate::{
     Result, Site,
     failure::Failure,
-    session::{self, Kept},
+    session::{self, CookieKind},
 };
 
 const MAX_BYTES: usize = 1024 * 1024;
@@ -33,6 +35,14 @@ pub struct Form {
     pub fault: Option<Fault>,
     /// The field that a button has just added.
     focus: Option<String>,
+}
+
+/// What is wrong with a form, for its page to show.
+#[derive(Clone)]
+pub struct Fault {
+    pub field: Option<String>,
+    pub message: String,
+    status: u16,
 }
 
 /// A form from before there is a session.
@@ -50,7 +60,7 @@ impl FromRequest<Site> for Form {
     type Rejection = Failure;
 
     async fn from_request(request: Request, site: &Site) -> Result<Self> {
-        let session = Kept::for_path(request.uri().path()).read(request.headers());
+        let session = CookieKind::for_path(request.uri().path()).read(request.headers());
         let Anonymous(form) = Anonymous::from_request(request, site).await?;
         if session.is_none_or(|session| session::form_token(&session) != form.get("token")) {
             return Err(Problem::new(
@@ -171,7 +181,7 @@ impl Form {
     }
 
     pub fn required<T: DeserializeOwned>(&self, name: &str, kind: Kind) -> Result<T, Invalid> {
-        self.optional(name, kind)?.ok_or_else(|| Invalid::at(name, "is missing"))
+        self.optional(name, kind)?.ok_or_else(|| Invalid::missing(name))
     }
 
     pub fn paging(&self) -> Result<Paging, Invalid> {
@@ -191,25 +201,11 @@ impl Form {
         self.set("tag", tag(state));
     }
 
-    pub fn check_unchanged(&self, state: &impl serde::Serialize) -> kontingent_catalog::Result<()> {
-        (self.get("tag") == tag(state)).then_some(()).ok_or(kontingent_catalog::Error::Stale)
+    pub fn check_unchanged(&self, state: &impl serde::Serialize) -> kontingent_store::Result<()> {
+        (self.get("tag") == tag(state)).then_some(()).ok_or(kontingent_store::Error::Stale)
     }
 }
 
 fn tag(state: &impl serde::Serialize) -> String {
     kontingent_domain::digest([serde_json::json!(state).to_string().as_bytes()]).to_string()
-}
-
-/// By the API's own rules.
-pub fn convert<T: DeserializeOwned>(
-    prefix: &str,
-    object: Map<String, Value>,
-) -> Result<T, Invalid> {
-    serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
-        let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
-        match format!("{prefix}{field}").trim_end_matches('.') {
-            "" => Invalid::new(error.inner().to_string()),
-            path => Invalid::at(path, error.inner().to_string()),
-        }
-    })
 }

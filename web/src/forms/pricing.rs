@@ -3,7 +3,7 @@
 use kontingent_domain::{Charge, Invalid, Pricing, Tier};
 use serde_json::json;
 
-use super::{Form, Kind, convert};
+use super::{Form, Kind, convert::convert};
 
 pub const CHARGES: &str = "pricing.charges";
 

@@ -1,13 +1,15 @@
 use askama::Template;
 use futures_util::TryStreamExt;
-use kontingent_catalog::{Permission, TenantScope, tenants::caps};
+use kontingent_catalog::{TenantScope, tenants::caps};
 use kontingent_domain::Counts;
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Permission;
 use kontingent_ledger::report;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{At, ToManageCaps, Visitor},
+    visitor::{At, Visitor},
     words,
 };
 
@@ -31,7 +33,7 @@ pub async fn list(At(v, tenant): At) -> Shown {
 
 async fn is_reached(v: &Visitor, tenant: &TenantScope, cap: &caps::NewCap) -> Result<bool> {
     let during = tenant.calendars.period(cap.period, v.now());
-    let used = report::usage(&v.catalog().postgres.pool, tenant, during, &[])
+    let used = report::usage(&v.store().postgres.pool, tenant, during, &[])
         .await?
         .try_next()
         .await?
@@ -45,7 +47,7 @@ async fn is_reached(v: &Visitor, tenant: &TenantScope, cap: &caps::NewCap) -> Re
         })
 }
 
-pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
+pub async fn set(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, form: Form) -> Shown {
     let fields = [("max", Kind::Count), ("counts", Kind::Text), ("period", Kind::Text)];
     if let Ok(cap) = form.read("", &fields)
         && is_reached(&v, &tenant, &cap).await?
@@ -55,7 +57,7 @@ pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown
     }
     let set: Result<_> = async {
         let cap = form.read("", &fields)?;
-        Ok(caps::set(v.catalog(), &tenant, cap).await?)
+        Ok(caps::set(v.store(), &tenant, cap).await?)
     }
     .await;
     match set {
@@ -64,7 +66,7 @@ pub async fn set(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown
     }
 }
 
-pub async fn remove(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Shown {
+pub async fn remove(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, form: Form) -> Shown {
     let back = format!("{}/caps", v.base());
     v.confirm(
         &form,
@@ -72,6 +74,6 @@ pub async fn remove(ToManageCaps(At(v, tenant)): ToManageCaps, form: Form) -> Sh
         "Usage can then rise to what the plan allows, and be billed.",
         &back,
     )?;
-    caps::remove(v.catalog(), &tenant, form.get("cap")).await?;
+    caps::remove(v.store(), &tenant, form.get("cap")).await?;
     v.done("The cap is removed.", &back).await
 }

@@ -1,14 +1,17 @@
 use askama::Template;
 use kontingent_catalog::{
-    Page, Permission, TenantScope,
+    TenantScope,
     keys::{self, Filter, Key, NewKey},
 };
 use kontingent_domain::{Date, Text};
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Permission;
+use kontingent_store::Page;
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{At, ToManageKeys, Visitor},
+    visitor::{At, Visitor},
     words,
 };
 
@@ -26,7 +29,7 @@ struct List<'a> {
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let is_active = !v.query.is("ended");
     let page = keys::list(
-        v.catalog(),
+        v.store(),
         tenant,
         &Filter { active: Some(is_active), search: None },
         &v.query.paging()?,
@@ -56,11 +59,11 @@ async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
         )
         .into());
     }
-    let made = keys::create(v.catalog(), tenant, new).await?;
+    let made = keys::create(v.store(), tenant, new).await?;
     Ok(made.only_new("name", "another key has this name")?)
 }
 
-pub async fn create(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+pub async fn create(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
     match make(&v, &tenant, &form).await {
         Ok(key) => v.reveal("The new key", key.secret, ADVICE, &format!("{}/keys", v.base())).await,
         Err(failure) => page(&v, &tenant, &form.failed(failure)?).await,
@@ -70,7 +73,7 @@ pub async fn create(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Sh
 /// The form's key, and what a question calls it.
 async fn chosen(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<(Text, String)> {
     let id: Text = form.required("key", Kind::Text)?;
-    let key = keys::get(v.catalog(), tenant, &id).await?;
+    let key = keys::get(v.store(), tenant, &id).await?;
     Ok((id, key.name.unwrap_or(key.id.to_string())))
 }
 
@@ -82,13 +85,13 @@ struct Rotate<'a> {
     name: String,
 }
 
-pub async fn rotate(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+pub async fn rotate(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
     let (id, name) = chosen(&v, &tenant, &form).await?;
     if !form.is("confirmed") {
         return v.page("Rotate a key", Rotate { v: &v, form: &form, name });
     }
-    let key = keys::rotate(v.catalog(), &tenant, &id, form.read("", &[("grace", Kind::Duration)])?)
-        .await?;
+    let key =
+        keys::rotate(v.store(), &tenant, &id, form.read("", &[("grace", Kind::Duration)])?).await?;
     v.reveal(
         &format!("The new secret of {name}"),
         key.secret,
@@ -98,10 +101,10 @@ pub async fn rotate(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Sh
     .await
 }
 
-pub async fn revoke(ToManageKeys(At(v, tenant)): ToManageKeys, form: Form) -> Shown {
+pub async fn revoke(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
     let ((id, name), back) = (chosen(&v, &tenant, &form).await?, format!("{}/keys", v.base()));
     let consequence = "Requests with it are refused within a second. This cannot be undone.";
     v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)?;
-    keys::revoke(v.catalog(), &tenant, &id).await?;
+    keys::revoke(v.store(), &tenant, &id).await?;
     v.done("The key is revoked.", &back).await
 }

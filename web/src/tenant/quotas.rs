@@ -1,9 +1,11 @@
 //! What is left of each quota, and whether it will last.
 
 use askama::Template;
-use kontingent_catalog::{Paging, TenantScope, keys};
+use kontingent_catalog::{TenantScope, keys};
 use kontingent_domain::{Limits, Mode, Per, Period, Rule, Time};
-use kontingent_enforcer::{Code, QuotaLimit};
+use kontingent_enforcer::QuotaLimit;
+use kontingent_http::Code;
+use kontingent_store::Paging;
 
 use crate::{Result, visitor::Visitor, words};
 
@@ -29,7 +31,7 @@ impl<'a> Quotas<'a> {
     pub async fn read(v: &'a Visitor, tenant: &'a TenantScope) -> Result<Self> {
         let (terms, is_shown) =
             (tenant.timeline.current(v.now()), |mode| !v.is_portal || mode != Mode::Shadow);
-        let versions = tenant.versions(v.catalog()).await?;
+        let versions = tenant.versions(v.store()).await?;
         let mut apart = terms.all_limits(versions.get(terms.plan_version_id));
         apart.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
         let is_by_key = |limit: &kontingent_domain::Limit| {
@@ -42,7 +44,7 @@ impl<'a> Quotas<'a> {
                 Paging { cursor: None, limit: Some(MOST_KEYS) },
             );
             subjects.extend(
-                keys::list(v.catalog(), tenant, &active, &first).await?.items.into_iter().map(Some),
+                keys::list(v.store(), tenant, &active, &first).await?.items.into_iter().map(Some),
             );
         }
 

@@ -1,21 +1,22 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use kontingent_catalog::{Page, Paging, Permission, TenantScope, tenants};
-use kontingent_domain::{Calendars, Duration, Text, Time, bill::Line};
-use kontingent_ledger::{
+use kontingent_billing::{
+    adjustments::{self, Adjustment},
     export::{self, Rows},
-    statements::{
-        self, Filter, Statement, Status,
-        adjustments::{self, Adjustment},
-    },
+    statements::{self, Filter, Statement, Status},
     stripe::{self, Export},
 };
+use kontingent_catalog::{TenantScope, tenants};
+use kontingent_domain::{Calendars, Duration, Text, Time, bill::Line};
+use kontingent_http::{Allowed, may};
+use kontingent_identity::Permission;
+use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
-    visitor::{At, Last, ToBill, Visitor},
+    visitor::{At, Last, Visitor},
     words,
 };
 
@@ -64,13 +65,13 @@ async fn calendars(v: &Visitor, of: &[Statement]) -> Result<BTreeMap<String, Cal
         return Ok([(tenant.public_id.clone(), tenant.calendars.clone())].into());
     }
     let ids: Vec<_> = of.iter().map(|statement| statement.tenant_id.clone()).collect();
-    Ok(tenants::calendars(v.catalog(), &v.actor, &ids).await?)
+    Ok(tenants::calendars(v.store(), &v.actor, &ids).await?)
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let page = statements::latest(v.catalog(), &v.actor, Some(tenant), &v.query.paging()?).await?;
+    let page = statements::latest(v.store(), &v.actor, Some(tenant), &v.query.paging()?).await?;
     let mut adjustments =
-        Page::all(async |paging| adjustments::list(v.catalog(), tenant, &paging).await).await?;
+        Page::all(async |paging| adjustments::list(v.store(), tenant, &paging).await).await?;
     adjustments.retain(|adjustment| adjustment.statement_id.is_none() && !v.is_portal);
     let calendars = calendars(v, &page.items).await?;
     v.form_page(
@@ -85,9 +86,9 @@ pub async fn list(At(v, tenant): At) -> Shown {
 }
 
 pub async fn list_all(v: Visitor) -> Shown {
-    let page = statements::latest(v.catalog(), &v.actor, None, &v.query.paging()?).await?;
+    let page = statements::latest(v.store(), &v.actor, None, &v.query.paging()?).await?;
     let waiting = stripe::Filter { backlog: Some(true), ..Default::default() };
-    let backlog = stripe::list(v.catalog(), &v.actor, &waiting, &Paging::default()).await?.items;
+    let backlog = stripe::list(v.store(), &v.actor, &waiting, &Paging::default()).await?.items;
     let calendars = calendars(&v, &page.items).await?;
     v.page(
         "Statements",
@@ -107,16 +108,16 @@ pub async fn csv(v: Visitor) -> Shown {
     let filter = Filter { status: Some(Status::Final), ..Filter::default() };
     super::usage::download(
         "statements.csv",
-        export::statements(v.catalog().clone(), v.actor, None, filter, Rows::Lines),
+        export::statements(v.store().clone(), v.actor, None, filter, Rows::Lines),
     )
     .await
 }
 
-pub async fn adjust(ToBill(At(v, tenant)): ToBill, form: Form) -> Shown {
+pub async fn adjust(Allowed(At(v, tenant), _): Allowed<At, may::Bill>, form: Form) -> Shown {
     let made: Result<_> = async {
         let new =
             form.read("", &[("id", Kind::Text), ("amount", Kind::Money), ("reason", Kind::Text)])?;
-        Ok(adjustments::create(v.catalog(), &tenant, new).await?)
+        Ok(adjustments::create(v.store(), &tenant, new).await?)
     }
     .await;
     match made {
@@ -159,7 +160,7 @@ impl One<'_> {
 }
 
 async fn one(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> Shown {
-    let statement = statements::get(v.catalog(), &v.actor, tenant, id).await?;
+    let statement = statements::get(v.store(), &v.actor, tenant, id).await?;
     let name =
         tenant.and_then(|tenant| tenant.display_name.as_deref()).or(statement.tenant.as_deref());
     let to = name.unwrap_or(&statement.tenant_id).into();

@@ -9,12 +9,14 @@ use axum::{
     response::IntoResponse,
 };
 use futures_util::TryStreamExt;
-use kontingent_catalog::{Paging, TenantScope, keys};
+use kontingent_catalog::{TenantScope, keys};
 use kontingent_domain::{Date, Duration, Interval, Period, Time};
 use kontingent_ledger::{
-    export::{self, Chunks, Format},
+    download::{Chunks, Format},
+    export,
     report::{self, Group, Line, Sums},
 };
+use kontingent_store::Paging;
 
 use crate::{
     Result, Shown,
@@ -59,7 +61,7 @@ fn range(v: &Visitor, tenant: &TenantScope) -> Interval {
 impl<'a> Usage<'a> {
     pub async fn read(v: &'a Visitor, tenant: &TenantScope) -> Result<Self> {
         let (pool, during, calendars) =
-            (&v.catalog().postgres.pool, range(v, tenant), &tenant.calendars);
+            (&v.store().postgres.pool, range(v, tenant), &tenant.calendars);
         let starts = std::iter::successors(Some(during.start), |start| {
             Some(calendars.period(Period::Day, *start).end)
         });
@@ -70,8 +72,7 @@ impl<'a> Usage<'a> {
         let groups = [Group::Day, Group::Operation, Group::Key];
         let lines: Vec<Line> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
-        let keys =
-            keys::list(v.catalog(), tenant, &Default::default(), &Paging::most()).await?.items;
+        let keys = keys::list(v.store(), tenant, &Default::default(), &Paging::most()).await?.items;
         let names: BTreeMap<_, _> =
             keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
 
@@ -123,7 +124,7 @@ fn split(
 
 pub async fn csv(At(v, tenant): At) -> Shown {
     let (during, groups) = (range(&v, &tenant), vec![Group::Day, Group::Operation, Group::Key]);
-    download("usage.csv", export::usage(v.catalog().clone(), tenant, during, groups, Format::Csv))
+    download("usage.csv", export::usage(v.store().clone(), tenant, during, groups, Format::Csv))
         .await
 }
 
@@ -132,5 +133,6 @@ pub async fn download(name: &str, chunks: Chunks) -> Shown {
         (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
         (CONTENT_DISPOSITION, format!("attachment; filename={name}")),
     ];
-    Ok((headers, Body::from_stream(export::begun(chunks).await?)).into_response())
+    Ok((headers, Body::from_stream(kontingent_ledger::download::begun(chunks).await?))
+        .into_response())
 }

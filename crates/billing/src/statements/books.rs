@@ -1,6 +1,6 @@
 //! All that one tenant's statements are made from, and the step from one cut to the next.
 
-use kontingent_catalog::{plans, tenants::Record};
+use kontingent_catalog::{plans, tenants::TenantRecord};
 use kontingent_domain::{
     Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge, Versions,
     bill::{
@@ -11,13 +11,11 @@ use kontingent_domain::{
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 
-use super::{
-    adjustments::{self, Adjustment},
-    late::{Notes, RECENT},
-};
+use super::late::{Notes, RECENT};
+use crate::adjustments::{self, Adjustment};
 
 pub(super) struct Books {
-    pub tenant: Record,
+    pub tenant: TenantRecord,
     pub versions: Versions,
     /// The final statements that bill anything since the horizon, in order.
     pub made: Vec<Made>,
@@ -97,7 +95,7 @@ impl Books {
         id: TenantId,
         reach: Reach,
     ) -> sqlx::Result<Self> {
-        let tenant = Record::load(&mut *connection, id).await?;
+        let tenant = TenantRecord::load(&mut *connection, id).await?;
         let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
         let progress = sqlx::query!(
             r#"select last_cut as "last_cut!: Json<Cut>", closed_until, old_step_rule_until, coalesce((
@@ -127,7 +125,7 @@ impl Books {
                 .as_ref()
                 .map_or(Time::EPOCH, |row| row.old_step_rule_until),
             last_cut: progress.map(|row| row.last_cut.0),
-            ledger: crate::counted::read(connection, &tenant, horizon.months).await?,
+            ledger: crate::daily_usage::read(connection, &tenant, horizon.months).await?,
             adjustments: adjustments::all(connection, id, reach == Reach::Changes).await?,
             tenant,
             versions,

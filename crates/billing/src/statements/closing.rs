@@ -3,11 +3,11 @@
 
 use std::time::Instant;
 
-use kontingent_catalog::{
-    Catalog,
-    outbox::{self, Event, EventType},
-};
+use kontingent_catalog::tenants;
 use kontingent_domain::{Duration, TenantId, Time, TooLarge, bill::Occasion};
+use kontingent_ledger::USAGE_AFTER_DELETION;
+use kontingent_store::{Store, json};
+use kontingent_webhooks::events::{self, Event, EventType};
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
@@ -15,7 +15,7 @@ use super::{
     books::{Books, Made, Reach},
     late,
 };
-use crate::{AFTERLIFE, json, stripe};
+use crate::stripe;
 
 const TENANTS_PER_TRANSACTION: i64 = 20;
 /// Until a tenant whose statement cannot be made is tried again.
@@ -30,13 +30,13 @@ enum Unclosed {
 }
 
 /// A statement is due `grace` after its period's end, so that usage on its way is in it.
-pub async fn close_due(catalog: &Catalog, grace: Duration) -> sqlx::Result<()> {
+pub async fn close_due(store: &Store, grace: Duration) -> sqlx::Result<()> {
     loop {
-        let (began, now) = (Instant::now(), catalog.clock.now());
-        late::raise_threshold(&catalog.postgres.pool, now).await?;
+        let (began, now) = (Instant::now(), store.clock.now());
+        late::raise_threshold(&store.postgres.pool, now).await?;
         let begin = "begin; set local idle_in_transaction_session_timeout = '30s';
             set local enable_seqscan = off; set local plan_cache_mode = auto";
-        let mut tx = catalog.postgres.pool.begin_with(begin).await?;
+        let mut tx = store.postgres.pool.begin_with(begin).await?;
         let due = sqlx::query_scalar!(
             r#"select id as "id: TenantId" from tenants where close_at <= $1 order by close_at limit $2
                for no key update skip locked"#,
@@ -88,15 +88,14 @@ async fn close(
     let is_over = books
         .tenant
         .deleted_at
-        .is_some_and(|deleted| deleted + AFTERLIFE < books.book.closed_until);
+        .is_some_and(|deleted| deleted + USAGE_AFTER_DELETION < books.book.closed_until);
+    tenants::set_close_at(connection, tenant, (!is_over).then(|| due_at(&books))).await?;
     sqlx::query!(
-        "with tenant as (update tenants set close_at = $4 where id = $1)
-         insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
+        "insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
          on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, failure = null",
         tenant.0,
         books.last_cut.as_ref().map(json),
         books.book.closed_until,
-        (!is_over).then(|| due_at(&books)),
     )
     .execute(connection)
     .await?;
@@ -113,7 +112,9 @@ async fn finalize(
     let number = sqlx::query_scalar!(
         "with next as (update statement_numbers set last = last + 1 returning last),
               adjusted as (update adjustments set statement_id = $1 where tenant_id = $2 and id = any($12))
-         insert into statements select $1, last, $2, $3, $4, $5, $6, $7::text::numeric, $8, $9, $10, $11 from next
+         insert into statements (id, number, tenant_id, billing_reference, period_start, period_end, currency,
+             total, lines, usage, basis, finalized_at)
+         select $1, last, $2, $3, $4, $5, $6, $7::text::numeric, $8, $9, $10, $11 from next
          returning number",
         made.id,
         tenant.id.0,
@@ -135,7 +136,7 @@ async fn finalize(
         "statement_id": made.id, "number": number, "billing_reference": tenant.billing_reference,
         "period_start": draft.period.start, "period_end": draft.period.end, "currency": draft.currency, "total": draft.total(),
     });
-    outbox::publish(
+    events::publish(
         connection,
         &[Event { kind: EventType::StatementFinalized, tenant: tenant.id, data }],
         now,
@@ -150,13 +151,12 @@ async fn report(
     now: Time,
 ) -> sqlx::Result<()> {
     tracing::error!(%failure, tenant_id = tenant.0, "cannot close a tenant's statement; `kontingent verify` names it");
+    tenants::set_close_at(connection, tenant, Some(now + RETRY)).await?;
     sqlx::query!(
-        "with tenant as (update tenants set close_at = $3 where id = $1)
-         insert into books (tenant_id, closed_until, failure, old_step_rule_until) values ($1, 'epoch', $2, 'epoch')
+        "insert into books (tenant_id, closed_until, failure, old_step_rule_until) values ($1, 'epoch', $2, 'epoch')
          on conflict (tenant_id) do update set failure = $2",
         tenant.0,
         failure.to_string(),
-        now + RETRY,
     )
     .execute(connection)
     .await

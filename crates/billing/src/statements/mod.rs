@@ -1,6 +1,5 @@
 //! Statements: the final ones as they are stored, and the open ones as they would be now.
 
-pub mod adjustments;
 mod books;
 mod closing;
 mod late;
@@ -8,11 +7,13 @@ mod verify;
 
 use books::{Books, Reach};
 pub use closing::close_due;
-use kontingent_catalog::{Actor, Catalog, Error, Page, Paging, Permission, Result, TenantScope};
+use kontingent_catalog::TenantScope;
 use kontingent_domain::{
     Currency, Money, TenantId, Text, Time,
     bill::{Draft, Line, Occasion, UsageLine},
 };
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Error, Page, Paging, Result, Store};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 use utoipa::{IntoParams, ToSchema};
@@ -70,7 +71,7 @@ pub struct Filter {
 /// The final ones by number, and then the open ones by tenant. The cursor is the last number, or
 /// the last tenant's id after a `t`.
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     filter: &Filter,
@@ -83,7 +84,7 @@ pub async fn list(
         false => None,
     };
     // One snapshot, so that a statement which is closing now is there once.
-    let mut tx = catalog.postgres.snapshot().await?;
+    let mut tx = store.postgres.snapshot().await?;
     let mut page = Page { items: Vec::new(), next: None };
     let tenant = match (tenant, &filter.tenant) {
         (None, Some(which)) => match public_id(&mut tx, which).await? {
@@ -110,7 +111,7 @@ pub async fn list(
         TENANTS_PER_PAGE + 1,
     );
     for (seen, id) in (0..).zip(tenants.fetch_all(&mut *tx).await?) {
-        let mut open = open(&mut tx, TenantId(id), catalog.clock.now()).await?;
+        let mut open = open(&mut tx, TenantId(id), store.clock.now()).await?;
         open.retain(|statement| filter.period_end.is_none_or(|end| end == statement.period_end));
         // A tenant's open ones stay together.
         if seen == TENANTS_PER_PAGE
@@ -126,7 +127,7 @@ pub async fn list(
 }
 
 pub async fn get(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     id: &Text,
@@ -134,7 +135,7 @@ pub async fn get(
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
     let is_own =
         |statement: &Statement| tenant.is_none_or(|tenant| tenant.public_id == statement.tenant_id);
-    let mut tx = catalog.postgres.snapshot().await?;
+    let mut tx = store.postgres.snapshot().await?;
     let mut found = load(&mut tx, Some(id), None, None, 0, 1).await?;
     let owner = format!("ten_{}", id.split('_').nth(1).unwrap_or_default());
     let owner = sqlx::query_scalar!(
@@ -144,7 +145,7 @@ pub async fn get(
     if found.is_empty()
         && let Some(tenant) = owner.fetch_optional(&mut *tx).await?
     {
-        found = open(&mut tx, tenant, catalog.clock.now()).await?;
+        found = open(&mut tx, tenant, store.clock.now()).await?;
     }
     let found = found.into_iter().find(|statement| statement.id == **id && is_own(statement));
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
@@ -152,13 +153,13 @@ pub async fn get(
 
 /// The final ones, newest first. A tenant's first page starts with its open ones.
 pub async fn latest(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     paging: &Paging,
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
-    let mut tx = catalog.postgres.snapshot().await?;
+    let mut tx = store.postgres.snapshot().await?;
     let rows = sqlx::query_scalar!(
         r#"select statement as "statement!: Json<Statement>" from statement_records
            where ($1::text is null or tenant_public_id = $1) and number < $2 order by number desc limit $3"#,
@@ -170,7 +171,7 @@ pub async fn latest(
         .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())
         .map(|row| row.0);
     if let Some(tenant) = tenant.filter(|_| paging.cursor.is_none()) {
-        let open = open(&mut tx, tenant.id, catalog.clock.now()).await?;
+        let open = open(&mut tx, tenant.id, store.clock.now()).await?;
         page.items.splice(..0, open.into_iter().rev());
     }
     Ok(page)

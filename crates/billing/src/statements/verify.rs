@@ -1,10 +1,11 @@
 //! Prices every final statement again.
 
-use kontingent_catalog::{Catalog, tenants::Record};
+use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
     bill::{Book, Contract, Counted, Horizon},
 };
+use kontingent_store::Store;
 
 use super::books::{Books, Reach, make};
 
@@ -17,8 +18,8 @@ pub struct Verified {
     pub unclosed: Vec<String>,
 }
 
-pub async fn verify(catalog: &Catalog) -> sqlx::Result<Verified> {
-    let pool = &catalog.postgres.pool;
+pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
+    let pool = &store.postgres.pool;
     let books = sqlx::query!(
         r#"select id as "id: TenantId", coalesce(name, public_id) as "name!", failure,
                exists (select from statements where tenant_id = tenants.id) as "has_statements!"
@@ -32,7 +33,7 @@ pub async fn verify(catalog: &Catalog) -> sqlx::Result<Verified> {
         if !tenant.has_statements {
             continue;
         }
-        let mut tx = catalog.postgres.snapshot().await?;
+        let mut tx = store.postgres.snapshot().await?;
         match Books::load(&mut tx, tenant.id, Reach::All).await {
             Ok(books) => {
                 verified.statements += books.made.len();
@@ -107,7 +108,11 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
     faults
 }
 
-fn missing(tenant: &Record, billed: &Counted, ledger: &Counted) -> impl Iterator<Item = String> {
+fn missing(
+    tenant: &TenantRecord,
+    billed: &Counted,
+    ledger: &Counted,
+) -> impl Iterator<Item = String> {
     billed.0.iter().filter_map(|(place, billed)| {
         let has = ledger.0.get(place).copied().unwrap_or_default();
         let covers = |has: Amount, billed: Amount| has.combine(billed, i64::min) == billed;

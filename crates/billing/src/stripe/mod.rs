@@ -3,8 +3,9 @@
 mod queue;
 mod sending;
 
-use kontingent_catalog::{Actor, Catalog, Change, Edit, Error, Page, Paging, Permission, Result};
 use kontingent_domain::{TenantId, Text, Time};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Change, Error, Page, Paging, Result, Store};
 pub use queue::queue_recent_usage;
 pub(crate) use queue::{queue_statement, queue_usage};
 pub use sending::Stripe;
@@ -62,33 +63,28 @@ pub struct Filter {
 }
 
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Export>> {
     actor.require(Permission::Read)?;
     Ok(paging
-        .page(load(&catalog.postgres.pool, None, filter, paging).await?, |export| export.position))
+        .page(load(&store.postgres.pool, None, filter, paging).await?, |export| export.position))
 }
 
 /// Has it sent again as a new request, after somebody has looked in Stripe.
-pub async fn retry(catalog: &Catalog, actor: &Actor, id: &str) -> Result<Export> {
-    settle(catalog, actor, id, ExportStatus::Pending).await
+pub async fn retry(store: &Store, actor: &Actor, id: &str) -> Result<Export> {
+    settle(store, actor, id, ExportStatus::Pending).await
 }
 
 /// Takes it off the backlog, unsent.
-pub async fn dismiss(catalog: &Catalog, actor: &Actor, id: &str) -> Result<Export> {
-    settle(catalog, actor, id, ExportStatus::Dismissed).await
+pub async fn dismiss(store: &Store, actor: &Actor, id: &str) -> Result<Export> {
+    settle(store, actor, id, ExportStatus::Dismissed).await
 }
 
-async fn settle(
-    catalog: &Catalog,
-    actor: &Actor,
-    id: &str,
-    status: ExportStatus,
-) -> Result<Export> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Bill).await?;
+async fn settle(store: &Store, actor: &Actor, id: &str, status: ExportStatus) -> Result<Export> {
+    let mut edit = actor.edit(store, Permission::Bill).await?;
     let before = load(&mut *edit.tx, Some(id), &Filter::default(), &Paging::default()).await?.pop();
     let before = before.ok_or_else(|| Error::NotFound("there is no export of this id".into()))?;
     let changed = sqlx::query!(

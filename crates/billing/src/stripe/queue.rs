@@ -1,10 +1,11 @@
 //! What is to be sent. A monthly period goes one way only, as invoice items or as meter events.
 
-use kontingent_catalog::{Catalog, new_id, tenants::Record};
+use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Currency, Duration, Money, StripeExport, TenantId, Time, Versions,
     bill::{Counted, Draft},
 };
+use kontingent_store::{Store, new_id};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
@@ -21,7 +22,7 @@ fn decimals(currency: Currency) -> u32 {
 /// An invoice item for each line that has an amount.
 pub(crate) async fn queue_statement(
     connection: &mut PgConnection,
-    tenant: &Record,
+    tenant: &TenantRecord,
     id: &str,
     number: i64,
     draft: &Draft,
@@ -67,7 +68,7 @@ pub(crate) async fn queue_statement(
 /// back as much of the period's later usage. The tenant must be locked.
 pub(crate) async fn queue_usage(
     connection: &mut PgConnection,
-    tenant: &Record,
+    tenant: &TenantRecord,
     ledger: &Counted,
     now: Time,
 ) -> sqlx::Result<()> {
@@ -102,20 +103,21 @@ pub(crate) async fn queue_usage(
 }
 
 /// For the current period and the one before. Closing a statement looks at all others.
-pub async fn queue_recent_usage(catalog: &Catalog) -> sqlx::Result<()> {
-    let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+pub async fn queue_recent_usage(store: &Store) -> sqlx::Result<()> {
+    let (pool, now) = (&store.postgres.pool, store.clock.now());
     let metered = sqlx::query_scalar!(
         r#"select id from tenants where close_at is not null and stripe @> '[["meter_events"]]'"#
     );
     for id in metered.fetch_all(pool).await? {
-        let mut tx = crate::begin(pool).await?;
+        let mut tx = kontingent_ledger::begin(pool).await?;
         sqlx::query!("select from tenants where id = $1 for no key update", id)
             .execute(&mut *tx)
             .await?;
-        let tenant = Record::load(&mut *tx, TenantId(id)).await?;
+        let tenant = TenantRecord::load(&mut *tx, TenantId(id)).await?;
         let month = |at| tenant.calendars.period(kontingent_domain::Period::Month, at).start;
         let ledger =
-            crate::counted::read(&mut tx, &tenant, month(month(now) - Duration::SECOND)).await?;
+            crate::daily_usage::read(&mut tx, &tenant, month(month(now) - Duration::SECOND))
+                .await?;
         queue_usage(&mut tx, &tenant, &ledger, now).await?;
         tx.commit().await?;
     }

@@ -1,13 +1,13 @@
 //! An attempt is noted before it is made, so a worker that dies leaves a record that may have
 //! arrived. Its repeat is the same request, which Stripe knows again for a day.
 
-use kontingent_catalog::Catalog;
 use kontingent_domain::{Duration, Time};
+use kontingent_store::Store;
+use kontingent_webhooks::root_cause;
 use reqwest::{Client, Url, redirect};
 use serde_json::{Value, json};
 
 use super::ExportStatus;
-use crate::courier::root_cause;
 
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 /// Stripe's 24 hours and 35 days, less a margin.
@@ -51,10 +51,10 @@ impl Stripe {
     }
 
     /// Sends all that is due. Any number of workers may.
-    pub async fn send_due(&self, catalog: &Catalog) -> sqlx::Result<()> {
-        let pool = &catalog.postgres.pool;
+    pub async fn send_due(&self, store: &Store) -> sqlx::Result<()> {
+        let pool = &store.postgres.pool;
         loop {
-            let now = catalog.clock.now();
+            let now = store.clock.now();
             let claimed = sqlx::query_as!(
                 Claimed,
                 "with next as materialized (

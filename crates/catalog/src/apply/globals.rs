@@ -3,48 +3,49 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{CatalogFile, Invalid, MAX_LIMITS, Name, Operations, Router};
+use kontingent_store::{Change, Edit, Result, json};
 use serde::Serialize;
 
-use crate::{Change, Result, Shared, edit::Edit, json};
+use crate::Globals;
 
 const MAX_OPERATIONS: usize = 10_000;
 const MAX_ISSUERS: usize = 1000;
 
 /// Returns all operations, as they are afterwards.
 pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operations> {
-    let mut shared = Shared::load(&mut edit.tx).await?;
+    let mut globals = Globals::load(&mut edit.tx).await?;
     let changes = &mut edit.changes;
     let mut given = Operations::new();
     for (name, operation) in &file.operations {
-        let operation = super::filled(operation.clone(), shared.operations.get(name));
+        let operation = super::filled(operation.clone(), globals.operations.get(name));
         given.insert(
             name.clone(),
             operation.map_err(|invalid| invalid.within(name).within("operations"))?,
         );
     }
     let operations = given.iter().map(|(name, operation)| (name, Some(operation)));
-    merge(changes, "operation", &mut shared.operations, operations);
+    merge(changes, "operation", &mut globals.operations, operations);
     merge(
         changes,
         "guard",
-        &mut shared.guards,
+        &mut globals.guards,
         file.guards.iter().map(|(name, new)| (name, new.as_ref())),
     );
     merge(
         changes,
         "issuer",
-        &mut shared.issuers,
+        &mut globals.issuers,
         file.issuers.iter().map(|(name, new)| (name, new.as_ref())),
     );
-    if let Some(gateway) = file.gateway.as_ref().filter(|gateway| **gateway != shared.gateway) {
-        changes.push(Change::new("gateway", "settings", Some(&shared.gateway), Some(gateway)));
-        shared.gateway = gateway.clone();
+    if let Some(gateway) = file.gateway.as_ref().filter(|gateway| **gateway != globals.gateway) {
+        changes.push(Change::new("gateway", "settings", Some(&globals.gateway), Some(gateway)));
+        globals.gateway = gateway.clone();
     }
     if !changes.is_empty() {
-        check(&shared, &given)?;
-        save(edit, &shared).await?;
+        check(&globals, &given)?;
+        save(edit, &globals).await?;
     }
-    Ok(shared.operations)
+    Ok(globals.operations)
 }
 
 /// Sets each given entry, or removes it where it is `None`.
@@ -63,14 +64,14 @@ fn merge<'a, T: Clone + PartialEq + Serialize + 'a>(
     }
 }
 
-fn check(shared: &Shared, given: &Operations) -> Result<(), Invalid> {
-    let Shared { operations, guards, issuers, .. } = shared;
+fn check(globals: &Globals, given: &Operations) -> Result<(), Invalid> {
+    let Globals { operations, guards, issuers, .. } = globals;
     check_each("operations", operations, MAX_OPERATIONS, |operation| operation.check())?;
     let untouched = operations.iter().filter(|(name, _)| !given.contains_key(*name));
     Router::new(untouched.chain(given)).map_err(|invalid| invalid.within("operations"))?;
     check_each("guards", guards, MAX_LIMITS, |guard| guard.check(operations))?;
     check_each("issuers", issuers, MAX_ISSUERS, crate::issuer::check)?;
-    shared.gateway.check().map_err(|invalid| invalid.within("gateway"))
+    globals.gateway.check().map_err(|invalid| invalid.within("gateway"))
 }
 
 fn check_each<T>(
@@ -87,28 +88,26 @@ fn check_each<T>(
     })
 }
 
-async fn save(edit: &mut Edit, shared: &Shared) -> sqlx::Result<()> {
+async fn save(edit: &mut Edit, globals: &Globals) -> sqlx::Result<()> {
     sqlx::query!(
         "merge into operations using jsonb_each($1) as given on name = given.key
          when matched and definition <> given.value then update set definition = given.value
          when not matched then insert (name, definition, first_cost)
              values (given.key, given.value, (given.value ->> 'cost')::bigint)",
-        json(&shared.operations)
+        json(&globals.operations)
     )
     .execute(&mut *edit.tx)
     .await?;
+    edit.set_gateway(&globals.gateway).await?;
+    edit.mark_globals_changed().await?;
+    sqlx::query!("with guards as (delete from guards) delete from issuers")
+        .execute(&mut *edit.tx)
+        .await?;
     sqlx::query!(
-        "with guards as (delete from guards), issuers as (delete from issuers)
-         update installation set gateway = $1, shared_revision = revision",
-        json(&shared.gateway)
-    )
-    .execute(&mut *edit.tx)
-    .await?;
-    sqlx::query!(
-        "with guards as (insert into guards select * from jsonb_each($1))
-         insert into issuers select * from jsonb_each($2)",
-        json(&shared.guards),
-        json(&shared.issuers),
+        "with guards as (insert into guards (name, definition) select * from jsonb_each($1))
+         insert into issuers (name, definition) select * from jsonb_each($2)",
+        json(&globals.guards),
+        json(&globals.issuers),
     )
     .execute(&mut *edit.tx)
     .await

@@ -1,15 +1,17 @@
 //! Brings the catalog in line with a file, in one transaction.
 
+mod globals;
 mod plans;
-mod shared;
 mod tenants;
 mod warnings;
 
 use kontingent_domain::{CatalogFile, Invalid};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Change, Edit, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Actor, Catalog, Change, Edit, Permission, Result, tenants::Context};
+use crate::tenants::Context;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -29,12 +31,12 @@ pub struct Applied {
 }
 
 pub async fn apply(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     file: CatalogFile,
     options: ApplyOptions,
 ) -> Result<Applied> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let warnings = apply_in(&mut edit, file, options.migrate).await?;
     if options.dry_run {
         edit.tx.rollback().await?;
@@ -52,7 +54,7 @@ pub(crate) async fn apply_in(
     if file.version.is_some_and(|version| version != 1) {
         return Err(Invalid::at("version", "this release reads `version: 1`").into());
     }
-    let operations = shared::apply(edit, &file).await?;
+    let operations = globals::apply(edit, &file).await?;
     let named: Vec<_> = file.plans.keys().cloned().collect();
     let (versions, renewed) = plans::apply(edit, file.plans, &operations).await?;
 

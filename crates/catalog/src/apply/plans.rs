@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Name, Operations, Plan, PlanVersion, Versions};
+use kontingent_store::{Change, Edit, Result, json};
 use serde_json::Value;
 
-use crate::{Change, Edit, Result, json, plans};
+use crate::plans;
 
 /// Makes a new version of each plan that differs from its latest, be it only in what an operation
 /// costs. Also returns the plans that got one.

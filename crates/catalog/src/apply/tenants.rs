@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Invalid, Name, TenantChange};
+use kontingent_store::{Edit, Result};
 
 use crate::{
-    Edit, Result, plans,
-    tenants::{AppliedPlan, Context, Record, save},
+    plans,
+    tenants::{AppliedPlan, Context, TenantRecord, save},
 };
 
 /// Changes the given tenants, and moves those on the `migrating` plans to the latest version. Those
@@ -17,7 +18,7 @@ pub(super) async fn apply(
     context: &mut Context,
 ) -> Result<()> {
     let stored =
-        Record::load_all(&mut edit.tx, given.keys(), &[migrating, followed].concat()).await?;
+        TenantRecord::load_all(&mut edit.tx, given.keys(), &[migrating, followed].concat()).await?;
     let named: Vec<_> =
         given.values().filter_map(|change| change.plan.as_ref()?.as_ref()).collect();
     plans::complete(&mut edit.tx, &mut context.versions, &stored, named).await?;
@@ -38,21 +39,21 @@ pub(super) async fn apply(
 
 fn revise(
     name: &Name,
-    stored: Option<Record>,
+    stored: Option<TenantRecord>,
     mut change: TenantChange,
     migrating: &[Name],
     context: &Context,
-) -> Result<Record, Invalid> {
+) -> Result<TenantRecord, Invalid> {
     let (versions, now, plan) = (&context.versions, context.now, change.plan.clone());
     let Some(mut record) = stored else {
-        return Ok(Record {
+        return Ok(TenantRecord {
             applied_plan: plan.map(|plan| AppliedPlan { plan }),
-            ..Record::new(name.clone(), change, context)?
+            ..TenantRecord::new(name.clone(), change, context)?
         });
     };
     // The same file again must not undo a move that was made in another way.
     change.plan.take_if(|plan| record.was_applied(plan.as_ref()));
-    let pin = |record: &Record| {
+    let pin = |record: &TenantRecord| {
         record
             .version(versions, now)
             .map(|on| on.reference())

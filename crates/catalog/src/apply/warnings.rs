@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Name, Operation, PlanRef, PlanVersion, Pricing, listing};
+use kontingent_store::Edit;
 use sqlx::types::Json;
 
-use crate::{Edit, plans, tenants::Context};
+use crate::{plans, tenants::Context};
 
 /// Tenants who are on the same terms now, or will be.
 struct Subscribers {

@@ -1,6 +1,6 @@
 //! Reading a catalog file, and finding the line that an error is about.
 
-mod survey;
+mod prescan;
 
 use std::fmt;
 
@@ -31,7 +31,7 @@ fn options() -> Options {
 
 /// Reads YAML or JSON. An error comes with its line, where that is known.
 pub fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, (Option<u64>, Invalid)> {
-    survey::check(file).map_err(|(line, invalid)| (Some(line), invalid))?;
+    prescan::check(file).map_err(|(line, invalid)| (Some(line), invalid))?;
     let mut track = Track::new();
     let parsed = with_yaml(file, options(), |yaml| {
         T::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
@@ -45,7 +45,7 @@ pub fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, (Option<u64>, Invali
         let line = error.location().map(|location| location.line());
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
-        (line.or_else(|| locate(file, &path)), Invalid { path, reason: plainly(reason).into() })
+        (line.or_else(|| locate(file, &path)), Invalid { path, ..Invalid::new(plainly(reason)) })
     })
 }
 

@@ -35,12 +35,15 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
     // By their anchors, those outside `metadata`.
     let mut respelt = HashMap::new();
     for (event, span) in Parser::new_from_str(file).map_while(Result::ok) {
-        let fault = |open: &[Open], reason| {
+        let fault = |open: &[Open], reason: String| {
             let path = open
                 .iter()
                 .filter_map(|open| open.key.as_ref())
                 .map(|key| key.escape_debug().to_string());
-            Err((span.start.line() as u64, Invalid { path: path.collect(), reason }))
+            Err((
+                span.start.line() as u64,
+                Invalid { path: path.collect(), ..Invalid::new(reason) },
+            ))
         };
         let begin = |anchor, is_map| Open { anchor, values: 1, is_map, key: None };
         let (anchor, values, text) = match event {

@@ -7,8 +7,7 @@ use std::{
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use kontingent_domain::{LongText, Name, Text, quote};
-
-use crate::Secret;
+use kontingent_store::Secret;
 
 const SECRET_LENGTHS: std::ops::RangeInclusive<usize> = 20..=256;
 /// How far down the header is looked for.

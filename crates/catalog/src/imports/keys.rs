@@ -1,10 +1,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use kontingent_domain::{Name, TenantId};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Change, Edit, Result, SecretHash, Store};
 use serde_json::json;
 
 use super::{KeyFile, Rejected, key_file::Row};
-use crate::{Actor, Catalog, Change, Edit, Permission, Result, SecretHash, keys::random_id};
+use crate::keys::random_id;
 
 const ROWS_PER_STEP: usize = 10_000;
 
@@ -27,7 +29,7 @@ pub struct Imported {
 
 /// Imports all of the rows, or none. `progress` hears of each number of rows that is done.
 pub async fn import_keys(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     file: KeyFile,
     owner: &Owner,
@@ -36,7 +38,7 @@ pub async fn import_keys(
     let names = tenant_names(&file, owner);
     let wanted: Vec<_> = names.iter().flatten().map(Name::to_string).collect();
     let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
-    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
+    let mut edit = actor.edit(store, Permission::ManageTenants).await?;
     let tenants = sqlx::query!(
         r#"select name as "name!", id from tenants where name in (select unnest($1::text[]))"#,
         &wanted

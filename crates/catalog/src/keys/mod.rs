@@ -5,20 +5,20 @@ mod rotation;
 use std::collections::BTreeSet;
 
 use kontingent_domain::{
-    KeyId, Limit, Limits, LongText, Name, Text, Time, check_limits, check_listed,
+    KeyId, Limit, Limits, LongText, Name, Text, Time, check_future, check_limits, check_listed,
 };
+use kontingent_identity::Permission;
+use kontingent_store::{
+    Change, Created, Edit, Error, Page, Paging, Result, Secret, Store, json, the_one,
+};
+use kontingent_webhooks::events::{self, Event, EventType};
 pub use rotation::{Rotation, forget_retired_secrets, rotate};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{PgExecutor, types::Json};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    Catalog, Change, Created, Edit, Error, Page, Paging, Permission, Result, Secret, Shared,
-    TenantScope, check_future, json,
-    outbox::{Event, EventType},
-    secret::the_one,
-};
+use crate::{Globals, TenantScope};
 
 /// Beyond this many that work, a tenant cannot make another in its portal.
 const MAX_OWN_KEYS: usize = 100;
@@ -96,17 +96,13 @@ impl Key {
 }
 
 /// Makes one, whatever other keys are called. It comes with its secret.
-pub async fn add(catalog: &Catalog, tenant: &TenantScope, new: NewKey) -> Result<Key> {
-    insert(tenant.edit(catalog, Permission::ManageKeys).await?, tenant, new).await
+pub async fn add(store: &Store, tenant: &TenantScope, new: NewKey) -> Result<Key> {
+    insert(tenant.edit(store, Permission::ManageKeys).await?, tenant, new).await
 }
 
 /// Makes one, unless one of that name is active.
-pub async fn create(
-    catalog: &Catalog,
-    tenant: &TenantScope,
-    mut new: NewKey,
-) -> Result<Created<Key>> {
-    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
+pub async fn create(store: &Store, tenant: &TenantScope, mut new: NewKey) -> Result<Created<Key>> {
+    let mut edit = tenant.edit(store, Permission::ManageKeys).await?;
     new.limits.take_if(|limits| limits.is_empty());
     if let Some(name) = &new.name
         && let Some(key) = named(&mut *edit.tx, tenant, name)
@@ -116,7 +112,7 @@ pub async fn create(
     {
         let is_same = (key.expires_at, key.operations.as_deref(), key.limits.as_deref())
             == (new.expires_at, new.operations.as_ref(), new.limits.as_ref());
-        return Created::before(key, is_same, "a key of this name");
+        return Created::existing(key, is_same, "a key of this name");
     }
     insert(edit, tenant, new).await.map(Created::new)
 }
@@ -135,7 +131,7 @@ async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key
     }
     let limits = new.limits.filter(|limits| !limits.is_empty());
     if limits.is_some() || new.operations.is_some() {
-        let operations = Shared::load(&mut edit.tx).await?.operations;
+        let operations = Globals::load(&mut edit.tx).await?.operations;
         check_listed(new.operations.as_ref(), &operations)?;
         check_limits(limits.iter().flatten(), &operations)
             .map_err(|invalid| invalid.within("limits"))?;
@@ -161,7 +157,7 @@ async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key
     .await?;
     let key = find(&mut *edit.tx, tenant, &id.to_string()).await?;
     edit.changes.push(Change::new("key", id, None, Some(&key)).of_tenant(tenant.id));
-    edit.events.push(key.event(EventType::KeyCreated, tenant));
+    events::publish(&mut edit.tx, &[key.event(EventType::KeyCreated, tenant)], edit.now).await?;
     edit.commit().await?;
     Ok(Key { secret: Some(secret.reveal().into()), ..key })
 }
@@ -171,24 +167,23 @@ pub(crate) fn random_id() -> KeyId {
 }
 
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Key>> {
-    let keys =
-        load(&catalog.postgres.pool, tenant, None, filter, paging, catalog.clock.now()).await?;
+    let keys = load(&store.postgres.pool, tenant, None, filter, paging, store.clock.now()).await?;
     Ok(paging.page(keys, |key| key.position))
 }
 
 /// `which` is an id, or a name that only one key has that is not revoked.
-pub async fn get(catalog: &Catalog, tenant: &TenantScope, which: &Text) -> Result<Key> {
-    find(&catalog.postgres.pool, tenant, which).await
+pub async fn get(store: &Store, tenant: &TenantScope, which: &Text) -> Result<Key> {
+    find(&store.postgres.pool, tenant, which).await
 }
 
 /// Revoking twice changes nothing.
-pub async fn revoke(catalog: &Catalog, tenant: &TenantScope, which: &Text) -> Result<Key> {
-    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
+pub async fn revoke(store: &Store, tenant: &TenantScope, which: &Text) -> Result<Key> {
+    let mut edit = tenant.edit(store, Permission::ManageKeys).await?;
     let before = find(&mut *edit.tx, tenant, which).await?;
     if before.revoked_at.is_some() {
         return Ok(before);
@@ -204,7 +199,7 @@ pub async fn revoke(catalog: &Catalog, tenant: &TenantScope, which: &Text) -> Re
     let after = Key { revoked_at: Some(edit.now), ..before.clone() };
     edit.changes
         .push(Change::new("key", after.id, Some(&before), Some(&after)).of_tenant(tenant.id));
-    edit.events.push(after.event(EventType::KeyRevoked, tenant));
+    events::publish(&mut edit.tx, &[after.event(EventType::KeyRevoked, tenant)], edit.now).await?;
     edit.commit().await?;
     Ok(after)
 }

@@ -1,9 +1,11 @@
 use kontingent_domain::{Duration, Invalid, Text};
+use kontingent_identity::Permission;
+use kontingent_store::{Change, Error, Result, Secret, Store};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{Key, find};
-use crate::{Catalog, Change, Error, Permission, Result, Secret, TenantScope};
+use crate::TenantScope;
 
 const MAX_GRACE: Duration = Duration::days(366);
 /// After its end. By then every enforcer has heard of the rotation, or reads the whole catalog.
@@ -19,12 +21,12 @@ pub struct Rotation {
 
 /// Gives the key a new secret. It keeps its id, and so its counters.
 pub async fn rotate(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     which: &Text,
     rotation: Rotation,
 ) -> Result<Key> {
-    let mut edit = tenant.edit(catalog, Permission::ManageKeys).await?;
+    let mut edit = tenant.edit(store, Permission::ManageKeys).await?;
     let before = find(&mut *edit.tx, tenant, which).await?;
     let grace = rotation.grace.unwrap_or(Duration(0));
     if grace > MAX_GRACE {
@@ -57,12 +59,12 @@ pub async fn rotate(
 }
 
 /// An imported secret's hash stays with its key, or else the same file would bring it back to life.
-pub async fn forget_retired_secrets(catalog: &Catalog) -> sqlx::Result<()> {
+pub async fn forget_retired_secrets(store: &Store) -> sqlx::Result<()> {
     sqlx::query!(
         "delete from retired_secrets where works_until < $1 and not is_imported",
-        catalog.clock.now() - KEEP_RETIRED
+        store.clock.now() - KEEP_RETIRED
     )
-    .execute(&catalog.postgres.pool)
+    .execute(&store.postgres.pool)
     .await
     .map(drop)
 }

@@ -1,11 +1,13 @@
 //! Quotas that a tenant sets on itself.
 
 use kontingent_domain::{Cap, Counts, Invalid, MAX_COUNT, Name, Period};
+use kontingent_identity::Permission;
+use kontingent_store::{Created, Error, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::revise;
-use crate::{Catalog, Created, Error, Permission, Result, TenantScope};
+use crate::TenantScope;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Cap)]
@@ -40,7 +42,7 @@ pub fn list(tenant: &TenantScope) -> Vec<NamedCap> {
 
 /// Replaces any of the same period and count.
 pub async fn set(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     NewCap { period, counts, max }: NewCap,
 ) -> Result<Created<NamedCap>> {
@@ -54,7 +56,7 @@ pub async fn set(
         set_under: None,
         removed_at: None,
     };
-    let (.., is_new) = revise(catalog, tenant, Permission::ManageCaps, None, |record, context| {
+    let (.., is_new) = revise(store, tenant, Permission::ManageCaps, None, |record, context| {
         let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());
         let replaced = record.caps.extract_if(.., |cap| cap.name() == new.name()).next();
         let current = record.timeline.current(context.now).id;
@@ -68,8 +70,8 @@ pub async fn set(
     Ok(Created { value: NamedCap::from(&new), is_new })
 }
 
-pub async fn remove(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, Permission::ManageCaps, None, |record, context| {
+pub async fn remove(store: &Store, tenant: &TenantScope, id: &str) -> Result<()> {
+    revise(store, tenant, Permission::ManageCaps, None, |record, context| {
         let cap = record.caps.iter_mut().find(|cap| *cap.name() == *id && cap.removed_at.is_none());
         cap.ok_or_else(|| Error::NotFound("the tenant has no cap of this id".into()))?.removed_at =
             Some(context.now);

@@ -1,12 +1,13 @@
 //! What the fields of a `TenantChange` do to a tenant, from a file or over HTTP.
 
 use kontingent_domain::{
-    Calendar, Calendars, Cause, Interval, Invalid, Name, Operations, OwnLimits, Period, PlanRef,
-    PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline, Versions,
+    Calendar, Calendars, Cause, Interval, Invalid, MAX_TIME_FROM_NOW, Name, Operations, OwnLimits,
+    Period, PlanRef, PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline,
+    Versions,
 };
+use kontingent_store::new_id;
 
-use super::Record;
-use crate::{HORIZON, new_id};
+use super::TenantRecord;
 
 const MAX_PENDING: usize = 100;
 const MAX_SUBSCRIPTIONS: usize = 10_000;
@@ -26,7 +27,7 @@ impl Context {
     }
 }
 
-impl Record {
+impl TenantRecord {
     pub(crate) fn new(
         name: Name,
         change: TenantChange,
@@ -42,12 +43,12 @@ impl Record {
         }
         let (starts_at, bill_from) =
             (change.starts_at.unwrap_or(now), change.bill_from.unwrap_or(now));
-        if !(now - HORIZON..=now).contains(&starts_at) {
+        if !(now - MAX_TIME_FROM_NOW..=now).contains(&starts_at) {
             let reason = format!(
                 "must be within the ten years up to now, which is {now}; for a later start, make a plan change"
             );
             return Err(Invalid::at("starts_at", reason));
-        } else if !(now - HORIZON..=now + HORIZON).contains(&bill_from) {
+        } else if !(now - MAX_TIME_FROM_NOW..=now + MAX_TIME_FROM_NOW).contains(&bill_from) {
             return Err(Invalid::at("bill_from", "must be within ten years of now"));
         }
         let version = context.resolve(change.plan.as_ref().and_then(Option::as_ref))?;

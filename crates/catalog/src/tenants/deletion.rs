@@ -1,16 +1,24 @@
-use kontingent_domain::{Cause, Subscription};
+use kontingent_domain::{Cause, KeyId, Subscription};
+use kontingent_identity::Permission;
+use kontingent_store::{Change, Edit, Result, Store, audit};
 use serde_json::json;
 
-use super::{Context, Record, save};
-use crate::{Catalog, Change, Edit, Permission, Result, TenantScope};
+use super::{Context, TenantRecord, save};
+use crate::TenantScope;
 
-/// Ends the tenant's service, and erases all that the catalog knows of who it was. The ledger does
-/// the same for its part, and then commits.
-pub async fn erase(catalog: &Catalog, tenant: &TenantScope) -> Result<Edit> {
-    let mut edit = tenant.edit(catalog, Permission::ManageTenants).await?;
-    let before = Record::load(&mut *edit.tx, tenant.id).await?;
+/// A deletion that is not committed yet, so that other crates can erase their part in it.
+pub struct Erasure {
+    pub edit: Edit,
+    /// The keys that the tenant had.
+    pub keys: Vec<KeyId>,
+}
+
+/// Ends the tenant's service, and erases all that the catalog knows of who it was.
+pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
+    let mut edit = tenant.edit(store, Permission::ManageTenants).await?;
+    let before = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
     let (versions, now) = (Context::load(&mut edit, [&before], []).await?.versions, edit.now);
-    let mut after = Record {
+    let mut after = TenantRecord {
         name: None,
         display_name: None,
         metadata: Default::default(),
@@ -29,18 +37,15 @@ pub async fn erase(catalog: &Catalog, tenant: &TenantScope) -> Result<Edit> {
     after.timeline.cancel(|_| true, now, &after.calendars, &versions);
     save(&mut edit, &versions, &mut [(Some(before), after)]).await?;
 
-    sqlx::query!(
-        r#"with keys as (delete from keys where tenant_id = $1 returning id),
-                uses as (delete from key_uses where key_id in (select id from keys)),
-                grants as (delete from grants where tenant_id = $1),
-                subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1)
-           update audit set name = $2, before = null, after = null where tenant_id = $1"#,
+    let keys = sqlx::query_scalar!(
+        r#"with grants as (delete from grants where tenant_id = $1),
+           subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1)
+           delete from keys where tenant_id = $1 returning id as "id: KeyId""#,
         tenant.id.0,
-        tenant.public_id,
-    )
-    .execute(&mut *edit.tx)
-    .await?;
+    );
+    let keys = keys.fetch_all(&mut *edit.tx).await?;
+    audit::erase_tenant(&mut edit.tx, tenant.id, &tenant.public_id).await?;
     edit.changes =
         vec![Change::new("tenant", &tenant.public_id, Some(&json!({})), None).of_tenant(tenant.id)];
-    Ok(edit)
+    Ok(Erasure { edit, keys })
 }

@@ -1,14 +1,14 @@
 //! More quota, or less, for the current period. A grant never changes the bill.
 
 use kontingent_domain::{Counter, Invalid, LongText, MAX_COUNT, Name, Rule, Text, Time};
+use kontingent_identity::Permission;
+use kontingent_store::{Change, Created, Page, Paging, Result, Store, new_id};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
 use utoipa::ToSchema;
 
-use super::Record;
-use crate::{
-    Catalog, Change, Created, Page, Paging, Permission, Result, TenantScope, new_id, plans,
-};
+use super::TenantRecord;
+use crate::{TenantScope, plans};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Grant {
@@ -37,16 +37,12 @@ pub struct NewGrant {
     pub reason: Option<LongText>,
 }
 
-pub async fn create(
-    catalog: &Catalog,
-    tenant: &TenantScope,
-    new: NewGrant,
-) -> Result<Created<Grant>> {
-    let mut edit = tenant.edit(catalog, Permission::Bill).await?;
+pub async fn create(store: &Store, tenant: &TenantScope, new: NewGrant) -> Result<Created<Grant>> {
+    let mut edit = tenant.edit(store, Permission::Bill).await?;
     let id = new.id.map_or_else(|| new_id("grt"), |id| id.to_string());
     if let Some(known) = load(&mut *edit.tx, tenant, Some(&id), &Paging::default()).await?.pop() {
         let is_same = (&*known.limit, known.count) == (&*new.limit, new.count);
-        return Created::before(known, is_same, "a grant of this id");
+        return Created::existing(known, is_same, "a grant of this id");
     }
     if new.count == 0 || !(-MAX_COUNT..=MAX_COUNT).contains(&new.count) {
         return Err(Invalid::at(
@@ -55,7 +51,7 @@ pub async fn create(
         )
         .into());
     }
-    let record = Record::load(&mut *edit.tx, tenant.id).await?;
+    let record = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
     let versions = plans::versions_of(&mut *edit.tx, [&record]).await?;
     let terms = record.timeline.current(edit.now);
     let mut quotas = terms.all_limits(versions.get(terms.plan_version_id));
@@ -93,9 +89,8 @@ pub async fn create(
     Ok(Created::new(grant))
 }
 
-pub async fn list(catalog: &Catalog, tenant: &TenantScope, paging: &Paging) -> Result<Page<Grant>> {
-    Ok(paging
-        .page(load(&catalog.postgres.pool, tenant, None, paging).await?, |grant| grant.position))
+pub async fn list(store: &Store, tenant: &TenantScope, paging: &Paging) -> Result<Page<Grant>> {
+    Ok(paging.page(load(&store.postgres.pool, tenant, None, paging).await?, |grant| grant.position))
 }
 
 async fn load(

@@ -1,28 +1,31 @@
 //! The organisations that buy the API.
 
+mod announce;
 pub mod caps;
 mod change;
 mod deletion;
 pub mod grants;
 pub mod plan_changes;
 mod record;
+pub(crate) mod scope;
 mod view;
 
 use std::collections::BTreeMap;
 
+pub use announce::announce_plan_changes;
 pub(crate) use change::Context;
-pub use deletion::erase;
+pub use deletion::{Erasure, erase};
 use kontingent_domain::{Calendars, Invalid, Name, PlanRef, Status, TenantChange, Text};
-pub use record::Record;
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Created, Edit, Page, Paging, Result, Store};
 pub(crate) use record::{AppliedPlan, save};
+pub use record::{TenantRecord, set_close_at};
 use serde::Deserialize;
 use sqlx::types::Json;
 use utoipa::IntoParams;
 pub use view::Tenant;
 
-use crate::{
-    Actor, Catalog, Created, Edit, Page, Paging, Permission, Result, Shared, TenantScope, plans,
-};
+use crate::{Globals, TenantScope, plans};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -41,10 +44,10 @@ impl Context {
     /// For changing these tenants, perhaps to the `named` plans.
     pub(crate) async fn load<'a>(
         edit: &mut Edit,
-        tenants: impl IntoIterator<Item = &'a Record>,
+        tenants: impl IntoIterator<Item = &'a TenantRecord>,
         named: impl IntoIterator<Item = &'a PlanRef>,
     ) -> sqlx::Result<Self> {
-        let operations = Shared::load(&mut edit.tx).await?.operations;
+        let operations = Globals::load(&mut edit.tx).await?.operations;
         let mut versions = plans::latest(&mut edit.tx).await?;
         plans::complete(&mut edit.tx, &mut versions, tenants, named).await?;
         Ok(Self { operations, versions, now: edit.now })
@@ -52,14 +55,10 @@ impl Context {
 }
 
 /// A repeat finds the tenant, also if its plan has changed since.
-pub async fn create(
-    catalog: &Catalog,
-    actor: &Actor,
-    new: TenantChange,
-) -> Result<Created<Tenant>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::ManageTenants).await?;
-    let name = new.name.clone().ok_or_else(|| Invalid::at("name", "is missing"))?;
-    let known = Record::load_all(&mut edit.tx, [&name], &[]).await?.pop();
+pub async fn create(store: &Store, actor: &Actor, new: TenantChange) -> Result<Created<Tenant>> {
+    let mut edit = actor.edit(store, Permission::ManageTenants).await?;
+    let name = new.name.clone().ok_or_else(|| Invalid::missing("name"))?;
+    let known = TenantRecord::load_all(&mut edit.tx, [&name], &[]).await?.pop();
     let context =
         Context::load(&mut edit, &known, new.plan.as_ref().and_then(Option::as_ref)).await?;
     if let Some(known) = known {
@@ -72,27 +71,23 @@ pub async fn create(
         let is_same = known.timeline.iter().any(is_on)
             && again.change(TenantChange { plan: None, limits: None, ..new }, &context).is_ok()
             && again == known;
-        return Created::before(
+        return Created::existing(
             Tenant::new(known, &context.versions, context.now),
             is_same,
             "a tenant of this name",
         );
     }
-    let mut tenants = [(None, Record::new(name, new, &context)?)];
+    let mut tenants = [(None, TenantRecord::new(name, new, &context)?)];
     save(&mut edit, &context.versions, &mut tenants).await?;
     edit.commit().await?;
     let [(_, record)] = tenants;
     Ok(Created::new(Tenant::new(record, &context.versions, context.now)))
 }
 
-pub async fn update(
-    catalog: &Catalog,
-    tenant: &TenantScope,
-    change: TenantChange,
-) -> Result<Tenant> {
+pub async fn update(store: &Store, tenant: &TenantScope, change: TenantChange) -> Result<Tenant> {
     let to = change.plan.clone().flatten();
     let (record, context, ()) =
-        revise(catalog, tenant, Permission::ManageTenants, to, |record, context| {
+        revise(store, tenant, Permission::ManageTenants, to, |record, context| {
             Ok(record.change(change, context)?)
         })
         .await?;
@@ -102,14 +97,14 @@ pub async fn update(
 /// Reads the tenant again, changes it and saves it, all in one transaction. `to` is the plan that
 /// the change may move it to.
 async fn revise<T>(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     needs: Permission,
     to: Option<PlanRef>,
-    change: impl FnOnce(&mut Record, &Context) -> Result<T>,
-) -> Result<(Record, Context, T)> {
-    let mut edit = tenant.edit(catalog, needs).await?;
-    let before = Record::load(&mut *edit.tx, tenant.id).await?;
+    change: impl FnOnce(&mut TenantRecord, &Context) -> Result<T>,
+) -> Result<(TenantRecord, Context, T)> {
+    let mut edit = tenant.edit(store, needs).await?;
+    let before = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
     let context = Context::load(&mut edit, [&before], &to).await?;
     let mut tenants = [(Some(before.clone()), before)];
     let outcome = change(&mut tenants[0].1, &context)?;
@@ -119,33 +114,33 @@ async fn revise<T>(
     Ok((after, context, outcome))
 }
 
-pub async fn get(catalog: &Catalog, tenant: &TenantScope) -> Result<Tenant> {
-    let versions = tenant.versions(catalog).await?;
-    Ok(Tenant::new(Record::clone(tenant), &versions, catalog.clock.now()))
+pub async fn get(store: &Store, tenant: &TenantScope) -> Result<Tenant> {
+    let versions = tenant.versions(store).await?;
+    Ok(Tenant::new(TenantRecord::clone(tenant), &versions, store.clock.now()))
 }
 
 /// By name.
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Tenant>> {
-    let page = records(catalog, actor, filter, paging).await?;
-    let versions = plans::versions_of(&catalog.postgres.pool, &page.items).await?;
-    Ok(page.map(|record| Tenant::new(record, &versions, catalog.clock.now())))
+    let page = records(store, actor, filter, paging).await?;
+    let versions = plans::versions_of(&store.postgres.pool, &page.items).await?;
+    Ok(page.map(|record| Tenant::new(record, &versions, store.clock.now())))
 }
 
 pub async fn records(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
-) -> Result<Page<Record>> {
+) -> Result<Page<TenantRecord>> {
     actor.require(Permission::Read)?;
-    let (pool, now) = (&catalog.postgres.pool, catalog.clock.now());
+    let (pool, now) = (&store.postgres.pool, store.clock.now());
     let records = sqlx::query_scalar!(
-        r#"select record as "record!: Json<Record>" from tenant_records where id = any(array(
+        r#"select record as "record!: Json<TenantRecord>" from tenant_records where id = any(array(
                select id from tenants t
                where name > $1 and ($3::tenant_status is null or status = $3) and ($4::text is null or billing_reference = $4)
                    and ($5::text is null or public_id = $5
@@ -173,7 +168,7 @@ pub async fn records(
 
 /// By the tenants' ids, also of those that are deleted.
 pub async fn calendars(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     ids: &[String],
 ) -> Result<BTreeMap<String, Calendars>> {
@@ -182,6 +177,6 @@ pub async fn calendars(
         r#"select public_id, calendars as "calendars: Json<Calendars>" from tenants where public_id = any($1)"#,
         ids
     );
-    let rows = rows.fetch_all(&catalog.postgres.pool).await?;
+    let rows = rows.fetch_all(&store.postgres.pool).await?;
     Ok(rows.into_iter().map(|row| (row.public_id, row.calendars.0)).collect())
 }

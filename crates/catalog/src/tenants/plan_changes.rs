@@ -3,14 +3,16 @@
 use std::{fmt, str::FromStr};
 
 use kontingent_domain::{
-    Cause, Invalid, LimitOrNull, Name, OwnLimits, Period, PlanRef, Pricing, Subscription, Text,
-    Time, Versions, check_own_limits,
+    Cause, Invalid, LimitOrNull, MAX_TIME_FROM_NOW, Name, OwnLimits, Period, PlanRef, Pricing,
+    Subscription, Text, Time, Versions, check_own_limits,
 };
+use kontingent_identity::Permission;
+use kontingent_store::{Created, Error, Page, Paging, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Record, change::is_on, revise};
-use crate::{Catalog, Created, Error, HORIZON, Page, Paging, Permission, Result, TenantScope};
+use super::{TenantRecord, change::is_on, revise};
+use crate::TenantScope;
 
 /// Of the ids that we give.
 const PREFIX: &str = "chg_";
@@ -104,7 +106,7 @@ kontingent_domain::serde_as_text!(When, "`now`, `period_end` or an RFC 3339 time
 
 impl When {
     /// Whether a plan change can have been made with this `at`.
-    fn led_to(self, made: &Subscription, tenant: &Record, versions: &Versions) -> bool {
+    fn led_to(self, made: &Subscription, tenant: &TenantRecord, versions: &Versions) -> bool {
         let before = tenant.timeline.at(made.starts_at - kontingent_domain::Duration(1));
         let is_at_end = made.scheduled
             && tenant.calendars.period(Period::Month, made.starts_at).start == made.starts_at;
@@ -116,13 +118,15 @@ impl When {
         }
     }
 
-    pub(crate) fn time(self, tenant: &Record, now: Time) -> Result<Time, Invalid> {
+    pub(crate) fn time(self, tenant: &TenantRecord, now: Time) -> Result<Time, Invalid> {
         // The caller's clock may be a little behind ours.
         const SKEW: kontingent_domain::Duration = kontingent_domain::Duration(300_000);
         match self {
             Self::Now => Ok(now),
             Self::PeriodEnd => Ok(tenant.calendars.period(Period::Month, now).end),
-            Self::At(time) if (now - SKEW..=now + HORIZON).contains(&time) => Ok(time.max(now)),
+            Self::At(time) if (now - SKEW..=now + MAX_TIME_FROM_NOW).contains(&time) => {
+                Ok(time.max(now))
+            }
             Self::At(_) => Err(Invalid::at(
                 "at",
                 format!("must be from now, which is {now}, to ten years ahead"),
@@ -153,12 +157,12 @@ fn id_of(terms: &Subscription) -> String {
 }
 
 pub async fn create(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     new: NewPlanChange,
 ) -> Result<Created<PlanChange>> {
     let (record, context, (position, is_new)) =
-        revise(catalog, tenant, Permission::ManageTenants, new.plan.clone(), |record, context| {
+        revise(store, tenant, Permission::ManageTenants, new.plan.clone(), |record, context| {
             let NewPlanChange { id, plan, at, reset_usage, limits, pricing } = new;
             if let Some(position) =
                 record.timeline.iter().position(|known| id.is_some() && known.given_id == id)
@@ -169,7 +173,7 @@ pub async fn create(
                     && (known.reset_usage, &known.pricing) == (reset_usage, &pricing)
                     && limits.as_ref() == known.sets_limits.then_some(&known.limits);
                 return Ok((
-                    Created::before(position, is_same, "a plan change of this id")?.value,
+                    Created::existing(position, is_same, "a plan change of this id")?.value,
                     false,
                 ));
             }
@@ -213,13 +217,13 @@ pub async fn create(
 
 /// Oldest first, from the tenant's start to the last that is pending.
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     tenant: &TenantScope,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<PlanChange>> {
-    let versions = tenant.versions(catalog).await?;
-    let applied = tenant.timeline.len() - tenant.timeline.pending(catalog.clock.now()).len();
+    let versions = tenant.versions(store).await?;
+    let applied = tenant.timeline.len() - tenant.timeline.pending(store.clock.now()).len();
     let all = tenant
         .timeline
         .iter()
@@ -230,8 +234,8 @@ pub async fn list(
     Ok(paging.of(wanted, |(index, _)| *index)?.map(|(_, change)| change))
 }
 
-pub async fn cancel(catalog: &Catalog, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(catalog, tenant, Permission::ManageTenants, None, |record, context| {
+pub async fn cancel(store: &Store, tenant: &TenantScope, id: &str) -> Result<()> {
+    revise(store, tenant, Permission::ManageTenants, None, |record, context| {
         let known = record.timeline.iter().find(|terms| id_of(terms) == id);
         let known = known
             .ok_or_else(|| Error::NotFound("the tenant has no plan change of this id".into()))?;

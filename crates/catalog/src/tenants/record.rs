@@ -5,14 +5,13 @@ use kontingent_domain::{
     Subscription, SubscriptionId, TenantId, Text, Time, Timeline, Versions,
     bill::{Contract, Cut, Occasion},
 };
+use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sqlx::{PgConnection, PgExecutor, types::Json};
 
-use crate::{Change, Edit, edit::ROWS_PER_STATEMENT, json};
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct TenantRecord {
     /// `UNSAVED` until it is saved.
     pub id: TenantId,
     pub public_id: String,
@@ -41,14 +40,14 @@ pub struct AppliedPlan {
 }
 
 /// A tenant as it was, unless it is new, and as it is to be.
-pub(crate) type Revised = (Option<Record>, Record);
+pub(crate) type Revised = (Option<TenantRecord>, TenantRecord);
 
-impl Record {
+impl TenantRecord {
     pub(super) const UNSAVED: TenantId = TenantId(0);
 
     pub async fn load(from: impl PgExecutor<'_>, id: TenantId) -> sqlx::Result<Self> {
         let record = sqlx::query_scalar!(
-            r#"select record as "record!: Json<Record>" from tenant_records where id = $1"#,
+            r#"select record as "record!: Json<TenantRecord>" from tenant_records where id = $1"#,
             id.0
         );
         Ok(record.fetch_one(from).await?.0)
@@ -73,7 +72,7 @@ impl Record {
         let mut all = Vec::new();
         for ids in ids.fetch_all(&mut *connection).await?.chunks(ROWS_PER_STATEMENT) {
             let records = sqlx::query_scalar!(
-                r#"select record as "record!: Json<Record>" from tenant_records where id = any($1) order by name"#,
+                r#"select record as "record!: Json<TenantRecord>" from tenant_records where id = any($1) order by name"#,
                 ids
             );
             all.extend(
@@ -159,6 +158,18 @@ impl Record {
     }
 }
 
+/// When a worker should next look for a statement to close. `None` if there will be no more.
+pub async fn set_close_at(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    at: Option<Time>,
+) -> sqlx::Result<()> {
+    sqlx::query!("update tenants set close_at = $2 where id = $1", tenant.0, at)
+        .execute(connection)
+        .await
+        .map(drop)
+}
+
 /// Writes those that differ from what they were, and notes what a person would call a change.
 pub(crate) async fn save(
     edit: &mut Edit,
@@ -190,7 +201,7 @@ async fn save_some(
     let mut ids = ids.fetch_all(&mut *edit.tx).await?.into_iter().map(TenantId);
     let (mut subscriptions, mut cancelled) = (Vec::new(), (Vec::new(), Vec::new()));
     for (before, after) in &mut changed {
-        if after.id == Record::UNSAVED {
+        if after.id == TenantRecord::UNSAVED {
             after.id = ids.next().ok_or(sqlx::Error::RowNotFound)?;
         }
         after.timeline.number(&mut after.last_subscription_id);
@@ -224,7 +235,8 @@ async fn save_some(
     let rows =
         changed.iter().map(|(before, after)| after.row(before.is_none(), versions, edit.now));
     sqlx::query!(
-        "insert into tenants as old
+        "insert into tenants as old (id, public_id, name, status, display_name, billing_reference, metadata, calendars,
+             applied_plan, caps, stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, revision)
          select id, public_id, name, status, display_name, billing_reference, metadata, calendars, applied_plan, caps,
                 stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, $2
          from jsonb_populate_recordset(null::tenants, $1)
@@ -244,7 +256,11 @@ async fn save_some(
         "with cancelled as (
              delete from subscriptions where (tenant_id, id) in (select * from unnest($2::bigint[], $3::bigint[]))
          )
-         insert into subscriptions select * from jsonb_populate_recordset(null::subscriptions, $1)
+         insert into subscriptions (tenant_id, id, given_id, cause, starts_at, scheduled, plan_version_id,
+             limits, sets_limits, pricing, reset_usage, announced)
+         select tenant_id, id, given_id, cause, starts_at, scheduled, plan_version_id,
+             limits, sets_limits, pricing, reset_usage, announced
+         from jsonb_populate_recordset(null::subscriptions, $1)
          on conflict (tenant_id, id) do update set starts_at = excluded.starts_at, given_id = excluded.given_id,
              plan_version_id = excluded.plan_version_id, limits = excluded.limits,
              pricing = excluded.pricing, reset_usage = excluded.reset_usage",
@@ -254,6 +270,6 @@ async fn save_some(
     )
     .execute(&mut *edit.tx)
     .await?;
-    edit.is_written = true;
+    edit.has_unaudited_writes = true;
     Ok(())
 }

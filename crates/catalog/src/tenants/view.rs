@@ -5,7 +5,7 @@ use kontingent_domain::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Record, plan_changes::PlanChange};
+use super::{TenantRecord, plan_changes::PlanChange};
 
 /// A tenant as it stands now.
 #[derive(Debug, Serialize, ToSchema)]
@@ -42,7 +42,7 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub(super) fn new(record: Record, versions: &Versions, now: Time) -> Self {
+    pub(super) fn new(record: TenantRecord, versions: &Versions, now: Time) -> Self {
         let (terms, version) = (record.timeline.current(now), record.version(versions, now));
         let Calendar { time_zone, billing_day, week_start } = record.calendars.latest().clone();
         let period = record.calendars.period(Period::Month, now);

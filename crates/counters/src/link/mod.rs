@@ -9,7 +9,7 @@ mod topology;
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use kontingent_catalog::Clock;
+use kontingent_store::Clock;
 use parking_lot::RwLock;
 use redis::{Cmd, FromRedisValue, ToRedisArgs};
 pub(crate) use session::Session;

@@ -3,7 +3,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kontingent_catalog::Clock;
+use kontingent_store::Clock;
 use redis::{Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
 use tokio::time::timeout;
 

@@ -3,10 +3,8 @@ mod written;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use utoipa::{
-    PartialSchema, ToSchema,
-    openapi::{RefOr, Schema},
-};
+use utoipa::ToSchema;
+pub use written::LimitFields;
 
 use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed};
 
@@ -16,8 +14,8 @@ pub const MAX_LIMITS: usize = 32;
 pub type Limits = BTreeMap<Name, Limit>;
 
 /// A rule with what it counts and for whom. One that has been read makes sense on its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "written::Written", into = "written::Written")]
+/// In files and over HTTP it is written as `LimitFields`.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
     pub rule: Rule,
     pub counts: Counts,
@@ -29,18 +27,6 @@ pub struct Limit {
     /// The percentages of a quota that make an event when they are reached.
     pub alert_at: BTreeSet<u16>,
     pub note: Option<LongText>,
-}
-
-impl ToSchema for Limit {
-    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
-        written::Written::schemas(schemas);
-    }
-}
-
-impl PartialSchema for Limit {
-    fn schema() -> RefOr<Schema> {
-        written::Written::schema()
-    }
 }
 
 #[derive(

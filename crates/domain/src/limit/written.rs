@@ -2,11 +2,17 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use serde::{Deserialize, Deserializer, Serialize, de};
-use utoipa::ToSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{RefOr, Schema},
+};
 
 use super::{Limit, Mode, Per};
-use crate::{Counts, Duration, LongText, MAX_COUNT, Name, Period, is_default, listing, rule::*};
+use crate::{
+    Counts, Duration, Flaw, Invalid, LongText, MAX_COUNT, Name, Period, is_default, listing,
+    rule::*,
+};
 
 /// A gateway keeps a connection open for as long as a check is delayed.
 const MAX_SHAPING_DELAY: Duration = Duration(300_000);
@@ -33,7 +39,7 @@ enum Type {
     deny_unknown_fields,
     expecting = "a limit, such as `{type: quota, max: 1000, period: day}`"
 )]
-pub(super) struct Written {
+pub struct LimitFields {
     r#type: Type,
     #[serde(skip_serializing_if = "Option::is_none")]
     max: Option<i64>,
@@ -89,8 +95,8 @@ impl Type {
     }
 }
 
-impl Written {
-    fn check_fields(&self) -> Result<(), String> {
+impl LimitFields {
+    fn check_fields(&self) -> Result<(), Invalid> {
         let (kind, needed, optional) = self.r#type.fields();
         for (field, given) in [
             ("max", self.max.is_some()),
@@ -103,17 +109,21 @@ impl Written {
             ("forget_after", self.forget_after.is_some()),
         ] {
             if !given && needed.contains(&field) {
-                return Err(format!("`{field}` is missing: a {kind} needs {}", listing(needed)));
+                let reason = format!("`{field}` is missing: a {kind} needs {}", listing(needed));
+                return Err(Invalid { flaw: Flaw::Missing, ..Invalid::about(field, reason) });
             }
             if given && !needed.contains(&field) && !optional.contains(&field) {
                 let own = listing(needed.iter().chain(optional));
-                return Err(format!("a {kind} has no `{field}`; its own fields are {own}"));
+                return Err(Invalid::about(
+                    field,
+                    format!("a {kind} has no `{field}`; its own fields are {own}"),
+                ));
             }
         }
         Ok(())
     }
 
-    fn rule(&self) -> Result<Rule, String> {
+    fn rule(&self) -> Result<Rule, Invalid> {
         self.check_fields()?;
         let max = |least| count("max", self.max, least, MAX_COUNT);
         let window = || positive("window", self.window);
@@ -129,11 +139,18 @@ impl Written {
             }
             Type::LeakyBucket => {
                 let max_delay = self.max_delay.filter(|delay| *delay <= MAX_SHAPING_DELAY);
-                let max_delay =
-                    max_delay.ok_or(format!("`max_delay` is at most {MAX_SHAPING_DELAY}"))?;
+                let max_delay = max_delay.ok_or_else(|| {
+                    Invalid::about(
+                        "max_delay",
+                        format!("`max_delay` is at most {MAX_SHAPING_DELAY}"),
+                    )
+                })?;
                 let bucket = LeakyBucket { rate: Rate::new(max(1)?, window()?), max_delay };
                 if bucket.largest() < bucket.rate.max {
-                    return Err("this rate cannot be computed exactly: use a rounder `max`, or a shorter `window` or `max_delay`".into());
+                    return Err(Invalid::about(
+                        "max",
+                        "this rate cannot be computed exactly: use a rounder `max`, or a shorter `window` or `max_delay`",
+                    ));
                 }
                 Rule::LeakyBucket(bucket)
             }
@@ -143,8 +160,11 @@ impl Written {
                 Rule::SlidingWindow(SlidingWindow { max: max(0)?, window: window()? })
             }
             Type::SlidingLog => {
-                let max = count("max", self.max, 0, SlidingLog::LARGEST)
-                    .map_err(|reason| format!("{reason}; for more, use a sliding_window"))?;
+                let max = count("max", self.max, 0, SlidingLog::LARGEST).map_err(
+                    |Invalid { reason, .. }| {
+                        Invalid::about("max", format!("{reason}; for more, use a sliding_window"))
+                    },
+                )?;
                 Rule::SlidingLog(SlidingLog { max, window: window()? })
             }
             Type::Concurrency => Rule::Concurrency(Concurrency { max: max(0)? }),
@@ -152,7 +172,7 @@ impl Written {
         })
     }
 
-    fn backoff(&self) -> Result<Backoff, String> {
+    fn backoff(&self) -> Result<Backoff, Invalid> {
         let backoff = Backoff {
             free_attempts: count("free_attempts", self.free_attempts, 1, MAX_COUNT)?,
             delay: positive("delay", self.delay)?,
@@ -160,70 +180,87 @@ impl Written {
             forget_after: self.forget_after.unwrap_or(Duration::days(1)),
         };
         if backoff.max_delay < backoff.delay {
-            Err("`max_delay` must be at least `delay`".into())
+            Err(Invalid::about("max_delay", "`max_delay` must be at least `delay`"))
         } else if backoff.forget_after < backoff.max_delay {
-            Err("`forget_after` (1d unless given) must be at least `max_delay`".into())
+            Err(Invalid::about(
+                "forget_after",
+                "`forget_after` (1d unless given) must be at least `max_delay`",
+            ))
         } else {
             Ok(backoff)
         }
     }
 }
 
-fn count(field: &str, value: Option<i64>, least: i64, most: i64) -> Result<i64, String> {
+fn count(field: &'static str, value: Option<i64>, least: i64, most: i64) -> Result<i64, Invalid> {
+    value.filter(|value| (least..=most).contains(value)).ok_or_else(|| {
+        Invalid::about(field, format!("`{field}` must be a whole number from {least} to {most}"))
+    })
+}
+
+fn positive(field: &'static str, value: Option<Duration>) -> Result<Duration, Invalid> {
     value
-        .filter(|value| (least..=most).contains(value))
-        .ok_or_else(|| format!("`{field}` must be a whole number from {least} to {most}"))
+        .filter(|value| value.0 > 0)
+        .ok_or_else(|| Invalid::about(field, format!("`{field}` must be at least 1ms")))
 }
 
-fn positive(field: &str, value: Option<Duration>) -> Result<Duration, String> {
-    value.filter(|value| value.0 > 0).ok_or_else(|| format!("`{field}` must be at least 1ms"))
-}
-
-fn exact(field: &str, value: i64, factor: i64) -> Result<(), String> {
+fn exact(field: &'static str, value: i64, factor: i64) -> Result<(), Invalid> {
     let most = EXACT / factor;
     if value <= most {
         return Ok(());
     }
-    Err(format!(
-        "this limit cannot be computed exactly: `{field}` can be at most {most} here; shorten the `window`, or use a fixed_window or a quota"
+    Err(Invalid::about(
+        field,
+        format!(
+            "this limit cannot be computed exactly: `{field}` can be at most {most} here; shorten the `window`, or use a fixed_window or a quota"
+        ),
     ))
 }
 
-impl TryFrom<Written> for Limit {
-    type Error = String;
+impl TryFrom<LimitFields> for Limit {
+    type Error = Invalid;
 
-    fn try_from(written: Written) -> Result<Self, String> {
+    fn try_from(written: LimitFields) -> Result<Self, Invalid> {
         let rule = written.rule()?;
         let counts = written.counts.unwrap_or(written.r#type.default_counts());
-        let Written { mut per, operations, mode, alert_at, note, .. } = written;
+        let LimitFields { mut per, operations, mode, alert_at, note, .. } = written;
         per.remove(&Per::Tenant);
         let unbilled = per.contains(&Per::Ip) || per.contains(&Per::Resource);
-        let reason = match rule {
-            _ if operations.as_ref().is_some_and(BTreeSet::is_empty) => {
-                "`operations` is empty, so the limit would cover nothing; leave it out to cover all"
-            }
+        let invalid = match rule {
+            _ if operations.as_ref().is_some_and(BTreeSet::is_empty) => Invalid::about(
+                "operations",
+                "`operations` is empty, so the limit would cover nothing; leave it out to cover all",
+            ),
             _ if !alert_at.is_empty() && !matches!(rule, Rule::Quota(_)) => {
-                "only a quota has `alert_at`"
+                Invalid::about("alert_at", "only a quota has `alert_at`")
             }
             _ if alert_at.len() > 10 || alert_at.iter().any(|mark| !(1..=1000).contains(mark)) => {
-                "`alert_at` lists at most 10 percentages, from 1 to 1000"
+                Invalid::about(
+                    "alert_at",
+                    "`alert_at` lists at most 10 percentages, from 1 to 1000",
+                )
             }
-            Rule::Quota(_) if unbilled => {
-                "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window"
-            }
+            Rule::Quota(_) if unbilled => Invalid::about(
+                "per",
+                "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window",
+            ),
             Rule::Concurrency(_) if operations.is_none() => {
-                "`operations` is missing: a concurrency limit lists the operations whose reservations it counts"
+                let reason = "`operations` is missing: a concurrency limit lists the operations whose reservations it counts";
+                Invalid { flaw: Flaw::Missing, ..Invalid::about("operations", reason) }
             }
             Rule::Concurrency(_) | Rule::Backoff(_) if counts != Counts::Requests => {
-                "`counts` can only be `requests` here: each check counts once"
+                Invalid::about(
+                    "counts",
+                    "`counts` can only be `requests` here: each check counts once",
+                )
             }
             _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, note }),
         };
-        Err(reason.into())
+        Err(invalid)
     }
 }
 
-impl From<Limit> for Written {
+impl From<Limit> for LimitFields {
     fn from(Limit { rule, counts, per, operations, mode, alert_at, note }: Limit) -> Self {
         let (max, window) = rule.allowance();
         let base = Self {
@@ -279,4 +316,28 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<Pe
         }
     }
     deserializer.deserialize_any(OneOrMore)
+}
+
+impl ToSchema for Limit {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        LimitFields::schemas(schemas);
+    }
+}
+
+impl PartialSchema for Limit {
+    fn schema() -> RefOr<Schema> {
+        LimitFields::schema()
+    }
+}
+
+impl Serialize for Limit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        LimitFields::from(self.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        LimitFields::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
+    }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Money, Steps, TooLarge, check_price};
-use crate::{Counts, Invalid, MAX_COUNT, Name, Operations, is_default, listing};
+use crate::{Counts, Culprit, Flaw, Invalid, MAX_COUNT, Name, Operations, is_default, listing};
 
 const MAX_TIERS: usize = 100;
 
@@ -151,8 +151,13 @@ impl Charge {
         for (field, is_given) in given.into_iter().chain(others) {
             if is_given != needed.contains(&field) && !optional.contains(&field) {
                 let own = listing(needed.iter().chain(optional));
-                let fault = if is_given { "does not belong here" } else { "is missing" };
-                return Err(Invalid::at(field, format!("{fault}: this model's fields are {own}")));
+                let (flaw, words) = if is_given {
+                    (Flaw::Wrong, "does not belong here")
+                } else {
+                    (Flaw::Missing, "is missing")
+                };
+                let reason = format!("{words}: this model's fields are {own}");
+                return Err(Invalid { flaw, ..Invalid::at(field, reason) });
             }
         }
         for (field, count, least) in counts {
@@ -170,23 +175,31 @@ impl Charge {
             return Err(Invalid::new(format!("there can be at most {MAX_TIERS}")));
         }
         let mut floor = 0;
-        for (number, tier) in (1..).zip(&self.tiers) {
-            let wrong = |reason| Invalid::new(format!("tier {number}: {reason}"));
-            check_price("price", tier.price)
-                .and_then(|()| check_price("flat_fee", tier.flat_fee))
-                .map_err(|invalid| wrong(invalid.to_string()))?;
+        for (index, tier) in self.tiers.iter().enumerate() {
+            let number = index + 1;
+            let wrong = |field, reason| Invalid {
+                culprit: Some(Culprit { item: Some(index), field }),
+                ..Invalid::new(format!("tier {number}: {reason}"))
+            };
+            for (field, price) in [("price", tier.price), ("flat_fee", tier.flat_fee)] {
+                check_price(field, price).map_err(|invalid| wrong(field, invalid.to_string()))?;
+            }
             match (tier.up_to, number == self.tiers.len()) {
                 (None, true) => {}
                 (Some(top), false) if top > floor && top <= MAX_COUNT => floor = top,
                 (Some(_), true) => {
                     return Err(wrong(
+                        "up_to",
                         "the last tier has no `up_to`, so that any count has a price".into(),
                     ));
                 }
                 _ => {
-                    return Err(wrong(format!(
-                        "tiers must be in rising order, so this one needs an `up_to` above {floor} and below 10^15"
-                    )));
+                    return Err(wrong(
+                        "up_to",
+                        format!(
+                            "tiers must be in rising order, so this one needs an `up_to` above {floor} and below 10^15"
+                        ),
+                    ));
                 }
             }
         }

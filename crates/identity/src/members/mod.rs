@@ -7,15 +7,13 @@ pub mod totp;
 use std::{fmt, ops::Deref, str::FromStr};
 
 use kontingent_domain::{Duration, Text, Time, given};
+use kontingent_store::{Change, Created, Edit, Error, Page, Paging, Result, Secret, Store, new_id};
 pub use password::{Acceptance, Password, PasswordChange, accept, change_password};
 use serde::{Deserialize, Serialize};
 use sqlx::PgExecutor;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{
-    Actor, Catalog, Change, Created, Edit, Error, Page, Paging, Permission, Result, Role, Secret,
-    new_id,
-};
+use crate::{Actor, Permission, Role};
 
 const INVITATION_LIFE: Duration = Duration::days(7);
 
@@ -112,8 +110,8 @@ fn check_role(role: Role) -> Result<()> {
 }
 
 /// The new member comes with an invitation.
-pub async fn invite(catalog: &Catalog, actor: &Actor, new: NewMember) -> Result<Created<Member>> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn invite(store: &Store, actor: &Actor, new: NewMember) -> Result<Created<Member>> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     check_role(new.role)?;
     let id = sqlx::query_scalar!(
         "insert into members (id, email, name, role, created_at) values ($1, $2, $3, $4, $5)
@@ -129,14 +127,14 @@ pub async fn invite(catalog: &Catalog, actor: &Actor, new: NewMember) -> Result<
         None => {
             let known = find(&mut *edit.tx, &new.email).await?;
             let is_same = known.role == new.role;
-            Created::before(known, is_same, "a member of this address")
+            Created::existing(known, is_same, "a member of this address")
         }
     }
 }
 
 /// The way back in: drops the member's password, TOTP and sessions, and makes a new invitation.
-pub async fn reset(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<Member> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn reset(store: &Store, actor: &Actor, which: &Text) -> Result<Member> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, which).await?;
     renew(edit, &before.id, Some(&before)).await
 }
@@ -162,7 +160,7 @@ async fn renew(mut edit: Edit, id: &str, before: Option<&Member>) -> Result<Memb
 async fn end_sessions(
     transaction: &mut sqlx::PgConnection,
     id: &str,
-    except: Option<crate::SecretHash>,
+    except: Option<kontingent_store::SecretHash>,
 ) -> sqlx::Result<()> {
     sqlx::query!(
         "delete from sessions where member_id = $1 and secret_hash is distinct from $2",
@@ -175,12 +173,12 @@ async fn end_sessions(
 }
 
 pub async fn update(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     which: &Text,
     change: MemberChange,
 ) -> Result<Member> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, which).await?;
     let role = change.role.unwrap_or(before.role);
     check_role(role)?;
@@ -198,8 +196,8 @@ pub async fn update(
 }
 
 /// Its sessions end at once.
-pub async fn remove(catalog: &Catalog, actor: &Actor, which: &Text) -> Result<()> {
-    let mut edit = Edit::begin(catalog, actor, Permission::Administer).await?;
+pub async fn remove(store: &Store, actor: &Actor, which: &Text) -> Result<()> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, which).await?;
     keep_an_admin(&mut edit, &before).await?;
     sqlx::query!("delete from members where id = $1", before.id).execute(&mut *edit.tx).await?;
@@ -227,20 +225,20 @@ async fn commit(mut edit: Edit, id: &str, before: Option<&Member>) -> Result<Mem
 }
 
 pub async fn list(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Member>> {
     actor.require(Permission::Read)?;
     Ok(paging
-        .page(load(&catalog.postgres.pool, None, filter, paging).await?, |member| member.position))
+        .page(load(&store.postgres.pool, None, filter, paging).await?, |member| member.position))
 }
 
 /// `which` is an id or an email address.
-pub async fn get(catalog: &Catalog, actor: &Actor, which: &str) -> Result<Member> {
+pub async fn get(store: &Store, actor: &Actor, which: &str) -> Result<Member> {
     actor.require(Permission::Read)?;
-    find(&catalog.postgres.pool, which).await
+    find(&store.postgres.pool, which).await
 }
 
 async fn find(from: impl PgExecutor<'_>, which: &str) -> Result<Member> {

@@ -3,13 +3,14 @@ use argon2::{
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
 use kontingent_domain::Invalid;
+use kontingent_store::{Error, Result, SecretHash, Store};
 use serde::Deserialize;
 use sqlx::PgConnection;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
 use super::{Member, commit, end_sessions, find};
-use crate::{Actor, Catalog, Edit, Error, Permission, Result, SecretHash};
+use crate::{Actor, Permission};
 
 const LEAST_CHARACTERS: usize = 12;
 const MOST_BYTES: usize = 1024;
@@ -64,12 +65,12 @@ impl Password {
     /// For a step that a stolen session must not be enough for.
     pub(super) async fn confirm<'a>(
         self,
-        catalog: &Catalog,
+        store: &Store,
         actor: &'a Actor,
     ) -> Result<Confirmed<'a>> {
-        let id = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
+        let id = actor.member_id().ok_or(actor.forbidden())?;
         let hash = sqlx::query_scalar!("select password_hash from members where id = $1", id);
-        let hash = hash.fetch_optional(&catalog.postgres.pool).await?.flatten();
+        let hash = hash.fetch_optional(&store.postgres.pool).await?.flatten();
         let is_right = self.matches(hash.clone()).await;
         Ok(Confirmed { id, hash: hash.filter(|_| is_right).ok_or_else(wrong_password)? })
     }
@@ -105,7 +106,7 @@ async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
 
 /// Sets the first password. An invitation works once, and ends any session from before it.
 pub async fn accept(
-    catalog: &Catalog,
+    store: &Store,
     Acceptance { invitation, password }: Acceptance,
 ) -> Result<Member> {
     let unknown = || Error::WrongCredentials("the invitation is unknown, used or expired");
@@ -113,20 +114,16 @@ pub async fn accept(
     let id = sqlx::query_scalar!(
         "select id from members where invitation_hash = $1 and invitation_expires_at > $2",
         &invitation.0,
-        catalog.clock.now(),
+        store.clock.now(),
     );
     let before = find(
-        &catalog.postgres.pool,
-        &id.fetch_optional(&catalog.postgres.pool).await?.ok_or_else(unknown)?,
+        &store.postgres.pool,
+        &id.fetch_optional(&store.postgres.pool).await?.ok_or_else(unknown)?,
     )
     .await?;
     let hash = password.hash("password").await?;
-    let mut edit = Edit::begin(
-        catalog,
-        &Actor::member(&before.id, &before.email, before.role),
-        Permission::Read,
-    )
-    .await?;
+    let mut edit =
+        Actor::member(&before.id, &before.email, before.role).edit(store, Permission::Read).await?;
     let accepted = sqlx::query_scalar!(
         "update members set password_hash = $2, invitation_hash = null, invitation_expires_at = null
          where invitation_hash = $1 returning id",
@@ -139,14 +136,10 @@ pub async fn accept(
 }
 
 /// Ends the member's other sessions.
-pub async fn change_password(
-    catalog: &Catalog,
-    actor: &Actor,
-    change: PasswordChange,
-) -> Result<()> {
-    let confirmed = change.password.confirm(catalog, actor).await?;
+pub async fn change_password(store: &Store, actor: &Actor, change: PasswordChange) -> Result<()> {
+    let confirmed = change.password.confirm(store, actor).await?;
     let hash = change.new_password.hash("new_password").await?;
-    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let mut edit = actor.edit(store, Permission::Read).await?;
     let id = confirmed.lock(&mut edit.tx).await?;
     let email = sqlx::query_scalar!(
         "update members set password_hash = $2 where id = $1 returning email",
@@ -155,6 +148,11 @@ pub async fn change_password(
     );
     let email = email.fetch_one(&mut *edit.tx).await?;
     end_sessions(&mut edit.tx, id, actor.session).await?;
-    edit.changes.push(crate::Change::new("password", email, None, Some(&serde_json::json!({}))));
+    edit.changes.push(kontingent_store::Change::new(
+        "password",
+        email,
+        None,
+        Some(&serde_json::json!({})),
+    ));
     edit.commit().await.map(drop)
 }

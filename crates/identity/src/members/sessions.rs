@@ -2,11 +2,12 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_domain::{Duration, Text, Time};
+use kontingent_store::{Error, Keyring, Result, Secret, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Email, Member, Password, find, totp};
-use crate::{Actor, Catalog, Error, Keyring, Result, Secret};
+use crate::Actor;
 
 pub const SESSION_LIFE: Duration = Duration(12 * Duration::HOUR.0);
 
@@ -43,8 +44,8 @@ impl SignIn {
     }
 }
 
-pub async fn sign_in(catalog: &Catalog, keyring: &Keyring, given: &SignIn) -> Result<Session> {
-    let pool = &catalog.postgres.pool;
+pub async fn sign_in(store: &Store, keyring: &Keyring, given: &SignIn) -> Result<Session> {
+    let pool = &store.postgres.pool;
     let known = sqlx::query!(
         "select id, password_hash, totp_step from members where email = $1",
         &**given.email
@@ -58,11 +59,11 @@ pub async fn sign_in(catalog: &Catalog, keyring: &Keyring, given: &SignIn) -> Re
     let wrong = || Error::WrongCredentials("the address or the password is wrong");
     let known = known.filter(|_| is_right).ok_or_else(wrong)?;
 
-    let (mut tx, now, token) = (pool.begin().await?, catalog.clock.now(), Secret::generate("kts_"));
+    let (mut tx, now, token) = (pool.begin().await?, store.clock.now(), Secret::generate("kts_"));
     let started = sqlx::query!(
         "with member as (update members set last_signed_in_at = $3 where id = $2 and password_hash = $5 returning id),
               ended as (delete from sessions where member_id = $2 and expires_at <= $3)
-         insert into sessions select $1, id, $4 from member",
+         insert into sessions (secret_hash, member_id, expires_at) select $1, id, $4 from member",
         &token.hash().0,
         known.id,
         now,
@@ -85,10 +86,10 @@ pub async fn sign_in(catalog: &Catalog, keyring: &Keyring, given: &SignIn) -> Re
     Ok(Session { token: token.reveal().into(), expires_at: now + SESSION_LIFE, device, member })
 }
 
-pub async fn sign_out(catalog: &Catalog, actor: &Actor) -> Result<()> {
-    let session = actor.session.ok_or(Error::Forbidden(actor.role()))?;
+pub async fn sign_out(store: &Store, actor: &Actor) -> Result<()> {
+    let session = actor.session.ok_or(actor.forbidden())?;
     sqlx::query!("delete from sessions where secret_hash = $1", &session.0)
-        .execute(&catalog.postgres.pool)
+        .execute(&store.postgres.pool)
         .await?;
     Ok(())
 }

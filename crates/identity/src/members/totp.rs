@@ -1,13 +1,14 @@
 //! The second factor: codes from an authenticator, and recovery codes in their place.
 
 use kontingent_domain::{Invalid, Text, Time};
+use kontingent_store::{Edit, Error, Keyring, Result, SecretHash, Store};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use totp_rs::{Builder, Totp};
 use utoipa::ToSchema;
 
 use super::{Password, commit, find};
-use crate::{Actor, Catalog, Edit, Error, Keyring, Permission, Result, SecretHash};
+use crate::{Actor, Permission};
 
 const RECOVERY_CODES: usize = 10;
 
@@ -52,13 +53,13 @@ fn plain(code: &str) -> String {
 
 /// Makes a secret, which counts once `confirm` has seen a code of it.
 pub async fn enrol(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     keyring: &Keyring,
     given: Confirmation,
 ) -> Result<Enrolment> {
-    let confirmed = given.password.confirm(catalog, actor).await?;
-    let mut tx = catalog.postgres.pool.begin().await?;
+    let confirmed = given.password.confirm(store, actor).await?;
+    let mut tx = store.postgres.pool.begin().await?;
     let (id, secret) = (confirmed.lock(&mut tx).await?, rand::random::<[u8; 20]>());
     let email = sqlx::query_scalar!(
         "update members set totp_secret = $2 where id = $1 and totp_step is null returning email",
@@ -75,13 +76,13 @@ pub async fn enrol(
 }
 
 pub async fn confirm(
-    catalog: &Catalog,
+    store: &Store,
     actor: &Actor,
     keyring: &Keyring,
     Code { code }: Code,
 ) -> Result<RecoveryCodes> {
-    let id = actor.member_id().ok_or(Error::Forbidden(actor.role()))?;
-    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+    let id = actor.member_id().ok_or(actor.forbidden())?;
+    let mut edit = actor.edit(store, Permission::Read).await?;
     let before = find(&mut *edit.tx, id).await?;
     if before.has_totp {
         return Err(Error::Conflict("TOTP is on already".into()));
@@ -100,9 +101,9 @@ pub async fn confirm(
     Ok(RecoveryCodes { recovery_codes: codes })
 }
 
-pub async fn disable(catalog: &Catalog, actor: &Actor, given: Confirmation) -> Result<()> {
-    let confirmed = given.password.confirm(catalog, actor).await?;
-    let mut edit = Edit::begin(catalog, actor, Permission::Read).await?;
+pub async fn disable(store: &Store, actor: &Actor, given: Confirmation) -> Result<()> {
+    let confirmed = given.password.confirm(store, actor).await?;
+    let mut edit = actor.edit(store, Permission::Read).await?;
     let id = confirmed.lock(&mut edit.tx).await?;
     let before = find(&mut *edit.tx, id).await?;
     sqlx::query!("update members set totp_secret = null, totp_step = null, recovery_code_hashes = '{}' where id = $1", id)
@@ -133,4 +134,22 @@ pub(super) async fn spend(
         &SecretHash::of(code.as_bytes()).0,
     );
     Ok(spent.execute(connection).await?.rows_affected() == 1)
+}
+
+/// Encrypts every member's secret under the current key, and returns how many there are.
+pub async fn reseal_secrets(edit: &mut Edit, keyring: &Keyring) -> Result<usize> {
+    let stored = sqlx::query!(
+        r#"select id, totp_secret as "secret!" from members where totp_secret is not null for update"#
+    );
+    let stored = stored.fetch_all(&mut *edit.tx).await?;
+    let secrets = stored.iter().map(|member| keyring.reseal(&member.id, &member.secret));
+    sqlx::query!(
+        "update members set totp_secret = new.secret
+         from unnest($1::text[], $2::bytea[]) as new (id, secret) where members.id = new.id",
+        &stored.iter().map(|member| member.id.clone()).collect::<Vec<_>>(),
+        &secrets.collect::<Result<Vec<_>>>()?,
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    Ok(stored.len())
 }

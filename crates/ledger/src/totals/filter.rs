@@ -50,9 +50,13 @@ impl Filter {
 
     /// Its key in `reported_totals`.
     pub(crate) fn stored_hash(&self) -> u128 {
-        let continued = self.restart.iter().flat_map(|restart| &restart.continued).map(crate::json);
-        let parts: Vec<_> =
-            [crate::json(self)].into_iter().chain(continued).map(|part| part.to_string()).collect();
+        let continued =
+            self.restart.iter().flat_map(|restart| &restart.continued).map(kontingent_store::json);
+        let parts: Vec<_> = [kontingent_store::json(self)]
+            .into_iter()
+            .chain(continued)
+            .map(|part| part.to_string())
+            .collect();
         digest(parts.iter().map(String::as_bytes))
     }
 

@@ -15,14 +15,14 @@ const MAX_SUM: i64 = 4_000_000_000_000_000;
 
 /// A counter's three parts. Each only grows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Figure {
+pub struct LedgerTotal {
     pub checked: i64,
     pub reported: i64,
     /// Of each operation, at most as much as was used.
     pub refunded: i64,
 }
 
-impl Figure {
+impl LedgerTotal {
     pub fn used(self) -> i64 {
         self.checked + self.reported - self.refunded
     }
@@ -34,9 +34,9 @@ impl Figure {
 
 /// Figures as of one instant.
 #[derive(Debug, Default)]
-pub struct Figures<F = Figure> {
+pub struct LedgerTotals<F = LedgerTotal> {
     /// One for each filter.
-    pub figures: Vec<F>,
+    pub totals: Vec<F>,
     /// The holds that the figures include, and that Redis may still count.
     pub ended: Vec<(TenantId, u128)>,
 }
@@ -55,12 +55,12 @@ pub async fn read(
     filters: &[Filter],
     unposted: &Unposted,
     most_lines: Option<i64>,
-) -> sqlx::Result<Figures<Option<Figure>>> {
+) -> sqlx::Result<LedgerTotals<Option<LedgerTotal>>> {
     // The planner cannot know how many lines a counter has, and would sort them in order to add them up.
     let begin = "begin isolation level repeatable read read only; set local enable_seqscan = off;
         set local plan_cache_mode = force_generic_plan; set local enable_sort = off";
     let mut tx = pool.begin_with(begin).await?;
-    let mut figures = sum(&mut tx, filters, most_lines).await?;
+    let mut totals = sum(&mut tx, filters, most_lines).await?;
     let tenants: Vec<_> = filters.iter().map(|filter| filter.tenant_id.0).collect();
     let ended = reservations::unfreed(&mut tx, &tenants).await?;
     if let Some((first, _)) = unposted.segments.first() {
@@ -72,13 +72,13 @@ pub async fn read(
         );
         let posted = posted.fetch_all(&mut *tx).await?;
         for (_, sums) in unposted.segments.iter().filter(|(serial, _)| !posted.contains(serial)) {
-            for (figure, sum) in figures.iter_mut().zip(sums) {
-                figure.iter_mut().for_each(|figure| figure.add_checked(*sum));
+            for (total, sum) in totals.iter_mut().zip(sums) {
+                total.iter_mut().for_each(|total| total.add_checked(*sum));
             }
         }
     }
     tx.commit().await?;
-    Ok(Figures { figures, ended })
+    Ok(LedgerTotals { totals, ended })
 }
 
 /// Which of these tenants have usage from `since` on.

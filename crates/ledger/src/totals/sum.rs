@@ -7,7 +7,7 @@ use kontingent_domain::{Amount, Counts, Covered, OperationId, SubscriptionId};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::{Figure, Filter, MAX_SUM, filter::covers};
+use super::{Filter, LedgerTotal, MAX_SUM, filter::covers};
 use crate::Source;
 
 /// A counter's lines of one subscription, operation and source.
@@ -27,20 +27,20 @@ pub(crate) async fn sum(
     connection: &mut PgConnection,
     filters: &[Filter],
     most_lines: Option<i64>,
-) -> sqlx::Result<Vec<Option<Figure>>> {
+) -> sqlx::Result<Vec<Option<LedgerTotal>>> {
     let mut groups = read_groups(connection, filters, most_lines.map(|most| most + 1)).await?;
     groups.sort_by_key(|group| group.position);
     let mut rest = &groups[..];
-    let figure = |(position, filter)| {
+    let total = |(position, filter)| {
         let own;
         (own, rest) = rest.split_at(rest.partition_point(|group| group.position == position));
         let lines: i64 = own.iter().map(|group| group.lines).sum();
-        most_lines.is_none_or(|most| lines <= most).then(|| figure(filter, own))
+        most_lines.is_none_or(|most| lines <= most).then(|| total(filter, own))
     };
-    Ok((0..).zip(filters).map(figure).collect())
+    Ok((0..).zip(filters).map(total).collect())
 }
 
-fn figure(filter: &Filter, groups: &[Group]) -> Figure {
+fn total(filter: &Filter, groups: &[Group]) -> LedgerTotal {
     let current = groups.iter().filter(|group| filter.counts(group.subscription, group.operation));
     let current = current.map(|group| (group, filter.counts));
     let Some(restart) = &filter.restart else { return add_up(current) };
@@ -56,20 +56,20 @@ fn figure(filter: &Filter, groups: &[Group]) -> Figure {
         let own = own.filter(|group| covers(&covered.operations, group.operation));
         own.map(|group| (*group, covered.counts)).collect()
     };
-    let mut figure = add_up(current.chain(restart.continued.iter().flat_map(groups_of)));
+    let mut total = add_up(current.chain(restart.continued.iter().flat_map(groups_of)));
     let ended: Vec<_> =
         restart.ended.iter().map(|ended| add_up(groups_of(&ended.covered))).collect();
     // Refunds are a part of their own, since a counter's parts are only ever raised.
     let gross = restart.still_used(ended.iter().map(|sums| sums.checked + sums.reported));
     let net = restart.still_used(ended.iter().map(|sums| sums.used()));
-    figure.add_checked(gross);
-    figure.refunded = figure.refunded.saturating_add(gross - net).min(MAX_SUM);
-    figure
+    total.add_checked(gross);
+    total.refunded = total.refunded.saturating_add(gross - net).min(MAX_SUM);
+    total
 }
 
-fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> Figure {
+fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> LedgerTotal {
     let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
-    let mut by_operation = BTreeMap::<_, Figure>::new();
+    let mut by_operation = BTreeMap::<_, LedgerTotal>::new();
     for (&Group { operation, source, requests, quantity, units, .. }, counts) in groups {
         let sums = by_operation.entry(operation).or_default();
         let part = match source {
@@ -79,7 +79,7 @@ fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> Figure {
         };
         add(part, Amount { requests, quantity, units }.get(counts));
     }
-    let mut all = Figure::default();
+    let mut all = LedgerTotal::default();
     for sums in by_operation.into_values() {
         add(&mut all.checked, sums.checked);
         add(&mut all.reported, sums.reported);

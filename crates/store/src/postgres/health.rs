@@ -9,7 +9,7 @@ use tokio::sync::watch;
 const RENEWAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Health {
+pub struct Health {
     pub(super) away: watch::Sender<bool>,
     seen: Mutex<Seen>,
 }
@@ -23,7 +23,7 @@ struct Seen {
 
 impl Health {
     /// Returns whether that is news.
-    pub fn set_away(&self, away: bool) -> bool {
+    pub fn set_down(&self, away: bool) -> bool {
         self.away.send_if_modified(|known| std::mem::replace(known, away) != away)
     }
 

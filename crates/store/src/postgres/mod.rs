@@ -3,13 +3,15 @@ mod stalls;
 
 use std::{sync::Arc, time::Duration};
 
-use health::Health;
+pub use health::Health;
 use sqlx::{
     ConnectOptions, Connection, Executor, PgPool, PgTransaction,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::{sync::Semaphore, time::timeout};
 
+/// A statement that reads or writes many rows takes this many, so that each is short.
+pub const ROWS_PER_STATEMENT: usize = 1000;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_CONNECTIONS: u32 = 8;
 /// Every session's. Compiling a query takes longer than any of ours runs.
@@ -24,7 +26,7 @@ pub struct Postgres {
     pub pool: PgPool,
     /// For results that are read as slowly as somebody downloads them.
     pub downloads: PgPool,
-    pub(crate) health: Arc<Health>,
+    pub health: Arc<Health>,
     /// Changes to the catalog wait for each other, and only a few may do so on a connection.
     pub(crate) edit_turns: Arc<Semaphore>,
 }
@@ -68,7 +70,7 @@ impl Postgres {
     }
 
     /// With connections of its own, for work that must not keep postings and checks waiting.
-    pub fn apart(&self) -> Self {
+    pub fn with_own_pool(&self) -> Self {
         Self { pool: self.new_pool(MAX_CONNECTIONS, CUSTOM_PLANS), ..self.clone() }
     }
 
@@ -83,7 +85,7 @@ impl Postgres {
         self.pool.begin_with("begin isolation level repeatable read read only").await
     }
 
-    pub fn is_away(&self) -> bool {
+    pub fn is_down(&self) -> bool {
         *self.health.away.borrow()
     }
 
@@ -98,7 +100,7 @@ impl Postgres {
     }
 
     /// Runs `work`, but gives up as soon as Postgres is known to be away.
-    pub fn unless_away<T, E: From<sqlx::Error>>(
+    pub fn unless_down<T, E: From<sqlx::Error>>(
         &self,
         work: impl Future<Output = Result<T, E>>,
     ) -> impl Future<Output = Result<T, E>> {

@@ -1,0 +1,10 @@
+//! From usage to money: statements, adjustments and the export to Stripe. The arithmetic itself is
+//! in `kontingent_domain::bill`; this crate reads its inputs and stores its results.
+
+pub mod adjustments;
+mod daily_usage;
+pub mod export;
+pub mod impact;
+pub mod overview;
+pub mod statements;
+pub mod stripe;

@@ -1,0 +1,15 @@
+use kontingent_billing::adjustments;
+use kontingent_catalog::{
+    TenantScope,
+    tenants::{self, Erasure},
+};
+use kontingent_store::{Result, Store};
+
+/// Ends the tenant's service and erases who it was, in one transaction. Its usage and its statements
+/// stay, under its id.
+pub async fn delete_tenant(store: &Store, tenant: &TenantScope) -> Result<()> {
+    let Erasure { mut edit, keys } = tenants::erase(store, tenant).await?;
+    kontingent_ledger::erase_tenant(&mut edit.tx, tenant.id, &keys).await?;
+    adjustments::erase_open_ids(&mut edit.tx, tenant.id).await?;
+    edit.commit().await.map(drop)
+}

@@ -1,0 +1,16 @@
+//! What the enforcer, the admin API and the pages share: serving HTTP, errors as problem documents,
+//! authorization, and reading bodies and headers.
+
+mod authorize;
+mod body;
+mod code;
+mod headers;
+mod problem;
+pub mod server;
+
+pub use authorize::{Allowed, Authorize, may};
+pub use body::{Body, read_body};
+pub use code::Code;
+pub use headers::{after_scheme, bearer, client_address};
+pub use problem::{Problem, RequestId};
+pub use server::{Peer, serve};

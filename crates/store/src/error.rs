@@ -1,0 +1,35 @@
+use kontingent_domain::Invalid;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("{0}")]
+    NotFound(String),
+    /// With how things stand.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("somebody has changed it since it was read; read it again")]
+    Stale,
+    #[error("it exists; say which state this replaces, with its ETag in `If-Match`")]
+    IfMatchRequired,
+    #[error("the token is unknown, revoked or expired")]
+    UnknownToken,
+    #[error("{0}")]
+    WrongCredentials(&'static str),
+    #[error("the password is right; now give `code`, from the authenticator or a recovery code")]
+    SecondFactorRequired,
+    #[error("the role `{role}` may not do this")]
+    Forbidden { role: &'static str },
+    #[error("the link that you came by does not allow this")]
+    ForbiddenInPortal,
+    #[error("a stored secret was encrypted under another SECRET; give that one as PREVIOUS_SECRET")]
+    Undecryptable,
+    /// Nothing was done.
+    #[error("{0}; try again")]
+    Busy(&'static str),
+    #[error("Postgres failed")]
+    Postgres(#[from] sqlx::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -82,7 +82,7 @@ async fn add_tenant(store: &Store, actor: &Actor, index: usize) -> Result<()> {
         "time_zone": ZONES[index % ZONES.len()], "billing_day": if index % 4 == 3 { 15 } else { 1 },
     });
     tenants::create(store, actor, serde_json::from_value(new)?).await?;
-    let tenant = TenantScope::find(store, &actor, &name).await?;
+    let tenant = TenantScope::find(store, actor, &name).await?;
     for name in ["Production", "Staging"] {
         keys::add(store, &tenant, NewKey { name: name.parse().ok(), ..NewKey::default() }).await?;
     }

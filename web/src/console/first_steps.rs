@@ -64,7 +64,7 @@ pub async fn show(v: &Visitor) -> Shown {
     let has_key = match &tenant {
         Some(name) => !keys::list(
             store,
-            &TenantScope::find(store, &actor, name).await?,
+            &TenantScope::find(store, actor, name).await?,
             &Default::default(),
             &paging,
         )

@@ -1,10 +1,10 @@
-mod written;
+mod fields;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use fields::LimitFields;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-pub use written::LimitFields;
 
 use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed};
 

@@ -109,7 +109,7 @@ for check = 1, #checks, 3 do
   replied = replied + 1
   reply[replied], all_plain = before, all_plain and before
 end
--- Lua makes every function anew in each call. So those of rules.lua and in_full.lua, which follow
+-- Lua makes every function anew in each call. So those of rules.lua and general_path.lua, which follow
 -- here and decide the other checks, cost nothing where there are none.
 if all_plain then
   add_to_segment(ARGV[3])

@@ -13,7 +13,7 @@ use rmp::{Marker, encode};
 use crate::{
     Check, Claim, Enforcement,
     lease::Leases,
-    names::{Names, hold_label},
+    redis_keys::{Names, hold_label},
 };
 
 /// A rule is known by its place in `RULES`, in `lua/rules.lua`.

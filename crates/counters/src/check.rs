@@ -8,7 +8,7 @@ use kontingent_domain::{
 };
 use kontingent_ledger::{Account, Entry, totals::Filter};
 
-use crate::names::GUARDS;
+use crate::redis_keys::GUARDS;
 
 #[derive(Debug, Default)]
 pub struct Check {

@@ -14,12 +14,12 @@ use tokio::{sync::oneshot, time::timeout_at};
 use crate::{
     Check, CheckResult, Claim, Counters, RedisError, Verdict,
     call::{Call, Header},
-    journal::{Page, Pen},
     loading::Unseeded,
-    pooling::Shares,
+    merging::Shares,
     queue::{Answer, Waiting},
     reply::{self, Reply, Ruling, Status},
     scripts::DECIDE,
+    unposted::{Page, Pen},
 };
 
 /// For a call that ran just within its deadline to come back.

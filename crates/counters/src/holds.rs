@@ -5,7 +5,7 @@ use kontingent_domain::{TenantId, Time};
 
 use crate::{
     Claim, Counters, RedisError,
-    names::{GUARDS, hold_label},
+    redis_keys::{GUARDS, hold_label},
     scripts::{CLEAR, EXTEND, HOLDS},
 };
 

@@ -2,7 +2,7 @@
 
 use kontingent_store::{Clock, Installation};
 
-use crate::{RedisSettings, Unreachable, link::Link, names::Names};
+use crate::{RedisSettings, Unreachable, connections::Link, redis_keys::Names};
 
 #[derive(Debug)]
 pub struct RedisServer {

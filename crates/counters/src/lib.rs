@@ -4,26 +4,26 @@
 mod call;
 mod check;
 mod claims;
+mod connections;
 mod decide;
+mod fallback;
 mod holds;
 mod inspect;
-mod journal;
 mod lease;
-mod link;
 mod loading;
-mod local;
-mod names;
+mod merging;
 mod outage;
-mod pooling;
 mod posting;
 mod queue;
 mod raise;
 mod recovery;
+mod redis_keys;
 mod reply;
 mod scripts;
 mod turns;
 #[cfg(test)]
 mod twin_tests;
+mod unposted;
 
 use std::{
     sync::{
@@ -38,17 +38,17 @@ pub use check::{
     Verdict,
 };
 pub use claims::Claims;
+pub use connections::{RedisError, RedisSettings, Unreachable};
 pub use inspect::{RedisServer, inspect};
 use kontingent_domain::{Duration, Time};
 use kontingent_store::{Clock, Installation, Postgres, Store};
-pub use link::{RedisError, RedisSettings, Unreachable};
 use parking_lot::Mutex;
 pub use raise::CounterState;
 use tokio::{runtime::Handle, task::JoinSet};
 
 use crate::{
-    journal::Journal, lease::Leases, link::Link, loading::Seeding, local::Local, names::Names,
-    outage::Outage, queue::Queue,
+    connections::Link, fallback::Local, lease::Leases, loading::Seeding, outage::Outage,
+    queue::Queue, redis_keys::Names, unposted::Journal,
 };
 
 #[derive(Debug, thiserror::Error)]

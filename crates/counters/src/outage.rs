@@ -10,7 +10,7 @@ use kontingent_domain::OnOutage;
 use kontingent_ledger::{Entry, ReservationEnd, Usage};
 use tokio::time::{sleep, timeout_at};
 
-use crate::{Check, CheckResult, Counters, QuotaCounter, Verdict, local::Local};
+use crate::{Check, CheckResult, Counters, QuotaCounter, Verdict, fallback::Local};
 
 /// How often a quota looks at the ledger meanwhile, where other enforcers' admissions turn up.
 const REFRESH: Duration = Duration::from_secs(1);

@@ -13,7 +13,7 @@ use kontingent_ledger::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{Counters, RedisError, names::segment_label, scripts::DISCARD};
+use crate::{Counters, RedisError, redis_keys::segment_label, scripts::DISCARD};
 
 const TICK: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(60);

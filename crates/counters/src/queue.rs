@@ -57,7 +57,7 @@ impl Waiting {
         !self.alone
             && !next.alone
             && self.degraded == next.degraded
-            && crate::pooling::can_pool(&self.check, &next.check)
+            && crate::merging::can_pool(&self.check, &next.check)
     }
 
     fn tally(&self) -> usize {

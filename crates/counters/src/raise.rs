@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use kontingent_domain::TenantId;
 use kontingent_ledger::totals::{self, LedgerTotal, LedgerTotals, Unposted};
 
-use crate::{Counters, Error, QuotaCounter, RedisError, names::hold_label, scripts::RAISE};
+use crate::{Counters, Error, QuotaCounter, RedisError, redis_keys::hold_label, scripts::RAISE};
 
 /// By then every healthy enforcer has posted what it had admitted.
 const LATER: Duration = Duration::from_millis(1500);

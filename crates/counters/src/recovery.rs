@@ -4,7 +4,7 @@
 use kontingent_domain::{Duration, Time};
 use kontingent_ledger::{Entry, SegmentContents, segments};
 
-use crate::{Counters, Error, names::parse_segment_label, scripts::SEAL};
+use crate::{Counters, Error, redis_keys::parse_segment_label, scripts::SEAL};
 
 /// Leaves a healthy writer the time to post, which only saves work.
 const GRACE: Duration = Duration(2000);

@@ -17,7 +17,7 @@ macro_rules! script {
     };
 }
 
-script!(DECIDE, "#!lua\n" + ["cells", "decide", "rules", "in_full"]);
+script!(DECIDE, "#!lua\n" + ["cells", "decide", "rules", "general_path"]);
 script!(RAISE, "#!lua\n" + ["cells", "raise"]);
 script!(CLEAR, "#!lua\n" + ["cells", "clear"]);
 script!(EXTEND, "#!lua\n" + ["extend"]);

@@ -18,9 +18,9 @@ use serde_json::{Value, json};
 use crate::{
     Check, Claim, Enforcement, Hold, IdempotencyKey, Verdict,
     call::{Call, Header},
+    fallback::Local,
     lease::Leases,
-    local::Local,
-    names::Names,
+    redis_keys::Names,
     reply::Reply,
     scripts::DECIDE,
 };
@@ -146,7 +146,7 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
                 segment: "s",
             };
             let mut call = Call::new(&names, &header, checks.len());
-            let pools = || checks.chunk_by(crate::pooling::can_pool);
+            let pools = || checks.chunk_by(crate::merging::can_pool);
             pools().for_each(|pool| call.add(pool.iter(), true, &Leases::default(), now));
             let arguments = call.arguments();
             let bytes: Vec<u8> = redis::cmd("EVAL")
@@ -164,7 +164,7 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
                 let ruled = if reply.next_is_plain() { &mut plain } else { &mut others };
                 let (ruling, readings) = reply.next(&pool[0].claims).unwrap();
                 let mut shares =
-                    crate::pooling::Shares { ruling, readings, checks: pool.len(), now };
+                    crate::merging::Shares { ruling, readings, checks: pool.len(), now };
                 ruled.extend(pool.iter().filter_map(|check| Some((check, shares.next(check)?))));
             }
             plainly.set(plainly.get() + plain.len());

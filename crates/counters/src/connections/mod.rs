@@ -3,16 +3,16 @@
 //! The client library's own cluster and Sentinel support would resend a call, and reconnect without
 //! telling. Here nothing that may have run is sent again, and each connection has a beginning.
 
-mod session;
+mod connection;
 mod topology;
 
 use std::{sync::Arc, time::Duration};
 
+pub(crate) use connection::Session;
 use futures_util::future::join_all;
 use kontingent_store::Clock;
 use parking_lot::RwLock;
 use redis::{Cmd, FromRedisValue, ToRedisArgs};
-pub(crate) use session::Session;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},

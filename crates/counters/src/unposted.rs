@@ -15,7 +15,7 @@ use kontingent_store::Clock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::names::{Names, segment_label};
+use crate::redis_keys::{Names, segment_label};
 
 /// How long a segment is open while the ledger is there.
 const SHORT: Duration = Duration::SECOND;

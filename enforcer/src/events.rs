@@ -4,7 +4,7 @@ use kontingent_domain::{Duration, KeyId, Text, Time, digest};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     Account, Source, Usage,
-    reported::{self, Recorded, Rejection},
+    usage_events::{self, Recorded, Rejection},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -41,7 +41,7 @@ impl Event {
         source: Source,
         now: Time,
         index: usize,
-    ) -> Result<reported::Event, Problem> {
+    ) -> Result<usage_events::Event, Problem> {
         let field = |name| format!("events[{index}].{name}");
         let tenant = snapshot.tenant_named(&self.tenant);
         let tenant = tenant
@@ -79,7 +79,7 @@ impl Event {
             account.key,
             &self.user,
         );
-        Ok(reported::Event {
+        Ok(usage_events::Event {
             id: self.id.clone(),
             content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
             usage: Usage { account, at, items: vec![item] },
@@ -106,7 +106,7 @@ impl Enforcer {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
         let recording = self.write_usage_of(
             events.first().map(|event| event.usage.account.tenant),
-            reported::record(&self.store.postgres.pool, source, &events, &filters),
+            usage_events::record(&self.store.postgres.pool, source, &events, &filters),
         );
         match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
             Recorded::Rejected(index, why) => Err(rejected(index, why)),

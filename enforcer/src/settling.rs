@@ -8,8 +8,8 @@ use kontingent_domain::{Amount, Duration, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage,
-    reported::{self, Ended},
     totals::LedgerTotals,
+    usage_events::{self, Ended},
 };
 use tokio::time::timeout;
 
@@ -55,7 +55,7 @@ impl Enforcer {
         let total = items.iter().map(|item| item.amount).sum();
         if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
             let kept = self
-                .write_ledger(reported::kept_until(&self.store.postgres.pool, reservation.id))
+                .write_ledger(usage_events::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
             if kept
                 .map_err(|error| Problem::unavailable("Postgres", error))?
@@ -159,7 +159,7 @@ impl Enforcer {
         let (outcomes, totals) = self
             .write_usage_of(
                 over.first().map(|(tenant, _)| *tenant),
-                reported::end(pool, &endings, &filters),
+                usage_events::end(pool, &endings, &filters),
             )
             .await?;
         // If this fails, a worker finds the holds among those that are not marked.

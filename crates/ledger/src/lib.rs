@@ -2,28 +2,28 @@
 //! from it.
 
 pub mod alerts;
-mod contents;
 pub mod download;
 mod entry;
 mod erasure;
 pub mod export;
-mod keyed;
+mod idempotency;
 mod lines;
 pub mod refusals;
 pub mod report;
-pub mod reported;
 mod reported_totals;
 mod reservations;
 mod retention;
 pub mod rollup;
+mod segment_contents;
 pub mod segments;
 pub mod totals;
 mod transaction;
+pub mod usage_events;
 
-pub use contents::SegmentContents;
 pub use entry::{Account, Attempt, Entry, Item, KeyedCheck, ReservationEnd, Usage};
 pub use erasure::{erase_late_arrivals, erase_tenant};
 pub use lines::Source;
 pub use reservations::{any_unfreed, is_void, mark_freed};
 pub use retention::{DEDUPLICATION_WINDOW, USAGE_AFTER_DELETION};
+pub use segment_contents::SegmentContents;
 pub use transaction::{LOCKS, begin};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Source, Usage, begin, keyed,
+    DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Source, Usage, begin, idempotency,
     lines::set_aside, refusals, reported_totals, reservations, transaction::lock,
 };
 
@@ -120,7 +120,7 @@ async fn write(connection: &mut PgConnection, contents: SegmentContents) -> sqlx
     let usages =
         keyed.iter().map(|check| &check.usage).chain(ended.iter().map(|ending| &ending.billed));
     lock(connection, usages.map(|usage| usage.account.tenant)).await?;
-    for check in keyed::first_of_each(connection, keyed).await? {
+    for check in idempotency::first_of_each(connection, keyed).await? {
         lines.add(Source::Checked, &check.usage);
     }
     reservations::end(connection, &ended, &mut lines).await?;

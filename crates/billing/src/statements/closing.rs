@@ -12,8 +12,8 @@ use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
 use super::{
-    books::{Books, Made, Reach},
-    late,
+    billing_state::{Books, Made, Reach},
+    late_usage,
 };
 use crate::stripe;
 
@@ -33,7 +33,7 @@ enum Unclosed {
 pub async fn close_due(store: &Store, grace: Duration) -> sqlx::Result<()> {
     loop {
         let (began, now) = (Instant::now(), store.clock.now());
-        late::raise_threshold(&store.postgres.pool, now).await?;
+        late_usage::raise_threshold(&store.postgres.pool, now).await?;
         let begin = "begin; set local idle_in_transaction_session_timeout = '30s';
             set local enable_seqscan = off; set local plan_cache_mode = auto";
         let mut tx = store.postgres.pool.begin_with(begin).await?;

@@ -7,7 +7,7 @@ use kontingent_domain::{
 };
 use kontingent_store::Store;
 
-use super::books::{Books, Reach, make};
+use super::billing_state::{Books, Reach, make};
 
 #[derive(Debug, Default)]
 pub struct Verified {
@@ -88,7 +88,7 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
         {
             Ok(again) if again == stored => {}
             Ok(again) => {
-                let totals = |all: &[super::books::Made]| {
+                let totals = |all: &[super::billing_state::Made]| {
                     all.iter()
                         .map(|one| one.draft.total().to_string())
                         .collect::<Vec<_>>()

@@ -7,7 +7,7 @@ use kontingent_domain::{Amount, Counts, Covered, OperationId, SubscriptionId};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::{Filter, LedgerTotal, MAX_SUM, filter::covers};
+use super::{Filter, LedgerTotal, filter::covers, read::MAX_SUM};
 use crate::Source;
 
 /// A counter's lines of one subscription, operation and source.

@@ -11,7 +11,7 @@ use kontingent_domain::{
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 
-use super::late::{Notes, RECENT};
+use super::late_usage::{Notes, RECENT};
 use crate::adjustments::{self, Adjustment};
 
 pub(super) struct Books {

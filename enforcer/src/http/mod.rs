@@ -1,5 +1,3 @@
-//! The enforcer's routes, and those that every address has.
-
 mod check;
 mod clear;
 mod events;
@@ -8,96 +6,10 @@ mod forward_auth;
 mod forwarded;
 mod quota;
 mod reservations;
+mod router;
 mod system;
 
-use std::{net::TcpListener, sync::Arc};
-
-use axum::{
-    Router,
-    handler::Handler,
-    http::{Method, Request},
-    response::IntoResponse,
-};
 pub(crate) use extract::Quantity;
 pub use forward_auth::forward;
-use hyper::body::Incoming;
-use kontingent_http::{
-    Code, Problem,
-    server::{self, Serving},
-};
-use tokio_util::sync::CancellationToken;
-use tower_service::Service;
-use utoipa::openapi::OpenApi;
-use utoipa_axum::{router::OpenApiRouter, routes};
-
-use crate::Enforcer;
-
-type State = axum::extract::State<Arc<Enforcer>>;
-type Routes = OpenApiRouter<Arc<Enforcer>>;
-
-fn enforcer_routes() -> Routes {
-    Routes::new()
-        .routes(routes!(check::check))
-        .routes(routes!(forward_auth::forward_auth))
-        .routes(routes!(forward_auth::for_nginx))
-        .routes(routes!(quota::quota))
-        .routes(routes!(reservations::settle))
-        .routes(routes!(reservations::cancel))
-        .routes(routes!(reservations::extend))
-        .routes(routes!(events::events))
-        .routes(routes!(events::refunds))
-        .routes(routes!(clear::clear))
-}
-
-fn system_routes(with_test_clock: bool) -> Routes {
-    let routes = Routes::new()
-        .routes(routes!(system::health))
-        .routes(routes!(system::readiness))
-        .routes(routes!(system::metrics));
-    if with_test_clock { routes.routes(routes!(system::set_test_clock)) } else { routes }
-}
-
-/// Serves the enforcer's address. Checks go past the router, which costs allocations.
-pub fn serve_checks(
-    listener: TcpListener,
-    enforcer: Arc<Enforcer>,
-    stop: CancellationToken,
-) -> Serving {
-    let router = finish(&enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()));
-    // It lasts as long as the process.
-    let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
-    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
-        match (request.method(), request.uri().path()) {
-            (&Method::GET, "/v1/forward-auth") => {
-                forward(enforcer, request.into_parts().0.headers).await
-            }
-            (&Method::GET, "/v1/forward-auth/nginx") => {
-                forward_auth::forward_for_nginx(enforcer, request.into_parts().0.headers).await
-            }
-            (&Method::POST, "/v1/check") => {
-                let request = request.map(axum::body::Body::new);
-                Handler::call(check::check, request, enforcer.clone()).await
-            }
-            _ => router.clone().call(request).await.into_response(),
-        }
-    }))
-}
-
-/// `GET /v1/quota`, for beside the portal.
-pub fn quota_router(enforcer: &Arc<Enforcer>) -> Router {
-    Router::from(Routes::new().routes(routes!(quota::quota))).with_state(enforcer.clone())
-}
-
-/// Adds what operators' addresses have in common, and the answers to what they lack.
-pub fn finish(enforcer: &Arc<Enforcer>, router: Router) -> Router {
-    let system = Router::from(system_routes(enforcer.store.clock.is_test()));
-    router
-        .merge(system.with_state(enforcer.clone()))
-        .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
-        .method_not_allowed_fallback(async || Problem::from(Code::MethodNotAllowed))
-}
-
-/// Of the enforcer's own routes, and of those that both addresses have.
-pub fn descriptions() -> (OpenApi, OpenApi) {
-    (enforcer_routes().into_openapi(), system_routes(true).into_openapi())
-}
+use router::State;
+pub use router::{descriptions, finish, quota_router, serve_checks};

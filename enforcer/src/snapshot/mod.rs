@@ -1,13 +1,14 @@
 //! The catalog in memory, compiled for deciding, and updated by difference.
 
+mod active_limits;
 mod globals;
 mod history;
 mod tenant;
 mod terms;
-mod view;
 
 use std::sync::Arc;
 
+pub(crate) use active_limits::View;
 use foldhash::{HashMap, HashSet};
 pub(crate) use globals::{Globals, Operation};
 use kontingent_catalog::feed::{self, Update};
@@ -17,7 +18,6 @@ use kontingent_store::SecretHash;
 use parking_lot::{RwLock, RwLockWriteGuard};
 pub(crate) use tenant::Tenant;
 pub(crate) use terms::Terms;
-pub(crate) use view::View;
 
 /// A large update lets checks through after this many tenants or keys.
 const STEP: usize = 256;

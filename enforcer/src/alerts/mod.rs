@@ -1,0 +1,3 @@
+mod queue;
+
+pub(crate) use queue::Alerts;

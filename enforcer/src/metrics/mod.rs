@@ -1,0 +1,3 @@
+mod recorded;
+
+pub(crate) use recorded::Metrics;

@@ -1,5 +1,6 @@
 mod commands;
 mod dev;
+mod dev_registry;
 mod logging;
 mod schema;
 mod serve;

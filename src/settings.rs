@@ -10,7 +10,7 @@ use kontingent_enforcer::Enforcer;
 use kontingent_store::{Clock, Installation, Keyring, Postgres, Store};
 use tokio::runtime::Handle;
 
-use crate::{dev, logging::Logging, schema};
+use crate::{dev_registry, logging::Logging, schema};
 
 #[derive(Args)]
 #[command(next_help_heading = "Settings (with none, a command uses the running `dev`)")]
@@ -73,15 +73,17 @@ pub struct Settings {
 impl Settings {
     /// All from `dev` or nothing, so that stores of two installations are never mixed.
     pub fn or_dev(self) -> Self {
-        match (self.database_url.is_none() && self.redis_url.is_none()).then(dev::running).flatten()
+        match (self.database_url.is_none() && self.redis_url.is_none())
+            .then(dev_registry::running)
+            .flatten()
         {
             Some(stores) => self.with(stores),
             None => self,
         }
     }
 
-    pub fn with(self, stores: dev::Stores) -> Self {
-        let dev::Stores { database_url, redis_url, secret, test_clock } = stores;
+    pub fn with(self, stores: dev_registry::Stores) -> Self {
+        let dev_registry::Stores { database_url, redis_url, secret, test_clock } = stores;
         Self {
             database_url: Some(database_url),
             redis_url: Some(redis_url),

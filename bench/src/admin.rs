@@ -8,7 +8,7 @@ use sqlx::postgres::PgPoolCopyExt;
 
 use crate::{
     measure::{Verdicts, interleave, median, milliseconds},
-    stage::{Stage, tenants},
+    testbed::{Stage, tenants},
 };
 
 const KEYS: usize = 100_000;

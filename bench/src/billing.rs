@@ -7,7 +7,7 @@ use kontingent_domain::{Calendar, Duration, Period};
 
 use crate::{
     measure::{Verdicts, median},
-    stage::{Stage, tenants},
+    testbed::{Stage, tenants},
     wrk::{CONNECTIONS, Load},
 };
 

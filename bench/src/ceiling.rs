@@ -8,7 +8,7 @@ use axum::{
 use kontingent_servers::Launch;
 use tokio::net::TcpListener;
 
-use crate::stage::{Server, Stage};
+use crate::testbed::{Server, Stage};
 
 pub fn start(stage: &Stage) -> Result<Server> {
     let launch = Launch::new(std::env::current_exe()?, &stage.scratch.join("ceiling.log"));

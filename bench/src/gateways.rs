@@ -11,9 +11,9 @@ use kontingent_servers::{Gateway, free_port};
 use prost::Message;
 
 use crate::{
-    arena::{Arena, Rounds},
     ceiling,
     measure::{Verdicts, medians},
+    workload::{Arena, Rounds},
     wrk::Measured,
 };
 

@@ -3,9 +3,9 @@
 use anyhow::{Result, anyhow, ensure};
 
 use crate::{
-    arena::{Arena, Rounds},
     ceiling,
     measure::{Verdicts, medians},
+    workload::{Arena, Rounds},
 };
 
 pub async fn run(

@@ -2,7 +2,6 @@
 //! loopback. `./run bench` builds both for release.
 
 mod admin;
-mod arena;
 mod billing;
 mod ceiling;
 mod faults;
@@ -15,15 +14,16 @@ mod pages;
 mod peer;
 mod scale;
 mod speed;
-mod stage;
+mod testbed;
+mod workload;
 mod wrk;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    arena::{Arena, Rounds},
     measure::{Ticks, Verdicts},
+    workload::{Arena, Rounds},
 };
 
 /// As in `kontingent`, so that the ceiling is not held back by its allocator.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::arena::Arena;
+use crate::workload::Arena;
 
 #[derive(Args)]
 pub struct Outage {
@@ -39,7 +39,7 @@ impl Outage {
     }
 }
 
-fn redis_memory(stage: &crate::stage::Stage) -> Result<String> {
+fn redis_memory(stage: &crate::testbed::Stage) -> Result<String> {
     let memory = stage.redis.cli("INFO memory")?;
     Ok(memory
         .lines()

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     measure::{Verdicts, interleave, milliseconds},
-    stage::{Control, Stage, tenants},
+    testbed::{Control, Stage, tenants},
 };
 
 struct Console {

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use kontingent_servers::Launch;
 
 use crate::{
-    arena::{Arena, Rounds},
     measure::{Verdicts, medians},
-    stage::Server,
+    testbed::Server,
+    workload::{Arena, Rounds},
 };
 
 const MODES: [&str; 3] = ["redis", "cached", "memory"];

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    arena::{Arena, Rounds},
     measure::{Verdicts, interleave, medians},
+    workload::{Arena, Rounds},
 };
 
 pub async fn run(

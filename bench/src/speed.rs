@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use crate::{
-    arena::{Arena, Rounds},
     ceiling,
     measure::{Verdicts, median},
+    workload::{Arena, Rounds},
 };
 
 pub async fn run(arena: &Arena, rounds: Rounds, verdicts: &mut Verdicts) -> Result<()> {

@@ -2,7 +2,7 @@ use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::stage::Stage;
+use crate::testbed::Stage;
 
 pub const CONNECTIONS: u64 = 64;
 

@@ -8,7 +8,7 @@ use clap::Args;
 use kontingent_catalog::{self as catalog, Applied, ApplyOptions};
 use kontingent_identity::Actor;
 
-use super::file::Given;
+use super::input_file::Given;
 use crate::{settings::Settings, table};
 
 #[derive(Args)]

@@ -16,7 +16,7 @@ use kontingent_domain::Name;
 use kontingent_identity::Actor;
 use kontingent_store::Store;
 
-use super::file::Given;
+use super::input_file::Given;
 
 #[derive(Subcommand)]
 pub enum Import {

@@ -2,9 +2,9 @@
 
 mod apply;
 mod doctor;
-mod file;
 mod gateway;
 mod import;
+mod input_file;
 mod keys;
 mod members;
 mod range;

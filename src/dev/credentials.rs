@@ -73,7 +73,7 @@ impl Credentials {
             gateway: token(Role::Gateway).await?,
             key,
         };
-        super::registry::write_private(file, &credentials)?;
+        crate::dev_registry::write_private(file, &credentials)?;
         Ok(credentials)
     }
 

@@ -2,7 +2,6 @@
 
 mod credentials;
 mod demo;
-mod registry;
 
 use std::{
     fs::File,
@@ -13,10 +12,14 @@ use std::{
 use anyhow::{Context, Result};
 use clap::Args;
 use kontingent_servers::{Keep, Postgres, Redis, private_directory};
-pub use registry::{Stores, running};
 
 use self::credentials::Credentials;
-use crate::{logging, serve::Serve, settings::Settings};
+use crate::{
+    dev_registry::{self, Stores},
+    logging,
+    serve::Serve,
+    settings::Settings,
+};
 
 #[derive(Args)]
 pub struct Dev {
@@ -33,7 +36,7 @@ pub struct Dev {
 impl Dev {
     pub async fn run(mut self, settings: Settings) -> Result<()> {
         let data = std::path::absolute(
-            self.data.map_or_else(|| registry::home().map(|home| home.join("dev")), Ok)?,
+            self.data.map_or_else(|| dev_registry::home().map(|home| home.join("dev")), Ok)?,
         )?;
         private_directory(&data)?;
         let lock = File::create(data.join("lock"))
@@ -63,7 +66,7 @@ impl Dev {
         self.serve.pages.is_demo = credentials.key.is_some();
         stores.secret.clone_from(&credentials.secret);
         let running = self.serve.start(&settings.with(stores.clone())).await?;
-        if let Err(error) = registry::enter(stores, &running.enforcer.store.clock) {
+        if let Err(error) = dev_registry::enter(stores, &running.enforcer.store.clock) {
             tracing::warn!(%error, "other commands will not find this `dev`");
         }
 

@@ -3,7 +3,7 @@
 use askama::Template;
 use kontingent_domain::Date;
 
-use crate::words;
+use crate::humanize;
 
 /// The others are added up.
 const MOST_SERIES: usize = 5;
@@ -65,7 +65,7 @@ impl Chart {
             .find(|(size, _)| value >= *size)
         {
             Some((size, suffix)) => {
-                format!("{}{suffix}", words::number(value as f64 / *size as f64))
+                format!("{}{suffix}", humanize::number(value as f64 / *size as f64))
             }
             None => value.to_string(),
         };
@@ -82,7 +82,7 @@ impl Chart {
                 let height = values[day] as f64 * 100.0 / top;
                 y -= height;
                 let title =
-                    format!("{}, {name}: {}", words::date(date), words::number(values[day]));
+                    format!("{}, {name}: {}", humanize::date(date), humanize::number(values[day]));
                 bars.push(Bar {
                     x: day * 10 + 1,
                     y,
@@ -101,14 +101,14 @@ impl Chart {
         highest.map_or_else(String::new, |day| {
             format!(
                 "the most was {} on {}",
-                words::number(self.total(day)),
-                words::date(&self.days[day])
+                humanize::number(self.total(day)),
+                humanize::date(&self.days[day])
             )
         })
     }
 
     fn marks(&self) -> Vec<String> {
         let at = [0, self.days.len() / 2, self.days.len().saturating_sub(1)];
-        at.iter().filter_map(|day| self.days.get(*day)).map(words::date).collect()
+        at.iter().filter_map(|day| self.days.get(*day)).map(humanize::date).collect()
     }
 }

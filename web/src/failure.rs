@@ -44,7 +44,7 @@ impl IntoResponse for Failure {
             Self::Problem(problem) => problem,
             Self::Unconfirmed(question) => return *question,
             Self::SignIn(back) => {
-                return Redirect::to(&crate::words::link("/sign-in", &[("next", &back)]))
+                return Redirect::to(&crate::humanize::link("/sign-in", &[("next", &back)]))
                     .into_response();
             }
             Self::PortalEnded => {
@@ -56,8 +56,8 @@ impl IntoResponse for Failure {
             }
         };
         let (title, text) = match problem.code {
-            Code::Forbidden => ("Not allowed", crate::words::sentence(problem.reason())),
-            Code::NotFound => ("Not found", crate::words::sentence(problem.reason())),
+            Code::Forbidden => ("Not allowed", crate::humanize::sentence(problem.reason())),
+            Code::NotFound => ("Not found", crate::humanize::sentence(problem.reason())),
             Code::Internal | Code::Unavailable => (
                 "Something went wrong",
                 format!(
@@ -65,7 +65,7 @@ impl IntoResponse for Failure {
                     problem.request_id
                 ),
             ),
-            _ => ("That did not work", crate::words::sentence(problem.reason())),
+            _ => ("That did not work", crate::humanize::sentence(problem.reason())),
         };
         notice(problem.code.status(), title, &text)
     }

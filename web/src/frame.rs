@@ -12,7 +12,7 @@ use crate::{
     Result, Shown,
     failure::Failure,
     forms::Form,
-    session::{self, CookieKind},
+    security::{self, CookieKind},
     visitor::Visitor,
 };
 
@@ -55,7 +55,7 @@ impl Visitor {
     pub fn token(&self) -> Safe<String> {
         Safe(format!(
             r#"<input type="hidden" name="token" value="{}">"#,
-            session::form_token(&self.session)
+            security::form_token(&self.session)
         ))
     }
 
@@ -101,7 +101,7 @@ impl Visitor {
     /// This page with another `cursor`.
     pub fn at_cursor(&self, cursor: &str) -> String {
         let kept = self.query.pairs().filter(|(name, _)| *name != "cursor");
-        crate::words::link("", &kept.chain([("cursor", cursor)]).collect::<Vec<_>>())
+        crate::humanize::link("", &kept.chain([("cursor", cursor)]).collect::<Vec<_>>())
     }
 
     fn current(&self, link: &str, is_exact: bool) -> Safe<&'static str> {

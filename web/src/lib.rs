@@ -7,12 +7,12 @@ mod console;
 mod failure;
 mod forms;
 mod frame;
+mod humanize;
 mod portal;
 mod routes;
-mod session;
+mod security;
 mod tenant;
 mod visitor;
-mod words;
 
 use std::{ops::Deref, sync::Arc};
 
@@ -91,7 +91,7 @@ impl Site {
             parts.into_iter().filter(|(is_wanted, _)| *is_wanted).flat_map(|(_, routes)| routes);
         let router = routes.fold(Router::new(), |router, (path, route)| router.route(&path, route));
         router
-            .route_layer(from_fn_with_state(self.clone(), session::protect))
+            .route_layer(from_fn_with_state(self.clone(), security::protect))
             .with_state(self.clone())
     }
 }

@@ -14,10 +14,10 @@ use crate::{
     Shown, Site,
     failure::{Failure, notice},
     forms::Form,
-    session::CookieKind,
+    humanize,
+    security::CookieKind,
     tenant::{quotas::Quotas, usage::Usage},
     visitor::{At, Last, Visitor},
-    words,
 };
 
 pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown {
@@ -77,6 +77,6 @@ pub async fn plan(At(v, tenant): At) -> Shown {
     let pricing = terms.prices(&versions).cloned();
     let tenant = kontingent_catalog::tenants::get(v.store(), &tenant).await?;
     let operations =
-        sold.into_iter().map(|(name, routes, cost)| (name, words::list(routes), cost)).collect();
+        sold.into_iter().map(|(name, routes, cost)| (name, humanize::list(routes), cost)).collect();
     v.page("Plan", Plan { v: &v, tenant, limits, pricing, operations })
 }

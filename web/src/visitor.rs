@@ -16,7 +16,7 @@ use crate::{
     Result, Site,
     failure::Failure,
     forms::Form,
-    session::{self, CookieKind},
+    security::{self, CookieKind},
 };
 
 /// A member in the console, or a tenant in its portal.
@@ -83,7 +83,7 @@ impl FromRequestParts<Site> for Visitor {
             is_portal,
             path: parts.uri.path().into(),
             query: Form::parse(parts.uri.query().unwrap_or_default().as_bytes()),
-            origin: session::origin(&parts.headers),
+            origin: security::origin(&parts.headers),
             session,
             notice: CookieKind::Notice.read(&parts.headers),
             tenant,

@@ -17,7 +17,7 @@ use super::{
     RESERVE_MS, WORK_PER_TENANT,
     work::{Answer, Attempt, Kind, Work},
 };
-use crate::stage::Stage;
+use crate::testbed::Stage;
 
 const RETRIES_UNDER_A_KEY: usize = 3;
 /// Each tenant has this many users who share a quota among many pieces of work.

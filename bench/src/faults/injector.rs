@@ -17,7 +17,7 @@ use super::{
     history::{Death, History, Loss},
     periods::Periods,
 };
-use crate::stage::{Server, Stage};
+use crate::testbed::{Server, Stage};
 
 const ENFORCERS: usize = 3;
 /// For an answer to reach its client, and for clocks that are read in turn.

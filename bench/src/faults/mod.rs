@@ -18,7 +18,7 @@ use clap::Args;
 use tokio::task::JoinSet;
 
 use self::{clients::Clients, injector::Injector};
-use crate::stage::Stage;
+use crate::testbed::Stage;
 
 const CLIENTS: u64 = 48;
 /// Each tenant gets this many pieces of work, which ask for somewhat more than its quota.

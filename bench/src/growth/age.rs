@@ -10,9 +10,9 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    arena::Rounds,
     measure::{Verdicts, interleave, medians, milliseconds},
-    stage::{Stage, tenants},
+    testbed::{Stage, tenants},
+    workload::Rounds,
     wrk::{CONNECTIONS, Load},
 };
 

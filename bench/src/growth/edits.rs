@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     measure::{Verdicts, interleave, milliseconds},
-    stage::{Control, Stage},
+    testbed::{Control, Stage},
     wrk::Load,
 };
 

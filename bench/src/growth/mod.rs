@@ -6,7 +6,7 @@ mod users;
 
 use anyhow::Result;
 
-use crate::{arena::Rounds, measure::Verdicts};
+use crate::{measure::Verdicts, workload::Rounds};
 
 pub async fn run(rounds: Rounds, verdicts: &mut Verdicts) -> Result<()> {
     users::after_a_restart(rounds, verdicts).await?;

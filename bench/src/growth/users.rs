@@ -7,9 +7,9 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    arena::Rounds,
     measure::{Verdicts, interleave, median, medians},
-    stage::{Server, Stage, tenants},
+    testbed::{Server, Stage, tenants},
+    workload::Rounds,
     wrk::{CONNECTIONS, Load, Measured},
 };
 

@@ -9,8 +9,8 @@ use kontingent_ledger::refusals::{self, Total};
 use crate::{
     Shown,
     forms::{Form, limits},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 #[derive(Template)]

@@ -9,8 +9,8 @@ use kontingent_store::Page;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 #[derive(Template)]

@@ -7,8 +7,8 @@ use kontingent_store::Page;
 use crate::{
     Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 const FIELDS: [(&str, Kind); 8] = [

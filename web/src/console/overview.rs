@@ -13,7 +13,7 @@ use kontingent_identity::Actor;
 use kontingent_store::Backlog;
 use tokio::sync::Mutex;
 
-use crate::{Result, Shown, Site, chart::Chart, visitor::Visitor, words};
+use crate::{Result, Shown, Site, chart::Chart, humanize, visitor::Visitor};
 
 /// Figures that take less than this are made for each visit.
 const QUICK: Duration = Duration::from_millis(100);
@@ -122,9 +122,9 @@ pub async fn show(v: Visitor) -> Shown {
 
 async fn health(v: &Visitor, backlog: Backlog) -> Vec<(&'static str, &'static str, String)> {
     let late = |since: Option<Time>, now: Time| {
-        since.map(|since| now.0 - since.0).filter(|ms| *ms > 60_000).map(words::roughly)
+        since.map(|since| now.0 - since.0).filter(|ms| *ms > 60_000).map(humanize::roughly)
     };
-    let some = |count: i64, noun| (count > 0).then(|| words::plural(count, noun));
+    let some = |count: i64, noun| (count > 0).then(|| humanize::plural(count, noun));
     let counters = &v.site.counters;
     let oldest = counters.oldest_segment().await.ok().flatten();
     let troubles = [
@@ -157,10 +157,11 @@ async fn health(v: &Visitor, backlog: Backlog) -> Vec<(&'static str, &'static st
             ],
         ),
     ];
-    let state =
-        |(name, troubles): (_, [Option<String>; 3])| match words::list(troubles.iter().flatten()) {
-            none if none.is_empty() => (name, "good", "keeping up".into()),
-            troubles => (name, "warn", troubles),
-        };
+    let state = |(name, troubles): (_, [Option<String>; 3])| match humanize::list(
+        troubles.iter().flatten(),
+    ) {
+        none if none.is_empty() => (name, "good", "keeping up".into()),
+        troubles => (name, "warn", troubles),
+    };
     troubles.map(state).into()
 }

@@ -8,8 +8,8 @@ use kontingent_http::{Allowed, may};
 use crate::{
     Result, Shown,
     forms::{Form, limits},
+    humanize,
     visitor::{At, Visitor},
-    words,
 };
 
 #[derive(Template)]

@@ -13,8 +13,8 @@ use kontingent_http::{Allowed, may};
 use crate::{
     Result, Shown,
     forms::{Form, Kind, limits, pricing},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 const MOST_ROWS: usize = 100;

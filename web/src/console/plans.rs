@@ -13,8 +13,8 @@ use kontingent_store::{Page, differences};
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 #[derive(Template)]
@@ -53,8 +53,8 @@ impl One<'_> {
         total.map_or(format!("{verb} nothing"), |total| {
             format!(
                 "{verb} {} of {}",
-                words::plural(total.checks, "check"),
-                words::plural(total.tenants, "tenant")
+                humanize::plural(total.checks, "check"),
+                humanize::plural(total.tenants, "tenant")
             )
         })
     }
@@ -115,7 +115,7 @@ pub async fn migrate(
                 &format!(
                     "Moving to version {}: {}.",
                     moved.version,
-                    words::plural(moved.moved, "tenant")
+                    humanize::plural(moved.moved, "tenant")
                 ),
                 &back,
             )
@@ -134,7 +134,8 @@ pub async fn enforce(
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
     let moved = plans::enforce(v.store(), &v.actor, &name, &limit).await?;
-    v.done(&format!("The limit is enforced for {}.", words::plural(moved, "tenant")), &back).await
+    v.done(&format!("The limit is enforced for {}.", humanize::plural(moved, "tenant")), &back)
+        .await
 }
 
 pub async fn delete(

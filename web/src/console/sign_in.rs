@@ -17,7 +17,7 @@ use crate::{
     Result, Shown, Site,
     failure::Failure,
     forms::{Anonymous, Form, Kind},
-    session::CookieKind,
+    security::CookieKind,
     visitor::Visitor,
 };
 
@@ -116,7 +116,7 @@ pub async fn accept(site: State<Site>, Anonymous(form): Anonymous) -> Shown {
         password: Password(form.exactly("password").into()),
     };
     match members::accept(&site.store, given).await {
-        Ok(member) => Ok(Redirect::to(&crate::words::link(
+        Ok(member) => Ok(Redirect::to(&crate::humanize::link(
             "/sign-in",
             &[("email", &member.email), ("accepted", "true")],
         ))

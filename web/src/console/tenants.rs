@@ -12,9 +12,9 @@ use kontingent_store::Page;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     tenant::{quotas::Quotas, usage::Usage},
     visitor::{At, Visitor},
-    words,
 };
 
 #[derive(Template)]
@@ -164,7 +164,7 @@ pub async fn set_status(
         )?;
     }
     let status = tenants::update(v.store(), &tenant, change).await?.status;
-    v.done(&format!("The tenant is {}.", words::name(status)), &back).await
+    v.done(&format!("The tenant is {}.", humanize::name(status)), &back).await
 }
 
 pub async fn open_portal(

@@ -7,8 +7,8 @@ use kontingent_store::Page;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 #[derive(Template)]

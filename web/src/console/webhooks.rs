@@ -8,8 +8,8 @@ use kontingent_webhooks::{
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{Last, Visitor},
-    words,
 };
 
 #[derive(Template)]
@@ -29,14 +29,14 @@ struct One<'a> {
 }
 
 fn all_events() -> [String; EventType::ALL.len()] {
-    EventType::ALL.map(words::name)
+    EventType::ALL.map(humanize::name)
 }
 
 fn events(webhook: &Webhook) -> String {
     webhook
         .events
         .as_ref()
-        .map_or("All events".into(), |events| words::list(events.iter().map(words::name)))
+        .map_or("All events".into(), |events| humanize::list(events.iter().map(humanize::name)))
 }
 
 async fn page(v: &Visitor, form: &Form) -> Shown {

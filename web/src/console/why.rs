@@ -9,8 +9,8 @@ use kontingent_store::Error;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::Visitor,
-    words,
 };
 
 type Answer = (Decision, Vec<(Claim, ClaimResult)>);
@@ -31,8 +31,8 @@ fn verdict(claim: &Claim, finding: &ClaimResult) -> (&'static str, String) {
     };
     match finding.fit {
         Fit::Yes { delay_ms: 0 } => ("good", "Admits".into()),
-        Fit::Yes { delay_ms } => ("good", format!("Admits after {}", words::roughly(delay_ms))),
-        Fit::NotYet { wait_ms } => (style, format!("{verb} for {}", words::roughly(wait_ms))),
+        Fit::Yes { delay_ms } => ("good", format!("Admits after {}", humanize::roughly(delay_ms))),
+        Fit::NotYet { wait_ms } => (style, format!("{verb} for {}", humanize::roughly(wait_ms))),
         Fit::Spent => (style, format!("{verb}: it is spent")),
         Fit::Never => (style, format!("{verb}: it can never fit")),
     }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 
-use super::{Form, typed::is_ambiguous};
+use super::{Form, field_type::is_ambiguous};
 
 #[derive(Template)]
 #[template(path = "parts/field.html")]
@@ -76,7 +76,7 @@ impl Field<'_> {
         let choice = |choice: &str| {
             choice
                 .split_once('=')
-                .map_or((choice.into(), crate::words::capital(choice)), |(value, label)| {
+                .map_or((choice.into(), crate::humanize::capital(choice)), |(value, label)| {
                     (value.into(), label.into())
                 })
         };
@@ -110,7 +110,7 @@ impl Field<'_> {
         self.choices
             .iter()
             .cloned()
-            .chain(others.map(|value| (value.clone(), crate::words::capital(value))))
+            .chain(others.map(|value| (value.clone(), crate::humanize::capital(value))))
             .collect()
     }
 

@@ -4,7 +4,7 @@ use askama::Template;
 use kontingent_domain::{Invalid, Limit, LimitFields, Limits};
 
 use super::{Form, Kind, convert::under};
-use crate::words;
+use crate::humanize;
 
 const WINDOWED: &str = "token_bucket leaky_bucket fixed_window sliding_window sliding_log";
 const COUNTING: &str = "quota token_bucket leaky_bucket fixed_window sliding_window sliding_log";
@@ -74,6 +74,6 @@ impl<'a> Row<'a> {
     }
 
     fn sentence(&self) -> Option<String> {
-        one(self.form, self.row).ok().as_ref().map(words::limit)
+        one(self.form, self.row).ok().as_ref().map(humanize::limit)
     }
 }

@@ -9,8 +9,8 @@ use kontingent_ledger::report;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{At, Visitor},
-    words,
 };
 
 #[derive(Template)]
@@ -23,7 +23,7 @@ struct List<'a> {
 
 fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let caps = tenant.caps_in_force();
-    let caps = caps.map(|cap| (cap.name().to_string(), words::limit(&cap.limit()))).collect();
+    let caps = caps.map(|cap| (cap.name().to_string(), humanize::limit(&cap.limit()))).collect();
     v.form_page("Caps", form, List { v, form, caps })
 }
 

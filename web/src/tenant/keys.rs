@@ -11,8 +11,8 @@ use kontingent_store::Page;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{At, Visitor},
-    words,
 };
 
 const ADVICE: &str = "Copy it now: it is not shown again. Send it with each request.";

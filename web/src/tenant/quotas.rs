@@ -7,7 +7,7 @@ use kontingent_enforcer::QuotaLimit;
 use kontingent_http::Code;
 use kontingent_store::Paging;
 
-use crate::{Result, visitor::Visitor, words};
+use crate::{Result, humanize, visitor::Visitor};
 
 /// Quotas for each key are shown for this many keys.
 const MOST_KEYS: u16 = 12;
@@ -88,7 +88,7 @@ impl<'a> Quotas<'a> {
             Some(Period::Month) => "This month",
             _ => "In all",
         };
-        format!("{period}{}", words::on(&quota.claim.counter.limit.operations))
+        format!("{period}{}", humanize::on(&quota.claim.counter.limit.operations))
     }
 
     /// Its style, and its words.

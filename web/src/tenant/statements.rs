@@ -16,8 +16,8 @@ use kontingent_store::{Page, Paging};
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{At, Last, Visitor},
-    words,
 };
 
 #[derive(Template)]

@@ -21,8 +21,8 @@ use kontingent_store::Paging;
 use crate::{
     Result, Shown,
     chart::Chart,
+    humanize,
     visitor::{At, Visitor},
-    words,
 };
 
 const RANGES: [(&str, &str); 4] =
@@ -114,11 +114,9 @@ fn split(
         all.into_iter().map(|(name, (units, sums))| ((name.clone(), units), (name, sums))).unzip();
     rows.sort_by_key(|(_, sums)| -sums.units);
     let rest = rows.split_off(rows.len().min(MOST_ROWS));
-    rows.extend(
-        (!rest.is_empty()).then(|| {
-            (words::plural(rest.len(), "other"), rest.iter().map(|(_, sums)| *sums).sum())
-        }),
-    );
+    rows.extend((!rest.is_empty()).then(|| {
+        (humanize::plural(rest.len(), "other"), rest.iter().map(|(_, sums)| *sums).sum())
+    }));
     (Chart::new(&format!("Units a day, by {field}"), days.into(), series), rows)
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::{
-    stage::{Server, Stage, tenants},
+    testbed::{Server, Stage, tenants},
     wrk::{CONNECTIONS, Load, Measured},
 };
 

@@ -5,7 +5,7 @@ use kontingent_domain::{Culprit, Flaw, Invalid};
 use kontingent_http::Code;
 
 use super::{Fault, Form};
-use crate::{Result, failure::Failure, words::sentence};
+use crate::{Result, failure::Failure, humanize::sentence};
 
 const CHANGED_MEANWHILE: &str = "Somebody else has changed this since you opened it. \
     Open it in another tab to see how; what you typed is still here.";

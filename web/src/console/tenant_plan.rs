@@ -17,12 +17,12 @@ use kontingent_store::Page;
 use crate::{
     Result, Shown,
     forms::{Form, Kind},
+    humanize,
     visitor::{At, Visitor},
-    words,
 };
 
 #[derive(Template)]
-#[template(path = "console/terms.html")]
+#[template(path = "console/tenant_plan.html")]
 struct Terms<'a> {
     v: &'a Visitor,
     form: &'a Form,

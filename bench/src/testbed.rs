@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use kontingent_catalog::{TenantScope, keys};
 use kontingent_identity::Actor;
-use kontingent_servers::{Keep, Launch, Postgres, Process, Redis, Scratch};
+use kontingent_servers::{Durability, Launch, Postgres, Process, Redis, Scratch};
 use kontingent_store::{Clock, Store};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
@@ -52,8 +52,8 @@ impl Stage {
     /// Postgres writes to disk in earnest, as it would in production.
     pub async fn new(catalog_file: &str, partitions: u16) -> Result<Self> {
         let scratch = Scratch::new()?;
-        let postgres = Postgres::start(&scratch.join("postgres"), Keep::Durably)?;
-        let redis = Redis::start(&scratch.join("redis"), Keep::Not)?;
+        let postgres = Postgres::start(&scratch.join("postgres"), Durability::Durable)?;
+        let redis = Redis::start(&scratch.join("redis"), Durability::Disposable)?;
         let store = Store {
             postgres: kontingent_store::Postgres::connect(&postgres.url("postgres")).await?,
             clock: Clock::new(None),

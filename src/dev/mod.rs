@@ -46,8 +46,8 @@ impl Dev {
             .with_context(|| format!("another `kontingent dev` is using {}", data.display()))?;
         // A taken address shows now, and not after the demo is made.
         self.serve.listen()?;
-        let postgres = Postgres::start(&data.join("postgres"), Keep::Durably)?;
-        let redis = Redis::start(&data.join("redis"), Keep::Durably)?;
+        let postgres = Postgres::start(&data.join("postgres"), Durability::Durable)?;
+        let redis = Redis::start(&data.join("redis"), Durability::Durable)?;
 
         let mut stores = Stores {
             database_url: postgres.url("postgres"),

@@ -1,7 +1,7 @@
 //! What callers see, and what is billed, while a store fails.
 
 use futures_util::future::join_all;
-use kontingent_servers::{Hold, Keep, Postgres, Scratch};
+use kontingent_servers::{Durability, Hold, Postgres, Scratch};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -116,7 +116,7 @@ async fn a_redis_that_would_evict_is_pointed_out() {
 #[tokio::test]
 async fn decisions_outlast_postgres_and_all_is_posted_on_its_return() {
     let scratch = Scratch::new().unwrap();
-    let mut postgres = Postgres::start(&scratch, Keep::Not).unwrap();
+    let mut postgres = Postgres::start(&scratch, Durability::Disposable).unwrap();
     let world = World::on(Stores::on(&postgres).await, &plan("daily: {type: quota, max: 11, period: day}, slots: {type: concurrency, max: 1, operations: [job]}")).await;
     let server = world.serve(&[]);
     let reservation = server.reserve(json!({})).await;

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Command};
 
-use kontingent_servers::{Cluster, Keep, Postgres, Redis, Scratch, Sentinels, free_port};
+use kontingent_servers::{Cluster, Durability, Postgres, Redis, Scratch, Sentinels, free_port};
 use serde_json::json;
 
 use crate::{
@@ -149,7 +149,7 @@ fn certificate(directory: &Path, name: &str) -> (String, String) {
 #[tokio::test]
 async fn both_stores_are_reached_over_tls_if_their_certificates_are_trusted() {
     let scratch = Scratch::new().unwrap();
-    let mut postgres = Postgres::start(&scratch.join("postgres"), Keep::Not).unwrap();
+    let mut postgres = Postgres::start(&scratch.join("postgres"), Durability::Disposable).unwrap();
     let data = scratch.join("postgres/data");
     let ((trusted, key), (other, _)) =
         (certificate(&data, "server"), certificate(&scratch, "other"));

@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, Interval, Name, Period, SubscriptionId, Time,
-    bill::{Counted, Place},
+    bill::{DailyUsage, UsageKey},
 };
 use sqlx::{PgConnection, types::Json};
 
@@ -13,7 +13,7 @@ pub(crate) async fn read(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
     since: Time,
-) -> sqlx::Result<Counted> {
+) -> sqlx::Result<DailyUsage> {
     let mut rows = sqlx::query!(
         r#"select quarter_hour, subscription_id, to_jsonb(name) as "operation!: Json<Name>", source = 'refunded' as "is_refund!",
                least(sum(requests), 9e18)::bigint as "requests!", least(sum(quantity), 9e18)::bigint as "quantity!",
@@ -25,12 +25,12 @@ pub(crate) async fn read(
     )
     .fetch(connection);
     let (mut counted, mut day) =
-        (Counted::default(), Interval { start: Time::END, end: Time::END });
+        (DailyUsage::default(), Interval { start: Time::END, end: Time::END });
     while let Some(row) = rows.try_next().await? {
         if !day.contains(row.quarter_hour) {
             day = tenant.calendars.period(Period::Day, row.quarter_hour);
         }
-        let place = Place {
+        let place = UsageKey {
             day: day.start.max(Time::EPOCH),
             subscription: SubscriptionId(row.subscription_id),
             operation: row.operation.0,

@@ -9,7 +9,7 @@ use kontingent_catalog::{
 };
 use kontingent_domain::{
     Amount, Currency, Duration, Money, Name, Period, SubscriptionId, TenantId, Time,
-    bill::{self, Counted, Place},
+    bill::{self, DailyUsage, UsageKey},
 };
 use kontingent_identity::Actor;
 use kontingent_store::{Paging, Result, Store};
@@ -109,7 +109,7 @@ impl Overview {
         let versions = plans::versions_of(pool, tenants).await?;
         for tenant in tenants {
             let (mut shown, mut current, day) =
-                (Amount::default(), Counted::default(), month(tenant));
+                (Amount::default(), DailyUsage::default(), month(tenant));
             for row in by_tenant.remove(&tenant.id).unwrap_or_default() {
                 let (amount, is_refund) = (
                     Amount { requests: row.requests, quantity: row.quantity, units: row.units },
@@ -123,7 +123,7 @@ impl Overview {
                 {
                     let gross = current
                         .0
-                        .entry(Place { day, subscription: SubscriptionId(id), operation })
+                        .entry(UsageKey { day, subscription: SubscriptionId(id), operation })
                         .or_default();
                     *if is_refund { &mut gross.refunded } else { &mut gross.used } += amount;
                 }

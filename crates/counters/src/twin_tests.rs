@@ -6,7 +6,7 @@ use std::{
 };
 
 use kontingent_domain::{Counter, Interval, Limit, OperationId, Rule, Time};
-use kontingent_servers::{Keep, Redis, Scratch};
+use kontingent_servers::{Durability, Redis, Scratch};
 use kontingent_store::Installation;
 use proptest::{
     collection::vec,
@@ -105,7 +105,7 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
 /// Returns how many checks were admitted plainly.
 fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
     let scratch = Scratch::new().unwrap();
-    let server = Redis::start(&scratch, Keep::Not).unwrap();
+    let server = Redis::start(&scratch, Durability::Disposable).unwrap();
     let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
     let names = Names::new(&Installation { id: "test".into(), partitions: 1 });
     let [admitted, plainly, refused] = [0; 3].map(Cell::new);

@@ -1,9 +1,11 @@
+//! Amounts of usage, counted in requests, quantity and units.
+
 use std::{iter::Sum, ops::AddAssign};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// The largest count. It fits the RateLimit fields, and a few of them add up exactly in Lua.
+/// The largest count. It fits the `RateLimit` headers, and the sum of a few is still exact in Lua.
 pub const MAX_COUNT: i64 = 999_999_999_999_999;
 
 /// What a limit counts.
@@ -34,7 +36,7 @@ pub struct Amount {
 }
 
 impl Amount {
-    /// One item's amount, unless it is too large to count.
+    /// One item's amount. `None` if its quantity or units would be above [`MAX_COUNT`].
     pub fn of_item(requests: i64, quantity: i64, cost: i64) -> Option<Self> {
         let units = quantity.checked_mul(cost)?;
         (quantity.max(units) <= MAX_COUNT).then_some(Self { requests, quantity, units })
@@ -48,6 +50,7 @@ impl Amount {
         }
     }
 
+    /// Applies `with` to each of the three counts.
     pub fn combine(self, other: Self, with: impl Fn(i64, i64) -> i64) -> Self {
         Self {
             requests: with(self.requests, other.requests),

@@ -8,7 +8,6 @@ use jiff::{
     tz::{TimeZone, TimeZoneDatabase},
 };
 use serde::{Deserialize, Serialize};
-
 use utoipa::ToSchema;
 
 use crate::{Time, invalid::quote};
@@ -24,7 +23,12 @@ pub enum Period {
 
 impl Period {
     pub fn as_str(self) -> &'static str {
-        ["day", "week", "month", "lifetime"][self as usize]
+        match self {
+            Self::Day => "day",
+            Self::Week => "week",
+            Self::Month => "month",
+            Self::Lifetime => "lifetime",
+        }
     }
 }
 
@@ -47,8 +51,8 @@ impl Interval {
         self.end.0 - self.start.0
     }
 
-    /// The time that it shares with another, if any.
-    pub fn within(self, other: Self) -> Option<Self> {
+    /// `None` if they have no time in common.
+    pub fn overlap(self, other: Self) -> Option<Self> {
         let shared = Self { start: self.start.max(other.start), end: self.end.min(other.end) };
         (shared.start < shared.end).then_some(shared)
     }
@@ -67,7 +71,8 @@ pub enum Weekday {
     Sunday,
 }
 
-/// An IANA time zone, from the database in the binary, so that every node agrees on midnight.
+/// An IANA time zone, from the database that is built into the binary, so that every process agrees
+/// on midnight.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Zone(TimeZone);
 
@@ -100,6 +105,7 @@ crate::serde_as_text!(Zone, "an IANA time zone", "Europe/Berlin");
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calendar {
     pub time_zone: Zone,
+    /// The day on which a monthly period starts. A month that is too short uses its last day.
     pub billing_day: i8,
     pub week_start: Weekday,
 }
@@ -123,15 +129,15 @@ impl Calendar {
             }
             Period::Month => {
                 let month = today.first_of_month();
-                let early = today < self.billing_date(month);
-                let month = if early { month - 1.month() } else { month };
+                let is_before_billing_day = today < self.billing_date(month);
+                let month = if is_before_billing_day { month - 1.month() } else { month };
                 (self.billing_date(month), self.billing_date(month + 1.month()))
             }
         };
         Interval { start: self.start_of(first), end: self.start_of(next) }
     }
 
-    /// A day lasts until the next one has first begun, even if clocks then go back across midnight.
+    /// The local date. If clocks go back across midnight, the repeated time belongs to the new day.
     fn date(&self, at: Time) -> Date {
         let date = self.time_zone.0.to_datetime(at.timestamp()).date();
         let next = date + 1.day();
@@ -149,7 +155,7 @@ impl Calendar {
     }
 }
 
-/// A tenant's calendars in order, each with the time from which it holds.
+/// A tenant's calendars in order, each with the time from which it applies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calendars {
     first: Calendar,
@@ -168,12 +174,12 @@ impl Calendars {
         Self { first, changes: Vec::new() }
     }
 
-    /// The calendar last asked for, which may not have begun yet.
+    /// The calendar that was set last, which may not apply yet.
     pub fn latest(&self) -> &Calendar {
         self.changes.last().map_or(&self.first, |(_, calendar)| calendar)
     }
 
-    /// Changes the calendar when the current month ends, in place of any change still to come.
+    /// Schedules a new calendar for the end of the current month. It replaces any pending change.
     pub fn change(&mut self, calendar: Calendar, now: Time) {
         self.changes.retain(|(from, _)| *from <= now);
         if *self.latest() != calendar {
@@ -181,7 +187,7 @@ impl Calendars {
         }
     }
 
-    /// The calendar in force at `at`, and for how long it is.
+    /// The calendar in force at `at`, and the interval in which it is in force.
     fn at(&self, at: Time) -> (&Calendar, Interval) {
         let begun = self.changes.partition_point(|(from, _)| *from <= at);
         let end = self.changes.get(begun).map_or(Time::END, |(from, _)| *from);
@@ -191,17 +197,18 @@ impl Calendars {
         }
     }
 
-    /// The period that holds `at`. A change of calendar ends one period and begins another.
+    /// The period that contains `at`. A change of calendar ends one period and begins another.
     pub fn period(&self, period: Period, at: Time) -> Interval {
         if period == Period::Lifetime {
             return Interval::ALWAYS;
         }
-        let (calendar, holds) = self.at(at);
+        let (calendar, in_force) = self.at(at);
         let whole = calendar.period(period, at);
-        Interval { start: whole.start.max(holds.start), end: whole.end.min(holds.end) }
+        Interval { start: whole.start.max(in_force.start), end: whole.end.min(in_force.end) }
     }
 
-    /// The monthly period that holds `at`, as long as it would be without a change of calendar.
+    /// The monthly period that contains `at`, at the length it would have if no change of calendar
+    /// cut it short.
     pub fn whole_month(&self, at: Time) -> Interval {
         self.at(at).0.period(Period::Month, at)
     }

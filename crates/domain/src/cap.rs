@@ -1,8 +1,9 @@
+//! A cap: a quota that a tenant sets on itself. No plan change resets its count.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Counts, Limit, Mode, Name, Period, Rule, SubscriptionId, Time, rule::Quota};
 
-/// A quota that a tenant sets on itself. No plan change starts it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cap {
     pub period: Period,
@@ -11,7 +12,7 @@ pub struct Cap {
     /// The subscription in force when it was first set, where that is known.
     #[serde(default)]
     pub set_under: Option<SubscriptionId>,
-    /// Its counter is still kept up for a while, in case it is set again.
+    /// A removed cap's counter is still charged for a while, in case the cap is set again.
     pub removed_at: Option<Time>,
 }
 

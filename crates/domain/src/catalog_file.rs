@@ -1,3 +1,5 @@
+//! The file that `kontingent apply` reads.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -36,14 +38,14 @@ pub struct CatalogFile {
     pub tenants: BTreeMap<Name, TenantChange>,
 }
 
-/// A heading with nothing under it is empty.
+/// Reads a section. A YAML heading with nothing under it is null, which counts as empty.
 fn section<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     from: D,
 ) -> Result<BTreeMap<Name, T>, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
-/// A name with nothing after it sets no field.
+/// A tenant's name with nothing after it is a change that sets no field.
 fn tenants<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<Name, TenantChange>, D::Error> {
     let entries = section::<Option<TenantChange>, D>(from)?;
     Ok(entries.into_iter().map(|(name, entry)| (name, entry.unwrap_or_default())).collect())

@@ -1,4 +1,6 @@
-//! Which count a limit reads. These names outlive a process, so they must never change.
+//! Identifies the count that a limit reads and charges.
+//!
+//! These ids and hashes are stored in Redis and Postgres, so their formulas must never change.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -8,41 +10,42 @@ use crate::{
     Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule, SubscriptionId,
 };
 
-/// Fourteen digits, which Lua prints exactly.
+/// Keeps ids and cells within 14 digits, which Lua prints exactly.
 const CELL_MASK: i64 = (1 << 46) - 1;
 
-/// A limit, ready to be applied.
+/// A limit, with the ids that are needed to find and charge its count.
 #[derive(Clone, Debug)]
 pub struct Counter {
     pub name: Name,
     pub limit: Limit,
     /// Equal for limits that share a count.
     pub id: i64,
-    /// The ids of `limit.operations`, in order.
+    /// The ids of `limit.operations`, sorted. `None` covers every operation.
     pub operations: Option<Vec<OperationId>>,
-    /// Of a quota, within the period that it is applied to.
+    /// For a quota that does not count all of the current period's usage, such as after a reset.
     pub restart: Option<Arc<Restart>>,
-    /// A quota of `max: 0`. No check is too large for it, as the next grant may make room.
+    /// A quota of `max: 0`. It never calls a check too large, as the next grant may make room.
     pub holds_only_grants: bool,
 }
 
-/// What a check can be counted by.
+/// The parts of a check that a limit's scope can depend on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes<'a> {
     pub key: Option<KeyId>,
     pub user: Option<&'a str>,
     pub ip: Option<IpAddr>,
     pub resource: Option<&'a str>,
-    /// A guard's checks have no key, so there the address stands in for a missing user.
+    /// Set for a guard. Its checks have no key, so a missing user is counted by IP address instead.
     pub anonymous: bool,
 }
 
 impl Counter {
-    /// A quota is named by what it counts, so that its usage outlasts its name, size and plan.
-    /// Any other limit goes by its name and by the fields that give its state a meaning.
+    /// A quota's id is a hash of what it counts, so its usage survives a rename, a new `max` and a
+    /// plan change. Any other limit's id is a hash of its name and of the parameters that its state
+    /// depends on, so it starts afresh when one of those changes.
     pub fn new(name: Name, limit: Limit, id_of: impl Fn(&Name) -> Option<OperationId>) -> Self {
         let per: Vec<_> = limit.per.iter().map(|per| per_number(*per)).collect();
-        let (kind, a, b) = match limit.rule {
+        let (kind, first, second) = match limit.rule {
             Rule::Quota(quota) => ("quota", period_number(quota.period), 0),
             Rule::TokenBucket(bucket) => ("token_bucket", bucket.rate.weight, 0),
             Rule::LeakyBucket(bucket) => ("leaky_bucket", bucket.rate.weight, bucket.rate.drain),
@@ -59,7 +62,11 @@ impl Counter {
             _ => name.to_string(),
         };
         let parts = [kind, limit.counts.as_str(), &label].map(str::as_bytes);
-        let id = digest(parts.into_iter().chain([&per[..], &a.to_le_bytes(), &b.to_le_bytes()]));
+        let id = digest(parts.into_iter().chain([
+            &per[..],
+            &first.to_le_bytes(),
+            &second.to_le_bytes(),
+        ]));
         let mut operations: Option<Vec<_>> =
             limit.operations.as_ref().map(|names| names.iter().filter_map(id_of).collect());
         operations.iter_mut().for_each(|ids| ids.sort());
@@ -74,7 +81,7 @@ impl Counter {
         }
     }
 
-    /// An id for a count that belongs to this limit alone.
+    /// An id that includes the name, for a quota that must not share its count with another.
     pub fn own_id(&self) -> i64 {
         digest([self.name.as_bytes(), &self.id.to_le_bytes()]) as i64 & CELL_MASK
     }
@@ -100,13 +107,16 @@ impl Counter {
         }
     }
 
+    /// Whether callers are told about it.
     pub fn is_visible(&self) -> bool {
         self.limit.mode != Mode::Shadow
     }
 
-    /// Its place in a subject's state. Each period of a quota has its own, and so has each restart.
+    /// Identifies the count within its scope's value in Redis. A quota gets a new cell for each
+    /// period, and for each restart.
     pub fn cell(&self, period: Interval) -> i64 {
-        // Periods start on quarter-hours, far further apart than a tenant's subscription ids.
+        // Two periods' cells cannot collide: their starts are at least 900,000 ms apart, which is
+        // far more than a tenant has subscriptions.
         (self.first_cell(period) + self.restarted_by().map_or(0, |id| id.0)) & CELL_MASK
     }
 
@@ -114,32 +124,33 @@ impl Counter {
         self.restart.as_ref()?.by
     }
 
-    /// Its cell before any restart. Those of its earlier restarts lie between this and `cell`.
+    /// Its cell before any restart. The cells of earlier restarts lie between this and `cell`.
     pub fn first_cell(&self, period: Interval) -> i64 {
         (self.id + period.start.0) & CELL_MASK
     }
 
-    /// Whose count it is within the tenant: zero for the tenant as a whole, or else a hash.
-    pub fn scope(&self, of: &Attributes, operation: OperationId) -> u128 {
+    /// Identifies the check's scope within the tenant. It is zero for the tenant as a whole, and
+    /// otherwise a hash of the key, user or whatever else the limit's `per` lists.
+    pub fn scope(&self, check: &Attributes, operation: OperationId) -> u128 {
         if self.limit.per.is_empty() {
             return 0;
         }
         let mut hash = Sha256::new();
         for per in &self.limit.per {
-            let (tag, value) = match (per, of.user) {
+            let (tag, value) = match (per, check.user) {
                 (Per::User, Some(user)) => (b'u', user.as_bytes()),
-                (Per::User, None) if of.anonymous => (b'a', &network(of.ip)[..]),
-                (Per::User, None) => (b'n', &of.key.map_or(0, |key| key.0).to_le_bytes()[..]),
-                (Per::Key, _) => (b'k', &of.key.map_or(0, |key| key.0).to_le_bytes()[..]),
+                (Per::User, None) if check.anonymous => (b'a', &network(check.ip)[..]),
+                (Per::User, None) => (b'n', &check.key.map_or(0, |key| key.0).to_le_bytes()[..]),
+                (Per::Key, _) => (b'k', &check.key.map_or(0, |key| key.0).to_le_bytes()[..]),
                 (Per::Operation, _) => (b'o', &operation.0.to_le_bytes()[..]),
-                (Per::Ip, _) => (b'i', &network(of.ip)[..]),
-                (Per::Resource, _) => (b'r', of.resource.unwrap_or_default().as_bytes()),
+                (Per::Ip, _) => (b'i', &network(check.ip)[..]),
+                (Per::Resource, _) => (b'r', check.resource.unwrap_or_default().as_bytes()),
                 (Per::Service | Per::Tenant, _) => (b's', &[][..]),
             };
             hash.update([tag]);
-            absorb(&mut hash, value);
+            hash_part(&mut hash, value);
         }
-        finish(hash)
+        first_128_bits(hash)
     }
 }
 
@@ -176,16 +187,17 @@ fn network(ip: Option<IpAddr>) -> [u8; 16] {
 /// 128 bits of SHA-256 over a list of byte strings.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
     let mut hash = Sha256::new();
-    parts.into_iter().for_each(|part| absorb(&mut hash, part));
-    finish(hash)
+    parts.into_iter().for_each(|part| hash_part(&mut hash, part));
+    first_128_bits(hash)
 }
 
-fn absorb(hash: &mut Sha256, part: &[u8]) {
+/// The length goes first, so that `ab`, `c` and `a`, `bc` hash differently.
+fn hash_part(hash: &mut Sha256, part: &[u8]) {
     hash.update((part.len() as u32).to_le_bytes());
     hash.update(part);
 }
 
-fn finish(hash: Sha256) -> u128 {
+fn first_128_bits(hash: Sha256) -> u128 {
     let hash = hash.finalize();
     u128::from_le_bytes(std::array::from_fn(|index| hash[index]))
 }

@@ -1,3 +1,5 @@
+//! The catalog's `gateway` section: where a forwarded request has its key, user and quantity.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};

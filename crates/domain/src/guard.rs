@@ -1,3 +1,5 @@
+//! Guards, and which kinds of limit can be one.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,6 +12,7 @@ use crate::{Invalid, Limit, Operations, Per, Rule};
 pub struct Guard(pub Limit);
 
 impl Guard {
+    /// Whether it counts all checks together, and not those of each caller.
     pub fn is_for_service(&self) -> bool {
         self.0.per.contains(&Per::Service)
     }

@@ -1,3 +1,5 @@
+//! The numeric ids of database rows, each with a type of its own.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -23,14 +25,17 @@ id!(
 );
 
 impl SubscriptionId {
+    /// The id of a new subscription until `Timeline::assign_ids` gives it one.
     pub const UNSAVED: Self = Self(0);
 
-    /// For usage from before the tenant's `bill_from`, which the ledger's quarter-hours could not
-    /// tell from that after it. It counts toward quotas and tiers, but costs nothing.
+    /// The negated id, which marks usage from before the tenant's `bill_from`. Such usage counts
+    /// toward quotas and tiers, but costs nothing. It needs a mark because `bill_from` can fall
+    /// within one of the ledger's quarter-hours.
     pub fn unbilled(self) -> Self {
         Self(-self.0.abs())
     }
 
+    /// The subscription's real id, without the mark that [`Self::unbilled`] adds.
     pub fn billed(self) -> Self {
         Self(self.0.abs())
     }

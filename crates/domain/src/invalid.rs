@@ -1,13 +1,16 @@
+//! The validation error, which keeps its field as data, and helpers for wording its message.
+
 use std::fmt::{self, Display};
 
-/// Why a value cannot be saved, and where in its document it stands.
+/// Why a value cannot be saved, and where it is in its document.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Invalid {
     /// From the top of the document, such as `["plans", "pro", "limits", "daily"]`.
     pub path: Vec<String>,
     pub reason: String,
     pub flaw: Flaw,
-    /// Where `path` leads to a whole object or list, the field in it that `reason` is about.
+    /// If `path` leads to a whole object or list, the field in it that `reason` is about. Forms
+    /// mark that field, but the message leaves it out.
     pub culprit: Option<Culprit>,
 }
 
@@ -33,7 +36,8 @@ impl Invalid {
         Self { flaw: Flaw::Missing, ..Self::at(field, "is missing") }
     }
 
-    /// For a reason that names its field itself, so that the message need not repeat it in its path.
+    /// Like [`Self::at`], for a reason that already names the field. The field is recorded as the
+    /// culprit instead of in the path, so that the message does not name it twice.
     pub fn about(field: &'static str, reason: impl Into<String>) -> Self {
         Self { culprit: Some(Culprit { item: None, field }), ..Self::new(reason) }
     }
@@ -42,12 +46,13 @@ impl Invalid {
         Self::new(reason).within(field)
     }
 
+    /// Puts the enclosing field at the front of the path.
     pub fn within(mut self, field: impl Display) -> Self {
         self.path.insert(0, field.to_string());
         self
     }
 
-    /// A reference to something that is not there, with what could have been meant.
+    /// For a name that does not exist. The message lists those that do.
     pub fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item: Display>) -> Self {
         let name = quote(name);
         Self::new(match listing(known) {
@@ -76,7 +81,7 @@ impl serde::de::Error for Invalid {
     }
 }
 
-/// "`a`, `b`, `c`", cut short where it would drown a message.
+/// "`a`, `b`, `c`", cut short after 20 names.
 pub fn listing(names: impl IntoIterator<Item: Display>) -> String {
     let mut names = names.into_iter();
     let mut shown: Vec<_> = names.by_ref().take(20).map(|name| format!("`{name}`")).collect();
@@ -84,7 +89,7 @@ pub fn listing(names: impl IntoIterator<Item: Display>) -> String {
     shown.join(", ")
 }
 
-/// A caller's text for a message: escaped, and short.
+/// Quotes a caller's text for a message: escaped, and cut short after 80 characters.
 pub fn quote(text: &str) -> String {
     let shown: String = text.chars().take(80).collect();
     let more = if shown.len() < text.len() { "…" } else { "" };

@@ -1,3 +1,5 @@
+//! An issuer: an identity provider whose JWTs are accepted in place of keys.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -1,4 +1,13 @@
-//! Plans, limits, periods and routes: types and pure functions. Time is always an argument.
+//! Kontingent's types and rules, as pure functions: there is no I/O, and time is always an
+//! argument.
+//!
+//! | Subject | Modules |
+//! |---|---|
+//! | the catalog | `catalog_file`, `operation`, `plan`, `versions`, `guard`, `gateway`, `issuer` |
+//! | a tenant | `tenant`, `timeline`, `calendar`, `cap`, `stripe` |
+//! | deciding a check | `routing`, `limit`, `rule`, `counter`, `restart` |
+//! | money | `pricing` (price models), `bill` (statements) |
+//! | plain values | `amount`, `ids`, `name`, `text`, `time`, `invalid` |
 
 mod amount;
 pub mod bill;
@@ -19,6 +28,7 @@ mod pricing;
 mod restart;
 mod routing;
 pub mod rule;
+mod serde_helpers;
 mod stripe;
 mod tenant;
 mod text;
@@ -45,56 +55,11 @@ pub use pricing::{Charge, Currency, Model, Money, Part, Pricing, Steps, Term, Ti
 pub use restart::{Covered, Ended, Restart};
 pub use routing::{Route, Router, Unrouted};
 pub use rule::Rule;
+pub use serde_helpers::given;
+pub(crate) use serde_helpers::is_default;
 pub use stripe::{StripeExport, StripeExports};
-pub use tenant::{Metadata, OwnLimits, Status, TenantChange, check_own_limits, given};
+pub use tenant::{Metadata, OwnLimits, Status, TenantChange, check_own_limits};
 pub use text::{LongText, Text};
 pub use time::{Duration, MAX_TIME_FROM_NOW, Time, check_future};
 pub use timeline::{Cause, Subscription, Timeline};
 pub use versions::{PlanVersion, Versions};
-
-/// Serde and a schema by way of `Display` and `FromStr`, for values that people write as one word or phrase.
-#[macro_export]
-macro_rules! serde_as_text {
-    ($type:ident, $what:literal, $example:literal) => {
-        impl utoipa::ToSchema for $type {
-            fn name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-        }
-
-        impl utoipa::PartialSchema for $type {
-            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-                let text = utoipa::openapi::ObjectBuilder::new()
-                    .schema_type(utoipa::openapi::Type::String);
-                text.description(Some($what)).examples([$example]).into()
-            }
-        }
-
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                struct Parse;
-                impl serde::de::Visitor<'_> for Parse {
-                    type Value = $type;
-                    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                        f.write_str(concat!($what, ", such as `", $example, "`"))
-                    }
-                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$type, E> {
-                        text.parse().map_err(E::custom)
-                    }
-                }
-                deserializer.deserialize_str(Parse)
-            }
-        }
-    };
-}
-
-/// Lets `skip_serializing_if` leave out what a reader would assume.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

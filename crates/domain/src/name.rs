@@ -1,6 +1,8 @@
+//! The name of an operation, plan, limit or tenant.
+
 use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 
-/// The name of an operation, plan, limit or tenant. Safe in a header, a path and a quoted string.
+/// It is safe without escaping in a header, a path and a quoted string.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(Arc<str>);
 
@@ -21,7 +23,8 @@ impl FromStr for Name {
 }
 
 impl Name {
-    /// The nearest name to one from another system: `Büro Köln` becomes `Buro-Koln`.
+    /// The nearest valid name to any text, such as an imported name: `Büro Köln` becomes
+    /// `Buro-Koln`.
     pub fn convert(text: &str) -> Self {
         let plain = deunicode::deunicode(text);
         let is_foreign = |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c);

@@ -1,3 +1,5 @@
+//! An operation: something that the operator's API does, with its routes and its cost.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -78,7 +80,7 @@ pub(crate) fn check_cost(cost: i64) -> Result<(), Invalid> {
     Err(Invalid::new(format!("a cost is a whole number from 0 to {MAX_COUNT}")))
 }
 
-/// Whether the `operations` that a limit, a charge or a key lists are some, and exist.
+/// Checks the `operations` list of a limit, a charge or a key: it is not empty, and each exists.
 pub fn check_listed(
     listed: Option<&BTreeSet<Name>>,
     operations: &Operations,

@@ -1,3 +1,5 @@
+//! A plan as it is written, its validation, and references to a plan or one of its versions.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
@@ -44,7 +46,7 @@ impl Plan {
         self.operations.as_ref().is_none_or(|allowed| allowed.contains(operation))
     }
 
-    /// What each of its operations costs today: the part of the catalog that a version freezes.
+    /// What each of its operations costs now. A plan version keeps a copy of this.
     pub fn current_costs(&self, operations: &Operations) -> BTreeMap<Name, i64> {
         let billed = operations.iter().filter(|(name, op)| self.allows(name) && !op.public);
         billed.map(|(name, op)| (name.clone(), *self.costs.get(name).unwrap_or(&op.cost))).collect()
@@ -74,8 +76,9 @@ impl Plan {
         check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))
     }
 
-    /// Whether its monthly fee is prorated only by default, while what the fee buys is there in
-    /// full from the first hour.
+    /// Whether a tenant could join, use a whole month's free units or quota, leave an hour later
+    /// and pay only that hour's share of the fee. It is false once the plan sets `prorate` either
+    /// way.
     pub fn may_be_used_up_cheaply(&self) -> bool {
         let is_allowance = |limit: &Limit| {
             matches!(limit.rule, Rule::Quota(quota) if quota.period == Period::Month && quota.max > 0)

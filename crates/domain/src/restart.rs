@@ -1,4 +1,8 @@
-//! A quota whose count is not simply all the usage that it covers in its period.
+//! Describes a quota that does not simply count all the usage that it covers in its period.
+//!
+//! After a reset, a quota counts only later usage, but what was drawn from grants stays used. And
+//! prepaid credit counts only the usage that it covered at the time. The enforcer builds a
+//! [`Restart`] from a tenant's subscriptions, and the ledger uses it to compute the ledger total.
 
 use serde::Serialize;
 
@@ -6,15 +10,15 @@ use crate::{Counts, OperationId, SubscriptionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Restart {
-    /// The subscription with which its counter last started anew, if any.
+    /// The subscription with which the quota last got a new counter, if any.
     pub by: Option<SubscriptionId>,
-    /// The subscriptions whose usage counts only as `ended` and `continued` say.
+    /// Usage under these subscriptions counts only as far as `ended` and `continued` say.
     pub earlier: Vec<SubscriptionId>,
-    /// From before the counter started anew, oldest first.
+    /// The quota's phases before it got the new counter, oldest first. See [`Self::still_used`].
     pub ended: Vec<Ended>,
-    /// Since then, while the quota covered other usage than now. It counts in full.
+    /// Later phases, in which the quota covered other usage than it does now. They count in full.
     pub continued: Vec<Covered>,
-    /// Without grants.
+    /// The quota's current `max`, without grants.
     pub max: i64,
 }
 
@@ -22,36 +26,41 @@ pub struct Restart {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Covered {
     pub subscriptions: Vec<SubscriptionId>,
-    /// In order. `None` for all.
+    /// Sorted. `None` for all.
     pub operations: Option<Vec<OperationId>>,
     pub counts: Counts,
 }
 
+/// A past phase of a quota, during which it had one size and covered the same usage.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ended {
     pub covered: Covered,
-    /// The quota's size meanwhile. What was used beyond it was drawn from grants.
+    /// The quota's `max` in this phase. Usage beyond it was drawn from grants.
     pub max: i64,
-    /// If a plan change with `reset_usage` came next: the sum of the grants until then.
+    /// If a reset ended this phase, the sum of all grants made before that.
     pub reset_with_grants: Option<i64>,
 }
 
 impl Restart {
-    /// How much still counts, given how much was used in each of `ended`. What was drawn from grants
-    /// stays drawn. The rest is forgiven by a reset, and never counts for more than `max`.
+    /// How much of the usage in `ended` still counts, given the usage in each of those phases.
+    ///
+    /// Usage that was drawn from grants keeps counting, though after a reset for no more than had
+    /// been granted. Usage within the quota's own `max` is cleared by a reset, and never counts for
+    /// more than the current `max`.
     pub fn still_used(&self, used: impl IntoIterator<Item = i64>) -> i64 {
-        let (mut drawn, mut of_max) = (0_i64, 0_i64);
+        let (mut from_grants, mut from_max) = (0_i64, 0_i64);
         for (ended, used) in self.ended.iter().zip(used) {
-            let within = used.min((ended.max - of_max).max(0));
-            (of_max, drawn) = (of_max + within, drawn.saturating_add(used - within));
+            let within = used.min((ended.max - from_max).max(0));
+            (from_max, from_grants) =
+                (from_max + within, from_grants.saturating_add(used - within));
             if let Some(granted) = ended.reset_with_grants {
-                (of_max, drawn) = (0, drawn.min(granted).max(0));
+                (from_max, from_grants) = (0, from_grants.min(granted).max(0));
             }
         }
-        drawn.saturating_add(of_max.min(self.max))
+        from_grants.saturating_add(from_max.min(self.max))
     }
 
-    /// All that it may count from `earlier`.
+    /// All usage under the `earlier` subscriptions that may still count.
     pub fn covered(&self) -> impl Iterator<Item = &Covered> {
         self.ended.iter().map(|ended| &ended.covered).chain(&self.continued)
     }

@@ -1,3 +1,5 @@
+//! How a tenant's bill is exported to Stripe, and how that changes over time.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,8 +15,8 @@ pub enum StripeExport {
     MeterEvents,
 }
 
-/// The way that a tenant is exported, from each time on. A monthly period has only one, so that
-/// nothing is sent both ways.
+/// A tenant's export modes, each with the time from which it applies. A monthly period has only
+/// one mode, so that nothing is sent to Stripe in both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StripeExports(Vec<(Time, Option<StripeExport>)>);
 
@@ -27,12 +29,12 @@ impl StripeExports {
         self.0.iter().rfind(|(from, _)| *from <= at)?.1
     }
 
-    /// Takes in the current period only if that has no way yet.
-    pub fn change(&mut self, way: Option<StripeExport>, current: Interval) {
+    /// The new mode starts with the next period, or with the `current` one if that has no mode yet.
+    pub fn change(&mut self, mode: Option<StripeExport>, current: Interval) {
         let from = if self.at(current.start).is_some() { current.end } else { current.start };
         self.0.retain(|(since, _)| *since < from);
-        if self.latest() != way {
-            self.0.push((from, way));
+        if self.latest() != mode {
+            self.0.push((from, mode));
         }
     }
 }

@@ -1,16 +1,21 @@
+//! The fields that a catalog file or the admin API can set on a tenant, and their validation.
+
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
     Calendar, Invalid, Limit, LimitOrNull, Name, Operations, PlanRef, StripeExport, Text, Time,
-    Weekday, Zone, check_limits, is_default,
+    Weekday, Zone, check_limits, given, is_default,
 };
 
 const MAX_METADATA_BYTES: usize = 16 * 1024;
+/// Metadata is read back nested in other JSON documents, and the parser bounds their depth.
+const MAX_METADATA_DEPTH: usize = 16;
 
-/// By name, each replaces a limit of the plan, adds one, or (`None`) removes one.
+/// A tenant's own limits. Each replaces the plan's limit of the same name, or is added to the
+/// plan's. `None` removes the plan's limit.
 pub type OwnLimits = BTreeMap<Name, Option<Limit>>;
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
@@ -71,13 +76,6 @@ pub struct TenantChange {
     pub stripe: Option<Option<StripeExport>>,
 }
 
-/// Tells a field that is null from one that is left out.
-pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
-}
-
 pub fn check_own_limits(limits: &OwnLimits, operations: &Operations) -> Result<(), Invalid> {
     check_limits(
         limits.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))),
@@ -87,6 +85,7 @@ pub fn check_own_limits(limits: &OwnLimits, operations: &Operations) -> Result<(
 }
 
 impl TenantChange {
+    /// The tenant's calendar after this change.
     pub fn calendar(&self, current: &Calendar) -> Calendar {
         Calendar {
             time_zone: self.time_zone.as_ref().unwrap_or(&current.time_zone).clone(),
@@ -116,9 +115,6 @@ impl TenantChange {
         self.limits.iter().try_for_each(|limits| check_own_limits(limits, operations))
     }
 }
-
-/// It is read back inside other documents, whose depth has a bound too.
-const MAX_METADATA_DEPTH: usize = 16;
 
 fn is_shallow(value: &serde_json::Value, levels: usize) -> bool {
     let mut inside = value

@@ -1,6 +1,8 @@
+//! Free text of bounded length, such as a user id, a key's name or a note.
+
 use std::{fmt, ops::Deref, str::FromStr};
 
-/// One line that somebody chose: a user id, a key's name, a note. Not empty, and at most `MAX` bytes.
+/// One line without control characters, of 1 to `MAX` bytes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text<const MAX: usize = 256>(Box<str>);
 

@@ -1,3 +1,5 @@
+//! Instants and durations in whole milliseconds, with their forms as text and in Postgres.
+
 use std::{fmt, ops, str::FromStr};
 
 use sqlx::{Postgres, encode::IsNull, error::BoxDynError, postgres};
@@ -59,16 +61,18 @@ crate::serde_as_text!(Time, "an RFC 3339 time", "2027-01-31T12:00:00Z");
 
 /// Postgres counts microseconds from the year 2000.
 const POSTGRES_EPOCH_MS: i64 = 946_684_800_000;
+const TIMESTAMPTZ_OID: u32 = 1184;
+const TIMESTAMPTZ_ARRAY_OID: u32 = 1185;
 
 impl sqlx::Type<Postgres> for Time {
     fn type_info() -> postgres::PgTypeInfo {
-        postgres::PgTypeInfo::with_oid(postgres::types::Oid(1184))
+        postgres::PgTypeInfo::with_oid(postgres::types::Oid(TIMESTAMPTZ_OID))
     }
 }
 
 impl postgres::PgHasArrayType for Time {
     fn array_type_info() -> postgres::PgTypeInfo {
-        postgres::PgTypeInfo::with_oid(postgres::types::Oid(1185))
+        postgres::PgTypeInfo::with_oid(postgres::types::Oid(TIMESTAMPTZ_ARRAY_OID))
     }
 }
 
@@ -142,6 +146,7 @@ crate::serde_as_text!(Duration, "a duration in ms, s, m, h or d", "30s");
 /// How far from now anything can be dated.
 pub const MAX_TIME_FROM_NOW: Duration = Duration::days(3660);
 
+/// Checks that `time`, if given, is in the future and within [`MAX_TIME_FROM_NOW`].
 pub fn check_future(field: &str, time: Option<Time>, now: Time) -> Result<(), Invalid> {
     if time.is_some_and(|time| time <= now || time > now + MAX_TIME_FROM_NOW) {
         return Err(Invalid::at(

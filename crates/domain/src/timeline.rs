@@ -1,5 +1,5 @@
-//! A tenant's terms over time. What is to come is written down ahead, so that it takes effect by
-//! the clock alone.
+//! A tenant's subscriptions over time. Future changes, such as a trial's end, are stored ahead, so
+//! that they take effect by the clock and need no worker.
 
 use std::ops::Deref;
 
@@ -11,22 +11,24 @@ use crate::{
     Versions,
 };
 
-/// The terms from one instant until the next subscription starts. Once begun, it never changes.
+/// A tenant's plan version, own limits and own prices, until the next subscription starts. Once it
+/// has begun, it never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subscription {
     pub id: SubscriptionId,
-    /// What its author called it, so that a repeat is known.
+    /// The id that the caller gave the plan change, so that a retry is recognised.
     pub given_id: Option<Text>,
     pub cause: Cause,
     pub starts_at: Time,
-    /// It was made for later. Any other holds as soon as it is seen, whatever a clock says.
+    /// Whether it was made to start later. If not, it applies as soon as a process sees it, even if
+    /// that process's clock is still before `starts_at`.
     pub scheduled: bool,
     /// `None` ends service.
     pub plan_version_id: Option<i32>,
     pub limits: OwnLimits,
-    /// Otherwise `limits` follows those before it.
+    /// If false, `limits` is a copy of the previous subscription's.
     pub sets_limits: bool,
-    /// In place of the plan's.
+    /// The tenant's own prices, which replace the plan's.
     pub pricing: Option<Pricing>,
     pub reset_usage: bool,
 }
@@ -75,7 +77,7 @@ impl Subscription {
             .is_some_and(|(a, b)| a.currency != b.currency)
     }
 
-    /// Those of its plan's version, with the tenant's own laid over them.
+    /// The limits of the plan version, overridden by the tenant's own.
     pub fn all_limits(&self, version: Option<&PlanVersion>) -> Limits {
         let of_plan = version.iter().flat_map(|version| &version.definition.limits);
         let mut limits: OwnLimits =
@@ -84,7 +86,7 @@ impl Subscription {
         limits.into_iter().filter_map(|(name, limit)| Some((name, limit?))).collect()
     }
 
-    /// Without removals of limits that only an earlier plan had.
+    /// The tenant's own limits, leaving out removals of limits that its plan does not have.
     pub fn own_limits(&self, versions: &Versions) -> OwnLimits {
         let of_plan = versions.get(self.plan_version_id).map(|version| &version.definition.limits);
         let mut own = self.limits.clone();
@@ -104,7 +106,7 @@ impl Subscription {
     }
 }
 
-/// In order of time and then of id, and never empty.
+/// A tenant's subscriptions, sorted by start and then by id. It is never empty.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeline(Vec<Subscription>);
 
@@ -119,45 +121,51 @@ impl Deref for Timeline {
 impl Timeline {
     pub fn new(first: Subscription, now: Time, calendars: &Calendars, versions: &Versions) -> Self {
         let mut timeline = Self(vec![first]);
-        timeline.foresee(now, calendars, versions);
+        timeline.reschedule_pending(now, calendars, versions);
         timeline
     }
 
-    /// A clock that is behind the one which made the last change does not go back before it.
-    pub fn present(&self, now: Time) -> Time {
-        self.iter().rfind(|made| !made.scheduled).map_or(now, |made| made.starts_at.max(now))
+    /// `now`, or the start of the last immediate change if that is later. So a process whose clock
+    /// is behind still sees that change as having begun.
+    pub fn effective_now(&self, now: Time) -> Time {
+        self.iter()
+            .rfind(|change| !change.scheduled)
+            .map_or(now, |change| change.starts_at.max(now))
     }
 
     pub fn current(&self, now: Time) -> &Subscription {
-        self.at(self.present(now))
+        self.at(self.effective_now(now))
     }
 
     pub fn at(&self, at: Time) -> &Subscription {
-        &self[self.begun(at).max(1) - 1]
+        &self[self.count_begun(at).max(1) - 1]
     }
 
     pub fn pending(&self, now: Time) -> &[Subscription] {
-        &self[self.begun(self.present(now))..]
+        &self[self.count_begun(self.effective_now(now))..]
     }
 
     /// When usage was last reset, as of `at`.
     pub fn last_reset(&self, at: Time) -> Option<Time> {
-        self[..self.begun(at)].iter().rfind(|terms| terms.reset_usage).map(|terms| terms.starts_at)
+        self[..self.count_begun(at)]
+            .iter()
+            .rfind(|change| change.reset_usage)
+            .map(|change| change.starts_at)
     }
 
-    /// Gives each new subscription the next id. Those of cancelled ones are not used again.
-    pub fn number(&mut self, last: &mut SubscriptionId) {
+    /// Gives each new subscription the next id. The ids of cancelled ones are not used again.
+    pub fn assign_ids(&mut self, last: &mut SubscriptionId) {
         for new in self.0.iter_mut().filter(|new| new.id == SubscriptionId::UNSAVED) {
             last.0 += 1;
             new.id = *last;
         }
     }
 
-    fn begun(&self, at: Time) -> usize {
+    fn count_begun(&self, at: Time) -> usize {
         self.partition_point(|subscription| subscription.starts_at <= at)
     }
 
-    /// An end of service takes the place of all that was to come after it.
+    /// Adds a subscription. If it ends service, it cancels every change that was to come after it.
     pub fn add(
         &mut self,
         mut new: Subscription,
@@ -165,18 +173,19 @@ impl Timeline {
         calendars: &Calendars,
         versions: &Versions,
     ) {
-        let now = self.present(now);
+        let now = self.effective_now(now);
         new.starts_at = new.starts_at.max(now);
         new.inherit(self.at(new.starts_at));
         self.schedule(&mut new, now, calendars, versions);
         if new.cause == Cause::PlanChange && new.plan_version_id.is_none() {
-            self.0.truncate(self.begun(new.starts_at).max(1));
+            self.0.truncate(self.count_begun(new.starts_at).max(1));
         }
-        self.0.insert(self.begun(new.starts_at), new);
-        self.foresee(now, calendars, versions);
+        self.0.insert(self.count_begun(new.starts_at), new);
+        self.reschedule_pending(now, calendars, versions);
     }
 
-    /// A change of currency waits for the period's end.
+    /// Fixes when `new` starts, and whether that is later. A change of currency is put off until
+    /// the monthly period ends.
     fn schedule(
         &self,
         new: &mut Subscription,
@@ -185,7 +194,8 @@ impl Timeline {
         versions: &Versions,
     ) {
         let month = calendars.period(Period::Month, new.starts_at);
-        let in_month = &self[self.begun(month.start).max(1) - 1..self.begun(new.starts_at)];
+        let in_month =
+            &self[self.count_begun(month.start).max(1) - 1..self.count_begun(new.starts_at)];
         let opens_month = new.starts_at == month.start && new.starts_at > now;
         if !opens_month
             && new.cause != Cause::Limits
@@ -196,7 +206,7 @@ impl Timeline {
         new.scheduled = new.starts_at > now;
     }
 
-    /// Takes out those of the pending ones that are unwanted.
+    /// Removes the pending subscriptions that are `unwanted`.
     pub fn cancel(
         &mut self,
         unwanted: impl Fn(&Subscription) -> bool,
@@ -204,26 +214,29 @@ impl Timeline {
         calendars: &Calendars,
         versions: &Versions,
     ) {
-        let now = self.present(now);
+        let now = self.effective_now(now);
         self.0.retain(|subscription| subscription.starts_at <= now || !unwanted(subscription));
-        self.foresee(now, calendars, versions);
+        self.reschedule_pending(now, calendars, versions);
     }
 
-    /// Brings all that is pending in line with what comes before it.
-    pub fn foresee(&mut self, now: Time, calendars: &Calendars, versions: &Versions) {
-        let now = self.present(now);
-        let pending = self.0.split_off(self.begun(now));
-        let (ends, asked): (Vec<_>, Vec<_>) =
+    /// Rebuilds the pending subscriptions from what now comes before them: what each inherits, when
+    /// it starts, and where a plan with `ends` runs out.
+    pub fn reschedule_pending(&mut self, now: Time, calendars: &Calendars, versions: &Versions) {
+        let now = self.effective_now(now);
+        let pending = self.0.split_off(self.count_begun(now));
+        let (ends, requested): (Vec<_>, Vec<_>) =
             pending.into_iter().partition(|pending| pending.cause == Cause::PlanEnd);
-        for mut next in asked {
-            self.run_out(next.starts_at, now, &ends, calendars, versions);
+        for mut next in requested {
+            self.add_plan_ends(next.starts_at, now, &ends, calendars, versions);
             let last = self.at(Time::END);
-            // A move to a version must not bring back a plan that the tenant will have left.
+            // A migration to another version must not bring back a plan that the tenant will have
+            // left.
             if next.cause != Cause::Migration || next.plan(versions) == last.plan(versions) {
                 next.inherit(last);
                 next.starts_at = next.starts_at.max(last.starts_at);
                 self.schedule(&mut next, now, calendars, versions);
-                // One that has had to wait may meet a newer one, and must stay behind it once stored.
+                // A postponed change may start at the same instant as a newer one. Equal starts
+                // are sorted by id, so it needs a new id to stay behind that one.
                 let last = self.at(Time::END);
                 if next.starts_at == last.starts_at
                     && (next.id < last.id || last.id == SubscriptionId::UNSAVED)
@@ -233,11 +246,12 @@ impl Timeline {
                 self.0.push(next);
             }
         }
-        self.run_out(Time::END, now, &ends, calendars, versions);
+        self.add_plan_ends(Time::END, now, &ends, calendars, versions);
     }
 
-    /// Adds what follows each plan that ends before `until`, under its known id if it has one.
-    fn run_out(
+    /// Appends the subscription that follows each plan that ends before `until`. `known` holds the
+    /// ends that were pending before. An end that has not moved keeps its id.
+    fn add_plan_ends(
         &mut self,
         until: Time,
         now: Time,
@@ -251,7 +265,7 @@ impl Timeline {
             let Some(ends) = version.and_then(|version| version.definition.ends.as_ref()) else {
                 return;
             };
-            // An end that was still to come never moves into the past.
+            // An end that was pending never moves into the past.
             let earliest = if known.is_empty() { last.starts_at } else { last.starts_at.max(now) };
             let at = (self.on_plan_since(versions) + ends.after).max(earliest);
             let then = ends.then.as_ref().and_then(|then| versions.resolve(then).ok());
@@ -271,11 +285,12 @@ impl Timeline {
         }
     }
 
-    /// Other limits or another version do not start a trial again; a reset does.
+    /// When the tenant joined its last plan, which is when a trial begins. Other limits or another
+    /// version do not start a trial again, but a reset does.
     fn on_plan_since(&self, versions: &Versions) -> Time {
-        let enters = |pair: &&[Subscription]| {
+        let joins_plan = |pair: &&[Subscription]| {
             pair[1].reset_usage || pair[0].plan(versions) != pair[1].plan(versions)
         };
-        self.windows(2).rfind(enters).map_or(self[0].starts_at, |pair| pair[1].starts_at)
+        self.windows(2).rfind(joins_plan).map_or(self[0].starts_at, |pair| pair[1].starts_at)
     }
 }

@@ -1,3 +1,5 @@
+//! Plan versions, and looking them up by id or by a reference such as `starter@3`.
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -11,7 +13,7 @@ pub struct PlanVersion {
     pub plan: Name,
     pub version: i32,
     pub definition: Plan,
-    /// Of each operation that the plan had then.
+    /// The cost of each operation that the plan had when this version was made.
     pub costs: BTreeMap<Name, i64>,
     pub created_at: Time,
 }
@@ -23,7 +25,7 @@ impl PlanVersion {
     }
 }
 
-/// Some versions of plans, each plan's in order.
+/// A set of plan versions, which need not be all of them. Each plan's are kept oldest first.
 #[derive(Debug, Default)]
 pub struct Versions {
     by_id: BTreeMap<i32, PlanVersion>,
@@ -33,8 +35,8 @@ pub struct Versions {
 impl Versions {
     pub fn add(&mut self, version: PlanVersion) {
         let ids = self.by_plan.entry(version.plan.clone()).or_default();
-        if let Err(place) = ids.binary_search(&version.id) {
-            ids.insert(place, version.id);
+        if let Err(index) = ids.binary_search(&version.id) {
+            ids.insert(index, version.id);
         }
         self.by_id.insert(version.id, version);
     }
@@ -72,23 +74,23 @@ impl Versions {
         })
     }
 
-    /// Whether what follows each plan's end exists, and comes to an end of its own.
+    /// Checks that each plan's `ends.then` exists, and that following them does not go on for ever.
     pub fn check_ends(&self) -> Result<(), Invalid> {
         const MAX_FOLLOWERS: usize = 10;
         for first in self.all_latest() {
-            let place =
+            let with_path =
                 |invalid: Invalid| invalid.within("then").within("ends").within(&first.plan);
             let (mut version, mut followers) = (first, 0);
             while let Some(then) =
                 version.definition.ends.as_ref().and_then(|ends| ends.then.as_ref())
             {
-                version = self.resolve(then).map_err(place)?;
+                version = self.resolve(then).map_err(with_path)?;
                 followers += 1;
                 if followers > MAX_FOLLOWERS {
                     let reason = format!(
                         "plans follow each other in a circle, or more than {MAX_FOLLOWERS} deep"
                     );
-                    return Err(place(Invalid::new(reason)));
+                    return Err(with_path(Invalid::new(reason)));
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::{fs, net::TcpStream, path::Path};
 
 use anyhow::{Context, Result};
 
-use crate::{Launch, Process, find_program};
+use crate::{Launch, Process, setup::find_program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gateway {
@@ -13,16 +13,21 @@ pub enum Gateway {
     Traefik,
 }
 
-/// Settings that an `http` block may have, and that the included file must withstand.
-const INHERITED: &str = "satisfy any; allow 127.0.0.1; \
+/// Settings that an operator's own nginx `http` block might have. We set them to show that our
+/// included file works in spite of them.
+const RISKY_NGINX_SETTINGS: &str = "satisfy any; allow 127.0.0.1; \
     underscores_in_headers on; proxy_intercept_errors on;";
 
 impl Gateway {
     pub fn name(self) -> &'static str {
-        ["nginx", "caddy", "traefik"][self as usize]
+        match self {
+            Self::Nginx => "nginx",
+            Self::Caddy => "caddy",
+            Self::Traefik => "traefik",
+        }
     }
 
-    /// `directory` has its files, by which it listens on `port` of the loopback address.
+    /// Starts it on the files in `directory`, which must make it listen on loopback `port`.
     pub fn start(self, directory: &Path, port: u16) -> Result<Process> {
         let launch = Launch::new(
             find_program(&[self.name()], ["/usr/sbin".into()])?,
@@ -38,7 +43,7 @@ impl Gateway {
                 let main = format!(
                     "daemon off; master_process off; pid nginx.pid; error_log stderr;\n\
                      worker_rlimit_nofile 8192; events {{ worker_connections 4096; }}\n\
-                     http {{\naccess_log off;\n{temporary}{INHERITED}\ninclude nginx.conf;\n}}\n"
+                     http {{\naccess_log off;\n{temporary}{RISKY_NGINX_SETTINGS}\ninclude nginx.conf;\n}}\n"
                 );
                 fs::write(directory.join("main.conf"), main)?;
                 launch.args(["-e", "stderr", "-c", "main.conf", "-p"]).args([directory])

@@ -1,10 +1,11 @@
 # shellcheck shell=sh
 # keeper SIGNAL PROGRAM [ARGUMENT...]
-# Runs the program until standard input closes, which happens however its owner ends.
+# Runs the program and prints its process id. When standard input closes, which happens however
+# our parent ends, sends the program SIGNAL, and kills it if it is still running 30 seconds later.
 signal=$1
 shift
 
-# Descriptor 3 leads into the working directory, whoever may enter its parents.
+# Descriptor 3 is the working directory, for a program that may not enter its parents.
 exec 3<. 4<&0
 "$@" </dev/null >&2 4<&- &
 program=$!

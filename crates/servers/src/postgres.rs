@@ -1,3 +1,5 @@
+//! A private Postgres server.
+
 use std::{
     cmp::Reverse,
     fs,
@@ -8,7 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    Keep, Launch, Process, find_program, free_port, password, persistently, private_directory,
+    Durability, Launch, Process, free_port, private_directory,
+    setup::{find_program, password, with_retries},
 };
 
 /// Postgres refuses to run as root, so root runs it as `nobody`.
@@ -24,21 +27,24 @@ pub struct Postgres {
 
 impl Postgres {
     /// Starts the server whose data is in `directory`, creating it if need be.
-    pub fn start(directory: &Path, keep: Keep) -> Result<Self> {
+    pub fn start(directory: &Path, durability: Durability) -> Result<Self> {
         private_directory(directory)?;
         let password = password(directory)?;
         if !directory.join("data").exists() {
-            initialise(directory, keep).context("cannot create a Postgres cluster")?;
+            initialise(directory, durability).context("cannot create a Postgres cluster")?;
         }
         let settings =
             ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"];
-        let (fsync, stop) =
-            if keep == Keep::Durably { ("fsync=on", "INT") } else { ("fsync=off", "QUIT") };
+        let (fsync, stop) = if durability == Durability::Durable {
+            ("fsync=on", "INT")
+        } else {
+            ("fsync=off", "QUIT")
+        };
         let launch = launch("postgres", directory)?
-            .args(["-D", &inside(directory, "data")])
+            .args(["-D", &path_for_postgres(directory, "data")])
             .args(settings.into_iter().chain([fsync]).flat_map(|setting| ["-c", setting]))
             .stop_with(stop);
-        persistently(|| {
+        with_retries(|| {
             let port = free_port();
             let launch = launch.clone().args(["-p", &port.to_string()]);
             let process = launch.spawn_until(READY).context("cannot start Postgres")?;
@@ -48,7 +54,7 @@ impl Postgres {
 
     /// Starts it again on the same port, after `process` has ended.
     pub fn resume(&mut self) -> Result<()> {
-        self.process = persistently(|| self.launch.spawn_until(READY))?;
+        self.process = with_retries(|| self.launch.spawn_until(READY))?;
         Ok(())
     }
 
@@ -58,8 +64,8 @@ impl Postgres {
     }
 }
 
-/// Builds the cluster under another name, so that an interrupted start leaves no half of one.
-fn initialise(directory: &Path, keep: Keep) -> Result<()> {
+/// Builds the cluster under another name, so that an interrupted start leaves no partial one.
+fn initialise(directory: &Path, durability: Durability) -> Result<()> {
     let unfinished = directory.join("unfinished");
     let _ = fs::remove_dir_all(&unfinished);
     if is_root() {
@@ -68,8 +74,13 @@ fn initialise(directory: &Path, keep: Keep) -> Result<()> {
     }
     let mut initdb = launch("initdb", directory)?
         .args(["--username=kontingent", "--auth=password", "--encoding=UTF8", "--no-locale"])
-        .args(["--pwfile", &inside(directory, "password"), "-D", &inside(directory, "unfinished")])
-        .args((keep == Keep::Not).then_some("--no-sync"))
+        .args([
+            "--pwfile",
+            &path_for_postgres(directory, "password"),
+            "-D",
+            &path_for_postgres(directory, "unfinished"),
+        ])
+        .args((durability == Durability::Disposable).then_some("--no-sync"))
         .spawn()?;
     ensure!(initdb.wait()?.success(), "{}", initdb.log());
     Ok(fs::rename(unfinished, directory.join("data"))?)
@@ -79,8 +90,9 @@ fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// `nobody` may not pass through a directory such as /root, but can use the keeper's descriptor.
-fn inside(directory: &Path, name: &str) -> String {
+/// The path by which Postgres reaches `name` in `directory`. `nobody` may not pass through a parent
+/// such as /root, so it goes through the descriptor that `keeper.sh` opens on the directory.
+fn path_for_postgres(directory: &Path, name: &str) -> String {
     let directory = if is_root() { Path::new("/proc/self/fd/3") } else { directory };
     directory.join(name).display().to_string()
 }

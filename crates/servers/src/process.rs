@@ -1,3 +1,6 @@
+//! Starts programs that cannot outlive us. Each runs under a small shell script, the keeper
+//! (`keeper.sh`), which stops it when our end of a pipe closes. That happens even if we are killed.
+
 use std::{
     ffi::{OsStr, OsString},
     fs::{self, File},
@@ -12,13 +15,13 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How to start a program.
 #[derive(Clone)]
 pub struct Launch {
     /// The program and its arguments.
-    words: Vec<OsString>,
+    command_line: Vec<OsString>,
     environment: Vec<(String, String)>,
     log: PathBuf,
     stop_signal: &'static str,
@@ -27,12 +30,12 @@ pub struct Launch {
 impl Launch {
     /// The program runs in the directory of `log`, which gets all that it prints.
     pub fn new(program: impl AsRef<OsStr>, log: &Path) -> Self {
-        let words = vec![program.as_ref().into()];
-        Self { words, environment: Vec::new(), log: log.into(), stop_signal: "TERM" }
+        let command_line = vec![program.as_ref().into()];
+        Self { command_line, environment: Vec::new(), log: log.into(), stop_signal: "TERM" }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.words.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self.command_line.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
     }
 
@@ -46,10 +49,11 @@ impl Launch {
     }
 
     pub fn spawn(&self) -> Result<Process> {
-        // In a process group of its own, the keeper outlives whatever is sent to ours.
+        // The keeper has its own process group, so that a signal to ours, such as Ctrl-C, spares
+        // it.
         let mut keeper = Command::new("sh")
             .args(["-c", include_str!("keeper.sh"), "keeper", self.stop_signal])
-            .args(&self.words)
+            .args(&self.command_line)
             .envs(self.environment.iter().cloned())
             .current_dir(self.log.parent().context("a log needs a directory")?)
             .process_group(0)
@@ -63,10 +67,10 @@ impl Launch {
         Ok(Process { keeper, pid, log: self.log.clone() })
     }
 
-    /// Starts the program, and waits until it has printed `sign`.
-    pub fn spawn_until(&self, sign: &str) -> Result<Process> {
+    /// Starts the program, and waits until it has printed `ready_message`.
+    pub fn spawn_until(&self, ready_message: &str) -> Result<Process> {
         let mut process = self.spawn()?;
-        process.wait_until(|process| process.log().contains(sign))?;
+        process.wait_until(|process| process.log().contains(ready_message))?;
         Ok(process)
     }
 }
@@ -98,7 +102,7 @@ impl Process {
     pub fn wait_until(&mut self, ready: impl Fn(&Self) -> bool) -> Result<()> {
         let started = Instant::now();
         while !ready(self) {
-            if !self.is_running() || started.elapsed() > PATIENCE {
+            if !self.is_running() || started.elapsed() > START_TIMEOUT {
                 bail!("it did not start; {} says:\n{}", self.log.display(), self.log());
             }
             thread::sleep(Duration::from_millis(5));
@@ -108,6 +112,7 @@ impl Process {
 
     /// Waits for the program to end by itself.
     pub fn wait(&mut self) -> Result<ExitStatus> {
+        // `Child::wait` would close the pipe, and the keeper would then stop the program.
         let _open = self.keeper.stdin.take();
         Ok(self.keeper.wait()?)
     }

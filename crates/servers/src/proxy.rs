@@ -1,4 +1,4 @@
-//! A TCP proxy on loopback that can be made to hold back, and to lose, what passes through it.
+//! A TCP proxy on loopback, with which tests delay or lose traffic and break connections.
 
 use std::{
     io::{Read, Write},
@@ -17,7 +17,7 @@ pub struct Proxy {
     shared: Arc<Shared>,
 }
 
-/// Which direction of a connection stands still once a trap has sprung.
+/// Which direction of a connection a trap holds back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Hold {
     /// The request itself does not arrive.
@@ -26,13 +26,14 @@ pub enum Hold {
     Reply,
 }
 
-/// Holds the first connection whose client sends certain bytes. Dropping it lets the traffic on.
+/// Holds back the first connection whose client sends certain bytes, the bait. Dropping the trap
+/// lets the traffic through.
 pub struct Trap {
-    armed: Arc<Armed>,
+    armed: Arc<TrapState>,
     shared: Arc<Shared>,
 }
 
-struct Armed {
+struct TrapState {
     bait: Vec<u8>,
     hold: Hold,
     caught: Mutex<Option<Arc<Connection>>>,
@@ -49,14 +50,14 @@ struct State {
     target: u16,
     is_refusing: bool,
     is_closed: bool,
-    traps: Vec<Arc<Armed>>,
+    traps: Vec<Arc<TrapState>>,
     connections: Vec<Weak<Connection>>,
 }
 
 struct Connection {
     client: TcpStream,
     server: TcpStream,
-    /// By `Hold`.
+    /// Whether each direction is held back, indexed by `Hold`.
     held: [AtomicBool; 2],
 }
 
@@ -101,7 +102,8 @@ impl Proxy {
     }
 
     pub fn trap(&self, bait: impl AsRef<[u8]>, hold: Hold) -> Trap {
-        let armed = Arc::new(Armed { bait: bait.as_ref().into(), hold, caught: Mutex::default() });
+        let armed =
+            Arc::new(TrapState { bait: bait.as_ref().into(), hold, caught: Mutex::default() });
         lock(&self.shared.state).traps.push(armed.clone());
         Trap { armed, shared: self.shared.clone() }
     }
@@ -154,19 +156,20 @@ fn connect(client: TcpStream, shared: &Arc<Shared>) -> Result<()> {
     state.connections.push(Arc::downgrade(&connection));
     for direction in [Hold::Request, Hold::Reply] {
         let (connection, shared) = (connection.clone(), shared.clone());
-        thread::spawn(move || pump(&connection, direction, &shared));
+        thread::spawn(move || forward(&connection, direction, &shared));
     }
     Ok(())
 }
 
-fn pump(connection: &Arc<Connection>, direction: Hold, shared: &Shared) {
+/// Copies one direction of a connection, and pauses while a trap holds it back.
+fn forward(connection: &Arc<Connection>, direction: Hold, shared: &Shared) {
     let (client, server) = (&connection.client, &connection.server);
     let (mut from, mut to) =
         if direction == Hold::Request { (client, server) } else { (server, client) };
     let mut buffer = vec![0; 64 * 1024];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let mut state = lock(&shared.state);
-        let is_baited = |armed: &Arc<Armed>| {
+        let is_baited = |armed: &Arc<TrapState>| {
             buffer[..length].windows(armed.bait.len()).any(|bytes| bytes == armed.bait)
         };
         if let Some(index) =

@@ -1,3 +1,5 @@
+//! A private Redis or Valkey server.
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -7,23 +9,38 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    Keep, Launch, Process, find_program, free_port, password, persistently, private_directory,
+    Durability, Launch, Process, free_port, private_directory,
+    setup::{find_program, password, with_retries},
 };
 
-const READY: &str = "Ready to accept connections";
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Data,
+    Sentinel,
+}
+
+impl Role {
+    /// What the process prints once it is ready.
+    fn ready_message(self) -> &'static str {
+        match self {
+            Self::Data => "Ready to accept connections",
+            Self::Sentinel => "+monitor",
+        }
+    }
+}
 
 pub struct Redis {
     pub process: Process,
     pub port: u16,
     pub password: String,
     launch: Launch,
-    ready: &'static str,
+    role: Role,
 }
 
 impl Redis {
     /// Starts Redis, or Valkey where only that is installed, with its data in `directory`.
-    pub fn start(directory: &Path, keep: Keep) -> Result<Self> {
-        let settings = if keep == Keep::Durably { "appendonly yes" } else { "" };
+    pub fn start(directory: &Path, durability: Durability) -> Result<Self> {
+        let settings = if durability == Durability::Durable { "appendonly yes" } else { "" };
         Self::start_with(&Self::program()?, directory, || settings.into())
     }
 
@@ -35,33 +52,41 @@ impl Redis {
         find_program(&["valkey-server"], [])
     }
 
-    /// With further lines of configuration, which may name free ports.
+    /// `settings` gives further lines of configuration. It is called for each attempt to start, so
+    /// that it can pick new free ports.
     pub fn start_with(
+        program: &Path,
+        directory: &Path,
+        settings: impl Fn() -> String,
+    ) -> Result<Self> {
+        Self::start_as(Role::Data, program, directory, settings)
+    }
+
+    pub(crate) fn start_as(
+        role: Role,
         program: &Path,
         directory: &Path,
         settings: impl Fn() -> String,
     ) -> Result<Self> {
         private_directory(directory)?;
         let password = password(directory)?;
-        persistently(|| {
+        with_retries(|| {
             let (port, settings) = (free_port(), settings());
-            let is_sentinel = settings.contains("sentinel monitor");
             let config = format!(
                 "bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ''\n{settings}\n"
             );
             fs::write(directory.join("redis.conf"), config)?;
             let launch = Launch::new(program, &directory.join("log"))
                 .args(["redis.conf"])
-                .args(is_sentinel.then_some("--sentinel"));
-            let ready = if is_sentinel { "+monitor" } else { READY };
-            let process = launch.spawn_until(ready).context("cannot start Redis")?;
-            Ok(Self { process, port, password: password.clone(), launch, ready })
+                .args((role == Role::Sentinel).then_some("--sentinel"));
+            let process = launch.spawn_until(role.ready_message()).context("cannot start Redis")?;
+            Ok(Self { process, port, password: password.clone(), launch, role })
         })
     }
 
     /// Starts it again on the same port, after `process` has ended.
     pub fn resume(&mut self) -> Result<()> {
-        self.process = persistently(|| self.launch.spawn_until(self.ready))?;
+        self.process = with_retries(|| self.launch.spawn_until(self.role.ready_message()))?;
         Ok(())
     }
 

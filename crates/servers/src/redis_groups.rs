@@ -9,29 +9,34 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::{Redis, free_port, password, private_directory};
+use crate::{Redis, free_port, private_directory, redis::Role, setup::password};
 
-/// All members of a group have one password.
-fn member(directory: &Path, name: &str, settings: impl Fn(&str) -> String) -> Result<Redis> {
+/// Starts one process of a group. They all share the password in `directory`.
+fn member(
+    role: Role,
+    directory: &Path,
+    name: &str,
+    settings: impl Fn(&str) -> String,
+) -> Result<Redis> {
     private_directory(&directory.join(name))?;
     let password = password(directory)?;
     fs::write(directory.join(name).join("password"), &password)?;
-    Redis::start_with(&Redis::program()?, &directory.join(name), || settings(&password))
+    Redis::start_as(role, &Redis::program()?, &directory.join(name), || settings(&password))
 }
 
 fn data_node(directory: &Path, name: &str, settings: impl Fn() -> String) -> Result<Redis> {
-    member(directory, name, |password| {
+    member(Role::Data, directory, name, |password| {
         format!("masterauth {password}\nrepl-diskless-sync-delay 0\n{}", settings())
     })
 }
 
-fn wait_for(redis: &Redis, question: &str, is_answer: impl Fn(&str) -> bool) -> Result<()> {
+fn wait_for(redis: &Redis, command: &str, is_ready: impl Fn(&str) -> bool) -> Result<()> {
     let started = Instant::now();
-    while !redis.cli(question).is_ok_and(|answer| is_answer(&answer)) {
+    while !redis.cli(command).is_ok_and(|answer| is_ready(&answer)) {
         ensure!(
             started.elapsed() < Duration::from_secs(90),
-            "{question} still says {:?}",
-            redis.cli(question)
+            "{command} still says {:?}",
+            redis.cli(command)
         );
         thread::sleep(Duration::from_millis(50));
     }
@@ -42,7 +47,7 @@ fn urls(members: &[Redis]) -> String {
     members.iter().map(Redis::url).collect::<Vec<_>>().join(",")
 }
 
-/// Three shards.
+/// A Redis Cluster of three shards, without replicas.
 pub struct Cluster {
     pub nodes: Vec<Redis>,
 }
@@ -92,7 +97,7 @@ impl Sentinels {
         };
         let sentinels: Vec<_> = ["x", "y", "z"]
             .into_iter()
-            .map(|name| member(directory, name, settings))
+            .map(|name| member(Role::Sentinel, directory, name, settings))
             .collect::<Result<_>>()?;
         for sentinel in &sentinels {
             let knows_all = |state: &str| {

@@ -1,3 +1,5 @@
+//! A temporary directory that is removed even if we are killed.
+
 use std::{
     ops::Deref,
     os::unix::process::CommandExt,
@@ -7,9 +9,9 @@ use std::{
 
 use anyhow::Result;
 
-/// A temporary directory that goes away even if we are killed.
 pub struct Scratch {
     path: PathBuf,
+    /// A shell that removes the directory once its standard input closes.
     keeper: Child,
 }
 

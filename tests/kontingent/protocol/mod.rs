@@ -122,7 +122,7 @@ fn restart_from_last_save(world: &World) -> kontingent_servers::Redis {
     for file in ["dump.rdb", "password"] {
         std::fs::copy(world.scratch.join("redis").join(file), stale.join(file)).unwrap();
     }
-    kontingent_servers::Redis::start(&stale, kontingent_servers::Keep::Not).unwrap()
+    kontingent_servers::Redis::start(&stale, kontingent_servers::Durability::Disposable).unwrap()
 }
 
 async fn fail_over(enforcer: &Exposed, to: &kontingent_servers::Redis) {

@@ -20,7 +20,7 @@ use std::{
 pub use control::{PASSWORD, list, table, text};
 pub use http::{Reply, at_once, request, send};
 use kontingent_domain::Time;
-use kontingent_servers::{Keep, Launch, Postgres, Process, Proxy, Redis, Scratch};
+use kontingent_servers::{Durability, Launch, Postgres, Process, Proxy, Redis, Scratch};
 use serde_json::Value;
 pub use server::Server;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -89,7 +89,7 @@ pub async fn listen(router: axum::Router) -> String {
 pub fn shared_postgres() -> &'static Postgres {
     static SHARED: LazyLock<(Postgres, Scratch)> = LazyLock::new(|| {
         let scratch = Scratch::new().unwrap();
-        (Postgres::start(&scratch, Keep::Not).unwrap(), scratch)
+        (Postgres::start(&scratch, Durability::Disposable).unwrap(), scratch)
     });
     &SHARED.0
 }
@@ -122,7 +122,7 @@ impl Stores {
             .await
             .unwrap();
         let scratch = Scratch::new().unwrap();
-        let redis = Redis::start(&scratch.join("redis"), Keep::Not).unwrap();
+        let redis = Redis::start(&scratch.join("redis"), Durability::Disposable).unwrap();
         let database_url = postgres.url(&name);
         let mut stores = Self {
             program: KONTINGENT.into(),

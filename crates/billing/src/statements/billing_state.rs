@@ -4,7 +4,8 @@ use kontingent_catalog::{plans, tenants::TenantRecord};
 use kontingent_domain::{
     Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge, Versions,
     bill::{
-        Book, Contract, Counted, Cut, Draft, Horizon, Kind, Line, LineKey, Occasion, UsageLine,
+        BilledSoFar, Contract, Cutoff, DailyUsage, Draft, Kind, Line, LineKey, RepricingHorizon,
+        UsageLine,
     },
     digest,
 };
@@ -19,10 +20,10 @@ pub(super) struct Books {
     pub versions: Versions,
     /// The final statements that bill anything since the horizon, in order.
     pub made: Vec<Made>,
-    pub last_cut: Option<Cut>,
-    pub book: Book,
+    pub last_cut: Option<Cutoff>,
+    pub book: BilledSoFar,
     /// Since the horizon.
-    pub ledger: Counted,
+    pub ledger: DailyUsage,
     pub late: Notes,
     /// Those that are on no final statement, and with `Reach::All` the others too.
     pub adjustments: Vec<Adjustment>,
@@ -50,7 +51,7 @@ pub(super) struct Made {
 /// How things stood when a statement was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Circumstances {
-    pub cut: Cut,
+    pub cut: Cutoff,
     pub closed_until: Time,
     pub calendars: Calendars,
     pub last_subscription_id: SubscriptionId,
@@ -70,7 +71,7 @@ pub(super) struct Basis {
     occasion: Circumstances,
     /// What each line is known by in later statements.
     line_keys: Vec<LineKey>,
-    counted: Counted,
+    counted: DailyUsage,
     adjustments: Vec<String>,
 }
 
@@ -97,6 +98,8 @@ impl Books {
     ) -> sqlx::Result<Self> {
         let tenant = TenantRecord::load(&mut *connection, id).await?;
         let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
+        // The name by which the query refers to it.
+        type Cut = Cutoff;
         let progress = sqlx::query!(
             r#"select last_cut as "last_cut!: Json<Cut>", closed_until, old_step_rule_until, coalesce((
                    select basis ->> 'last_subscription_id' from statements where tenant_id = $1 order by number desc limit 1
@@ -113,12 +116,12 @@ impl Books {
                 let billed = progress.as_ref().map_or(0, |row| row.last_billed_subscription);
                 let changes = tenant.timeline.iter().filter(|terms| terms.id.0 > billed);
                 let changed = changes.map(|terms| terms.starts_at).chain(late.earliest);
-                Horizon::new(&contract, changed.fold(closed_until - RECENT, Time::min))
+                RepricingHorizon::new(&contract, changed.fold(closed_until - RECENT, Time::min))
             }
-            Reach::All => Horizon::ALL,
+            Reach::All => RepricingHorizon::ALL,
         };
         let (mut book, made) =
-            (Book::new(closed_until, horizon), load_made(connection, id, horizon).await?);
+            (BilledSoFar::new(closed_until, horizon), load_made(connection, id, horizon).await?);
         made.iter().for_each(|made| book.enter(&made.draft));
         Ok(Self {
             old_step_rule_until: progress
@@ -135,8 +138,8 @@ impl Books {
         })
     }
 
-    pub fn next_cut(&self) -> Cut {
-        self.tenant.contract(&self.versions).next_cut(self.last_cut)
+    pub fn next_cut(&self) -> Cutoff {
+        self.tenant.contract(&self.versions).next_cutoff(self.last_cut)
     }
 
     /// The next statement's id, and a draft of its period with nothing on it.
@@ -181,10 +184,10 @@ impl Books {
 }
 
 pub(super) fn make(
-    book: &mut Book,
+    book: &mut BilledSoFar,
     contract: &Contract,
     occasion: &Circumstances,
-    ledger: &Counted,
+    ledger: &DailyUsage,
     adjustments: &[&Adjustment],
     tenant: &str,
 ) -> Result<Vec<Made>, TooLarge> {
@@ -193,7 +196,7 @@ pub(super) fn make(
         book.close(contract, cut, ledger)?.into_iter().map(|draft| (draft, Vec::new())).collect();
     for adjustment in adjustments {
         let is_in = |(draft, _): &(Draft, _)| draft.currency == Some(adjustment.currency.0);
-        if !drafts.iter().any(is_in) && cut.occasion != Occasion::Advance {
+        if !drafts.iter().any(is_in) && cut.closes_period() {
             drafts.push((
                 Draft::new(Interval { start: cut.at, end: cut.at }, Some(adjustment.currency.0)),
                 Vec::new(),
@@ -215,7 +218,7 @@ pub(super) fn make(
 }
 
 /// A period's statement has the same id while it is open, however early it then closes.
-fn statement_id(tenant: &str, period: Interval, cut: Cut, index: usize) -> String {
+fn statement_id(tenant: &str, period: Interval, cut: Cutoff, index: usize) -> String {
     let name = match period.start < cut.at {
         true => format!("{tenant} {}", period.start),
         false => format!("{tenant} {} {:?} {index}", cut.at, cut.subscription.map(|id| id.0)),
@@ -226,7 +229,7 @@ fn statement_id(tenant: &str, period: Interval, cut: Cut, index: usize) -> Strin
 async fn load_made(
     connection: &mut PgConnection,
     tenant: TenantId,
-    horizon: Horizon,
+    horizon: RepricingHorizon,
 ) -> sqlx::Result<Vec<Made>> {
     let rows = sqlx::query!(
         r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use kontingent_catalog::tenants;
-use kontingent_domain::{Duration, TenantId, Time, TooLarge, bill::Occasion};
+use kontingent_domain::{Duration, TenantId, Time, TooLarge};
 use kontingent_ledger::USAGE_AFTER_DELETION;
 use kontingent_store::{Store, json};
 use kontingent_webhooks::events::{self, Event, EventType};
@@ -71,12 +71,12 @@ async fn close(
 ) -> Result<(), Unclosed> {
     let mut books = Books::load(connection, tenant, Reach::Changes).await?;
     let due_at = |books: &Books| match books.next_cut() {
-        cut if cut.occasion == Occasion::Advance => cut.at,
+        cut if !cut.closes_period() => cut.at,
         cut => cut.at + grace,
     };
     let mut has_billed_usage = false;
     while due_at(&books) <= now {
-        has_billed_usage |= books.next_cut().occasion != Occasion::Advance;
+        has_billed_usage |= books.next_cut().closes_period();
         for made in books.advance()? {
             finalize(connection, &books, &made, now).await?;
         }

@@ -3,7 +3,7 @@
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
-    bill::{Book, Contract, Counted, Horizon},
+    bill::{BilledSoFar, Contract, DailyUsage, RepricingHorizon},
 };
 use kontingent_store::Store;
 
@@ -62,7 +62,7 @@ pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
 /// Whatever that has gained since is late usage, for the next statement.
 fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> Vec<String> {
     let (mut faults, mut book) =
-        (Vec::new(), Book::new(tenant.contract(versions).opens_at(), Horizon::ALL));
+        (Vec::new(), BilledSoFar::new(tenant.contract(versions).opens_at(), RepricingHorizon::ALL));
     for stored in made.chunk_by(|a, b| a.occasion.cut == b.occasion.cut) {
         let (occasion, mut again) = (&stored[0].occasion, book.clone());
         stored.iter().for_each(|stored| book.enter(&stored.draft));
@@ -110,15 +110,15 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
 
 fn missing(
     tenant: &TenantRecord,
-    billed: &Counted,
-    ledger: &Counted,
+    billed: &DailyUsage,
+    ledger: &DailyUsage,
 ) -> impl Iterator<Item = String> {
     billed.0.iter().filter_map(|(place, billed)| {
         let has = ledger.0.get(place).copied().unwrap_or_default();
         let covers = |has: Amount, billed: Amount| has.combine(billed, i64::min) == billed;
         (!covers(has.used, billed.used) || !covers(has.refunded, billed.refunded)).then(|| {
             let (day, units) =
-                (tenant.calendars.date(place.day), |gross: kontingent_domain::bill::Gross| {
+                (tenant.calendars.date(place.day), |gross: kontingent_domain::bill::GrossUsage| {
                     gross.used.units - gross.refunded.units
                 });
             format!(

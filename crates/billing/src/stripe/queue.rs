@@ -3,7 +3,7 @@
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Currency, Duration, Money, StripeExport, TenantId, Time, Versions,
-    bill::{Counted, Draft},
+    bill::{DailyUsage, Draft},
 };
 use kontingent_store::{Store, new_id};
 use serde_json::{Value, json};
@@ -69,7 +69,7 @@ pub(crate) async fn queue_statement(
 pub(crate) async fn queue_usage(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
-    ledger: &Counted,
+    ledger: &DailyUsage,
     now: Time,
 ) -> sqlx::Result<()> {
     if tenant.stripe == Default::default() {

@@ -63,7 +63,7 @@ fn revise(
     if let (Some(Some(plan)), Some(_)) = (&mut change.plan, pin(&record)) {
         plan.version = context.resolve(Some(plan))?.map(|version| version.version);
     }
-    record.timeline.foresee(now, &record.calendars, versions);
+    record.timeline.reschedule_pending(now, &record.calendars, versions);
     record.change(change, context)?;
     if let Some(plan) = plan {
         record.applied_plan = Some(AppliedPlan { plan });

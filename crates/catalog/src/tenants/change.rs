@@ -175,7 +175,8 @@ impl TenantRecord {
         at: Time,
         context: &Context,
     ) -> Result<bool, Invalid> {
-        let on = context.versions.get(self.timeline.at(self.timeline.present(at)).plan_version_id);
+        let on =
+            context.versions.get(self.timeline.at(self.timeline.effective_now(at)).plan_version_id);
         let moves = on.is_some_and(|on| on.plan == to.plan && on.id != to.id);
         let is_overtaken = |later: &Subscription| {
             later.cause == Cause::Migration

@@ -3,7 +3,7 @@
 use kontingent_domain::{
     Calendars, Cap, Cause, Duration, Metadata, Name, PlanRef, PlanVersion, Status, StripeExports,
     Subscription, SubscriptionId, TenantId, Text, Time, Timeline, Versions,
-    bill::{Contract, Cut, Occasion},
+    bill::{Contract, Cutoff},
 };
 use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, json};
 use serde::{Deserialize, Serialize};
@@ -114,11 +114,10 @@ impl TenantRecord {
 
     /// Its row, with the first cut that this change can have brought forward.
     fn row(&self, is_new: bool, versions: &Versions, now: Time) -> Value {
-        let before_now =
-            Cut { at: now - Duration(1), subscription: None, occasion: Occasion::PeriodEnd };
+        let before_now = Cutoff::period_end(now - Duration(1));
         let mut row = json(self);
         row["close_at"] =
-            json(&self.contract(versions).next_cut((!is_new).then_some(before_now)).at);
+            json(&self.contract(versions).next_cutoff((!is_new).then_some(before_now)).at);
         row
     }
 
@@ -204,7 +203,7 @@ async fn save_some(
         if after.id == TenantRecord::UNSAVED {
             after.id = ids.next().ok_or(sqlx::Error::RowNotFound)?;
         }
-        after.timeline.number(&mut after.last_subscription_id);
+        after.timeline.assign_ids(&mut after.last_subscription_id);
         let stored = before.as_ref().map_or(&[][..], |before| &before.timeline);
         let same =
             stored.iter().zip(after.timeline.iter()).take_while(|(old, new)| old == new).count();

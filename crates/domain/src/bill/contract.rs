@@ -1,47 +1,30 @@
-use serde::{Deserialize, Serialize};
+//! Everything that a tenant's statements depend on, apart from its usage.
 
+use super::{Cutoff, CutoffReason};
 use crate::{
-    Calendars, Currency, Interval, Period, PlanVersion, Pricing, Subscription, SubscriptionId,
-    Time, Versions,
+    Calendars, Currency, Interval, Period, PlanVersion, Pricing, Subscription, Time, Versions,
 };
 
-/// All that a tenant's statements depend on, but for its usage.
 pub struct Contract<'a> {
     pub calendars: &'a Calendars,
     pub subscriptions: &'a [Subscription],
     pub versions: &'a Versions,
+    /// No usage or fee before this is billed.
     pub bill_from: Time,
     pub created_at: Time,
-    /// Up to here, statements were closed by a rule under which a stretch paid only for the
-    /// packages and flat fees that it began. Those periods keep that rule.
+    /// Periods up to here were closed by release 1, and keep its rule for packages and flat fees: a
+    /// stretch pays only for those that it begins. `charges.rs` has the current rule.
     pub old_step_rule_until: Time,
 }
 
-/// An instant at which statements are made. Cuts are taken in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cut {
-    pub at: Time,
-    /// The one that starts then, and is the reason.
-    pub subscription: Option<SubscriptionId>,
-    pub occasion: Occasion,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Occasion {
-    PeriodEnd,
-    ServiceEnd,
-    /// A plan starts whose fee is in advance. No period closes.
-    Advance,
-}
-
-/// Subscriptions in a row that are alike in some way.
+/// Consecutive subscriptions that are billed as one, such as those with the same prices.
 pub(super) struct Stretch<'a> {
     pub subscriptions: &'a [Subscription],
     pub span: Interval,
 }
 
 impl<'a> Contract<'a> {
+    /// The tenant's monthly period that contains `at`.
     pub fn month(&self, at: Time) -> Interval {
         self.calendars.period(Period::Month, at)
     }
@@ -51,31 +34,35 @@ impl<'a> Contract<'a> {
         self.month(self.bill_from.min(self.created_at)).start
     }
 
-    pub fn next_cut(&self, after: Option<Cut>) -> Cut {
-        let at = self.month(after.map_or(self.opens_at(), |cut| cut.at)).end;
-        let period_end = Cut { at, subscription: None, occasion: Occasion::PeriodEnd };
-        let own = self.subscriptions.iter().enumerate().filter_map(|(index, subscription)| {
-            let had_plan = index > 0 && self.subscriptions[index - 1].plan_version_id.is_some();
-            let (at, occasion) = if subscription.plan_version_id.is_none() && had_plan {
-                (subscription.starts_at.max(self.opens_at()), Occasion::ServiceEnd)
-            } else {
-                subscription.prices(self.versions).filter(|prices| prices.is_in_advance())?;
-                (subscription.starts_at.max(self.bill_from), Occasion::Advance)
-            };
-            Some(Cut { at, subscription: Some(subscription.id), occasion })
-        });
-        own.filter(|cut| Some(*cut) > after).fold(period_end, Cut::min)
+    /// The first cutoff after `after`, or with `None` the tenant's very first.
+    pub fn next_cutoff(&self, after: Option<Cutoff>) -> Cutoff {
+        let month_end = self.month(after.map_or(self.opens_at(), |cutoff| cutoff.at)).end;
+        let at_plan_changes =
+            self.subscriptions.iter().enumerate().filter_map(|(index, subscription)| {
+                let had_plan = index > 0 && self.subscriptions[index - 1].plan_version_id.is_some();
+                let (at, reason) = if subscription.plan_version_id.is_none() && had_plan {
+                    (subscription.starts_at.max(self.opens_at()), CutoffReason::ServiceEnd)
+                } else {
+                    subscription.prices(self.versions).filter(|prices| prices.is_in_advance())?;
+                    (subscription.starts_at.max(self.bill_from), CutoffReason::FeeInAdvance)
+                };
+                Some(Cutoff { at, subscription: Some(subscription.id), reason })
+            });
+        at_plan_changes
+            .filter(|cutoff| Some(*cutoff) > after)
+            .fold(Cutoff::period_end(month_end), Cutoff::min)
     }
 
-    /// As far as they had begun by `until`: the last of them goes on for ever.
+    /// Groups the subscriptions that have begun by `until` into stretches. The last stretch has no
+    /// end.
     pub(super) fn stretches(
         &self,
         until: Time,
-        alike: impl FnMut(&Subscription, &Subscription) -> bool,
+        belong_together: impl FnMut(&Subscription, &Subscription) -> bool,
     ) -> Vec<Stretch<'a>> {
         let begun =
             self.subscriptions.partition_point(|subscription| subscription.starts_at <= until);
-        let runs: Vec<_> = self.subscriptions[..begun].chunk_by(alike).collect();
+        let runs: Vec<_> = self.subscriptions[..begun].chunk_by(belong_together).collect();
         let ends = runs.iter().skip(1).map(|next| next[0].starts_at).chain([Time::END]);
         let stretch = |(run, end): (&&'a [Subscription], _)| Stretch {
             subscriptions: run,
@@ -84,27 +71,34 @@ impl<'a> Contract<'a> {
         runs.iter().zip(ends).map(stretch).collect()
     }
 
-    pub(super) fn priced(
+    /// `None` if the subscription has no plan, or no prices.
+    pub(super) fn version_and_prices(
         &self,
         subscription: &'a Subscription,
     ) -> Option<(&'a PlanVersion, &'a Pricing)> {
         self.versions.get(subscription.plan_version_id).zip(subscription.prices(self.versions))
     }
 
-    fn during(&self, period: Interval) -> impl DoubleEndedIterator<Item = &'a Subscription> {
-        let each = self.stretches(period.end, |_, _| false).into_iter();
-        each.filter(move |one| one.span.within(period).is_some()).map(|one| &one.subscriptions[0])
+    fn subscriptions_during(
+        &self,
+        period: Interval,
+    ) -> impl DoubleEndedIterator<Item = &'a Subscription> {
+        let singles = self.stretches(period.end, |_, _| false).into_iter();
+        singles
+            .filter(move |single| single.span.overlap(period).is_some())
+            .map(|single| &single.subscriptions[0])
     }
 
-    /// Whether the tenant had a plan at any time in it.
-    pub(super) fn serves(&self, period: Interval) -> bool {
-        self.during(period).any(|subscription| subscription.plan_version_id.is_some())
+    /// Whether the tenant had a plan at any time in the period.
+    pub(super) fn had_plan(&self, period: Interval) -> bool {
+        self.subscriptions_during(period).any(|subscription| subscription.plan_version_id.is_some())
     }
 
+    /// The currency of the period's last subscription that has prices.
     pub(super) fn currency(&self, period: Interval) -> Option<Currency> {
-        self.during(period)
+        self.subscriptions_during(period)
             .rev()
-            .find_map(|terms| terms.prices(self.versions))
+            .find_map(|subscription| subscription.prices(self.versions))
             .map(|prices| prices.currency)
     }
 }

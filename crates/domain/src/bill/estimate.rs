@@ -1,16 +1,20 @@
-//! What one period costs, apart from all others.
+//! What one month costs on its own, for previews and overviews. No statement is made from these.
 
 use std::collections::BTreeMap;
 
-use super::{Book, Contract, Counted, Cut, Horizon, Occasion};
+use super::{
+    BilledSoFar, Contract, Cutoff, DailyUsage, RepricingHorizon, usage::MAX_MONTHLY_USAGE,
+};
 use crate::{Amount, Currency, Money, Name, Part, Pricing, Steps, Time, TooLarge};
 
-/// A whole month on one pricing.
+/// What a whole month on one set of prices would cost for some usage.
 #[derive(Debug)]
 pub struct Estimate {
-    /// Of a yearly fee, a twelfth.
+    /// The monthly fee, or a twelfth of a yearly one.
     pub fee: Money,
+    /// Each charge's name, how its count was priced, and its amount.
     pub charges: Vec<(Name, Vec<Part>, Money)>,
+    /// What is added to reach the minimum.
     pub top_up: Money,
     pub total: Money,
 }
@@ -23,32 +27,32 @@ impl Estimate {
         for (name, charge) in &pricing.charges {
             let covered = usage.iter().filter(|(operation, _)| charge.covers(operation));
             let count = covered.map(|(_, amount)| *amount).sum::<Amount>().get(charge.counts());
-            if count > super::usage::MAX_TOTAL as i64 {
+            if count > MAX_MONTHLY_USAGE as i64 {
                 return Err(TooLarge);
             }
             let parts = charge.parts(0, count, count, Steps::count);
             let amount = parts.iter().map(Part::amount).sum::<Result<Money, _>>()?;
             charges.push((name.clone(), parts, amount.round(pricing.currency)));
         }
-        let billed = fee + charges.iter().map(|(.., amount)| *amount).sum();
-        let top_up = (pricing.minimum - billed).max(Money::ZERO).round(pricing.currency);
-        Ok(Self { fee, charges, top_up, total: billed + top_up })
+        let subtotal = fee + charges.iter().map(|(.., amount)| *amount).sum();
+        let top_up = (pricing.minimum - subtotal).max(Money::ZERO).round(pricing.currency);
+        Ok(Self { fee, charges, top_up, total: subtotal + top_up })
     }
 }
 
-/// What the period that holds `now` would close with, but for adjustments and for late usage.
-/// `usage` is that period's alone.
+/// The totals that the current period would close with, leaving out adjustments and late usage.
+/// `usage` must hold only that period's usage.
 pub fn accrued(
     contract: &Contract,
     now: Time,
-    usage: &Counted,
+    usage: &DailyUsage,
 ) -> Result<Vec<(Currency, Money)>, TooLarge> {
-    let cut = |at| Cut { at, subscription: None, occasion: Occasion::PeriodEnd };
     let month = contract.month(now);
-    let mut book = Book::new(contract.opens_at(), Horizon::new(contract, month.start));
+    let mut billed =
+        BilledSoFar::new(contract.opens_at(), RepricingHorizon::new(contract, month.start));
     if contract.opens_at() < month.start {
-        book.close(contract, cut(month.start), &Counted::default())?;
+        billed.close(contract, Cutoff::period_end(month.start), &DailyUsage::default())?;
     }
-    let drafts = book.close(contract, cut(month.end), usage)?;
+    let drafts = billed.close(contract, Cutoff::period_end(month.end), usage)?;
     Ok(drafts.iter().filter_map(|draft| Some((draft.currency?, draft.total()))).collect())
 }

@@ -1,45 +1,63 @@
-//! The fees that are due.
+//! Works out which of a plan's fixed fees are due, and prorates them.
 
-use super::{Contract, Due, Horizon, Kind, Line, LineKey};
+use super::{Contract, Kind, Line, LineKey, RepricingHorizon, due::Due};
 use crate::{
-    Interval, Money, PlanVersion, Pricing, Subscription, SubscriptionId, Term, Time, TooLarge,
+    Currency, Interval, Money, Name, PlanVersion, Pricing, Subscription, SubscriptionId, Term,
+    Time, TooLarge,
 };
 
-/// The time that a tenant spends on one fee within one term.
-struct Piece<'a> {
-    first: SubscriptionId,
+/// The part of one term (a month or a year) that a tenant spends on one fee.
+struct TermShare<'a> {
+    /// The first subscription of the stretch with this fee.
+    stretch: SubscriptionId,
     version: &'a PlanVersion,
     prices: &'a Pricing,
     term: Interval,
     /// How long the term would be if no change of calendar had cut a period short.
-    whole_ms: i64,
+    full_term_ms: i64,
+    /// The part of `term` that is spent on this fee.
     covered: Interval,
 }
 
-/// Fees in advance of all that has begun by `at`, and the others up to `closed_until`.
+/// A subscription continues the fee of the one before it if all of this is the same.
+#[derive(PartialEq)]
+struct Fee<'a> {
+    plan: Option<&'a Name>,
+    currency: Currency,
+    amount: Money,
+    every: Term,
+    is_in_advance: bool,
+    is_prorated: bool,
+}
+
+/// A fee in advance is due if its time has begun by `at`. Any other is due if its time has ended
+/// by `closed_until`.
 pub(super) fn due(
     contract: &Contract,
-    horizon: Horizon,
+    horizon: RepricingHorizon,
     at: Time,
     closed_until: Time,
 ) -> Result<Vec<Due>, TooLarge> {
-    let mut pieces = pieces(contract, horizon, at);
-    pieces.retain(|piece| piece.prices.is_in_advance() || piece.covered.end <= closed_until);
-    let group = |piece: &Piece| {
-        (piece.prices.fee_every == Term::Year, piece.term.start, piece.prices.currency)
+    let mut shares = term_shares(contract, horizon, at);
+    shares.retain(|share| share.prices.is_in_advance() || share.covered.end <= closed_until);
+    let group = |share: &TermShare| {
+        (share.prices.fee_every == Term::Year, share.term.start, share.prices.currency)
     };
-    pieces.sort_by_key(group);
+    shares.sort_by_key(group);
 
+    // The monthly fees of one month and currency are looked at together: if any of them is not
+    // prorated, only the highest is billed, in full. Each yearly fee stands alone.
     let mut dues = Vec::new();
-    for alike in pieces.chunk_by(|a, b| group(a) == group(b) && a.prices.fee_every == Term::Month) {
-        if alike.iter().all(|piece| piece.prices.is_prorated()) {
-            for piece in alike {
-                let (every, term) = (piece.prices.fee_every, piece.term.start);
-                dues.push(
-                    piece.due(piece.covered, LineKey::Fee { every, term, stretch: piece.first })?,
-                );
+    for together in
+        shares.chunk_by(|a, b| group(a) == group(b) && a.prices.fee_every == Term::Month)
+    {
+        if together.iter().all(|share| share.prices.is_prorated()) {
+            for share in together {
+                let (every, term) = (share.prices.fee_every, share.term.start);
+                let key = LineKey::Fee { every, term, stretch: share.stretch };
+                dues.push(share.due(share.covered, key)?);
             }
-        } else if let Some(highest) = alike.iter().max_by_key(|piece| piece.prices.fee) {
+        } else if let Some(highest) = together.iter().max_by_key(|share| share.prices.fee) {
             let (month, currency) = (highest.term.start, highest.prices.currency);
             dues.push(highest.due(highest.term, LineKey::HighestFee { month, currency })?);
         }
@@ -47,55 +65,69 @@ pub(super) fn due(
     Ok(dues)
 }
 
-fn pieces<'a>(contract: &Contract<'a>, horizon: Horizon, at: Time) -> Vec<Piece<'a>> {
+/// The shares that have begun by `at`, in the terms since the horizon.
+fn term_shares<'a>(
+    contract: &Contract<'a>,
+    horizon: RepricingHorizon,
+    at: Time,
+) -> Vec<TermShare<'a>> {
     let fee = |subscription: &Subscription| {
         let prices = subscription.prices(contract.versions)?;
-        let how = (prices.fee_every, prices.is_in_advance(), prices.is_prorated());
-        Some((subscription.plan(contract.versions), prices.currency, prices.fee, how))
+        Some(Fee {
+            plan: subscription.plan(contract.versions),
+            currency: prices.currency,
+            amount: prices.fee,
+            every: prices.fee_every,
+            is_in_advance: prices.is_in_advance(),
+            is_prorated: prices.is_prorated(),
+        })
     };
-    let mut pieces = Vec::new();
+    let mut shares = Vec::new();
     for stretch in contract.stretches(at, |a, b| fee(a) == fee(b)) {
         let mut start = stretch.span.start.max(contract.bill_from);
-        // Only a yearly term's start depends on the terms before it.
-        if fee(&stretch.subscriptions[0]).is_some_and(|(.., (every, ..))| every == Term::Month) {
+        // Months can skip ahead to the horizon. Years cannot, as each starts where the last ended.
+        if fee(&stretch.subscriptions[0]).is_some_and(|fee| fee.every == Term::Month) {
             start = start.max(horizon.months);
         }
         while start < stretch.span.end && start <= at {
-            let begun = stretch.subscriptions.iter().rfind(|terms| terms.starts_at <= start);
-            let Some((version, prices)) = begun.and_then(|terms| contract.priced(terms)) else {
+            let begun =
+                stretch.subscriptions.iter().rfind(|subscription| subscription.starts_at <= start);
+            let Some((version, prices)) =
+                begun.and_then(|begun| contract.version_and_prices(begun))
+            else {
                 break;
             };
             let months = std::iter::successors(Some(contract.month(start)), |month| {
                 Some(contract.month(month.end))
             });
-            let (mut term, mut whole_ms) = (contract.month(start), 0);
+            let (mut term, mut full_term_ms) = (contract.month(start), 0);
             for month in months.take(prices.fee_every.months().into()) {
                 term.end = month.end;
-                whole_ms += contract.calendars.whole_month(month.start).length();
+                full_term_ms += contract.calendars.whole_month(month.start).length();
             }
             let covered = Interval { start, end: term.end.min(stretch.span.end) };
-            pieces.push(Piece {
-                first: stretch.subscriptions[0].id,
+            shares.push(TermShare {
+                stretch: stretch.subscriptions[0].id,
                 version,
                 prices,
                 term,
-                whole_ms,
+                full_term_ms,
                 covered,
             });
             start = term.end;
         }
     }
-    pieces.retain(|piece| piece.term.start >= horizon.of(piece.prices.fee_every));
-    pieces
+    shares.retain(|share| share.term.start >= horizon.for_term(share.prices.fee_every));
+    shares
 }
 
-impl Piece<'_> {
+impl TermShare<'_> {
     fn due(&self, billed: Interval, key: LineKey) -> Result<Due, TooLarge> {
         let Pricing { currency, fee, .. } = *self.prices;
         let every = self.prices.fee_every.as_str();
-        let amount: Money = fee.times(billed.length(), self.whole_ms)?.round(currency);
-        let share = if billed.length() == self.whole_ms { "" } else { ", prorated" };
-        let description = format!("Fee of {}: {fee} a {every}{share}", self.version.plan);
+        let amount: Money = fee.times(billed.length(), self.full_term_ms)?.round(currency);
+        let remark = if billed.length() == self.full_term_ms { "" } else { ", prorated" };
+        let description = format!("Fee of {}: {fee} a {every}{remark}", self.version.plan);
         let line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
         Ok(Due { key, currency, line })
     }

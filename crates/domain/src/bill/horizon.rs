@@ -1,22 +1,25 @@
+//! How far back a new statement prices things again. The caller picks a horizon before which
+//! nothing has changed since it was billed, so the work does not grow with the tenant's age.
+
 use super::{Contract, LineKey};
 use crate::{Duration, Term, Time};
 
-/// How far back a statement prices again. Nothing before it has changed since it was billed.
 #[derive(Clone, Copy, Debug)]
-pub struct Horizon {
-    /// The start of the first month.
+pub struct RepricingHorizon {
+    /// The start of the first month to price again.
     pub months: Time,
-    /// Yearly terms that began before this had ended by `months`.
+    /// The earliest start of a yearly term to price again. Any earlier term had ended by `months`.
     pub years: Time,
 }
 
-impl Horizon {
+impl RepricingHorizon {
+    /// The tenant's whole history.
     pub const ALL: Self = Self { months: Time::EPOCH, years: Time::EPOCH };
 
-    /// From the month that holds `since` on.
+    /// From the start of the month that contains `since`.
     pub fn new(contract: &Contract, since: Time) -> Self {
         let months = contract.month(since.max(contract.opens_at())).start;
-        // The first month also takes in all usage from before it.
+        // The tenant's first month also bills any usage that is dated before it.
         if months <= contract.opens_at() {
             return Self::ALL;
         }
@@ -24,7 +27,7 @@ impl Horizon {
         Self { months, years }
     }
 
-    pub(super) fn of(self, every: Term) -> Time {
+    pub(super) fn for_term(self, every: Term) -> Time {
         match every {
             Term::Month => self.months,
             Term::Year => self.years,
@@ -32,6 +35,6 @@ impl Horizon {
     }
 
     pub(super) fn covers(self, key: &LineKey) -> bool {
-        key.period().is_some_and(|(every, start)| start >= self.of(every))
+        key.period().is_some_and(|(every, start)| start >= self.for_term(every))
     }
 }

@@ -1,9 +1,13 @@
+//! Identifies what a line bills, so that the lines for one thing can be matched across statements.
+//!
+//! Final statements store each key as text, which must never change. The text is parsed once, when
+//! a statement is loaded, and all logic works on the enum.
+
 use std::{fmt, str::FromStr};
 
 use crate::{Currency, Name, SubscriptionId, Term, Time};
 
-/// Names one thing that is billed, in every statement that has a line for it. A period goes by its
-/// start, and a stretch by its first subscription. The text is stored with final statements.
+/// A term or month is identified by its start, and a stretch by its first subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LineKey {
     Fee {
@@ -11,7 +15,7 @@ pub enum LineKey {
         term: Time,
         stretch: SubscriptionId,
     },
-    /// The one fee of a month that is not prorated.
+    /// With `prorate: false`, a month pays only the highest of its plans' fees.
     HighestFee {
         month: Time,
         currency: Currency,
@@ -29,7 +33,7 @@ pub enum LineKey {
 }
 
 impl LineKey {
-    /// How long its period is, and when that starts.
+    /// The length and the start of the period that the line bills.
     pub(super) fn period(&self) -> Option<(Term, Time)> {
         match *self {
             Self::Fee { every, term, .. } => Some((every, term)),

@@ -1,3 +1,5 @@
+//! One line of a statement, and the arithmetic for adding and subtracting lines.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -65,17 +67,25 @@ impl Line {
         }
     }
 
-    /// Adds another line's figures to its own, or with a `sign` of -1 takes them off.
-    pub(super) fn add(&mut self, other: &Self, sign: i64) {
-        let with = |own: Money, other| if sign < 0 { own - other } else { own + other };
-        self.amount = with(self.amount, other.amount);
+    /// Adds another line's amount, count, tiers and days to this one's.
+    pub(super) fn add(&mut self, other: &Self) {
+        self.add_signed(other, 1);
+    }
+
+    fn subtract(&mut self, other: &Self) {
+        self.add_signed(other, -1);
+    }
+
+    fn add_signed(&mut self, other: &Self, sign: i64) {
+        let add_money = |own: Money, other| if sign < 0 { own - other } else { own + other };
+        self.amount = add_money(self.amount, other.amount);
         self.count = self.count.map(|count| count + sign * other.count.unwrap_or_default());
         for part in &other.tiers {
-            let nothing = Part { count: 0, billed: 0, flat_fee: Money::ZERO, ..*part };
-            let own = find_or_add(&mut self.tiers, |own| own.up_to == part.up_to, nothing);
+            let empty = Part { count: 0, billed: 0, flat_fee: Money::ZERO, ..*part };
+            let own = find_or_add(&mut self.tiers, |own| own.up_to == part.up_to, empty);
             own.count += sign * part.count;
             own.billed += sign * part.billed;
-            own.flat_fee = with(own.flat_fee, part.flat_fee);
+            own.flat_fee = add_money(own.flat_fee, part.flat_fee);
         }
         for &DayCount { day, count } in &other.days {
             find_or_add(&mut self.days, |own| own.day == day, DayCount { day, count: 0 }).count +=
@@ -88,15 +98,19 @@ impl Line {
         self.days.sort_by_key(|day| day.day);
     }
 
-    pub(super) fn emptied(&self) -> Self {
+    /// The same line with a zero amount and count.
+    pub(super) fn zeroed(&self) -> Self {
         let mut line = self.clone();
-        line.add(self, -1);
+        line.subtract(self);
         line
     }
 
-    /// Makes it what is still to be billed, and words it as that.
-    pub(super) fn less(&mut self, billed: Option<&Self>, closed_until: Time) {
-        billed.inspect(|billed| self.add(billed, -1));
+    /// Subtracts what earlier statements billed under the same key. If that makes this line a
+    /// correction, its kind and description say so.
+    pub(super) fn subtract_billed(&mut self, billed: Option<&Self>, closed_until: Time) {
+        if let Some(billed) = billed {
+            self.subtract(billed);
+        }
         let is_late = billed.is_some() || self.period_start < closed_until;
         let remark = match self.kind {
             Kind::Usage | Kind::Minimum if is_late => {
@@ -104,6 +118,7 @@ impl Line {
                 "changed by late usage or refunds"
             }
             Kind::Fee if billed.is_some() && self.amount < Money::ZERO => {
+                // The credit is for the part of the term after the tenant left the plan.
                 if let Some(billed) = billed.filter(|billed| self.period_end < billed.period_end) {
                     (self.period_start, self.period_end) = (self.period_end, billed.period_end);
                 }
@@ -116,8 +131,8 @@ impl Line {
     }
 }
 
-fn find_or_add<T>(list: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: T) -> &mut T {
-    let index = list.iter().position(is_it).unwrap_or_else(|| {
+fn find_or_add<T>(list: &mut Vec<T>, is_match: impl Fn(&T) -> bool, new: T) -> &mut T {
+    let index = list.iter().position(is_match).unwrap_or_else(|| {
         list.push(new);
         list.len() - 1
     });

@@ -1,4 +1,5 @@
-//! A limit as people write it: one flat map, whose `type` says which fields belong.
+//! A limit as people write it: one flat map, whose `type` says which fields belong. This file
+//! validates the fields, and converts between them and a [`Limit`].
 
 use std::{collections::BTreeSet, fmt};
 
@@ -14,7 +15,7 @@ use crate::{
     rule::*,
 };
 
-/// A gateway keeps a connection open for as long as a check is delayed.
+/// Bounded because a gateway keeps a connection open for as long as a check is delayed.
 const MAX_SHAPING_DELAY: Duration = Duration(300_000);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -73,20 +74,47 @@ pub struct LimitFields {
     note: Option<LongText>,
 }
 
+/// The fields of a limit that only some types have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Field {
+    Max,
+    Period,
+    Window,
+    Burst,
+    FreeAttempts,
+    Delay,
+    MaxDelay,
+    ForgetAfter,
+}
+
+impl Field {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Max => "max",
+            Self::Period => "period",
+            Self::Window => "window",
+            Self::Burst => "burst",
+            Self::FreeAttempts => "free_attempts",
+            Self::Delay => "delay",
+            Self::MaxDelay => "max_delay",
+            Self::ForgetAfter => "forget_after",
+        }
+    }
+}
+
 impl Type {
     /// Its name, the fields that it needs, and those that it may have.
-    fn fields(self) -> (&'static str, &'static [&'static str], &'static [&'static str]) {
+    fn fields(self) -> (&'static str, &'static [Field], &'static [Field]) {
+        use Field::{Burst, Delay, ForgetAfter, FreeAttempts, Max, MaxDelay, Period, Window};
         match self {
-            Self::Quota => ("quota", &["max", "period"], &[]),
-            Self::TokenBucket => ("token_bucket", &["max", "window"], &["burst"]),
-            Self::LeakyBucket => ("leaky_bucket", &["max", "window", "max_delay"], &[]),
-            Self::FixedWindow => ("fixed_window", &["max", "window"], &[]),
-            Self::SlidingWindow => ("sliding_window", &["max", "window"], &[]),
-            Self::SlidingLog => ("sliding_log", &["max", "window"], &[]),
-            Self::Concurrency => ("concurrency", &["max"], &[]),
-            Self::Backoff => {
-                ("backoff", &["free_attempts", "delay", "max_delay"], &["forget_after"])
-            }
+            Self::Quota => ("quota", &[Max, Period], &[]),
+            Self::TokenBucket => ("token_bucket", &[Max, Window], &[Burst]),
+            Self::LeakyBucket => ("leaky_bucket", &[Max, Window, MaxDelay], &[]),
+            Self::FixedWindow => ("fixed_window", &[Max, Window], &[]),
+            Self::SlidingWindow => ("sliding_window", &[Max, Window], &[]),
+            Self::SlidingLog => ("sliding_log", &[Max, Window], &[]),
+            Self::Concurrency => ("concurrency", &[Max], &[]),
+            Self::Backoff => ("backoff", &[FreeAttempts, Delay, MaxDelay], &[ForgetAfter]),
         }
     }
 
@@ -99,24 +127,26 @@ impl LimitFields {
     fn check_fields(&self) -> Result<(), Invalid> {
         let (kind, needed, optional) = self.r#type.fields();
         for (field, given) in [
-            ("max", self.max.is_some()),
-            ("period", self.period.is_some()),
-            ("window", self.window.is_some()),
-            ("burst", self.burst.is_some()),
-            ("free_attempts", self.free_attempts.is_some()),
-            ("delay", self.delay.is_some()),
-            ("max_delay", self.max_delay.is_some()),
-            ("forget_after", self.forget_after.is_some()),
+            (Field::Max, self.max.is_some()),
+            (Field::Period, self.period.is_some()),
+            (Field::Window, self.window.is_some()),
+            (Field::Burst, self.burst.is_some()),
+            (Field::FreeAttempts, self.free_attempts.is_some()),
+            (Field::Delay, self.delay.is_some()),
+            (Field::MaxDelay, self.max_delay.is_some()),
+            (Field::ForgetAfter, self.forget_after.is_some()),
         ] {
+            let name = field.name();
             if !given && needed.contains(&field) {
-                let reason = format!("`{field}` is missing: a {kind} needs {}", listing(needed));
-                return Err(Invalid { flaw: Flaw::Missing, ..Invalid::about(field, reason) });
+                let needed = listing(needed.iter().map(|field| field.name()));
+                let reason = format!("`{name}` is missing: a {kind} needs {needed}");
+                return Err(Invalid { flaw: Flaw::Missing, ..Invalid::about(name, reason) });
             }
             if given && !needed.contains(&field) && !optional.contains(&field) {
-                let own = listing(needed.iter().chain(optional));
+                let own = listing(needed.iter().chain(optional).map(|field| field.name()));
                 return Err(Invalid::about(
-                    field,
-                    format!("a {kind} has no `{field}`; its own fields are {own}"),
+                    name,
+                    format!("a {kind} has no `{name}`; its own fields are {own}"),
                 ));
             }
         }
@@ -134,7 +164,7 @@ impl LimitFields {
             Type::TokenBucket => {
                 let rate = Rate::new(max(1)?, window()?);
                 let burst = count("burst", self.burst.or(self.max), 1, MAX_COUNT)?;
-                exact("burst", burst, rate.weight)?;
+                check_exact("burst", burst, rate.weight)?;
                 Rule::TokenBucket(TokenBucket { rate, burst })
             }
             Type::LeakyBucket => {
@@ -156,11 +186,11 @@ impl LimitFields {
             }
             Type::FixedWindow => Rule::FixedWindow(FixedWindow { max: max(0)?, window: window()? }),
             Type::SlidingWindow => {
-                exact("max", max(0)?, window()?.0)?;
+                check_exact("max", max(0)?, window()?.0)?;
                 Rule::SlidingWindow(SlidingWindow { max: max(0)?, window: window()? })
             }
             Type::SlidingLog => {
-                let max = count("max", self.max, 0, SlidingLog::LARGEST).map_err(
+                let max = count("max", self.max, 0, SlidingLog::MAX_ENTRIES).map_err(
                     |Invalid { reason, .. }| {
                         Invalid::about("max", format!("{reason}; for more, use a sliding_window"))
                     },
@@ -204,8 +234,9 @@ fn positive(field: &'static str, value: Option<Duration>) -> Result<Duration, In
         .ok_or_else(|| Invalid::about(field, format!("`{field}` must be at least 1ms")))
 }
 
-fn exact(field: &'static str, value: i64, factor: i64) -> Result<(), Invalid> {
-    let most = EXACT / factor;
+/// Checks that `value × factor` is exact in Lua.
+fn check_exact(field: &'static str, value: i64, factor: i64) -> Result<(), Invalid> {
+    let most = MAX_EXACT / factor;
     if value <= most {
         return Ok(());
     }
@@ -220,12 +251,12 @@ fn exact(field: &'static str, value: i64, factor: i64) -> Result<(), Invalid> {
 impl TryFrom<LimitFields> for Limit {
     type Error = Invalid;
 
-    fn try_from(written: LimitFields) -> Result<Self, Invalid> {
-        let rule = written.rule()?;
-        let counts = written.counts.unwrap_or(written.r#type.default_counts());
-        let LimitFields { mut per, operations, mode, alert_at, note, .. } = written;
+    fn try_from(fields: LimitFields) -> Result<Self, Invalid> {
+        let rule = fields.rule()?;
+        let counts = fields.counts.unwrap_or(fields.r#type.default_counts());
+        let LimitFields { mut per, operations, mode, alert_at, note, .. } = fields;
         per.remove(&Per::Tenant);
-        let unbilled = per.contains(&Per::Ip) || per.contains(&Per::Resource);
+        let scope_is_not_in_ledger = per.contains(&Per::Ip) || per.contains(&Per::Resource);
         let invalid = match rule {
             _ if operations.as_ref().is_some_and(BTreeSet::is_empty) => Invalid::about(
                 "operations",
@@ -240,7 +271,7 @@ impl TryFrom<LimitFields> for Limit {
                     "`alert_at` lists at most 10 percentages, from 1 to 1000",
                 )
             }
-            Rule::Quota(_) if unbilled => Invalid::about(
+            Rule::Quota(_) if scope_is_not_in_ledger => Invalid::about(
                 "per",
                 "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window",
             ),
@@ -273,7 +304,7 @@ impl From<Limit> for LimitFields {
             note,
             ..Self::default()
         };
-        let written = match rule {
+        let fields = match rule {
             Rule::Quota(Quota { period, .. }) => Self { period: Some(period), ..base },
             Rule::TokenBucket(TokenBucket { burst, .. }) => {
                 Self { r#type: Type::TokenBucket, burst: (burst != max).then_some(burst), ..base }
@@ -295,7 +326,7 @@ impl From<Limit> for LimitFields {
                 ..base
             },
         };
-        Self { counts: (counts != written.r#type.default_counts()).then_some(counts), ..written }
+        Self { counts: (counts != fields.r#type.default_counts()).then_some(counts), ..fields }
     }
 }
 

@@ -1,3 +1,5 @@
+//! A limit: an algorithm from `../rule/`, with what it counts, for whom, and how strictly.
+
 mod fields;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,23 +10,23 @@ use utoipa::ToSchema;
 
 use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed};
 
-/// In one plan, in a tenant's or a key's own limits, and among the guards.
+/// Applies separately to a plan, a tenant's own limits, a key's own limits, and the guards.
 pub const MAX_LIMITS: usize = 32;
 
 pub type Limits = BTreeMap<Name, Limit>;
 
-/// A rule with what it counts and for whom. One that has been read makes sense on its own.
-/// In files and over HTTP it is written as `LimitFields`.
+/// In files and over HTTP it is written as [`LimitFields`]. Deserialising checks everything that
+/// does not depend on the catalog, and [`check_limits`] checks the rest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
     pub rule: Rule,
     pub counts: Counts,
-    /// What it is counted by within the tenant; empty for the tenant as a whole.
+    /// Its scope: what it counts separately. Empty for the tenant as a whole.
     pub per: BTreeSet<Per>,
     /// `None` covers every operation.
     pub operations: Option<BTreeSet<Name>>,
     pub mode: Mode,
-    /// The percentages of a quota that make an event when they are reached.
+    /// The percentages of a quota at which a `quota.alert` webhook event is sent.
     pub alert_at: BTreeSet<u16>,
     pub note: Option<LongText>,
 }
@@ -55,7 +57,7 @@ pub enum Mode {
 }
 
 impl Limit {
-    /// Whether the operations that it lists exist, and suit it.
+    /// Checks that the operations that it lists exist, and suit its rule.
     pub(crate) fn check_operations(&self, operations: &Operations) -> Result<(), Invalid> {
         check_listed(self.operations.as_ref(), operations)?;
         for name in self.operations.iter().flatten() {

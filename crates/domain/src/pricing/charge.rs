@@ -1,10 +1,14 @@
+//! A charge as it is written in a plan, and its validation. `models.rs` has the arithmetic.
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Money, Steps, TooLarge, check_price};
-use crate::{Counts, Culprit, Flaw, Invalid, MAX_COUNT, Name, Operations, is_default, listing};
+use super::{Money, money::check_price};
+use crate::{
+    Counts, Culprit, Flaw, Invalid, MAX_COUNT, Name, Operations, check_listed, is_default, listing,
+};
 
 const MAX_TIERS: usize = 100;
 
@@ -41,6 +45,39 @@ pub enum Model {
     Package,
 }
 
+impl Model {
+    /// The fields that a charge with this model must have, and those that it may have.
+    fn fields(self) -> (&'static [Field], &'static [Field]) {
+        match self {
+            Self::PerUnit => (&[Field::Price], &[Field::Per]),
+            Self::Graduated | Self::Volume => (&[Field::Tiers], &[]),
+            Self::Package => (&[Field::Price, Field::Size], &[Field::Free]),
+        }
+    }
+}
+
+/// The fields of a charge that only some models have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Field {
+    Price,
+    Per,
+    Size,
+    Free,
+    Tiers,
+}
+
+impl Field {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Price => "price",
+            Self::Per => "per",
+            Self::Size => "size",
+            Self::Free => "free",
+            Self::Tiers => "tiers",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(
     default,
@@ -56,26 +93,6 @@ pub struct Tier {
     pub flat_fee: Money,
 }
 
-/// A share of a line's count, at one price: it costs `billed × price ÷ per + flat_fee`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[schema(as = PricedPart)]
-pub struct Part {
-    /// Of the tier.
-    pub up_to: Option<i64>,
-    pub count: i64,
-    /// The count, or what the packages that it pays for hold.
-    pub billed: i64,
-    pub price: Money,
-    pub per: i64,
-    pub flat_fee: Money,
-}
-
-impl Part {
-    pub fn amount(&self) -> Result<Money, TooLarge> {
-        Ok(self.price.times(self.billed, self.per)? + self.flat_fee)
-    }
-}
-
 impl Charge {
     pub fn counts(&self) -> Counts {
         self.counts.unwrap_or(Counts::Units)
@@ -85,89 +102,35 @@ impl Charge {
         self.operations.as_ref().is_none_or(|covered| covered.contains(operation))
     }
 
-    /// What takes a period's running count from `before` to `after`, on its way to `total`. `to_pay`
-    /// is told of the packages and tiers that these units reach into, and says how many to bill.
-    pub fn parts(
-        &self,
-        before: i64,
-        after: i64,
-        total: i64,
-        mut to_pay: impl FnMut(Steps) -> i64,
-    ) -> Vec<Part> {
-        let part = |up_to, count, price| Part {
-            up_to,
-            count,
-            billed: count,
-            price,
-            per: 1,
-            flat_fee: Money::ZERO,
-        };
-        let mut of_tier = |(tier, from): (&Tier, i64), count| {
-            let to = tier.up_to.unwrap_or(i64::MAX);
-            let step = Steps { from, to, size: to - from, price: tier.flat_fee };
-            let flat_fee = if count > 0 && to_pay(step) > 0 { tier.flat_fee } else { Money::ZERO };
-            Part { flat_fee, ..part(tier.up_to, count, tier.price) }
-        };
-        let between =
-            |from: i64, to: Option<i64>| after.min(to.unwrap_or(after)) - before.max(from);
-        let floors = [0].into_iter().chain(self.tiers.iter().filter_map(|tier| tier.up_to));
-        let (price, mut tiers) = (self.price.unwrap_or_default(), self.tiers.iter().zip(floors));
-        let mut parts = match self.model {
-            Model::PerUnit => {
-                vec![Part { per: self.per.unwrap_or(1), ..part(None, after - before, price) }]
-            }
-            Model::Graduated => {
-                tiers.map(|(tier, from)| of_tier((tier, from), between(from, tier.up_to))).collect()
-            }
-            Model::Volume => {
-                let tier = tiers.find(|(tier, _)| tier.up_to.is_none_or(|top| total <= top));
-                tier.map(|tier| of_tier(tier, after - before)).into_iter().collect()
-            }
-            Model::Package => {
-                let (size, free) = (self.size.unwrap_or(1), self.free.unwrap_or(0));
-                let full = |count: i64| free + (count - free).max(0) / size * size;
-                let reached = Steps { from: full(before), to: full(after + size - 1), size, price };
-                let count = between(free, None);
-                let billed = if count > 0 { to_pay(reached) * size } else { 0 };
-                vec![
-                    part(Some(free), between(0, Some(free)), Money::ZERO),
-                    Part { billed, per: size, ..part(None, count, price) },
-                ]
-            }
-        };
-        parts.retain(|part| part.count > 0);
-        parts
-    }
-
     pub(super) fn check(&self, operations: &Operations) -> Result<(), Invalid> {
-        let (needed, optional): (&[&str], &[&str]) = match self.model {
-            Model::PerUnit => (&["price"], &["per"]),
-            Model::Graduated | Model::Volume => (&["tiers"], &[]),
-            Model::Package => (&["price", "size"], &["free"]),
-        };
-        let counts = [("per", self.per, 1), ("size", self.size, 1), ("free", self.free, 0)];
+        let (needed, optional) = self.model.fields();
+        let counts =
+            [(Field::Per, self.per, 1), (Field::Size, self.size, 1), (Field::Free, self.free, 0)];
         let given = counts.map(|(field, count, _)| (field, count.is_some()));
-        let others = [("price", self.price.is_some()), ("tiers", !self.tiers.is_empty())];
+        let others = [(Field::Price, self.price.is_some()), (Field::Tiers, !self.tiers.is_empty())];
         for (field, is_given) in given.into_iter().chain(others) {
             if is_given != needed.contains(&field) && !optional.contains(&field) {
-                let own = listing(needed.iter().chain(optional));
+                let own = listing(needed.iter().chain(optional).map(|field| field.name()));
                 let (flaw, words) = if is_given {
                     (Flaw::Wrong, "does not belong here")
                 } else {
                     (Flaw::Missing, "is missing")
                 };
                 let reason = format!("{words}: this model's fields are {own}");
-                return Err(Invalid { flaw, ..Invalid::at(field, reason) });
+                return Err(Invalid { flaw, ..Invalid::at(field.name(), reason) });
             }
         }
         for (field, count, least) in counts {
             if count.is_some_and(|count| !(least..=MAX_COUNT).contains(&count)) {
-                return Err(Invalid::at(field, format!("must be from {least} to {MAX_COUNT}")));
+                return Err(Invalid::at(
+                    field.name(),
+                    format!("must be from {least} to {MAX_COUNT}"),
+                ));
             }
         }
         check_price("price", self.price.unwrap_or_default())?;
         self.check_tiers().map_err(|invalid| invalid.within("tiers"))?;
-        crate::operation::check_listed(self.operations.as_ref(), operations)
+        check_listed(self.operations.as_ref(), operations)
     }
 
     fn check_tiers(&self) -> Result<(), Invalid> {

@@ -1,112 +1,29 @@
-//! What a plan costs.
+//! What a plan costs: its prices as they are written, and the arithmetic of each price model.
+//! `../bill/` applies them to a tenant's history to make statements.
+//!
+//! # Adding a price model
+//!
+//! 1. In `charge.rs`, add a variant to [`Model`] and say in `Model::fields` which fields it takes.
+//!    A new field goes into [`Charge`], `Field` and `Charge::check`.
+//! 2. In `models.rs`, write a function that splits a count into priced [`Part`]s, and call it from
+//!    [`Charge::parts`]. Statements, late usage, refunds and estimates all go through that, so
+//!    `../bill/` needs no change. If the model can begin with free units, also tell
+//!    [`Pricing::has_free_units`].
+//! 3. Show it on the pages. The compiler points to where `web/` describes a charge in words.
+//!    The plan editor also needs the choice and its fields: search `web/` for `per_unit`.
+//! 4. Test it in `tests/kontingent/billing/`, renew `openapi/kontingent.json` (see
+//!    CONTRIBUTING.md), and describe the model in the manual.
 
 mod charge;
+mod currency;
+mod models;
 mod money;
+mod prices;
 mod steps;
 
-use std::collections::BTreeMap;
-
-pub use charge::{Charge, Model, Part, Tier};
-pub use money::{Currency, Money, TooLarge};
-use serde::{Deserialize, Serialize};
+pub use charge::{Charge, Model, Tier};
+pub use currency::Currency;
+pub use models::Part;
+pub use money::{Money, TooLarge};
+pub use prices::{Pricing, Term};
 pub use steps::Steps;
-use utoipa::ToSchema;
-
-use crate::{Invalid, Name, Operations, is_default};
-
-const MAX_CHARGES: usize = 100;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "pricing, such as `{currency: EUR, fee: \"49.00\"}`")]
-pub struct Pricing {
-    pub currency: Currency,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub fee: Money,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub fee_every: Term,
-    /// A yearly fee always is.
-    #[serde(skip_serializing_if = "is_default")]
-    pub fee_in_advance: Option<bool>,
-    /// Default: true.
-    #[serde(skip_serializing_if = "is_default")]
-    pub prorate: Option<bool>,
-    /// For a month, with the fee's share of it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub minimum: Money,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub charges: BTreeMap<Name, Charge>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Term {
-    #[default]
-    Month,
-    Year,
-}
-
-impl Term {
-    pub fn months(self) -> u8 {
-        match self {
-            Self::Month => 1,
-            Self::Year => 12,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Month => "month",
-            Self::Year => "year",
-        }
-    }
-}
-
-impl Pricing {
-    pub fn is_in_advance(&self) -> bool {
-        self.fee_in_advance.unwrap_or(self.fee_every == Term::Year)
-    }
-
-    pub fn is_prorated(&self) -> bool {
-        self.prorate.unwrap_or(true)
-    }
-
-    /// Whether any of its charges begins with units that cost nothing.
-    pub fn has_free_units(&self) -> bool {
-        self.charges.values().any(|charge| {
-            let is_free = |tier: &Tier| tier.price == Money::ZERO && tier.flat_fee == Money::ZERO;
-            charge.free.is_some_and(|free| free > 0) || charge.tiers.first().is_some_and(is_free)
-        })
-    }
-
-    /// Whether it has charges, of which none covers the operation.
-    pub fn gives_away(&self, operation: &str) -> bool {
-        !self.charges.is_empty() && !self.charges.values().any(|charge| charge.covers(operation))
-    }
-
-    pub fn check(&self, operations: &Operations) -> Result<(), Invalid> {
-        check_price("fee", self.fee)?;
-        check_price("minimum", self.minimum)?;
-        if self.fee_every == Term::Year && !self.is_in_advance() {
-            return Err(Invalid::at("fee_in_advance", "a yearly fee is always in advance"));
-        }
-        if self.fee_every == Term::Year && !self.is_prorated() {
-            return Err(Invalid::at(
-                "prorate",
-                "a yearly fee is always prorated: leaving early credits the unused part",
-            ));
-        }
-        if self.charges.len() > MAX_CHARGES {
-            return Err(Invalid::at("charges", format!("there can be at most {MAX_CHARGES}")));
-        }
-        self.charges.iter().try_for_each(|(name, charge)| {
-            charge.check(operations).map_err(|invalid| invalid.within(name).within("charges"))
-        })
-    }
-}
-
-fn check_price(field: &str, price: Money) -> Result<(), Invalid> {
-    if price < Money::ZERO {
-        return Err(Invalid::at(field, "must not be negative; a credit is an adjustment"));
-    }
-    price.check_size().map_err(|reason| Invalid::at(field, reason))
-}

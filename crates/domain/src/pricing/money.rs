@@ -1,15 +1,18 @@
-use std::{cmp::Ordering, fmt, iter::Sum, ops, str::FromStr};
+//! Exact decimal amounts of money.
+
+use std::{fmt, iter::Sum, ops, str::FromStr};
 
 use rust_decimal::{Decimal, RoundingStrategy::MidpointAwayFromZero};
 
-use crate::invalid::quote;
+use super::Currency;
+use crate::{Invalid, invalid::quote};
 
-/// Of a price as it is written, before its point and after it.
+/// On each side of the decimal point.
 const MAX_PRICE_DIGITS: usize = 12;
-/// Below this, any number of lines add up exactly.
-const MAX_LINE: i64 = i64::MAX;
+/// While each line's amount is below this, a statement's total is exact.
+const MAX_LINE_AMOUNT: i64 = i64::MAX;
 
-/// A decimal amount, written as text.
+/// It has no currency of its own. In JSON and YAML it is a string, such as `"49.00"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Money(Decimal);
 
@@ -23,10 +26,10 @@ impl Money {
     /// `self × count ÷ per`, unrounded.
     pub fn times(self, count: i64, per: i64) -> Result<Self, TooLarge> {
         let product = self.0.checked_mul(count.into()).and_then(|all| all.checked_div(per.into()));
-        product.filter(|product| product.abs() < MAX_LINE.into()).map(Self).ok_or(TooLarge)
+        product.filter(|product| product.abs() < MAX_LINE_AMOUNT.into()).map(Self).ok_or(TooLarge)
     }
 
-    /// Half away from zero, and with all of the currency's decimals.
+    /// Rounds half away from zero to the currency's minor unit, and keeps trailing zeros.
     pub fn round(self, currency: Currency) -> Self {
         let mut rounded = self.0.round_dp_with_strategy(currency.decimals(), MidpointAwayFromZero);
         rounded.rescale(currency.decimals());
@@ -40,12 +43,19 @@ impl Money {
         (scaled == self.0 && scaled.scale() == decimals).then(|| scaled.mantissa())
     }
 
-    /// Whether somebody may ask for this much.
+    /// Refuses an amount that is too large to be entered as a price or an adjustment.
     pub fn check_size(self) -> Result<(), String> {
         let fits = self.0.abs() < 10_i64.pow(MAX_PRICE_DIGITS as u32).into();
         fits.then_some(())
             .ok_or(format!("must have at most {MAX_PRICE_DIGITS} digits before its point"))
     }
+}
+
+pub(super) fn check_price(field: &str, price: Money) -> Result<(), Invalid> {
+    if price < Money::ZERO {
+        return Err(Invalid::at(field, "must not be negative; a credit is an adjustment"));
+    }
+    price.check_size().map_err(|reason| Invalid::at(field, reason))
 }
 
 impl FromStr for Money {
@@ -95,48 +105,3 @@ impl Sum for Money {
 }
 
 crate::serde_as_text!(Money, "a decimal number as text", "49.00");
-
-/// One of ISO 4217's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Currency(iso_currency::Currency);
-
-impl Currency {
-    pub fn code(self) -> &'static str {
-        self.0.code()
-    }
-
-    pub fn decimals(self) -> u32 {
-        self.0.exponent().unwrap_or_default().into()
-    }
-}
-
-impl Ord for Currency {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.code().cmp(other.code())
-    }
-}
-
-impl PartialOrd for Currency {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl FromStr for Currency {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let currency = iso_currency::Currency::from_code(&text.to_ascii_uppercase());
-        currency.filter(|currency| currency.exponent().is_some()).map(Self).ok_or_else(|| {
-            format!("{} is not an ISO 4217 currency, such as `EUR` or `USD`", quote(text))
-        })
-    }
-}
-
-impl fmt::Display for Currency {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(self.code())
-    }
-}
-
-crate::serde_as_text!(Currency, "a currency", "EUR");

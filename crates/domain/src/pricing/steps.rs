@@ -1,8 +1,9 @@
-//! Packages and tiers with a flat fee: the steps of a count that are paid for whole.
+//! A **step** is a range of units that is paid for whole: a package, or a tier with a flat fee.
 
 use super::Money;
 
-/// Steps of one size and price in a row. They hold the counts above `from`, up to `to`.
+/// Consecutive steps of one size and price, which cover the units after `from` up to and including
+/// `to`. The second and third package of 100 are `from: 100, to: 300, size: 100`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Steps {
     pub from: i64,
@@ -16,19 +17,20 @@ impl Steps {
         (self.to - self.from) / self.size
     }
 
-    /// Without those whose first unit is among the first `count`.
+    /// Leaves out the steps that begin within the first `count` units.
     pub fn beginning_after(self, count: i64) -> Self {
         let begun = (count.clamp(self.from, self.to) - self.from).unsigned_abs();
         Self { from: self.from + begun.next_multiple_of(self.size as u64) as i64, ..self }
     }
 
-    /// How many of them are not among `paid`, with the same bounds and price.
-    pub fn count_without(self, paid: &[Self]) -> i64 {
-        let is_alike = |other: &&Self| {
+    /// How many of these steps are not among `paid`. Two steps are the same if they have the same
+    /// first unit, last unit and price.
+    pub fn count_unpaid(self, paid: &[Self]) -> i64 {
+        let lines_up = |other: &&Self| {
             (other.size, other.price) == (self.size, self.price)
                 && (other.from - self.from) % self.size == 0
         };
-        let mut paid: Vec<_> = paid.iter().filter(is_alike).collect();
+        let mut paid: Vec<_> = paid.iter().filter(lines_up).collect();
         paid.sort_by_key(|other| other.from);
         let (mut unpaid, mut rest) = (0, self);
         for other in paid {

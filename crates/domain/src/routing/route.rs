@@ -1,3 +1,5 @@
+//! One route of an operation, such as `GET /v1/items/{id}`, and how it is parsed.
+
 use std::{fmt, str::FromStr};
 
 use super::path::normalise;
@@ -31,14 +33,14 @@ impl Route {
     }
 
     pub(super) fn normalised_segments(&self) -> Vec<Segment> {
-        let tidy = |segment| match segment {
+        let normalised = |segment| match segment {
             Segment::Literal(text) => {
                 let text = normalise(&text).unwrap_or_default();
                 text.split_terminator('/').map(|part| Segment::Literal(part.into())).collect()
             }
             other => vec![other],
         };
-        self.segments().into_iter().flat_map(tidy).collect()
+        self.segments().into_iter().flat_map(normalised).collect()
     }
 }
 

@@ -1,5 +1,6 @@
-//! Routes by segment. A path whose routes lack the method gives way to the next most specific
-//! one, which is why no ready-made router serves.
+//! A tree of routes, with one level for each segment of a path. If the most specific path has no
+//! route for the request's method, the next most specific one is tried. Ready-made routers do not
+//! fall back like that, which is why we have our own.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +9,7 @@ use super::route::{Route, Segment};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Match {
     pub operation: usize,
+    /// The route is `/{*rest}`, which matches every path.
     pub catch_all: bool,
 }
 
@@ -15,7 +17,9 @@ pub(super) struct Match {
 pub(super) struct Tree {
     literals: BTreeMap<String, Tree>,
     parameter: Option<Box<Tree>>,
+    /// The routes that end at this node.
     here: Methods,
+    /// The routes that go on from this node with `{*rest}`.
     rest: Methods,
 }
 

@@ -1,7 +1,9 @@
+//! Exponential backoff: after the free attempts, each attempt doubles the wait for the next.
+
 use super::{Fit, Left, State};
 use crate::Duration;
 
-/// Doubles the wait after each attempt beyond the free ones. Keeps `[attempts, time of the last]`.
+/// Its state is `[attempts, time of the last attempt]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Backoff {
     pub free_attempts: i64,

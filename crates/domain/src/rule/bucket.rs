@@ -1,10 +1,14 @@
-//! Both buckets keep `[debt, at]`: how far from rest they were at their last admission.
+//! The token bucket and the leaky bucket.
+//!
+//! The state of both is `[debt, time of the last admission]`. Admissions add to the debt, and it
+//! drains at a steady rate. At zero debt a token bucket is full, and a leaky bucket's queue is
+//! empty.
 
-use super::{EXACT, Fit, Left, State, div_ceil};
+use super::{Fit, Left, MAX_EXACT, State, state::div_ceil};
 use crate::Duration;
 
-/// `max` per `window`, as whole numbers: a count adds `weight` to the debt, and a millisecond
-/// takes `drain` off it.
+/// `max` per `window`, scaled to whole numbers: each unit adds `weight` to the debt, and each
+/// millisecond takes `drain` off it. 10 per second has a `weight` of 100 and a `drain` of 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
     pub max: i64,
@@ -15,6 +19,7 @@ pub struct Rate {
 
 impl Rate {
     pub fn new(max: i64, window: Duration) -> Self {
+        // The greatest common divisor, which keeps the numbers small.
         let (mut divisor, mut rest) = (max, window.0);
         while rest != 0 {
             (divisor, rest) = (rest, divisor % rest);
@@ -68,14 +73,14 @@ pub struct LeakyBucket {
 }
 
 impl LeakyBucket {
-    /// The longest queue that a check may join.
+    /// The longest queue that a check may join, as a debt.
     pub fn queue(&self) -> i64 {
         self.max_delay.0.saturating_mul(self.rate.drain)
     }
 
     /// The largest check whose place in the queue can be computed exactly.
     pub fn largest(&self) -> i64 {
-        (EXACT - self.queue()) / self.rate.weight
+        (MAX_EXACT - self.queue()) / self.rate.weight
     }
 
     pub(super) fn fit(&self, state: State, now: i64, n: i64) -> Fit {

@@ -1,7 +1,9 @@
+//! A limit on the number of reservations that are open at once.
+
 use super::{Fit, Left, State};
 use crate::Time;
 
-/// Its state is a reading of the open reservations: `[how many, when a slot is free at the latest]`.
+/// Its state comes from [`Slots::read`]: `[open reservations, when a slot is free at the latest]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Concurrency {
     pub max: i64,
@@ -22,13 +24,13 @@ impl Concurrency {
         [open + 1, free_at, 0]
     }
 
-    /// Slots come back when work ends, which no clock tells.
+    /// It has no reset time, because a slot is freed whenever its reservation is ended.
     pub(super) fn left(&self, [open, _, _]: State, _: i64) -> Left {
         Left { remaining: (self.max - open).max(0), reset_ms: None }
     }
 }
 
-/// The open reservations under one limit, by expiry and id.
+/// The open reservations under one limit, as their expiry and id, in order of expiry.
 #[derive(Clone, Debug, Default)]
 pub struct Slots(Vec<(Time, u128)>);
 

@@ -1,10 +1,12 @@
+//! The sliding log: an exact rate limit, which remembers each admission for one window.
+
 use std::collections::VecDeque;
 
 use super::{Fit, Left, State};
 use crate::{Duration, Time};
 
-/// Remembers each admission for one window. Its state is a reading of that log for one check:
-/// `[sum, when the newest entry leaves, when enough has left for the check]`.
+/// Its state comes from [`Log::read`], and holds for one check:
+/// `[sum of the entries, when the newest expires, when enough have expired for the check to fit]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlidingLog {
     pub max: i64,
@@ -12,8 +14,8 @@ pub struct SlidingLog {
 }
 
 impl SlidingLog {
-    /// A log has up to `max` entries.
-    pub const LARGEST: i64 = 10_000;
+    /// The bound on `max`, since a log can have that many entries.
+    pub const MAX_ENTRIES: i64 = 10_000;
 
     pub(super) fn fit(&self, [_, _, fits_at]: State, now: i64, n: i64) -> Fit {
         if n > self.max { Fit::Never } else { Fit::after(fits_at - now) }
@@ -28,7 +30,7 @@ impl SlidingLog {
     }
 }
 
-/// A sliding log's entries: when each leaves, and its count.
+/// A sliding log's entries: when each expires, and its count.
 #[derive(Clone, Debug, Default)]
 pub struct Log {
     entries: VecDeque<(i64, i64)>,
@@ -37,16 +39,18 @@ pub struct Log {
 
 impl Log {
     pub fn read(&mut self, rule: &SlidingLog, now: Time, n: i64) -> State {
-        while let Some((_, count)) = self.entries.pop_front_if(|(leaves, _)| *leaves <= now.0) {
+        while let Some((_, count)) =
+            self.entries.pop_front_if(|(expires_at, _)| *expires_at <= now.0)
+        {
             self.sum -= count;
         }
         let mut excess = self.sum + n - rule.max;
         let mut fits_at = 0;
-        for (leaves, count) in &self.entries {
+        for (expires_at, count) in &self.entries {
             if excess <= 0 || n > rule.max {
                 break;
             }
-            (fits_at, excess) = (*leaves, excess - count);
+            (fits_at, excess) = (*expires_at, excess - count);
         }
         [self.sum, self.empty_at(), fits_at]
     }
@@ -57,6 +61,6 @@ impl Log {
     }
 
     fn empty_at(&self) -> i64 {
-        self.entries.back().map_or(0, |(leaves, _)| *leaves)
+        self.entries.back().map_or(0, |(expires_at, _)| *expires_at)
     }
 }

@@ -1,10 +1,16 @@
-//! The algorithms. Each has a twin in the Redis script, which decides; these explain its decision.
+//! The limit algorithms, one to a file. Each has three pure functions of a counter's [`State`] and
+//! the time: `fit` (is there room for `n` more?), `charge` (count them) and `left` (what remains?).
+//!
+//! Each algorithm is also written in Lua, in `crates/counters/lua/`, and property tests keep the
+//! two equal. The Lua version decides. This version explains the decision, for example with the
+//! time to wait, and decides while Redis is unavailable.
 
 mod backoff;
 mod bucket;
 mod concurrency;
 mod log;
 mod quota;
+mod state;
 mod window;
 
 pub use backoff::Backoff;
@@ -12,58 +18,12 @@ pub use bucket::{LeakyBucket, Rate, TokenBucket};
 pub use concurrency::{Concurrency, Slots};
 pub use log::{Log, SlidingLog};
 pub use quota::Quota;
+pub use state::{Fit, Left, MAX_EXACT, State};
 pub use window::{FixedWindow, SlidingWindow};
 
 use crate::{Duration, Time};
 
-/// Lua's numbers are exact up to here, so no product in a rule may exceed it.
-pub const EXACT: i64 = 1 << 53;
-
-/// What a rule remembers. Each rule names the three numbers; all zero means "never used".
-pub type State = [i64; 3];
-
-/// Whether `n` more fit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fit {
-    Yes {
-        delay_ms: i64,
-    },
-    /// The same check fits after this wait, if nothing else is admitted.
-    NotYet {
-        wait_ms: i64,
-    },
-    /// No wait helps, though a smaller check might have fitted earlier.
-    Spent,
-    /// The check is larger than the limit itself.
-    Never,
-}
-
-impl Fit {
-    const NOW: Self = Self::Yes { delay_ms: 0 };
-
-    fn after(wait_ms: i64) -> Self {
-        if wait_ms > 0 { Self::NotYet { wait_ms } } else { Self::NOW }
-    }
-
-    pub fn is_yes(self) -> bool {
-        matches!(self, Self::Yes { .. })
-    }
-}
-
-/// What is left of a limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Left {
-    pub remaining: i64,
-    /// Until all of it is back; `None` if that never happens.
-    pub reset_ms: Option<i64>,
-}
-
-impl Left {
-    fn new(remaining: i64, reset_ms: i64) -> Self {
-        Self { remaining: remaining.max(0), reset_ms: Some(reset_ms.max(0)) }
-    }
-}
-
+/// A limit's algorithm, with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     Quota(Quota),
@@ -76,7 +36,7 @@ pub enum Rule {
     Backoff(Backoff),
 }
 
-macro_rules! each {
+macro_rules! dispatch {
     ($self:ident, $rule:ident => $call:expr) => {
         match $self {
             Rule::Quota($rule) => $call,
@@ -93,24 +53,25 @@ macro_rules! each {
 
 impl Rule {
     pub fn fit(&self, state: State, now: Time, n: i64) -> Fit {
-        if n == 0 { Fit::NOW } else { each!(self, rule => rule.fit(state, now.0, n)) }
+        if n == 0 { Fit::NOW } else { dispatch!(self, rule => rule.fit(state, now.0, n)) }
     }
 
-    /// The state once a check of `n` is admitted. Only a quota counts what did not fit, as it
-    /// mirrors the ledger; so any other limit that does not refuse shows what it would have done.
+    /// The state after a check of `n` is admitted. A limit in soft or shadow mode also admits
+    /// checks that do not fit. A quota counts those, because it must agree with the ledger. Other
+    /// limits do not, so that their state is what it would be if they were enforced.
     pub fn charge(&self, state: State, now: Time, n: i64) -> State {
         if n > 0 && (matches!(self, Self::Quota(_)) || self.fit(state, now, n).is_yes()) {
-            each!(self, rule => rule.charge(state, now.0, n))
+            dispatch!(self, rule => rule.charge(state, now.0, n))
         } else {
             state
         }
     }
 
     pub fn left(&self, state: State, now: Time) -> Left {
-        each!(self, rule => rule.left(state, now.0))
+        dispatch!(self, rule => rule.left(state, now.0))
     }
 
-    /// The number that the limit is known by, and the window that it holds for, if any.
+    /// The limit's `max` (a backoff's `free_attempts`), and its `window` if it has one.
     pub fn allowance(&self) -> (i64, Option<Duration>) {
         match *self {
             Self::TokenBucket(TokenBucket { rate, .. })
@@ -122,9 +83,4 @@ impl Rule {
             Self::Backoff(backoff) => (backoff.free_attempts, None),
         }
     }
-}
-
-/// For a dividend of zero or more.
-fn div_ceil(dividend: i64, divisor: i64) -> i64 {
-    (dividend + divisor - 1) / divisor
 }

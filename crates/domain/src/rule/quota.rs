@@ -1,7 +1,9 @@
+//! A quota: a limit on the usage in one period of the tenant's calendar.
+
 use super::{Fit, Left, State};
 use crate::{Period, Time};
 
-/// Its state is a reading of one period's counter: `[used and held, the period's end]`.
+/// Its state is `[usage plus holds, the period's end]`, from the current period's counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Quota {
     pub max: i64,

@@ -1,9 +1,11 @@
-//! Windows aligned to the Unix epoch. Both keep `[start, count, count of the window before]`.
+//! The fixed window and the sliding window. Windows are aligned to the Unix epoch, and the state is
+//! `[the window's start, its count, the previous window's count]`.
 
-use super::{Fit, Left, State, div_ceil};
+use super::{Fit, Left, State, state::div_ceil};
 use crate::Duration;
 
-/// The state in the window that holds `now`. A clock that is a little behind does not go back.
+/// Advances the state to the window that contains `now`. It never returns to an earlier window,
+/// even for a clock that is a little behind.
 fn roll([start, count, previous]: State, now: i64, window: i64) -> State {
     let current = (now - now % window).max(start);
     match current - start {
@@ -42,7 +44,8 @@ impl FixedWindow {
     }
 }
 
-/// Counts the window before in proportion to how much of this one is still to come.
+/// Also counts a shrinking share of the previous window: three quarters of its count when a quarter
+/// of the current window has passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlidingWindow {
     pub max: i64,
@@ -60,7 +63,8 @@ impl SlidingWindow {
         if room >= previous {
             return Fit::NOW;
         }
-        // It fits once so little of a window is to come that the fading count is within the room.
+        // It fits once the previous window's share has shrunk to `room`. If there is no room even
+        // without that share, it fits in the next window, once this one's share has shrunk enough.
         let fits_at = if room >= 0 {
             start + window - room * window / previous
         } else {
@@ -77,8 +81,8 @@ impl SlidingWindow {
     pub(super) fn left(&self, state: State, now: i64) -> Left {
         let window = self.window.0;
         let [start, count, previous] = roll(state, now, window);
-        let faded = div_ceil(previous * (start + window - now).min(window), window);
+        let previous_share = div_ceil(previous * (start + window - now).min(window), window);
         let windows_to_clear = if count > 0 { 2 } else { previous.min(1) };
-        Left::new(self.max - count - faded, start + windows_to_clear * window - now)
+        Left::new(self.max - count - previous_share, start + windows_to_clear * window - now)
     }
 }

@@ -1,0 +1,33 @@
+//! A statement's contents, before it is stored with a tenant and a number.
+
+use super::{DailyUsage, Line, LineKey, UsageLine};
+use crate::{Currency, Interval, Money};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draft {
+    pub period: Interval,
+    /// `None` if no plan in the period has prices.
+    pub currency: Option<Currency>,
+    pub lines: Vec<(LineKey, Line)>,
+    /// The usage as the statement shows it: less refunds, by day and operation.
+    pub usage: Vec<UsageLine>,
+    /// The usage and refunds that this statement is the first to count.
+    pub counted: DailyUsage,
+}
+
+impl Draft {
+    pub fn new(period: Interval, currency: Option<Currency>) -> Self {
+        Self {
+            period,
+            currency,
+            lines: Vec::new(),
+            usage: Vec::new(),
+            counted: DailyUsage::default(),
+        }
+    }
+
+    pub fn total(&self) -> Money {
+        let total: Money = self.lines.iter().map(|(_, line)| line.amount).sum();
+        self.currency.map_or(total, |currency| total.round(currency))
+    }
+}

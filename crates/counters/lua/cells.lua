@@ -1,21 +1,26 @@
--- One key holds the state of one subject: a tenant, or a key, user or address within it. Its value
--- is a row of little-endian doubles: when the key expires, and then seven numbers for each cell.
+-- Reads and writes subjects. This file goes in front of decide.lua, raise.lua and clear.lua.
 --
---   id, when it may be dropped, and five that belong to the cell's rule
+-- In all scripts, a name after a dollar sign is a number from src/script_layout.rs, which is filled
+-- in when the script is assembled. Lua adds up such numbers in parentheses when it compiles.
 --
--- A quota's five are `checked`, `reported`, `refunded`, `held` and `since`. `since` is the time, in
--- Redis's microseconds, as of which the counter has been raised to the ledger; or, negated, the
--- time at which it was found missing.
-local WIDTH = 7
+-- A subject is a tenant, or a key, user or address within it. It has one Redis key, whose value is
+-- a row of little-endian doubles: when the key expires, and then one cell for each counter. A cell
+-- is seven numbers: its id, when it expires, and five that belong to its rule.
+--
+-- A quota's five are checked, reported, refunded, held and loaded_at. A positive loaded_at is the
+-- time, in Redis's microseconds, as of which the counter includes the ledger. A negative one is the
+-- time at which the counter was found missing.
+--
+-- In the code, `cells` is an unpacked subject, and `cell` is the position where one cell starts.
 
-local layouts = {}
-local function layout(numbers)
-  layouts[numbers] = layouts[numbers] or '<' .. string.rep('d', numbers)
-  return layouts[numbers]
+local formats = {}
+local function format_of(count)
+  formats[count] = formats[count] or '<' .. string.rep('d', count)
+  return formats[count]
 end
 
 local function is_cells(packed)
-  return #packed % (8 * WIDTH) == 8
+  return #packed % (8 * $CELL_WIDTH) == 8
 end
 
 local function unpack_cells(packed)
@@ -24,20 +29,20 @@ local function unpack_cells(packed)
   elseif not is_cells(packed) then
     error('a subject has a value of another format')
   end
-  local numbers = #packed / 8
-  local cells = { struct.unpack(layouts[numbers] or layout(numbers), packed) }
-  cells[numbers + 1] = nil
+  local count = #packed / 8
+  local cells = { struct.unpack(formats[count] or format_of(count), packed) }
+  cells[count + 1] = nil -- struct.unpack also returns where it stopped
   return cells
 end
 
 local function pack_cells(cells)
-  return struct.pack(layouts[#cells] or layout(#cells), unpack(cells))
+  return struct.pack(formats[#cells] or format_of(#cells), unpack(cells))
 end
 
 local function find_cell(cells, id)
-  for at = 2, #cells, WIDTH do
-    if cells[at] == id then
-      return at
+  for cell = $FIRST_CELL, #cells, $CELL_WIDTH do
+    if cells[cell + $CELL_ID] == id then
+      return cell
     end
   end
 end

@@ -1,9 +1,13 @@
--- Starts cells over. KEYS: subjects. ARGV: the id of a cell in each.
+-- Starts counters over, by zeroing each cell's expiry and the first two numbers of its state.
+--
+-- KEYS:  subjects.
+-- ARGV:  for each subject, the id of a cell.
+-- Reply: none.
 for index, id in ipairs(ARGV) do
-  local c = unpack_cells(redis.call('GET', KEYS[index]))
-  local at = find_cell(c, tonumber(id))
-  if at then
-    c[at + 1], c[at + 2], c[at + 3] = 0, 0, 0
-    redis.call('SET', KEYS[index], pack_cells(c), 'KEEPTTL')
+  local cells = unpack_cells(redis.call('GET', KEYS[index]))
+  local cell = find_cell(cells, tonumber(id))
+  if cell then
+    cells[cell + $CELL_EXPIRES_AT], cells[cell + $CELL_STATE], cells[cell + ($CELL_STATE + 1)] = 0, 0, 0
+    redis.call('SET', KEYS[index], pack_cells(cells), 'KEEPTTL')
   end
 end

@@ -1,118 +1,146 @@
--- Decides a list of checks, of which each may be a pool of several. counters/src/call.rs writes the
--- call and reads the reply. Every number stays below 2^53, where Lua is exact.
+-- Decides a batch of checks. src/call.rs writes the call, and src/reply.rs reads the reply. Every
+-- number stays below 2^53, where Lua is exact.
 --
--- KEYS: the segment, its partition's list of segments, the segment's seal, and then the subjects.
--- ARGV: the header and the demands; the checks; their entries for the segment; and the segment so
--- far, if it is to be rewritten more briefly.
+-- THE CALL
 --
--- A check is: its subject, where its demand starts, and where its entry ends.
--- A demand is: plain?, its number of claims, dry run?, degraded?, an idempotency key, a reservation,
--- and then the claims. The checks of tenants on one plan mostly share one.
--- A claim is: rule, whether it may refuse, a subject other than the check's, cell, n, and the rule's
--- parameters.
-local RAN, LATE, SEALED = 0, 1, 2
-local QUOTA = 1
+-- KEYS: the segment; its partition's list of segments; the segment's seal; then the subjects.
+-- ARGV: 1. a flat MessagePack list: the header, and then the shapes
+--       2. a flat MessagePack list of the checks
+--       3. the checks' entries for the segment, one after the other
+--       4. optionally, a compacted form of the segment so far, which replaces it
+--
+-- A check   is its subject, where its shape starts, and where its entry ends. It may be the sum of
+--           several checks of one tenant (src/merging.rs).
+-- A shape   is what a check asks for: whether it suits the fast path, its number of claims, whether
+--           it is a dry run, whether it is degraded, its idempotency key, its reservation, and then
+--           the claims. The checks of tenants on the same plan mostly share one shape.
+-- A claim   asks for n of one counter: its rule, whether it may refuse, its subject if that is not
+--           the check's, the cell's id, n, and then the rule's parameters.
+--
+-- Whatever is absent is `false`. In the code, `check`, `shape`, `claim` and `params` are the
+-- positions where these records start.
+--
+-- THE REPLY is one flat MessagePack list:
+--
+--   1. Redis's time in microseconds, and a status. Nothing follows unless the status is RAN.
+--   2. For each check: its subject's value before the charge if the fast path admitted it, or false.
+--   3. For each check that got false: a result code, and three numbers for each claim, which are the
+--      counter's state before the check. REPLAYED then adds the first check's entry and reservation.
+--      FAILED has only an error message after its code.
+--
+-- This file is the fast path. rules.lua and general_path.lua follow it, and decide the other checks.
 local HOUR, DAY = 3600000, 86400000
 
-local call, checks = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
-local deadline, now, least_ttl, trusted_since, abandoned_at, is_long, segment = unpack(call, 1, 7)
+local call, checks = cmsgpack.unpack(ARGV[$ARG_SHAPES]), cmsgpack.unpack(ARGV[$ARG_CHECKS])
+-- `Header` in src/call.rs explains these.
+local deadline, now, min_ttl, trusted_since, abandoned_at, is_long, segment = unpack(call, 1, $HEADER_WIDTH)
 
 local time = redis.call('TIME')
 local real_us = time[1] * 1000000 + time[2]
 if real_us > deadline * 1000 then
-  return cmsgpack.pack({ real_us, LATE })
+  return cmsgpack.pack({ real_us, $STATUS_LATE })
 end
--- A subject is known by its place here, and its key is two further on in KEYS.
-local stored = redis.call('MGET', unpack(KEYS, 3))
-if stored[1] then
-  return cmsgpack.pack({ real_us, SEALED })
+-- The seal, and then each subject's packed value. A subject's number is its position here.
+local stored = redis.call('MGET', unpack(KEYS, $KEY_SEAL))
+if stored[$STORED_SEAL] then
+  return cmsgpack.pack({ real_us, $STATUS_SEALED })
 end
 
-local function store(subject, c, expires_at, least_ttl)
-  local is_same = expires_at == c[1] and least_ttl == 0
-  c[1] = expires_at
-  local packed = pack_cells(c)
-  if is_same then
-    redis.call('SET', KEYS[subject + 2], packed, 'KEEPTTL')
+local function store(subject, cells, expires_at, min_ttl)
+  local keeps_ttl = expires_at == cells[$SUBJECT_EXPIRES_AT] and min_ttl == 0
+  cells[$SUBJECT_EXPIRES_AT] = expires_at
+  local packed = pack_cells(cells)
+  if keeps_ttl then
+    redis.call('SET', KEYS[subject + $SUBJECT_TO_KEY], packed, 'KEEPTTL')
   else
-    redis.call('SET', KEYS[subject + 2], packed, 'PX', math.max(expires_at - now, least_ttl))
+    redis.call('SET', KEYS[subject + $SUBJECT_TO_KEY], packed, 'PX', math.max(expires_at - now, min_ttl))
   end
   stored[subject] = packed
 end
 
 local function add_to_segment(entries)
   local is_new = false
-  if ARGV[4] then
-    redis.call('SET', KEYS[1], ARGV[4] .. entries)
+  if ARGV[$ARG_COMPACTED_SEGMENT] then
+    redis.call('SET', KEYS[$KEY_SEGMENT], ARGV[$ARG_COMPACTED_SEGMENT] .. entries)
   elseif entries == '' then
     return
   else
-    is_new = redis.call('APPEND', KEYS[1], entries) == #entries
+    is_new = redis.call('APPEND', KEYS[$KEY_SEGMENT], entries) == #entries
   end
   if is_new or is_long then
-    redis.call('ZADD', KEYS[2], abandoned_at, segment)
+    redis.call('ZADD', KEYS[$KEY_SEGMENT_LIST], abandoned_at, segment)
   end
 end
 
--- Most checks are plain: they ask one subject's quotas and buckets, and fit. This admits such a one
--- and returns the subject as it was. At anything else it stops, with nothing changed.
-local function admit_plainly(subject, i)
-  local call, now, before = call, now, stored[subject]
-  if not (call[i] and before and is_cells(before)) then
+-- Most checks claim only quotas and buckets of one subject, and fit. This admits such a check, and
+-- returns the subject's value as it was. For any other it returns false, and changes nothing.
+-- The arithmetic is that of the quota and the bucket in rules.lua, inlined.
+--
+-- `at` starts at the check's shape, and then moves from claim to claim.
+local function admit_on_fast_path(subject, at)
+  local call, now, before = call, now, stored[subject] -- locals are faster than upvalues
+  if not (call[at + $SHAPE_SUITS_FAST_PATH] and before and is_cells(before)) then
     return false
   end
-  local c, claims = unpack_cells(before), call[i + 1]
-  local expires_at = c[1]
-  i = i + 6
-  for _ = 1, claims do
-    local id, n, at = call[i + 3], call[i + 4], 2
-    while c[at] ~= id do
-      if not c[at] then
+  local cells, claim_count = unpack_cells(before), call[at + $SHAPE_CLAIM_COUNT]
+  local expires_at = cells[$SUBJECT_EXPIRES_AT]
+  at = at + $SHAPE_CLAIMS
+  for _ = 1, claim_count do
+    local id, n, cell = call[at + $CLAIM_CELL_ID], call[at + $CLAIM_N], $FIRST_CELL
+    while cells[cell + $CELL_ID] ~= id do
+      if not cells[cell + $CELL_ID] then
         return false
       end
-      at = at + WIDTH
+      cell = cell + $CELL_WIDTH
     end
-    local kept_until = c[at + 1]
-    if call[i] == QUOTA then
-      local checked = c[at + 2] + n
-      if c[at + 6] < trusted_since or checked + c[at + 3] - c[at + 4] + c[at + 5] > call[i + 5] then
+    local cell_expires_at = cells[cell + $CELL_EXPIRES_AT]
+    if call[at + $CLAIM_RULE] == $RULE_QUOTA then
+      local checked = cells[cell + $QUOTA_CHECKED] + n
+      if
+        cells[cell + $QUOTA_LOADED_AT] < trusted_since
+        or checked + cells[cell + $QUOTA_REPORTED] - cells[cell + $QUOTA_REFUNDED] + cells[cell + $QUOTA_HELD]
+          > call[at + ($CLAIM_PARAMS + $QUOTA_MAX)]
+      then
         return false
-      elseif kept_until < call[i + 6] then
-        kept_until = math.min(call[i + 6] + HOUR, now - now % DAY + 35 * DAY)
+      elseif cell_expires_at < call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] then
+        -- As keep_quota does, in rules.lua.
+        cell_expires_at = math.min(call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] + HOUR, now - now % DAY + 35 * DAY)
       end
-      c[at + 2], i = checked, i + 7
+      cells[cell + $QUOTA_CHECKED], at = checked, at + ($CLAIM_PARAMS + $QUOTA_PARAM_COUNT)
     else
-      local debt, since, drain = c[at + 2], c[at + 3], call[i + 6]
-      if now > since then
-        debt, since = debt - (now - since) * drain, now
+      local debt, charged_at, drain =
+        cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], call[at + ($CLAIM_PARAMS + $BUCKET_DRAIN)]
+      if now > charged_at then
+        debt, charged_at = debt - (now - charged_at) * drain, now
       end
       debt = debt > 0 and debt or 0
-      if debt > call[i + 7] then
+      if debt > call[at + ($CLAIM_PARAMS + $BUCKET_MAX_DEBT)] then
         return false
       end
-      debt = debt + n * call[i + 5]
-      kept_until = since + (debt - debt % drain) / drain + 2
-      c[at + 2], c[at + 3], i = debt, since, i + 8
+      debt = debt + n * call[at + ($CLAIM_PARAMS + $BUCKET_WEIGHT)]
+      cell_expires_at = charged_at + (debt - debt % drain) / drain + 2
+      cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], at =
+        debt, charged_at, at + ($CLAIM_PARAMS + $BUCKET_PARAM_COUNT)
     end
-    c[at + 1] = kept_until
-    if kept_until > expires_at then
-      expires_at = kept_until
+    cells[cell + $CELL_EXPIRES_AT] = cell_expires_at
+    if cell_expires_at > expires_at then
+      expires_at = cell_expires_at
     end
   end
-  store(subject, c, expires_at, least_ttl)
+  store(subject, cells, expires_at, min_ttl)
   return before
 end
 
-local reply, replied, all_plain = { real_us, RAN }, 2, true
-for check = 1, #checks, 3 do
-  local before = admit_plainly(checks[check], checks[check + 1])
-  replied = replied + 1
-  reply[replied], all_plain = before, all_plain and before
+local reply, reply_length, all_admitted = { real_us, $STATUS_RAN }, $REPLY_HEAD_WIDTH, true
+for check = 1, #checks, $CHECK_WIDTH do
+  local before = admit_on_fast_path(checks[check + $CHECK_SUBJECT], checks[check + $CHECK_SHAPE])
+  reply_length = reply_length + 1
+  reply[reply_length], all_admitted = before, all_admitted and before
 end
--- Lua makes every function anew in each call. So those of rules.lua and general_path.lua, which follow
--- here and decide the other checks, cost nothing where there are none.
-if all_plain then
-  add_to_segment(ARGV[3])
+-- Lua creates every function anew in each call. Returning here saves creating those of rules.lua
+-- and general_path.lua.
+if all_admitted then
+  add_to_segment(ARGV[$ARG_ENTRIES])
   return cmsgpack.pack(reply)
 end
 

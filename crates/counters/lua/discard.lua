@@ -1,6 +1,7 @@
-#!lua flags=allow-oom
--- Deletes a segment that is in the ledger.
+-- Deletes Redis's copy of a segment that has been posted to the ledger.
 --
--- KEYS: the segment, and its partition's list of segments. ARGV: its name.
+-- KEYS:  the segment; its partition's list of segments.
+-- ARGV:  the segment's name.
+-- Reply: none.
 redis.call('UNLINK', KEYS[1])
 redis.call('ZREM', KEYS[2], ARGV[1])

@@ -1,18 +1,20 @@
--- Moves an open reservation's expiry, and returns whether it was open. Without a new expiry, only
--- gives up its concurrency slots.
+-- Moves an open reservation's expiry. Without a new expiry, it only frees the reservation's
+-- concurrency slots.
 --
--- KEYS: the partition's holds, and their expiries. ARGV: id, now, least lifetime of a key, expiry.
-local id, now, least_ttl, expires_at = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+-- KEYS:  the partition's holds; their expiries.
+-- ARGV:  the hold's id; now; the shortest lifetime to give a key; optionally, the new expiry.
+-- Reply: 1 if the reservation was open, or else 0.
+local id, now, min_ttl, expires_at = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local packed = redis.call('HGET', KEYS[1], id)
 if not packed or tonumber(redis.call('ZSCORE', KEYS[2], id)) <= now then
   return 0
 end
-for _, slots in ipairs(cmsgpack.unpack(packed)[3]) do
+for _, slots_key in ipairs(cmsgpack.unpack(packed)[$HOLD_SLOT_KEYS]) do
   if expires_at then
-    redis.call('ZADD', slots, 'XX', expires_at, id)
-    redis.call('PEXPIRE', slots, math.max(expires_at - now + 1000, least_ttl), 'GT')
+    redis.call('ZADD', slots_key, 'XX', expires_at, id)
+    redis.call('PEXPIRE', slots_key, math.max(expires_at - now + 1000, min_ttl), 'GT')
   else
-    redis.call('ZREM', slots, id)
+    redis.call('ZREM', slots_key, id)
   end
 end
 if expires_at then

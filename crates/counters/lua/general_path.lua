@@ -1,153 +1,185 @@
--- Decides, in order, the checks that decide.lua has left: reads every claim, then charges all or none.
-local REFUSED, ADMITTED, REPLAYED, CONFLICT, MISSING, STARVED, FAILED = 0, 1, 2, 3, 4, 5, 6
+-- Decides, in order, the checks that the fast path has left. For each check it reads every claim,
+-- and then charges all or none. decide.lua describes the call and the reply.
 
--- Leased tokens are counted at 0, which is never saved.
-local subjects, charged, entries = { [0] = { 0 } }, {}, {}
+-- The unpacked subjects by number, the set of those that were charged, and the segment's new entries.
+local subjects, charged, entries = { [$LEASE_SUBJECT] = { 0 } }, {}, {}
 -- More than all of a subject's limits can use at once, and fewer than Lua can pack.
 local MAX_CELLS = 512
--- For each claim of the check being decided that is to be charged: where it is in the call, and its cell.
-local due_claim, due_cell, due = {}, {}, 0
+-- The claims to charge if the current check is admitted, their cells, and how many there are.
+local due_claims, due_cells, due_count = {}, {}, 0
 
-local function add_cell(c, id)
-  local at = #c + 1
-  c[at], c[at + 1], c[at + 2], c[at + 3], c[at + 4], c[at + 5], c[at + 6] = id, 0, 0, 0, 0, 0, 0
-  return at
+local function add_cell(cells, id)
+  local cell = #cells + 1
+  cells[cell], cells[cell + 1], cells[cell + 2], cells[cell + 3], cells[cell + 4], cells[cell + 5], cells[cell + 6] =
+    id, 0, 0, 0, 0, 0, 0
+  return cell
 end
 
-local function read_claims(own, i, claims)
-  local admitted, out, count = true, replied + 1, 0
-  reply[out] = FAILED
-  for _ = 1, claims do
-    local rule = RULES[call[i]] or add_other_rules(call[i])
-    local subject, id, n = call[i + 2] or own, call[i + 3], call[i + 4]
-    local c = subjects[subject]
-    if not c then
-      c = unpack_cells(stored[subject])
-      subjects[subject] = c
+-- Writes each claim's state to the reply, and returns whether all enforced claims fit.
+local function read_claims(own_subject, claim, claim_count)
+  local all_fit, written, count = true, reply_length + 1, 0
+  reply[written] = $RESULT_FAILED -- keeps the place of the result code
+  for _ = 1, claim_count do
+    local rule = RULES[call[claim + $CLAIM_RULE]] or add_rarer_rules(call[claim + $CLAIM_RULE])
+    local subject, id, n =
+      call[claim + $CLAIM_OTHER_SUBJECT] or own_subject, call[claim + $CLAIM_CELL_ID], call[claim + $CLAIM_N]
+    local cells = subjects[subject]
+    if not cells then
+      cells = unpack_cells(stored[subject])
+      subjects[subject] = cells
     end
-    local at = 2
-    while c[at] ~= id do
-      at = c[at] and at + WIDTH or add_cell(c, id)
+    local cell = $FIRST_CELL
+    while cells[cell + $CELL_ID] ~= id do
+      cell = cells[cell + $CELL_ID] and cell + $CELL_WIDTH or add_cell(cells, id)
     end
-    local fits, first, second, third = rule.read(c, at, n, i + 5, KEYS[subject + 2])
-    reply[out + 1] = first
-    reply[out + 2] = second
-    reply[out + 3] = third
+    local fits, first, second, third = rule.read(cells, cell, n, claim + $CLAIM_PARAMS, KEYS[subject + $SUBJECT_TO_KEY])
+    reply[written + 1] = first
+    reply[written + 2] = second
+    reply[written + 3] = third
     if n > 0 then
       if fits or rule.counts_all then
         count = count + 1
-        due_claim[count], due_cell[count] = i, at
+        due_claims[count], due_cells[count] = claim, cell
       end
-      admitted = admitted and (fits or not call[i + 1])
+      all_fit = all_fit and (fits or not call[claim + $CLAIM_IS_ENFORCED])
     end
-    i, out = i + 5 + rule.width, out + 3
+    claim, written = claim + $CLAIM_PARAMS + rule.param_count, written + $STATE_WIDTH
   end
-  due = count
-  return admitted
+  due_count = count
+  return all_fit
 end
 
-local function charge_claims(own)
-  for index = 1, due do
-    local i = due_claim[index]
-    local subject = call[i + 2] or own
-    local c = subjects[subject]
-    RULES[call[i]].charge(c, due_cell[index], call[i + 4], i + 5, KEYS[subject + 2])
-    changed[c], charged[c] = true, true
+local function charge_claims(own_subject)
+  for index = 1, due_count do
+    local claim = due_claims[index]
+    local subject = call[claim + $CLAIM_OTHER_SUBJECT] or own_subject
+    local cells = subjects[subject]
+    RULES[call[claim + $CLAIM_RULE]].charge(
+      cells, due_cells[index], call[claim + $CLAIM_N], claim + $CLAIM_PARAMS, KEYS[subject + $SUBJECT_TO_KEY]
+    )
+    changed[cells], charged[cells] = true, true
   end
 end
 
-local function decide(own, i, entry)
-  local dry_run, degraded, once, reservation = call[i + 2], call[i + 3], call[i + 4], call[i + 5]
-  missing, starved = false, false
-  local admitted = read_claims(own, i + 6, call[i + 1])
+-- Returns the result code. For a replay, it also returns the first check's entry and reservation.
+local function decide(own_subject, shape, entry)
+  local dry_run, degraded, idempotency, reservation =
+    call[shape + $SHAPE_IS_DRY_RUN],
+    call[shape + $SHAPE_IS_DEGRADED],
+    call[shape + $SHAPE_IDEMPOTENCY],
+    call[shape + $SHAPE_RESERVATION]
+  needs_load, needs_lease = false, false
+  local all_fit = read_claims(own_subject, shape + $SHAPE_CLAIMS, call[shape + $SHAPE_CLAIM_COUNT])
 
-  local first = once and redis.call('GET', once[1])
+  local first = idempotency and redis.call('GET', idempotency[$IDEMPOTENCY_REDIS_KEY])
   first = first and cmsgpack.unpack(first)
-  if first and first[2] > now and first[4] ~= once[4] then
-    if first[1] ~= once[2] then
-      return CONFLICT
+  if
+    first
+    and first[$FIRST_CHECK_UNTIL] > now
+    and first[$FIRST_CHECK_RESERVATION] ~= idempotency[$IDEMPOTENCY_VOID_RESERVATION]
+  then
+    if first[$FIRST_CHECK_FINGERPRINT] ~= idempotency[$IDEMPOTENCY_FINGERPRINT] then
+      return $RESULT_CONFLICT
     end
-    entries[#entries + 1] = not dry_run and first[3] or nil
-    return REPLAYED, first[3], first[4]
-  elseif missing and not degraded then
-    return MISSING
-  elseif not admitted then
-    return REFUSED
-  elseif starved then
-    return STARVED
+    entries[#entries + 1] = not dry_run and first[$FIRST_CHECK_ENTRY] or nil
+    return $RESULT_REPLAYED, first[$FIRST_CHECK_ENTRY], first[$FIRST_CHECK_RESERVATION]
+  elseif needs_load and not degraded then
+    return $RESULT_NEEDS_LOAD
+  elseif not all_fit then
+    return $RESULT_REFUSED
+  elseif needs_lease then
+    return $RESULT_NEEDS_LEASE
   elseif dry_run then
-    return ADMITTED
+    return $RESULT_ADMITTED
   end
 
-  hold = reservation and { id = reservation[2], expires_at = reservation[3], shares = {}, slots = {} }
-  charge_claims(own)
+  hold = reservation and {
+    id = reservation[$RESERVATION_HOLD_ID],
+    expires_at = reservation[$RESERVATION_EXPIRES_AT],
+    shares = {},
+    slot_keys = {},
+  }
+  charge_claims(own_subject)
   if hold then
-    redis.call('HSET', reservation[1] .. 'holds', hold.id, cmsgpack.pack({ reservation[4], hold.shares, hold.slots }))
-    redis.call('ZADD', reservation[1] .. 'expiries', hold.expires_at, hold.id)
+    redis.call(
+      'HSET', reservation[$RESERVATION_KEY_PREFIX] .. 'holds', hold.id,
+      cmsgpack.pack({ reservation[$RESERVATION_SIGNED_ID], hold.shares, hold.slot_keys })
+    )
+    redis.call('ZADD', reservation[$RESERVATION_KEY_PREFIX] .. 'expiries', hold.expires_at, hold.id)
   end
-  if once then
-    redis.call('SET', once[1], cmsgpack.pack({ once[2], once[3], entry, hold and reservation[4] }))
-    keep_until(once[1], once[3])
+  if idempotency then
+    redis.call('SET', idempotency[$IDEMPOTENCY_REDIS_KEY], cmsgpack.pack({
+      idempotency[$IDEMPOTENCY_FINGERPRINT],
+      idempotency[$IDEMPOTENCY_UNTIL],
+      entry,
+      hold and reservation[$RESERVATION_SIGNED_ID],
+    }))
+    keep_until(idempotency[$IDEMPOTENCY_REDIS_KEY], idempotency[$IDEMPOTENCY_UNTIL])
   end
   entries[#entries + 1] = entry
-  return ADMITTED
+  return $RESULT_ADMITTED
 end
 
--- Leaves out the cells whose time is over, and the oldest if there are still too many.
-local function save(subject, c)
-  local kept, expires_at, surplus = 1, 0, -MAX_CELLS
-  for at = 2, #c, WIDTH do
-    surplus = surplus + (c[at + 1] > now and 1 or 0)
+-- Stores a subject without its expired cells, and without the oldest if there are still too many.
+local function save(subject, cells)
+  local kept_length, expires_at, surplus = $FIRST_CELL - 1, 0, -MAX_CELLS
+  for cell = $FIRST_CELL, #cells, $CELL_WIDTH do
+    surplus = surplus + (cells[cell + $CELL_EXPIRES_AT] > now and 1 or 0)
   end
-  for at = 2, #c, WIDTH do
-    if c[at + 1] > now and surplus > 0 then
+  for cell = $FIRST_CELL, #cells, $CELL_WIDTH do
+    if cells[cell + $CELL_EXPIRES_AT] > now and surplus > 0 then
       surplus = surplus - 1
-    elseif c[at + 1] > now then
-      if at > kept + 1 then
-        for offset = 0, WIDTH - 1 do
-          c[kept + 1 + offset] = c[at + offset]
+    elseif cells[cell + $CELL_EXPIRES_AT] > now then
+      if cell > kept_length + 1 then
+        for offset = 0, $CELL_WIDTH - 1 do
+          cells[kept_length + 1 + offset] = cells[cell + offset]
         end
       end
-      kept = kept + WIDTH
-      if c[at + 1] > expires_at then
-        expires_at = c[at + 1]
+      kept_length = kept_length + $CELL_WIDTH
+      if cells[cell + $CELL_EXPIRES_AT] > expires_at then
+        expires_at = cells[cell + $CELL_EXPIRES_AT]
       end
     end
   end
-  for index = #c, kept + 1, -1 do
-    c[index] = nil
+  for index = #cells, kept_length + 1, -1 do
+    cells[index] = nil
   end
-  if kept == 1 then
-    redis.call('DEL', KEYS[subject + 2])
+  if kept_length == $FIRST_CELL - 1 then
+    redis.call('DEL', KEYS[subject + $SUBJECT_TO_KEY])
   else
-    -- One that has counted nothing may go by real time, even under a test clock.
-    store(subject, c, expires_at, (stored[subject] or charged[c]) and least_ttl or 0)
+    -- A new subject that has counted nothing may expire by real time, even under a test clock.
+    store(subject, cells, expires_at, (stored[subject] or charged[cells]) and min_ttl or 0)
   end
 end
 
-local function decide_and_reply(own, i, entry)
-  local ok, verdict, first_entry, first_reservation = pcall(decide, own, i, entry)
+-- An error fails this check only, and not the rest of the batch.
+local function decide_and_reply(own_subject, shape, entry)
+  local ok, result, first_entry, first_reservation = pcall(decide, own_subject, shape, entry)
   if ok then
-    reply[replied + 1], replied = verdict, replied + 1 + 3 * call[i + 1]
+    reply[reply_length + 1], reply_length = result, reply_length + 1 + $STATE_WIDTH * call[shape + $SHAPE_CLAIM_COUNT]
   else
-    reply[replied + 1], reply[replied + 2] = FAILED, type(verdict) == 'table' and verdict.err or tostring(verdict)
-    replied = replied + 2
+    reply[reply_length + 1], reply[reply_length + 2] =
+      $RESULT_FAILED, type(result) == 'table' and result.err or tostring(result)
+    reply_length = reply_length + 2
   end
-  if verdict == REPLAYED then
-    reply[replied + 1], reply[replied + 2], replied = first_entry, first_reservation or '', replied + 2
+  if result == $RESULT_REPLAYED then
+    reply[reply_length + 1], reply[reply_length + 2], reply_length = first_entry, first_reservation or '', reply_length + 2
   end
 end
 
-for check = 1, #checks, 3 do
-  local entry = string.sub(ARGV[3], (checks[check - 1] or 0) + 1, checks[check + 2])
-  if reply[3 + (check - 1) / 3] then
+for check = 1, #checks, $CHECK_WIDTH do
+  -- A check's entry starts where that of the check before ends.
+  local entry = string.sub(
+    ARGV[$ARG_ENTRIES], (checks[check - ($CHECK_WIDTH - $CHECK_ENTRY_END)] or 0) + 1, checks[check + $CHECK_ENTRY_END]
+  )
+  if reply[($REPLY_HEAD_WIDTH + 1) + (check - 1) / $CHECK_WIDTH] then -- the fast path has admitted it
     entries[#entries + 1] = entry
   else
-    decide_and_reply(checks[check], checks[check + 1], entry)
+    decide_and_reply(checks[check + $CHECK_SUBJECT], checks[check + $CHECK_SHAPE], entry)
   end
 end
 
-for subject = 2, #stored do
+for subject = $FIRST_SUBJECT, #stored do
   if changed[subjects[subject]] then
     save(subject, subjects[subject])
   end

@@ -1,11 +1,16 @@
--- Raises quota counters to the ledger's figures, and frees the holds that those include, so that a
--- reservation is never counted twice, or not at all. Returns each counter as it was.
+-- Raises quota counters to their ledger totals, and frees the holds that those totals include. Both
+-- happen in one step, so that a reservation is always counted exactly once. src/raise.rs calls it.
 --
--- KEYS: the subjects. ARGV: the figures; the reservations that are over.
-local subjects, holds, before = {}, {}, {}
+-- KEYS:  the subjects.
+-- ARGV:  1. a MessagePack list with, for each counter, the arguments of `raise` below
+--        2. a MessagePack list of the reservations that have ended: the key prefix and the hold's id
+-- Reply: for each counter, the five numbers that it had before (see cells.lua), or an empty list if
+--        it does not exist.
+local subjects, holds, reply = {}, {}, {}
 
--- A subject of another format counts as absent, so that it holds up no other.
-local function cell(key, id)
+-- Returns the subject's cells, and the position of this one if it exists. A subject of another
+-- format counts as absent, so that it does not fail the call for the others.
+local function load_cell(key, id)
   if not subjects[key] then
     local packed = redis.call('GET', key)
     subjects[key] = unpack_cells(packed and is_cells(packed) and packed)
@@ -13,90 +18,94 @@ local function cell(key, id)
   return subjects[key], find_cell(subjects[key], id)
 end
 
--- A hold is: its reservation as callers know it, its shares of counters, its concurrency slots.
-local function load_hold(home, id)
+-- A hold's record is: its reservation's signed id, its shares of quota counters, and the keys under
+-- which it has concurrency slots.
+local function load_hold(prefix, id)
   if holds[id] == nil then
-    local packed = redis.call('HGET', home .. 'holds', id)
-    holds[id] = packed and { home = home, record = cmsgpack.unpack(packed) }
+    local packed = redis.call('HGET', prefix .. 'holds', id)
+    holds[id] = packed and { prefix = prefix, record = cmsgpack.unpack(packed) }
   end
   return holds[id] and holds[id].record
 end
 
 local function free(share)
-  local c, at = cell(share[1], share[2])
-  if at then
-    c[at + 5] = math.max(c[at + 5] - share[3], 0)
+  local cells, cell = load_cell(share[$SHARE_SUBJECT_KEY], share[$SHARE_CELL_ID])
+  if cell then
+    cells[cell + $QUOTA_HELD] = math.max(cells[cell + $QUOTA_HELD] - share[$SHARE_AMOUNT], 0)
   end
-  share[3] = 0
+  share[$SHARE_AMOUNT] = 0
 end
 
--- Drops the cells whose ids lie between the two.
-local function drop_between(c, low, high)
-  for at = #c - WIDTH + 1, 2, -WIDTH do
-    if c[at] > low and c[at] < high then
-      for _ = 1, WIDTH do
-        table.remove(c, at)
+local function drop_cells_between(cells, low_id, high_id)
+  for cell = #cells - $CELL_WIDTH + 1, $FIRST_CELL, -$CELL_WIDTH do
+    if cells[cell + $CELL_ID] > low_id and cells[cell + $CELL_ID] < high_id then
+      for _ = 1, $CELL_WIDTH do
+        table.remove(cells, cell)
       end
     end
   end
 end
 
-local function raise(key, id, first_id, token, parts, home, ended)
-  -- A counter that starts takes the place of its earlier restarts.
-  if token > 0 then
-    drop_between(cell(key, id), first_id, id)
+-- `load_stamp` is what decide.lua returned when it found the counter missing, or 0 if this is not a
+-- load. `total` is checked, reported and refunded. `included_holds` are the ids of the holds whose
+-- reservations the total includes.
+local function raise(key, id, first_id, load_stamp, total, prefix, included_holds)
+  -- Each reset gives a counter a new cell. Loading it drops the cells of earlier resets.
+  if load_stamp > 0 then
+    drop_cells_between(load_cell(key, id), first_id, id)
   end
-  local c, at = cell(key, id)
-  if not at then
+  local cells, cell = load_cell(key, id)
+  if not cell then
     return {}
   end
-  local was = { unpack(c, at + 2, at + 6) }
+  local before = { unpack(cells, cell + $QUOTA_CHECKED, cell + $QUOTA_LOADED_AT) }
   for part = 1, 3 do
-    c[at + 1 + part] = math.max(c[at + 1 + part], parts[part])
+    cells[cell + ($QUOTA_CHECKED - 1) + part] = math.max(cells[cell + ($QUOTA_CHECKED - 1) + part], total[part])
   end
-  -- Only a figure that was asked for after the counter went missing can vouch for it.
-  if token > 0 and token >= math.abs(c[at + 6]) then
-    c[at + 6] = token
+  -- If Redis lost the counter again after it gave out the stamp, the stamp is too old, and the
+  -- counter stays untrusted.
+  if load_stamp > 0 and load_stamp >= math.abs(cells[cell + $QUOTA_LOADED_AT]) then
+    cells[cell + $QUOTA_LOADED_AT] = load_stamp
   end
-  for _, reservation in ipairs(ended) do
-    local record = load_hold(home, reservation)
-    for _, share in ipairs(record and record[2] or {}) do
-      if share[1] == key and share[2] == id then
+  for _, hold_id in ipairs(included_holds) do
+    local record = load_hold(prefix, hold_id)
+    for _, share in ipairs(record and record[$HOLD_SHARES] or {}) do
+      if share[$SHARE_SUBJECT_KEY] == key and share[$SHARE_CELL_ID] == id then
         free(share)
       end
     end
   end
-  return was
+  return before
 end
 
-for index, figure in ipairs(cmsgpack.unpack(ARGV[1])) do
-  before[index] = raise(unpack(figure))
+for index, arguments in ipairs(cmsgpack.unpack(ARGV[1])) do
+  reply[index] = raise(unpack(arguments))
 end
 
-for _, over in ipairs(cmsgpack.unpack(ARGV[2])) do
-  local home, id = unpack(over)
-  local record = load_hold(home, id)
+for _, ended in ipairs(cmsgpack.unpack(ARGV[2])) do
+  local prefix, id = unpack(ended)
+  local record = load_hold(prefix, id)
   if record then
-    for _, share in ipairs(record[2]) do
+    for _, share in ipairs(record[$HOLD_SHARES]) do
       free(share)
     end
-    for _, slots in ipairs(record[3]) do
-      redis.call('ZREM', slots, id)
+    for _, slots_key in ipairs(record[$HOLD_SLOT_KEYS]) do
+      redis.call('ZREM', slots_key, id)
     end
-    redis.call('HDEL', home .. 'holds', id)
+    redis.call('HDEL', prefix .. 'holds', id)
     holds[id] = false
   end
-  redis.call('ZREM', home .. 'expiries', id)
+  redis.call('ZREM', prefix .. 'expiries', id)
 end
 
 for id, hold in pairs(holds) do
   if hold then
-    redis.call('HSET', hold.home .. 'holds', id, cmsgpack.pack(hold.record))
+    redis.call('HSET', hold.prefix .. 'holds', id, cmsgpack.pack(hold.record))
   end
 end
-for key, c in pairs(subjects) do
-  if c[2] then
-    redis.call('SET', key, pack_cells(c), 'KEEPTTL')
+for key, cells in pairs(subjects) do
+  if cells[$FIRST_CELL] then
+    redis.call('SET', key, pack_cells(cells), 'KEEPTTL')
   end
 end
-return before
+return reply

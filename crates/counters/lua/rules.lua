@@ -1,225 +1,264 @@
--- The twins of domain/src/rule/, where each is explained.
+-- The limits' algorithms, for general_path.lua. Each has a twin in crates/domain/src/rule/, where it
+-- is explained. A rule is a table of:
 --
--- `read` returns whether n fit, and the three numbers from which Rust works out the rest. `charge`
--- follows once the whole check is admitted. A cell starts at `c[at]`, and the rule's parameters at
--- `call[i]`.
+--   read(cells, cell, n, params, key)    returns whether n more fit, and then the three numbers of
+--                                        the counter's state, from which Rust works out the rest
+--   charge(cells, cell, n, params, key)  runs once the whole check has been admitted
+--   param_count                          how many parameters it has in the call
+--   counts_all                           whether it is charged even with what does not fit
+--
+-- The cell starts at `cells[cell]`, and the parameters at `call[params]`. `key` is the subject's.
 local max, min = math.max, math.min
 
-local hold -- of the check being decided, if it is a reservation
-local changed = {} -- the subjects to save
-local missing -- whether one of its counters must first be raised to the ledger
-local starved -- whether it needs more tokens of a service guard
+local hold -- the hold of the check being decided, if it is a reservation
+local changed = {} -- the set of unpacked subjects that must be saved
+local needs_load -- whether a quota counter of the check must first be loaded from the ledger
+local needs_lease -- whether the check needs more tokens of a service guard
 
 local function keep_until(key, time)
-  redis.call('PEXPIRE', key, max(time - now, least_ttl, 1))
+  redis.call('PEXPIRE', key, max(time - now, min_ttl, 1))
 end
 
--- For what a cell cannot hold. It is in the same slot as its subject.
+-- A second key, for state that does not fit in a cell. It is in the same cluster slot as its subject.
 local function side_key(key, id)
   return key .. ':' .. id
 end
 
--- Any refused check can name a new user, so a counter within a tenant is kept only this long
--- until it has counted something.
-local ON_TRIAL = 10000
+-- Any refused check can name a new user. So the counter of a scope within a tenant is kept only
+-- this long until it has counted something.
+local UNUSED_COUNTER_TTL = 10000
 
--- To the period's end and an hour more, as another enforcer's clock may still be in it. A lifetime
--- counter goes when it is idle, and comes back from the ledger.
-local function keep_quota(c, at, period_end)
-  c[at + 1], changed[c] = min(max(period_end, now) + HOUR, now - now % DAY + 35 * DAY), true
+-- Keeps the cell until an hour after its period ends, because another enforcer's clock may still be
+-- in the period. A lifetime counter expires after 35 idle days, and is then loaded from the ledger.
+local function keep_quota(cells, cell, period_end)
+  cells[cell + $CELL_EXPIRES_AT], changed[cells] = min(max(period_end, now) + HOUR, now - now % DAY + 35 * DAY), true
 end
 
--- max, the period's end
-local function read_quota(c, at, n, i, key)
-  local since, token = c[at + 6], 0
-  local used = c[at + 2] + c[at + 3] - c[at + 4] + c[at + 5]
-  if since < trusted_since then
-    if since == 0 then
-      c[at + 1], c[at + 6], changed[c] = now + ON_TRIAL, -real_us, true
-      if string.find(key, '}:t%d+$') then
-        keep_quota(c, at, call[i + 1])
+-- The state is: the use, the period's end, and a load stamp if the counter must be loaded (else 0).
+-- The enforcer sends the stamp to raise.lua, with the ledger total.
+local function read_quota(cells, cell, n, params, key)
+  local loaded_at, load_stamp = cells[cell + $QUOTA_LOADED_AT], 0
+  local used = cells[cell + $QUOTA_CHECKED]
+    + cells[cell + $QUOTA_REPORTED]
+    - cells[cell + $QUOTA_REFUNDED]
+    + cells[cell + $QUOTA_HELD]
+  if loaded_at < trusted_since then
+    if loaded_at == 0 then -- a new cell
+      cells[cell + $CELL_EXPIRES_AT], cells[cell + $QUOTA_LOADED_AT], changed[cells] =
+        now + UNUSED_COUNTER_TTL, -real_us, true
+      if string.find(key, '}:t%d+$') then -- the subject is a whole tenant
+        keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
       end
     end
-    token, missing = max(real_us, trusted_since, -since), true
-  elseif used > 0 and c[at + 1] <= now + ON_TRIAL then
-    keep_quota(c, at, call[i + 1])
+    load_stamp, needs_load = max(real_us, trusted_since, -loaded_at), true
+  elseif used > 0 and cells[cell + $CELL_EXPIRES_AT] <= now + UNUSED_COUNTER_TTL then
+    keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
   end
-  return used + n <= call[i], used, call[i + 1], token
+  return used + n <= call[params + $QUOTA_MAX], used, call[params + $QUOTA_PERIOD_END], load_stamp
 end
 
-local function charge_quota(c, at, n, i, key)
+local function charge_quota(cells, cell, n, params, key)
   if hold then
-    c[at + 5] = c[at + 5] + n
-    hold.shares[#hold.shares + 1] = { key, c[at], n }
-  elseif c[at + 2] < 4e15 then
-    c[at + 2] = c[at + 2] + n
+    cells[cell + $QUOTA_HELD] = cells[cell + $QUOTA_HELD] + n
+    hold.shares[#hold.shares + 1] = { key, cells[cell + $CELL_ID], n }
+  elseif cells[cell + $QUOTA_CHECKED] < 4e15 then -- so that it stays below 2^53
+    cells[cell + $QUOTA_CHECKED] = cells[cell + $QUOTA_CHECKED] + n
   end
-  if c[at + 1] < call[i + 1] then
-    keep_quota(c, at, call[i + 1])
+  if cells[cell + $CELL_EXPIRES_AT] < call[params + $QUOTA_PERIOD_END] then
+    keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
   end
 end
 
-local quota = { width = 2, read = read_quota, charge = charge_quota, counts_all = true }
+local quota = { param_count = $QUOTA_PARAM_COUNT, read = read_quota, charge = charge_quota, counts_all = true }
 
--- A second limit on a counter that the same check charges already.
-local same_quota = { width = 2, read = read_quota, charge = function() end }
+-- A second limit on a counter that an earlier claim of the same check already charges.
+local repeated_quota = { param_count = $QUOTA_PARAM_COUNT, read = read_quota, charge = function() end }
 
--- A counter of an earlier plan, kept up in case the tenant goes back.
-local retired_quota = { width = 2, charge = charge_quota, counts_all = true }
-function retired_quota.read(c, at, n, i, key)
-  local before = missing
-  read_quota(c, at, n, i, key)
-  missing = before
+-- A counter of an earlier plan, still charged in case the tenant goes back. It never refuses a
+-- check, or makes it wait for a load.
+local retired_quota = { param_count = $QUOTA_PARAM_COUNT, charge = charge_quota, counts_all = true }
+function retired_quota.read(cells, cell, n, params, key)
+  local needed_load = needs_load
+  read_quota(cells, cell, n, params, key)
+  needs_load = needed_load
   return true, 0, 0, 0
 end
 
--- weight, drain, the most debt that this check may meet
-local bucket = { width = 3 }
-function bucket.read(c, at, _, i)
-  local debt, since, room = c[at + 2], c[at + 3], call[i + 2]
-  return room >= 0 and (now > since and debt - (now - since) * call[i + 1] or debt) <= room, debt, since, 0
+-- A token bucket or a leaky one. A check fits if the debt that it finds is at most max_debt, which
+-- is negative for a check that can never fit. The cell expires just after the debt has drained.
+local bucket = { param_count = $BUCKET_PARAM_COUNT }
+function bucket.read(cells, cell, _, params)
+  local debt, charged_at, max_debt =
+    cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], call[params + $BUCKET_MAX_DEBT]
+  return max_debt >= 0
+    and (now > charged_at and debt - (now - charged_at) * call[params + $BUCKET_DRAIN] or debt) <= max_debt,
+    debt, charged_at, 0
 end
-function bucket.charge(c, at, n, i)
-  local debt, since, drain = c[at + 2], c[at + 3], call[i + 1]
-  if now > since then
-    debt, since = debt - (now - since) * drain, now
+function bucket.charge(cells, cell, n, params)
+  local debt, charged_at, drain =
+    cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], call[params + $BUCKET_DRAIN]
+  if now > charged_at then
+    debt, charged_at = debt - (now - charged_at) * drain, now
   end
-  debt = (debt > 0 and debt or 0) + n * call[i]
-  c[at + 1], c[at + 2], c[at + 3] = since + (debt - debt % drain) / drain + 2, debt, since
+  debt = (debt > 0 and debt or 0) + n * call[params + $BUCKET_WEIGHT]
+  cells[cell + $CELL_EXPIRES_AT], cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT] =
+    charged_at + (debt - debt % drain) / drain + 2, debt, charged_at
 end
 
-local RULES = { quota, same_quota, retired_quota, bucket }
+-- In the order of the RULE_ constants. add_rarer_rules adds the rest.
+local RULES = { quota, repeated_quota, retired_quota, bucket }
 
+-- What this call adds to each sliding log, by the key of the log's list.
 local new_log_entries = {}
 local function write_logs()
   for list, entry in pairs(new_log_entries) do
-    redis.call('RPUSH', list, struct.pack('<dd', entry.leaves, entry.count))
-    keep_until(list, entry.leaves + 1000)
+    redis.call('RPUSH', list, struct.pack('<dd', entry.leaves_at, entry.count))
+    keep_until(list, entry.leaves_at + 1000)
   end
 end
 
--- The other rules are made only when one is asked for.
-local function add_other_rules(wanted)
-  local function roll(c, at, window)
-    local start = max(now - now % window, c[at + 2])
-    if start == c[at + 2] then
-      return start, c[at + 3], c[at + 4]
+-- Creating functions takes time, so these rules are created only in a call that needs one of them.
+local function add_rarer_rules(wanted)
+  -- The current window's start, its count, and the count of the window before.
+  local function current_window(cells, cell, length)
+    local start = max(now - now % length, cells[cell + $WINDOW_START])
+    if start == cells[cell + $WINDOW_START] then
+      return start, cells[cell + $WINDOW_COUNT], cells[cell + $WINDOW_PREVIOUS_COUNT]
     end
-    return start, 0, start - c[at + 2] == window and c[at + 3] or 0
+    return start, 0, start - cells[cell + $WINDOW_START] == length and cells[cell + $WINDOW_COUNT] or 0
   end
 
-  -- max, window
-  local fixed_window = { width = 2 }
-  function fixed_window.read(c, at, n, i)
-    local _, count = roll(c, at, call[i + 1])
-    return count + n <= call[i], c[at + 2], c[at + 3], 0
+  local fixed_window = { param_count = $WINDOW_PARAM_COUNT }
+  function fixed_window.read(cells, cell, n, params)
+    local _, count = current_window(cells, cell, call[params + $WINDOW_LENGTH])
+    return count + n <= call[params + $WINDOW_MAX], cells[cell + $WINDOW_START], cells[cell + $WINDOW_COUNT], 0
   end
-  function fixed_window.charge(c, at, n, i)
-    local start, count = roll(c, at, call[i + 1])
-    c[at + 1], c[at + 2], c[at + 3] = start + call[i + 1], start, count + n
-  end
-
-  -- max, window
-  local sliding_window = { width = 2 }
-  function sliding_window.read(c, at, n, i)
-    local window = call[i + 1]
-    local start, count, previous = roll(c, at, window)
-    local fits = previous * min(start + window - now, window) <= (call[i] - count - n) * window
-    return fits, c[at + 2], c[at + 3], c[at + 4]
-  end
-  function sliding_window.charge(c, at, n, i)
-    local start, count, previous = roll(c, at, call[i + 1])
-    c[at + 1], c[at + 2], c[at + 3], c[at + 4] = start + 2 * call[i + 1], start, count + n, previous
+  function fixed_window.charge(cells, cell, n, params)
+    local start, count = current_window(cells, cell, call[params + $WINDOW_LENGTH])
+    cells[cell + $CELL_EXPIRES_AT], cells[cell + $WINDOW_START], cells[cell + $WINDOW_COUNT] =
+      start + call[params + $WINDOW_LENGTH], start, count + n
   end
 
-  -- max, window. The cell has the sum, and when the oldest entry leaves; it lasts as long as the
-  -- newest. Entries are in a list of their own, and this call's are added to it as one.
-  local sliding_log = { width = 2 }
-  function sliding_log.read(c, at, n, i, key)
-    if c[at + 1] <= now then
-      c[at + 1], c[at + 2], c[at + 3] = 0, 0, 0
+  local sliding_window = { param_count = $WINDOW_PARAM_COUNT }
+  function sliding_window.read(cells, cell, n, params)
+    local length = call[params + $WINDOW_LENGTH]
+    local start, count, previous = current_window(cells, cell, length)
+    local fits = previous * min(start + length - now, length) <= (call[params + $WINDOW_MAX] - count - n) * length
+    return fits, cells[cell + $WINDOW_START], cells[cell + $WINDOW_COUNT], cells[cell + $WINDOW_PREVIOUS_COUNT]
+  end
+  function sliding_window.charge(cells, cell, n, params)
+    local start, count, previous = current_window(cells, cell, call[params + $WINDOW_LENGTH])
+    cells[cell + $CELL_EXPIRES_AT],
+      cells[cell + $WINDOW_START],
+      cells[cell + $WINDOW_COUNT],
+      cells[cell + $WINDOW_PREVIOUS_COUNT] =
+      start + 2 * call[params + $WINDOW_LENGTH], start, count + n, previous
+  end
+
+  -- The entries are in a list under a side key. Each says when it leaves the window, and its count.
+  -- All admissions of one call make one entry. The cell expires when the newest entry leaves.
+  local sliding_log = { param_count = $WINDOW_PARAM_COUNT }
+  function sliding_log.read(cells, cell, n, params, key)
+    if cells[cell + $CELL_EXPIRES_AT] <= now then
+      cells[cell + $CELL_EXPIRES_AT], cells[cell + $LOG_SUM], cells[cell + $LOG_OLDEST_LEAVES_AT] = 0, 0, 0
     end
-    while c[at + 2] > 0 and c[at + 3] <= now do
-      local oldest, next = unpack(redis.call('LRANGE', side_key(key, c[at]), 0, 1))
-      redis.call('LPOP', side_key(key, c[at]))
-      c[at + 2] = next and c[at + 2] - select(2, struct.unpack('<dd', oldest)) or 0
-      c[at + 3], changed[c] = next and struct.unpack('<d', next) or 0, true
+    -- Drop the entries that have left the window.
+    while cells[cell + $LOG_SUM] > 0 and cells[cell + $LOG_OLDEST_LEAVES_AT] <= now do
+      local oldest, next = unpack(redis.call('LRANGE', side_key(key, cells[cell + $CELL_ID]), 0, 1))
+      redis.call('LPOP', side_key(key, cells[cell + $CELL_ID]))
+      cells[cell + $LOG_SUM] = next and cells[cell + $LOG_SUM] - select(2, struct.unpack('<dd', oldest)) or 0
+      cells[cell + $LOG_OLDEST_LEAVES_AT], changed[cells] = next and struct.unpack('<d', next) or 0, true
     end
-    local excess, fits_at = c[at + 2] + n - call[i], 0
-    if excess > 0 and n <= call[i] then
-      fits_at = c[at + 1]
-      for _, entry in ipairs(redis.call('LRANGE', side_key(key, c[at]), 0, excess - 1)) do
-        local leaves, count = struct.unpack('<dd', entry)
+    -- If n does not fit, find when enough entries will have left.
+    local excess, fits_at = cells[cell + $LOG_SUM] + n - call[params + $WINDOW_MAX], 0
+    if excess > 0 and n <= call[params + $WINDOW_MAX] then
+      fits_at = cells[cell + $CELL_EXPIRES_AT]
+      for _, entry in ipairs(redis.call('LRANGE', side_key(key, cells[cell + $CELL_ID]), 0, excess - 1)) do
+        local leaves_at, count = struct.unpack('<dd', entry)
         excess = excess - count
         if excess <= 0 then
-          fits_at = leaves
+          fits_at = leaves_at
           break
         end
       end
     end
-    return c[at + 2] + n <= call[i], c[at + 2], c[at + 1], fits_at
+    return cells[cell + $LOG_SUM] + n <= call[params + $WINDOW_MAX],
+      cells[cell + $LOG_SUM], cells[cell + $CELL_EXPIRES_AT], fits_at
   end
-  function sliding_log.charge(c, at, n, i, key)
-    local list, leaves = side_key(key, c[at]), max(c[at + 1], now + call[i + 1])
-    -- A list can outlast its cell, and the call's next check must not read what is left in it.
-    if c[at + 2] == 0 then
+  function sliding_log.charge(cells, cell, n, params, key)
+    local list, leaves_at =
+      side_key(key, cells[cell + $CELL_ID]), max(cells[cell + $CELL_EXPIRES_AT], now + call[params + $WINDOW_LENGTH])
+    -- A list can outlast its cell, and the next check in this call must not read its stale entries.
+    if cells[cell + $LOG_SUM] == 0 then
       redis.call('DEL', list)
     end
-    local entry = new_log_entries[list] or { leaves = leaves, count = 0 }
+    local entry = new_log_entries[list] or { leaves_at = leaves_at, count = 0 }
     new_log_entries[list], entry.count = entry, entry.count + n
-    c[at + 1], c[at + 2], c[at + 3] = leaves, c[at + 2] + n, c[at + 2] == 0 and leaves or c[at + 3]
+    cells[cell + $CELL_EXPIRES_AT], cells[cell + $LOG_SUM], cells[cell + $LOG_OLDEST_LEAVES_AT] =
+      leaves_at,
+      cells[cell + $LOG_SUM] + n,
+      cells[cell + $LOG_SUM] == 0 and leaves_at or cells[cell + $LOG_OLDEST_LEAVES_AT]
   end
 
-  -- max. The open reservations are in a sorted set of their own, by expiry.
-  local concurrency = { width = 1 }
-  function concurrency.read(c, at, _, i, key)
-    local slots = side_key(key, c[at])
-    redis.call('ZREMRANGEBYSCORE', slots, '-inf', now)
-    local open = redis.call('ZCARD', slots)
-    local must_end = open >= call[i] and redis.call('ZRANGE', slots, open - call[i], open - call[i], 'WITHSCORES')[2]
-    return open < call[i], open, tonumber(must_end) or 0, 0
+  -- The open reservations are in a sorted set under a side key, scored by their expiry.
+  local concurrency = { param_count = $CONCURRENCY_PARAM_COUNT }
+  function concurrency.read(cells, cell, _, params, key)
+    local slots_key = side_key(key, cells[cell + $CELL_ID])
+    redis.call('ZREMRANGEBYSCORE', slots_key, '-inf', now)
+    local open = redis.call('ZCARD', slots_key)
+    -- If all slots are taken: the expiry that will free one.
+    local free_at = open >= call[params + $CONCURRENCY_MAX]
+      and redis.call(
+        'ZRANGE', slots_key, open - call[params + $CONCURRENCY_MAX], open - call[params + $CONCURRENCY_MAX], 'WITHSCORES'
+      )[2]
+    return open < call[params + $CONCURRENCY_MAX], open, tonumber(free_at) or 0, 0
   end
-  function concurrency.charge(c, at, _, _, key)
+  function concurrency.charge(cells, cell, _, _, key)
     if hold then
-      local slots = side_key(key, c[at])
-      redis.call('ZADD', slots, hold.expires_at, hold.id)
-      keep_until(slots, redis.call('ZRANGE', slots, -1, -1, 'WITHSCORES')[2] + 1000)
-      hold.slots[#hold.slots + 1] = slots
+      local slots_key = side_key(key, cells[cell + $CELL_ID])
+      redis.call('ZADD', slots_key, hold.expires_at, hold.id)
+      keep_until(slots_key, redis.call('ZRANGE', slots_key, -1, -1, 'WITHSCORES')[2] + 1000)
+      hold.slot_keys[#hold.slot_keys + 1] = slots_key
     end
   end
 
-  -- free_attempts, delay, max_delay, forget_after
-  local backoff = { width = 4 }
-  local function attempts(c, at, i)
-    return now - c[at + 3] >= call[i + 3] and 0 or c[at + 2]
+  local backoff = { param_count = $BACKOFF_PARAM_COUNT }
+  local function attempts(cells, cell, params)
+    return now - cells[cell + $BACKOFF_LAST_ATTEMPT_AT] >= call[params + $BACKOFF_FORGET_AFTER] and 0
+      or cells[cell + $BACKOFF_ATTEMPTS]
   end
-  function backoff.read(c, at, _, i)
-    local doublings = attempts(c, at, i) - call[i]
-    local fits = doublings < 0 or now >= c[at + 3] + min(call[i + 1] * 2 ^ min(doublings, 62), call[i + 2])
-    return fits, c[at + 2], c[at + 3], 0
+  function backoff.read(cells, cell, _, params)
+    local doublings = attempts(cells, cell, params) - call[params + $BACKOFF_FREE_ATTEMPTS]
+    local fits = doublings < 0
+      or now >= cells[cell + $BACKOFF_LAST_ATTEMPT_AT]
+        + min(call[params + $BACKOFF_DELAY] * 2 ^ min(doublings, 62), call[params + $BACKOFF_MAX_DELAY])
+    return fits, cells[cell + $BACKOFF_ATTEMPTS], cells[cell + $BACKOFF_LAST_ATTEMPT_AT], 0
   end
-  function backoff.charge(c, at, _, i)
-    c[at + 2], c[at + 3] = attempts(c, at, i) + 1, max(now, c[at + 3])
-    c[at + 1] = c[at + 3] + call[i + 3]
+  function backoff.charge(cells, cell, _, params)
+    cells[cell + $BACKOFF_ATTEMPTS], cells[cell + $BACKOFF_LAST_ATTEMPT_AT] =
+      attempts(cells, cell, params) + 1, max(now, cells[cell + $BACKOFF_LAST_ATTEMPT_AT])
+    cells[cell + $CELL_EXPIRES_AT] = cells[cell + $BACKOFF_LAST_ATTEMPT_AT] + call[params + $BACKOFF_FORGET_AFTER]
   end
 
-  -- tokens that the enforcer brought for this check, whether it could lease more. Those that one
-  -- check leaves are there for the next.
-  local lease = { width = 2 }
-  function lease.read(c, at, n, i)
-    c[at + 2] = c[at + 2] + call[i]
-    if c[at + 2] < n and call[i + 1] then
-      starved = true
+  -- A service guard, paid in tokens that the enforcer has leased (src/lease.rs). The cell counts the
+  -- tokens that came with this call, so what one check leaves is there for the next. The state's
+  -- first number is 1 if there were enough.
+  local lease = { param_count = $LEASE_PARAM_COUNT }
+  function lease.read(cells, cell, n, params)
+    cells[cell + $CELL_STATE] = cells[cell + $CELL_STATE] + call[params + $LEASE_TOKENS_BROUGHT]
+    if cells[cell + $CELL_STATE] < n and call[params + $LEASE_CAN_GET_MORE] then
+      needs_lease = true
       return true, 0, 0, 0
     end
-    return c[at + 2] >= n, c[at + 2] >= n and 1 or 0, 0, 0
+    return cells[cell + $CELL_STATE] >= n, cells[cell + $CELL_STATE] >= n and 1 or 0, 0, 0
   end
-  function lease.charge(c, at, n)
-    c[at + 2] = c[at + 2] - n
+  function lease.charge(cells, cell, n)
+    cells[cell + $CELL_STATE] = cells[cell + $CELL_STATE] - n
   end
 
-  RULES[5], RULES[6], RULES[7] = fixed_window, sliding_window, sliding_log
-  RULES[8], RULES[9], RULES[10] = concurrency, backoff, lease
+  RULES[$RULE_FIXED_WINDOW], RULES[$RULE_SLIDING_WINDOW], RULES[$RULE_SLIDING_LOG] =
+    fixed_window, sliding_window, sliding_log
+  RULES[$RULE_CONCURRENCY], RULES[$RULE_BACKOFF], RULES[$RULE_LEASE] = concurrency, backoff, lease
   return RULES[wanted]
 end
 

@@ -1,5 +1,5 @@
-//! Writes a call of many checks for `lua/decide.lua`, which describes it. Its lists are flat
-//! MessagePack arrays, each of which Lua unpacks in a single step.
+//! Writes a batch of checks as one call of `lua/decide.lua`, which describes the format. Values are
+//! written in the order of their offsets in `script_layout.rs`.
 
 use std::ops::Range;
 
@@ -8,240 +8,210 @@ use kontingent_domain::{
     Rule, TenantId, Time,
     rule::{FixedWindow, SlidingLog, SlidingWindow},
 };
-use rmp::{Marker, encode};
+use rmp::Marker;
 
 use crate::{
     Check, Claim, Enforcement,
-    lease::Leases,
-    redis_keys::{Names, hold_label},
+    leased_tokens::LeasedTokens,
+    msgpack::ArrayWriter,
+    redis_keys::{RedisKeys, hold_label},
+    script_layout::*,
 };
 
-/// A rule is known by its place in `RULES`, in `lua/rules.lua`.
-const QUOTA: i64 = 1;
-const BUCKET: i64 = 4;
-const LEASE: i64 = 10;
-/// Among how many of the latest demands a check looks for its own.
-const RECENT: usize = 8;
+/// How many of the latest shapes a new one is compared with.
+const RECENT_SHAPES: usize = 8;
 
-/// What holds for all checks of a call.
+/// What applies to all checks of a call.
 pub(crate) struct Header<'a> {
     /// On Redis's clock, as is `abandoned_at`.
     pub deadline: Time,
     pub now: Time,
-    pub least_ttl_ms: i64,
+    /// The shortest lifetime to give a key.
+    pub min_ttl_ms: i64,
+    /// A quota counter that was loaded before this counts as missing.
     pub trusted_since_us: i64,
-    /// When a worker may take the segment, if nothing more is written to it.
+    /// When a worker may recover the segment, if nothing more is written to it.
     pub abandoned_at: Time,
-    /// Whether that moves with each call.
+    /// Whether the segment is a long one, for which each call moves `abandoned_at`.
     pub is_long: bool,
     pub partition: usize,
     pub segment: &'a str,
 }
 
 pub(crate) struct Call<'a> {
-    names: &'a Names,
+    redis_keys: &'a RedisKeys,
     pub keys: Vec<String>,
+    /// Each subject's number, by tenant and scope.
     subjects: HashMap<(TenantId, u128), i64>,
-    /// After the header.
-    demands: List,
-    /// Each demand's bytes, and its place in Lua.
-    written: Vec<(Range<usize>, u32)>,
-    checks: List,
+    /// The header, and then the shapes.
+    shapes: ArrayWriter,
+    /// For each shape: where its bytes are, and its position in Lua.
+    distinct_shapes: Vec<(Range<usize>, u32)>,
+    checks: ArrayWriter,
     entries: Vec<u8>,
-    /// The tokens of `service` guards that travel with the call, by counter.
+    /// The leased tokens that travel with the call: the counter id, and how many.
     pub tokens: Vec<(i64, i64)>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(names: &'a Names, header: &Header, checks: usize) -> Self {
-        let Header { deadline, now, least_ttl_ms, trusted_since_us, .. } = *header;
-        let mut demands = List::with_capacity(512);
-        demands.numbers(&[deadline.0, now.0, least_ttl_ms, trusted_since_us]);
-        demands.text(itoa::Buffer::new().format(header.abandoned_at.0));
-        demands.flag(header.is_long);
-        demands.text(header.segment);
-        let mut keys = Vec::with_capacity(3 + checks);
-        keys.extend(names.segment(header.partition, header.segment));
+    pub fn new(redis_keys: &'a RedisKeys, header: &Header, checks: usize) -> Self {
+        let Header { deadline, now, min_ttl_ms, trusted_since_us, .. } = *header;
+        let mut shapes = ArrayWriter::with_capacity(512);
+        shapes.numbers(&[deadline.0, now.0, min_ttl_ms, trusted_since_us]);
+        shapes.text(itoa::Buffer::new().format(header.abandoned_at.0));
+        shapes.flag(header.is_long);
+        shapes.text(header.segment);
+        debug_assert_eq!(shapes.len as usize, HEADER_WIDTH);
+        let mut keys = Vec::with_capacity(KEY_SEAL + checks);
+        keys.extend(redis_keys.segment(header.partition, header.segment));
         Self {
-            names,
+            redis_keys,
             keys,
             subjects: HashMap::with_capacity_and_hasher(checks, Default::default()),
-            demands,
-            written: Vec::new(),
-            checks: List::with_capacity(8 * (checks + 1)),
+            shapes,
+            distinct_shapes: Vec::new(),
+            checks: ArrayWriter::with_capacity(8 * (checks + 1)),
             entries: Vec::with_capacity(48 * checks),
             tokens: Vec::new(),
         }
     }
 
-    /// One check, or several that can be pooled.
+    /// Adds one check, or the sum of several that can be merged.
     pub fn add<'c>(
         &mut self,
-        pool: impl Iterator<Item = &'c Check> + Clone,
+        merged: impl Iterator<Item = &'c Check> + Clone,
         degraded: bool,
-        leases: &Leases,
+        leased_tokens: &LeasedTokens,
         now: Time,
     ) {
-        let Some(check) = pool.clone().next() else { return };
-        let (names, tenant) = (self.names, check.tenant());
+        let Some(check) = merged.clone().next() else { return };
+        let (redis_keys, tenant) = (self.redis_keys, check.tenant());
         let own_scope = check.claims.iter().find(|claim| !claim.leased).map(|claim| claim.scope);
-        let own = own_scope.map_or(0, |scope| self.subject(tenant, scope));
+        let own_subject = own_scope.map_or(0, |scope| self.subject(tenant, scope));
 
-        let (start, place) = (self.demands.bytes.len(), self.demands.values + 1);
-        self.demands.flag(false);
-        self.demands.numbers(&[check.claims.len() as i64]);
-        self.demands.flag(check.dry_run);
-        self.demands.flag(degraded);
-        self.demands.list(check.idempotency_key.as_ref().map(|idempotency_key| {
+        let (start, position) = (self.shapes.bytes.len(), self.shapes.len + 1);
+        // Whether it suits the fast path is known only after its claims.
+        self.shapes.flag(false);
+        self.shapes.numbers(&[check.claims.len() as i64]);
+        self.shapes.flag(check.dry_run);
+        self.shapes.flag(degraded);
+        self.shapes.list_or_false(check.idempotency_key.as_ref().map(|idempotency_key| {
             let void = idempotency_key.void.as_deref().unwrap_or_default();
             (
-                names.idempotency_key(tenant, idempotency_key.key_hash),
+                redis_keys.idempotency_key(tenant, idempotency_key.key_hash),
                 idempotency_key.fingerprint,
                 idempotency_key.until.0,
                 void,
             )
         }));
-        self.demands.list(check.hold.as_ref().map(|hold| {
-            let home = names.home(names.partition(tenant));
-            (home, hold_label(hold.id), hold.expires_at.0, &hold.reservation)
+        self.shapes.list_or_false(check.hold.as_ref().map(|hold| {
+            let prefix = redis_keys.prefix(redis_keys.partition(tenant));
+            (prefix, hold_label(hold.id), hold.expires_at.0, &hold.reservation)
         }));
-        let mut is_plain = check.is_ordinary();
+        debug_assert_eq!((self.shapes.len + 1 - position) as usize, SHAPE_CLAIMS);
+        let mut suits_fast_path = check.is_ordinary();
         for (index, claim) in check.claims.iter().enumerate() {
             if claim.leased {
-                self.add_leased(claim, leases, now);
-                is_plain = false;
+                self.add_leased_claim(claim, leased_tokens, now);
+                suits_fast_path = false;
                 continue;
             }
-            let n = pool.clone().map(|check| check.claims[index].n).sum();
-            let other = (Some(claim.scope) != own_scope).then(|| self.subject(tenant, claim.scope));
-            let rule = self.add_claim(check, index, other, n);
-            is_plain &= matches!(rule, QUOTA | BUCKET) && other.is_none() && n > 0;
+            let n = merged.clone().map(|check| check.claims[index].n).sum();
+            let other_subject =
+                (Some(claim.scope) != own_scope).then(|| self.subject(tenant, claim.scope));
+            let rule = self.add_claim(check, index, other_subject, n);
+            suits_fast_path &=
+                matches!(rule, RULE_QUOTA | RULE_BUCKET) && other_subject.is_none() && n > 0;
         }
-        if is_plain {
-            self.demands.bytes[start] = Marker::True.to_u8();
+        if suits_fast_path {
+            self.shapes.bytes[start] = Marker::True.to_u8();
         }
-        let place = self.share_demand(start, place);
+        let position = self.share_shape(start, position);
 
-        for entry in pool.filter_map(Check::booking) {
+        for entry in merged.filter_map(Check::segment_entry) {
             rmp_serde::encode::write(&mut self.entries, entry).expect("a Vec takes anything");
         }
-        self.checks.numbers(&[own, place.into(), self.entries.len() as i64]);
+        self.checks.numbers(&[own_subject, position.into(), self.entries.len() as i64]);
     }
 
-    /// Its place among the keys that the script reads, of which the seal is the first.
+    /// Returns the subject's number, and adds its key to the call if it is new.
     fn subject(&mut self, tenant: TenantId, scope: u128) -> i64 {
         *self.subjects.entry((tenant, scope)).or_insert_with(|| {
-            self.keys.push(self.names.subject(tenant, scope));
-            self.keys.len() as i64 - 2
+            self.keys.push(self.redis_keys.subject(tenant, scope));
+            (self.keys.len() - SUBJECT_TO_KEY) as i64
         })
     }
 
-    /// Returns the rule. `lua/rules.lua` names the parameters.
+    /// Returns the rule's code.
     fn add_claim(&mut self, check: &Check, index: usize, subject: Option<i64>, n: i64) -> i64 {
         let claim = &check.claims[index];
         let (rule, parameters): (_, &[i64]) = match claim.counter.limit.rule {
             Rule::Quota(quota) => {
                 let rule = match claim.enforcement {
-                    _ if check.repeats(index) => 2,
-                    Enforcement::CountOnly => 3,
-                    _ => QUOTA,
+                    _ if check.repeats_counter(index) => RULE_REPEATED_QUOTA,
+                    Enforcement::CountOnly => RULE_RETIRED_QUOTA,
+                    _ => RULE_QUOTA,
                 };
                 (rule, &[quota.max, claim.period.end.0])
             }
             Rule::TokenBucket(bucket) => {
-                let room = (bucket.burst - n).max(-1) * bucket.rate.weight;
-                (BUCKET, &[bucket.rate.weight, bucket.rate.drain, room])
+                let max_debt = (bucket.burst - n).max(-1) * bucket.rate.weight;
+                (RULE_BUCKET, &[bucket.rate.weight, bucket.rate.drain, max_debt])
             }
             Rule::LeakyBucket(bucket) => {
-                let room = if n > bucket.largest() { -1 } else { bucket.queue() };
-                (BUCKET, &[bucket.rate.weight, bucket.rate.drain, room])
+                let max_debt = if n > bucket.largest() { -1 } else { bucket.queue() };
+                (RULE_BUCKET, &[bucket.rate.weight, bucket.rate.drain, max_debt])
             }
-            Rule::FixedWindow(FixedWindow { max, window }) => (5, &[max, window.0]),
-            Rule::SlidingWindow(SlidingWindow { max, window }) => (6, &[max, window.0]),
-            Rule::SlidingLog(SlidingLog { max, window }) => (7, &[max, window.0]),
-            Rule::Concurrency(rule) => (8, &[rule.max]),
-            Rule::Backoff(rule) => {
-                (9, &[rule.free_attempts, rule.delay.0, rule.max_delay.0, rule.forget_after.0])
+            Rule::FixedWindow(FixedWindow { max, window }) => (RULE_FIXED_WINDOW, &[max, window.0]),
+            Rule::SlidingWindow(SlidingWindow { max, window }) => {
+                (RULE_SLIDING_WINDOW, &[max, window.0])
             }
+            Rule::SlidingLog(SlidingLog { max, window }) => (RULE_SLIDING_LOG, &[max, window.0]),
+            Rule::Concurrency(rule) => (RULE_CONCURRENCY, &[rule.max]),
+            Rule::Backoff(rule) => (
+                RULE_BACKOFF,
+                &[rule.free_attempts, rule.delay.0, rule.max_delay.0, rule.forget_after.0],
+            ),
         };
-        self.claim_head(rule, subject, claim, n);
-        self.demands.numbers(parameters);
+        self.add_claim_head(rule, subject, claim, n);
+        self.shapes.numbers(parameters);
         rule
     }
 
-    fn add_leased(&mut self, claim: &Claim, leases: &Leases, now: Time) {
-        let (tokens, can_lease) = leases.take(claim, now);
+    fn add_leased_claim(&mut self, claim: &Claim, leased_tokens: &LeasedTokens, now: Time) {
+        let (tokens, can_lease) = leased_tokens.take(claim, now);
         self.tokens.push((claim.counter.id, tokens));
-        self.claim_head(LEASE, Some(0), claim, claim.n);
-        self.demands.numbers(&[tokens]);
-        self.demands.flag(can_lease);
+        self.add_claim_head(RULE_LEASE, Some(LEASE_SUBJECT), claim, claim.n);
+        self.shapes.numbers(&[tokens]);
+        self.shapes.flag(can_lease);
     }
 
-    fn claim_head(&mut self, rule: i64, subject: Option<i64>, claim: &Claim, n: i64) {
-        self.demands.numbers(&[rule]);
-        self.demands.flag(claim.enforcement == Enforcement::Enforced);
+    fn add_claim_head(&mut self, rule: i64, subject: Option<i64>, claim: &Claim, n: i64) {
+        self.shapes.numbers(&[rule]);
+        self.shapes.flag(claim.enforcement == Enforcement::Enforced);
         match subject {
-            Some(subject) => self.demands.numbers(&[subject]),
-            None => self.demands.flag(false),
+            Some(subject) => self.shapes.numbers(&[subject]),
+            None => self.shapes.flag(false),
         }
-        self.demands.numbers(&[claim.cell(), n]);
+        self.shapes.numbers(&[claim.cell(), n]);
     }
 
-    /// Takes the demand that was just written back, if an earlier one is the same.
-    fn share_demand(&mut self, start: usize, place: u32) -> u32 {
-        let List { bytes, values } = &mut self.demands;
-        let mut recent = self.written.iter().rev().take(RECENT);
+    /// Removes the shape that was just written, if a recent one is the same. Returns the position
+    /// of the one to use.
+    fn share_shape(&mut self, start: usize, position: u32) -> u32 {
+        let ArrayWriter { bytes, len } = &mut self.shapes;
+        let mut recent = self.distinct_shapes.iter().rev().take(RECENT_SHAPES);
         if let Some((_, earlier)) = recent.find(|(range, _)| bytes[range.clone()] == bytes[start..])
         {
             bytes.truncate(start);
-            *values = place - 1;
+            *len = position - 1;
             return *earlier;
         }
-        self.written.push((start..bytes.len(), place));
-        place
+        self.distinct_shapes.push((start..bytes.len(), position));
+        position
     }
 
     pub fn arguments(&mut self) -> [Vec<u8>; 3] {
-        [self.demands.finish(), self.checks.finish(), std::mem::take(&mut self.entries)]
-    }
-}
-
-/// An array whose length is filled in at the end.
-struct List {
-    bytes: Vec<u8>,
-    values: u32,
-}
-
-impl List {
-    fn with_capacity(capacity: usize) -> Self {
-        let mut bytes = Vec::with_capacity(capacity);
-        bytes.extend([Marker::Array32.to_u8(), 0, 0, 0, 0]);
-        Self { bytes, values: 0 }
-    }
-
-    fn numbers(&mut self, numbers: &[i64]) {
-        numbers.iter().for_each(|number| _ = encode::write_sint(&mut self.bytes, *number));
-        self.values += numbers.len() as u32;
-    }
-
-    fn flag(&mut self, flag: bool) {
-        self.bytes.push(if flag { Marker::True } else { Marker::False }.to_u8());
-        self.values += 1;
-    }
-
-    fn text(&mut self, text: &str) {
-        let _ = encode::write_str(&mut self.bytes, text);
-        self.values += 1;
-    }
-
-    fn list(&mut self, list: Option<impl serde::Serialize>) {
-        let Some(list) = list else { return self.flag(false) };
-        self.bytes.extend(crate::pack(&list));
-        self.values += 1;
-    }
-
-    fn finish(&mut self) -> Vec<u8> {
-        self.bytes[1..5].copy_from_slice(&self.values.to_be_bytes());
-        std::mem::take(&mut self.bytes)
+        [self.shapes.finish(), self.checks.finish(), std::mem::take(&mut self.entries)]
     }
 }

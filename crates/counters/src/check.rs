@@ -1,4 +1,4 @@
-//! What is asked of the counters, and what they answer.
+//! A check as the counters see it, and its result.
 
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -12,19 +12,19 @@ use crate::redis_keys::GUARDS;
 
 #[derive(Debug, Default)]
 pub struct Check {
-    /// What an admission is booked as; for a reservation, what its expiry would be. `None` where
-    /// there is no tenant, and the claims are on guards.
+    /// The usage to record if it is admitted. For a reservation, the usage to record if it expires.
+    /// `None` if there is no tenant, in which case the claims are on guards.
     pub entry: Option<Entry>,
     pub claims: Vec<Claim>,
     pub dry_run: bool,
     pub idempotency_key: Option<IdempotencyKey>,
     pub hold: Option<Hold>,
     pub on_outage: OnOutage,
-    /// Set once it has been answered without Redis, so that a late admission is not billed.
+    /// Set once the enforcer has stopped waiting for Redis, so that a late admission is not billed.
     pub given_up: AtomicBool,
 }
 
-/// A check's demand on one count.
+/// What a check asks of one counter.
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub counter: Arc<Counter>,
@@ -33,38 +33,42 @@ pub struct Claim {
     /// The operation that it is for, if the counter is per operation.
     pub operation: OperationId,
     pub period: Interval,
+    /// How much it asks for.
     pub n: i64,
     pub enforcement: Enforcement,
-    /// A `service` guard is in another slot, so it is paid in tokens that were leased from it.
+    /// Whether it is on a `service` guard. That may be on another shard than the tenant, so it is
+    /// paid in leased tokens (see `lease.rs`).
     pub leased: bool,
 }
 
-/// How much a claim has to say in the decision.
+/// Whether a claim can refuse its check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enforcement {
     Enforced,
-    /// It is judged and shown, but does not refuse.
+    /// It is evaluated and reported, but does not refuse.
     Advisory,
-    /// A quota counter of an earlier plan, which is only kept up.
+    /// A quota counter of an earlier plan, which is only charged.
     CountOnly,
 }
 
-/// An idempotency key.
 #[derive(Clone, Debug)]
 pub struct IdempotencyKey {
     pub key_hash: u128,
-    /// Of the check's content, within 53 bits.
+    /// A hash of the check's content. It fits in 53 bits, where Lua is exact.
     pub fingerprint: i64,
+    /// Until when a retry is recognised.
     pub until: Time,
-    /// A reservation that was admitted under it, and is void: that admission is not replayed.
+    /// A reservation that was admitted under this key, and has since been cancelled or released.
+    /// That admission is not replayed.
     pub void: Option<String>,
 }
 
+/// Makes a check a reservation.
 #[derive(Clone, Debug)]
 pub struct Hold {
     pub id: u128,
     pub expires_at: Time,
-    /// The reservation as callers know it.
+    /// The reservation's signed id, as callers know it.
     pub reservation: String,
 }
 
@@ -93,7 +97,7 @@ pub struct CheckResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClaimResult {
     pub fit: Fit,
-    /// After the decision.
+    /// What is left after the decision.
     pub left: Left,
     /// A quota's use after the decision, which can be above its `max`.
     pub used: i64,
@@ -104,7 +108,7 @@ pub struct ClaimResult {
 pub struct QuotaCounter {
     pub(crate) scope: u128,
     pub(crate) cell: i64,
-    /// The cells between this and `cell` are of its earlier restarts.
+    /// The cell before any reset. The ids between this and `cell` are those of earlier resets.
     pub(crate) first_cell: i64,
     pub filter: Filter,
 }
@@ -118,23 +122,24 @@ impl Check {
         self.account().map_or(GUARDS, |account| account.tenant)
     }
 
-    /// Whether it takes tokens from a `service` guard itself.
+    /// Whether this is the enforcer's own check to lease tokens from a `service` guard.
     pub(crate) fn is_lease(&self) -> bool {
         matches!(&self.claims[..], [claim] if !claim.leased && claim.counter.limit.per.contains(&Per::Service))
     }
 
-    /// It is to be charged, and has neither an idempotency key nor a reservation.
+    /// Whether it is no dry run, and has neither an idempotency key nor a reservation.
     pub(crate) fn is_ordinary(&self) -> bool {
         self.idempotency_key.is_none() && self.hold.is_none() && !self.dry_run
     }
 
-    /// Whether an admission goes into a segment. A reservation is billed when it ends.
-    pub(crate) fn booking(&self) -> Option<&Entry> {
+    /// What an admission adds to the segment. A reservation adds nothing: it is billed when it
+    /// ends.
+    pub(crate) fn segment_entry(&self) -> Option<&Entry> {
         self.entry.as_ref().filter(|_| self.hold.is_none() && !self.dry_run)
     }
 
-    /// Whether an earlier claim is on the same count, and so charges it.
-    pub(crate) fn repeats(&self, index: usize) -> bool {
+    /// Whether an earlier claim is on the same counter, and so already charges it.
+    pub(crate) fn repeats_counter(&self, index: usize) -> bool {
         let claim = &self.claims[index];
         self.claims[..index]
             .iter()
@@ -171,8 +176,8 @@ impl Claim {
         Some(QuotaCounter { scope: self.scope, cell: self.cell(), first_cell, filter })
     }
 
-    /// What a state, as it was before the decision, means for this claim.
-    pub(crate) fn finding(&self, before: State, now: Time, charged: bool) -> ClaimResult {
+    /// Works out the claim's result from its counter's state before the decision.
+    pub(crate) fn result(&self, before: State, now: Time, charged: bool) -> ClaimResult {
         let rule = &self.counter.limit.rule;
         let after = if charged { rule.charge(before, now, self.n) } else { before };
         ClaimResult {

@@ -9,25 +9,25 @@ use crate::{Claim, Enforcement};
 
 pub struct Claims<'a> {
     items: &'a [Item],
-    of: Attributes<'a>,
+    attributes: Attributes<'a>,
     challenge_passed: bool,
-    list: Vec<Claim>,
+    claims: Vec<Claim>,
 }
 
 impl<'a> Claims<'a> {
-    /// Covered only by limits that cover every operation.
+    /// Stands for no operation in particular. Only limits that cover every operation cover it.
     pub const NO_OPERATION: OperationId = OperationId(0);
 
-    pub fn new(items: &'a [Item], of: Attributes<'a>, challenge_passed: bool) -> Self {
-        Self { items, of, challenge_passed, list: Vec::new() }
+    pub fn new(items: &'a [Item], attributes: Attributes<'a>, challenge_passed: bool) -> Self {
+        Self { items, attributes, challenge_passed, claims: Vec::new() }
     }
 
     pub fn into_vec(self) -> Vec<Claim> {
-        self.list
+        self.claims
     }
 
     pub fn key(&self) -> Option<KeyId> {
-        self.of.key
+        self.attributes.key
     }
 
     /// A limit in force. Its mode says whether it may refuse.
@@ -52,19 +52,22 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// One claim if the limit covers any item; or one for each operation, if it is per operation.
+    /// Adds one claim if the limit covers any item, or one for each operation if the limit is per
+    /// operation.
     fn add(&mut self, counter: &Arc<Counter>, period: Interval, enforcement: Enforcement) {
-        let (limit, first) = (&counter.limit, self.list.len());
+        let (limit, first) = (&counter.limit, self.claims.len());
         let per_operation = limit.per.contains(&Per::Operation);
         for item in self.items.iter().filter(|item| counter.covers(item.operation)) {
             let n = item.amount.get(limit.counts);
             let operation = if per_operation { item.operation } else { Self::NO_OPERATION };
-            match self.list[first..].iter_mut().find(|claim| claim.operation == operation) {
+            match self.claims[first..].iter_mut().find(|claim| claim.operation == operation) {
                 Some(claim) => claim.n += n,
                 None => {
-                    let (scope, leased) =
-                        (counter.scope(&self.of, operation), limit.per.contains(&Per::Service));
-                    self.list.push(Claim {
+                    let (scope, leased) = (
+                        counter.scope(&self.attributes, operation),
+                        limit.per.contains(&Per::Service),
+                    );
+                    self.claims.push(Claim {
                         counter: counter.clone(),
                         scope,
                         operation,
@@ -76,7 +79,7 @@ impl<'a> Claims<'a> {
                 }
             }
         }
-        for claim in &mut self.list[first..] {
+        for claim in &mut self.claims[first..] {
             match limit.rule {
                 Rule::Concurrency(_) => claim.n = 1,
                 Rule::Backoff(_) => claim.n = claim.n.min(1),

@@ -1,5 +1,5 @@
-//! The script's twin: the same decision, on counts in this process's memory. It holds checks to
-//! their limits while Redis is away, and is what the script is tested against.
+//! The script's twin: the same decision, on counters in this process's memory. It enforces limits
+//! while Redis is down, and `twin_tests.rs` tests the script against it.
 
 use foldhash::HashMap;
 use kontingent_domain::{
@@ -9,18 +9,19 @@ use kontingent_domain::{
 
 use crate::{Check, Claim, ClaimResult, Enforcement, IdempotencyKey, Verdict};
 
-/// Past this, a check that needs a new count is not admitted.
+/// Beyond this, a check that needs a new counter is not admitted.
 const MAX_CELLS: usize = 200_000;
 
-type Place = (TenantId, u128, i64);
+/// The tenant, the scope and the cell's id.
+type CellKey = (TenantId, u128, i64);
 
 #[derive(Default)]
-pub(crate) struct Local {
-    cells: HashMap<Place, Cell>,
-    /// With each first check's reservation.
-    firsts: HashMap<(TenantId, u128), (IdempotencyKey, Option<String>)>,
-    /// Where each open reservation has concurrency slots.
-    slots: HashMap<u128, (Time, Vec<Place>)>,
+pub(crate) struct FallbackCounters {
+    cells: HashMap<CellKey, Cell>,
+    /// The first check that was admitted under each idempotency key, and its reservation.
+    first_checks: HashMap<(TenantId, u128), (IdempotencyKey, Option<String>)>,
+    /// For each open reservation: its expiry, and the cells in which it has a concurrency slot.
+    slots: HashMap<u128, (Time, Vec<CellKey>)>,
 }
 
 #[derive(Default)]
@@ -28,7 +29,7 @@ struct Cell {
     state: State,
     log: Log,
     slots: Slots,
-    /// When it will be as good as new.
+    /// When its state will be the same as if it had never been used.
     expires_at: i64,
 }
 
@@ -43,31 +44,31 @@ impl Cell {
     }
 }
 
-impl Local {
+impl FallbackCounters {
     pub fn decide(&mut self, check: &Check, now: Time) -> (Verdict, Vec<ClaimResult>) {
         let tenant = check.tenant();
-        let place = |claim: &Claim| (tenant, claim.scope, claim.cell());
-        // A `service` guard is one count for all tenants.
-        let place = |claim: &Claim| {
-            if claim.leased { (TenantId(0), 0, claim.cell()) } else { place(claim) }
+        let cell_key = |claim: &Claim| (tenant, claim.scope, claim.cell());
+        // A `service` guard has one counter for all tenants.
+        let cell_key = |claim: &Claim| {
+            if claim.leased { (TenantId(0), 0, claim.cell()) } else { cell_key(claim) }
         };
         let needs_room = check.idempotency_key.is_some()
-            || check.claims.iter().any(|claim| !self.cells.contains_key(&place(claim)));
-        if needs_room && self.cells.len() + self.firsts.len() >= MAX_CELLS {
+            || check.claims.iter().any(|claim| !self.cells.contains_key(&cell_key(claim)));
+        if needs_room && self.cells.len() + self.first_checks.len() >= MAX_CELLS {
             return (Verdict::Unavailable, Vec::new());
         }
-        let readings: Vec<_> = check
+        let states: Vec<_> = check
             .claims
             .iter()
-            .map(|claim| self.cells.entry(place(claim)).or_default().read(claim, now))
+            .map(|claim| self.cells.entry(cell_key(claim)).or_default().read(claim, now))
             .collect();
-        let pairs = || check.claims.iter().zip(&readings);
+        let pairs = || check.claims.iter().zip(&states);
         let fits = |claim: &Claim, state: &State| {
             claim.counter.limit.rule.fit(*state, now, claim.n).is_yes()
         };
 
         let first = check.idempotency_key.as_ref().and_then(|idempotency_key| {
-            let first = self.firsts.get(&(tenant, idempotency_key.key_hash))?;
+            let first = self.first_checks.get(&(tenant, idempotency_key.key_hash))?;
             (first.0.until > now
                 && (idempotency_key.void.is_none() || idempotency_key.void != first.1))
                 .then_some((idempotency_key, first))
@@ -89,18 +90,18 @@ impl Local {
         };
         let charged = verdict == Verdict::Admitted && !check.dry_run;
         let claim_results: Vec<_> =
-            pairs().map(|(claim, state)| claim.finding(*state, now, charged)).collect();
+            pairs().map(|(claim, state)| claim.result(*state, now, charged)).collect();
         if !charged {
             return (verdict, claim_results);
         }
 
-        for ((claim, state), finding) in pairs().zip(&claim_results) {
+        for ((claim, state), claim_result) in pairs().zip(&claim_results) {
             let (cell, rule) =
-                (self.cells.entry(place(claim)).or_default(), &claim.counter.limit.rule);
+                (self.cells.entry(cell_key(claim)).or_default(), &claim.counter.limit.rule);
             cell.state = rule.charge(*state, now, claim.n);
-            let mut expires_at = finding.left.reset_ms.map_or(Time::END.0, |ms| now.0 + ms);
+            let mut expires_at = claim_result.left.reset_ms.map_or(Time::END.0, |ms| now.0 + ms);
             match (rule, &check.hold) {
-                _ if claim.n == 0 || !finding.fit.is_yes() => {}
+                _ if claim.n == 0 || !claim_result.fit.is_yes() => {}
                 (Rule::SlidingLog(rule), _) => cell.log.record(rule, now, claim.n),
                 (Rule::Concurrency(_), Some(hold)) => {
                     cell.slots.take(hold.id, hold.expires_at);
@@ -108,7 +109,7 @@ impl Local {
                         .entry(hold.id)
                         .or_insert((hold.expires_at, Vec::new()))
                         .1
-                        .push(place(claim));
+                        .push(cell_key(claim));
                     expires_at = hold.expires_at.0;
                 }
                 _ => {}
@@ -117,23 +118,26 @@ impl Local {
         }
         if let Some(idempotency_key) = &check.idempotency_key {
             let reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
-            self.firsts
+            self.first_checks
                 .insert((tenant, idempotency_key.key_hash), (idempotency_key.clone(), reservation));
         }
         (verdict, claim_results)
     }
 
-    /// Lets a quota start from what the ledger says, if that is more.
-    pub fn raise(&mut self, place: Place, used: i64, until: Time) {
-        if used > 0 && (self.cells.len() < MAX_CELLS || self.cells.contains_key(&place)) {
-            let cell = self.cells.entry(place).or_default();
+    /// Raises a quota to its ledger total, if that is more.
+    pub fn raise(&mut self, cell_key: CellKey, used: i64, until: Time) {
+        if used > 0 && (self.cells.len() < MAX_CELLS || self.cells.contains_key(&cell_key)) {
+            let cell = self.cells.entry(cell_key).or_default();
             (cell.state[0], cell.expires_at) = (cell.state[0].max(used), until.0);
         }
     }
 
+    /// Frees the reservation's concurrency slots.
     pub fn free(&mut self, reservation: u128) {
-        for place in self.slots.remove(&reservation).into_iter().flat_map(|(_, places)| places) {
-            self.cells.entry(place).and_modify(|cell| cell.slots.free(reservation));
+        for cell_key in
+            self.slots.remove(&reservation).into_iter().flat_map(|(_, cell_keys)| cell_keys)
+        {
+            self.cells.entry(cell_key).and_modify(|cell| cell.slots.free(reservation));
         }
     }
 
@@ -145,7 +149,7 @@ impl Local {
 
     pub fn forget_expired(&mut self, now: Time) {
         self.cells.retain(|_, cell| cell.expires_at > now.0);
-        self.firsts.retain(|_, (idempotency_key, _)| idempotency_key.until > now);
+        self.first_checks.retain(|_, (idempotency_key, _)| idempotency_key.until > now);
         self.slots.retain(|_, (expires_at, _)| *expires_at > now);
     }
 }

@@ -1,4 +1,5 @@
-//! Open reservations, and the other state that callers change without a check.
+//! Changes to Redis that are not checks: extending, freeing and finding holds, and clearing
+//! counters.
 
 use futures_util::future::join_all;
 use kontingent_domain::{TenantId, Time};
@@ -22,16 +23,18 @@ impl Counters {
         self.change_hold(tenant, id, Some(expires_at)).await
     }
 
-    /// Whether Redis still counts it, expired or not.
+    /// Whether Redis still has the hold, expired or not.
     pub async fn is_held(&self, tenant: TenantId, id: u128) -> Result<bool, RedisError> {
-        let partition = self.names.partition(tenant);
-        let [holds, _] = self.names.holds(partition);
-        self.link.query(partition, redis::cmd("HEXISTS").arg(holds).arg(hold_label(id))).await
+        let partition = self.redis_keys.partition(tenant);
+        let [holds, _] = self.redis_keys.holds(partition);
+        self.connections
+            .query(partition, redis::cmd("HEXISTS").arg(holds).arg(hold_label(id)))
+            .await
     }
 
-    /// Lets other work start, while the reservation's share of its quotas stays held.
+    /// Frees the reservation's concurrency slots. Its share of the quotas stays held.
     pub async fn free_slots(&self, tenant: TenantId, id: u128) -> Result<(), RedisError> {
-        self.local.lock().free(id);
+        self.fallback.lock().free(id);
         self.change_hold(tenant, id, None).await.map(drop)
     }
 
@@ -41,26 +44,34 @@ impl Counters {
         id: u128,
         expires_at: Option<Time>,
     ) -> Result<bool, RedisError> {
-        let partition = self.names.partition(tenant);
+        let partition = self.redis_keys.partition(tenant);
         let arguments =
-            (hold_label(id), self.clock.now().0, self.least_ttl().0, expires_at.map(|time| time.0));
-        self.link.script(partition, &EXTEND, &self.names.holds(partition), &arguments).await
+            (hold_label(id), self.clock.now().0, self.min_ttl().0, expires_at.map(|time| time.0));
+        self.connections
+            .run_with_timeout(partition, &EXTEND, &self.redis_keys.holds(partition), &arguments)
+            .await
     }
 
-    /// Some reservations that have expired, and those of `also` that Redis still holds, each with
-    /// its id. Partitions that cannot be reached are left for next time, and so is their part of
-    /// `also`.
+    /// Returns some expired holds, and those of `also` that Redis still has: each hold's id, and
+    /// its reservation's signed id. A partition that cannot be reached is skipped, and its holds
+    /// are removed from `also`.
     pub async fn due_holds(&self, also: &mut Vec<(TenantId, u128)>) -> Vec<(u128, String)> {
-        let named = &*also;
-        let replies = join_all((0..self.names.partitions()).map(|partition| async move {
-            let own = named.iter().filter(|(tenant, _)| self.names.partition(*tenant) == partition);
-            let ids: Vec<_> = own.map(|(_, id)| hold_label(*id)).collect();
-            let (keys, arguments) =
-                (self.names.holds(partition), (self.clock.now().0, EXPIRED_PER_PARTITION, ids));
-            self.link.script::<Vec<(String, String)>>(partition, &HOLDS, &keys, &arguments).await
+        let requested = &*also;
+        let replies = join_all((0..self.redis_keys.partitions()).map(|partition| async move {
+            let in_partition = requested
+                .iter()
+                .filter(|(tenant, _)| self.redis_keys.partition(*tenant) == partition);
+            let ids: Vec<_> = in_partition.map(|(_, id)| hold_label(*id)).collect();
+            let (keys, arguments) = (
+                self.redis_keys.holds(partition),
+                (self.clock.now().0, EXPIRED_PER_PARTITION, ids),
+            );
+            self.connections
+                .run_with_timeout::<Vec<(String, String)>>(partition, &HOLDS, &keys, &arguments)
+                .await
         }))
         .await;
-        also.retain(|(tenant, _)| replies[self.names.partition(*tenant)].is_ok());
+        also.retain(|(tenant, _)| replies[self.redis_keys.partition(*tenant)].is_ok());
         let found = replies.into_iter().flatten().flatten();
         found
             .filter_map(|(id, reservation)| {
@@ -69,17 +80,19 @@ impl Counters {
             .collect()
     }
 
-    /// Starts the claims' counts over: a tenant's, or else the guards'.
+    /// Starts the claims' counters over. Without a tenant, they are guards' counters.
     pub async fn clear(
         &self,
         tenant: Option<TenantId>,
         claims: &[Claim],
     ) -> Result<(), RedisError> {
         let tenant = tenant.unwrap_or(GUARDS);
-        self.local.lock().clear(tenant, claims);
+        self.fallback.lock().clear(tenant, claims);
         let keys: Vec<_> =
-            claims.iter().map(|claim| self.names.subject(tenant, claim.scope)).collect();
+            claims.iter().map(|claim| self.redis_keys.subject(tenant, claim.scope)).collect();
         let cells: Vec<_> = claims.iter().map(Claim::cell).collect();
-        self.link.script(self.names.partition(tenant), &CLEAR, &keys, &cells).await
+        self.connections
+            .run_with_timeout(self.redis_keys.partition(tenant), &CLEAR, &keys, &cells)
+            .await
     }
 }

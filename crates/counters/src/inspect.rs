@@ -1,13 +1,13 @@
-//! What each Redis that holds data says about itself.
+//! Asks each Redis primary about its version, settings and clock, for `kontingent doctor`.
 
 use kontingent_store::{Clock, Installation};
 
-use crate::{RedisSettings, Unreachable, connections::Link, redis_keys::Names};
+use crate::{RedisSettings, Unreachable, connections::Connections, redis_keys::RedisKeys};
 
 #[derive(Debug)]
 pub struct RedisServer {
     pub address: String,
-    /// `None` where it forbids `INFO`.
+    /// `None` if the server forbids `INFO`.
     pub version: Option<String>,
     pub eviction_policy: Option<String>,
     pub takes_writes: bool,
@@ -15,23 +15,23 @@ pub struct RedisServer {
     pub clock_offset_ms: i64,
 }
 
-/// Needs no database, so that it can tell about Redis when Postgres is away.
+/// Works without Postgres, so that it can report on Redis while Postgres is down.
 pub async fn inspect(redis: RedisSettings) -> Result<Vec<RedisServer>, Unreachable> {
-    let names = Names::new(&Installation {
+    let redis_keys = RedisKeys::new(&Installation {
         id: String::new(),
         partitions: Installation::DEFAULT_PARTITIONS,
     });
-    let (link, mut servers) = (
-        Link::connect(redis, names.homes(), Clock::new(None), Default::default()).await?,
-        Vec::new(),
-    );
-    for session in link.sessions() {
+    let connections =
+        Connections::connect(redis, redis_keys.prefixes(), Clock::new(None), Default::default())
+            .await?;
+    let mut servers = Vec::new();
+    for connection in connections.all() {
         servers.push(RedisServer {
-            address: session.address(),
-            version: session.info("server", "redis_version").await,
-            eviction_policy: session.info("memory", "maxmemory_policy").await,
-            takes_writes: session.takes_writes(),
-            clock_offset_ms: session.clock.real().0 - Clock::new(None).real().0,
+            address: connection.address(),
+            version: connection.info("server", "redis_version").await,
+            eviction_policy: connection.info("memory", "maxmemory_policy").await,
+            takes_writes: connection.takes_writes(),
+            clock_offset_ms: connection.clock.real().0 - Clock::new(None).real().0,
         });
     }
     Ok(servers)

@@ -1,19 +1,23 @@
-//! A busy tenant's checks in one call go to the script as one, which asks for their sum. If that
-//! fits, each would have fitted in turn, and the rules' twins say what each would have read.
+//! When a batch holds several similar checks from one tenant, we send the script their sum.
+//!
+//! If the sum fits, each check would have fitted in turn, and the rules in Rust work out the state
+//! that each would have seen. If it does not, the checks that would fit alone are retried one by
+//! one.
 
 use kontingent_domain::{Rule, Time, rule::State};
 
-use crate::{Check, Claim, Enforcement, reply::Ruling};
+use crate::{Check, Claim, Enforcement, reply::ScriptResult};
 
 /// So that a whole call's sum stays exact in Lua.
-const MAX_POOLED: i64 = 1 << 40;
+const MAX_MERGED_N: i64 = 1 << 40;
 
-/// Whether both ask the same counts, and charging them one after the other equals charging their sum.
-pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
+/// Whether both claim the same counters, and charging one after the other equals charging their
+/// sum.
+pub(crate) fn can_merge(a: &Check, b: &Check) -> bool {
     let are_alike = |(a, b): (&Claim, &Claim)| {
         let adds_up = match a.counter.limit.rule {
             Rule::Quota(_) => true,
-            // One that may not refuse is charged only with what fits.
+            // A rate limit that does not refuse is charged only with the checks that fit.
             Rule::TokenBucket(_) | Rule::FixedWindow(_) | Rule::SlidingWindow(_) => {
                 a.enforcement == Enforcement::Enforced
             }
@@ -21,7 +25,7 @@ pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
         };
         let is_same = std::sync::Arc::ptr_eq(&a.counter, &b.counter)
             && (a.scope, a.period, a.enforcement) == (b.scope, b.period, b.enforcement);
-        is_same && adds_up && !a.leased && a.n.max(b.n) <= MAX_POOLED
+        is_same && adds_up && !a.leased && a.n.max(b.n) <= MAX_MERGED_N
     };
     a.tenant() == b.tenant()
         && a.is_ordinary()
@@ -30,33 +34,33 @@ pub(crate) fn can_pool(a: &Check, b: &Check) -> bool {
         && a.claims.iter().zip(&b.claims).all(are_alike)
 }
 
-/// The script's answer to a pool, shared out among its checks in order.
-pub(crate) struct Shares {
-    pub ruling: Ruling,
+/// The script's result for a group of merged checks, from which each gets its own, in order.
+pub(crate) struct MergedResult {
+    pub result: ScriptResult,
     /// The states before the next check.
-    pub readings: Vec<State>,
-    pub checks: usize,
+    pub states: Vec<State>,
+    pub check_count: usize,
     pub now: Time,
 }
 
-impl Shares {
-    /// `None` for a check that fits although the sum did not. It has to ask again, alone.
-    pub fn next(&mut self, check: &Check) -> Option<(Ruling, Vec<State>)> {
-        if self.checks == 1 {
-            return Some((self.ruling.clone(), std::mem::take(&mut self.readings)));
+impl MergedResult {
+    /// `None` for a check that fits although the sum did not. It must be retried unmerged.
+    pub fn next(&mut self, check: &Check) -> Option<(ScriptResult, Vec<State>)> {
+        if self.check_count == 1 {
+            return Some((self.result.clone(), std::mem::take(&mut self.states)));
         }
-        let (own, now) = (self.readings.clone(), self.now);
-        let mut claims = check.claims.iter().zip(&mut self.readings);
-        if self.ruling == Ruling::Admitted {
+        let (own_states, now) = (self.states.clone(), self.now);
+        let mut claims = check.claims.iter().zip(&mut self.states);
+        if self.result == ScriptResult::Admitted {
             claims.for_each(|(claim, state)| {
                 *state = claim.counter.limit.rule.charge(*state, now, claim.n)
             });
-        } else if self.ruling == Ruling::Refused {
+        } else if self.result == ScriptResult::Refused {
             claims.find(|(claim, state)| {
                 claim.enforcement == Enforcement::Enforced
                     && !claim.counter.limit.rule.fit(**state, now, claim.n).is_yes()
             })?;
         }
-        Some((self.ruling.clone(), own))
+        Some((self.result.clone(), own_states))
     }
 }

@@ -1,4 +1,4 @@
-//! Moves this process's segments from memory into the ledger.
+//! Posts this process's segments from memory to the ledger, and then deletes their copies in Redis.
 
 use std::{
     io,
@@ -25,16 +25,18 @@ impl Counters {
             if !self.postgres.is_down() {
                 let _ = self.post(false).await;
             }
-            let (plain, named) = self.journal.room();
-            self.room_for_plain.store(plain, Relaxed);
-            self.room_for_named.store(named, Relaxed);
+            let (has_room, has_room_for_ids) = self.unposted.room();
+            self.has_room.store(has_room, Relaxed);
+            self.has_room_for_ids.store(has_room_for_ids, Relaxed);
         }
     }
 
-    /// It goes to Postgres with the usage, but Redis has no copy of it.
+    /// Refusals are posted with the usage, but Redis has no copy of them.
     pub fn count_refusal(&self, refusal: Refusal) {
-        if self.room_for_plain.load(Relaxed) {
-            self.journal.write(self.ledger_is_down(), |contents| contents.add_refusals(refusal, 1));
+        if self.has_room.load(Relaxed) {
+            self.unposted.record_in_memory(self.ledger_is_down(), |contents| {
+                contents.add_refusals(refusal, 1)
+            });
         }
     }
 
@@ -44,16 +46,16 @@ impl Counters {
     }
 
     async fn post(self: &Arc<Self>, at_once: bool) -> sqlx::Result<()> {
-        let _turn = self.posting.lock().await;
-        let mut pages = self.journal.closed(at_once, self.ledger_is_down()).await;
-        let Some(last) = pages.last().map(|page| page.name.serial) else { return Ok(()) };
-        pages.retain(|page| page.matters());
-        if !pages.is_empty() {
+        let _turn = self.posting_lock.lock().await;
+        let mut closed = self.unposted.closed(at_once, self.ledger_is_down()).await;
+        let Some(last) = closed.last().map(|segment| segment.name.serial) else { return Ok(()) };
+        closed.retain(|segment| segment.needs_posting());
+        if !closed.is_empty() {
             let segments: Vec<_> =
-                pages.iter().map(|page| (page.name, &page.contents[..])).collect();
+                closed.iter().map(|segment| (segment.name, &segment.contents[..])).collect();
             let posting = timeout(
                 TIMEOUT,
-                segments::post(&self.postgres.pool, self.journal.writer, &segments),
+                segments::post(&self.postgres.pool, self.unposted.writer, &segments),
             );
             let posted =
                 self.postgres.unless_down(async { posting.await.map_err(io::Error::from)? }).await;
@@ -66,23 +68,26 @@ impl Counters {
             }
             posted?;
         }
-        self.journal.forget_up_to(last);
+        self.unposted.forget_up_to(last);
 
-        // Nobody waits for this. A copy that stays is found by a worker, and known to be posted.
+        // Nobody waits for this. If a copy stays, a worker finds it and sees that it has been
+        // posted.
         let counters = self.clone();
         let mut discarding = self.discarding.lock();
         while discarding.try_join_next().is_some() {}
         discarding.spawn(async move {
-            for page in pages {
-                let lanes = page.copies.iter().enumerate().filter(|(_, copy)| copy.is_some());
-                join_all(lanes.map(|(lane, _)| counters.discard_when_connected(lane, page.name)))
-                    .await;
+            for segment in closed {
+                let lanes = segment.copies.iter().enumerate().filter(|(_, copy)| copy.is_some());
+                join_all(
+                    lanes.map(|(lane, _)| counters.discard_when_connected(lane, segment.name)),
+                )
+                .await;
             }
         });
         Ok(())
     }
 
-    /// For a process that is about to end: posts everything, and tidies Redis.
+    /// Posts everything, and deletes the copies in Redis. For a process that is about to end.
     pub async fn close(self: &Arc<Self>) -> sqlx::Result<()> {
         self.flush().await?;
         let discarding = std::mem::take(&mut *self.discarding.lock());
@@ -90,14 +95,15 @@ impl Counters {
         Ok(())
     }
 
-    /// The call that a broken connection lost is often the last one that its segment waited for.
+    /// Retries while Redis is disconnected. A segment often becomes ready to post just because a
+    /// broken connection has ended its last call.
     async fn discard_when_connected(&self, lane: usize, name: SegmentName) {
         let trying = async {
-            while matches!(self.discard(lane, name).await, Err(RedisError::Away)) {
+            while matches!(self.discard(lane, name).await, Err(RedisError::Disconnected)) {
                 sleep(TICK).await;
             }
         };
-        let _ = timeout(self.link.patience, trying).await;
+        let _ = timeout(self.connections.timeout, trying).await;
     }
 
     pub(crate) async fn discard(
@@ -106,8 +112,13 @@ impl Counters {
         name: SegmentName,
     ) -> Result<(), RedisError> {
         let label = segment_label(name);
-        self.link
-            .script(partition, &DISCARD, &self.names.segment(partition, &label)[..2], &label)
+        self.connections
+            .run_with_timeout(
+                partition,
+                &DISCARD,
+                &self.redis_keys.segment(partition, &label)[..2],
+                &label,
+            )
             .await
     }
 }

@@ -1,5 +1,5 @@
-//! The checks that wait for a call. Bounded, and fair: a tenant's first few go ahead of any
-//! tenant's flood.
+//! The checks that wait for the next batch. The queue is bounded, and fair: each tenant's first few
+//! checks go ahead of any tenant's flood.
 
 use std::{collections::VecDeque, sync::Arc, time::Instant};
 
@@ -7,38 +7,37 @@ use kontingent_domain::{Time, rule::State};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{Check, reply::Ruling};
+use crate::{Check, merging::can_merge, reply::ScriptResult};
 
-const MAX_WAITING: usize = 8192;
-/// Floods together may fill this much, so there is always room for others.
-const MAX_BEHIND: usize = 2048;
-/// How many of one tenant's checks stand in front.
-const SHARE: u16 = 64;
-/// Tenants share this many tallies. Leases have one more.
+const MAX_QUEUED: usize = 8192;
+/// Floods can fill only this much of the queue, so there is always room for other tenants.
+const MAX_IN_BACK: usize = 2048;
+const MAX_IN_FRONT_PER_TENANT: u16 = 64;
+/// A tenant's checks are tallied under its id modulo this. Leases have one more tally.
 const TALLIES: usize = 4093;
 const MAX_CHECKS_PER_CALL: usize = 256;
 const MAX_CLAIMS_PER_CALL: usize = 2048;
 
-pub(crate) struct Waiting {
+pub(crate) struct QueuedCheck {
     pub check: Arc<Check>,
     pub deadline: Instant,
     pub degraded: bool,
-    /// It is not to be pooled.
-    pub alone: bool,
+    /// Whether it must not be merged with other checks.
+    pub unmerged: bool,
     pub answer: oneshot::Sender<Answer>,
 }
 
-/// A sender that is dropped means that Redis is away, or may have decided without telling.
+/// If the sender is dropped instead, Redis is down, or may have decided without our hearing of it.
 pub(crate) enum Answer {
-    Ruled {
-        ruling: Ruling,
-        readings: Vec<State>,
+    Ran {
+        result: ScriptResult,
+        states: Vec<State>,
         now: Time,
     },
-    /// The script did not run, and may be asked again.
-    Again,
-    /// It was in a pool that did not fit, and is undecided.
-    AgainAlone,
+    /// The script did not run, so it is safe to ask again.
+    Retry,
+    /// It was merged with others, and their sum did not fit.
+    RetryUnmerged,
 }
 
 pub(crate) struct Queue {
@@ -47,22 +46,24 @@ pub(crate) struct Queue {
 }
 
 struct Lines {
-    front: VecDeque<Waiting>,
-    behind: VecDeque<Waiting>,
+    front: VecDeque<QueuedCheck>,
+    back: VecDeque<QueuedCheck>,
+    /// How many checks each tally has in `front`.
     in_front: Box<[u16; TALLIES + 1]>,
 }
 
-impl Waiting {
-    pub fn pools_with(&self, next: &Self) -> bool {
-        !self.alone
-            && !next.alone
+impl QueuedCheck {
+    pub fn merges_with(&self, next: &Self) -> bool {
+        !self.unmerged
+            && !next.unmerged
             && self.degraded == next.degraded
-            && crate::merging::can_pool(&self.check, &next.check)
+            && can_merge(&self.check, &next.check)
     }
 
     fn tally(&self) -> usize {
         let check = &self.check;
-        // Every tenant waits for a lease, so it must not queue with a flood of unknown keys.
+        // All tenants depend on leases, so these must not share a tally with a flood of unknown
+        // keys.
         if check.is_lease() { TALLIES } else { check.tenant().0 as usize % TALLIES }
     }
 }
@@ -71,23 +72,23 @@ impl Queue {
     pub fn new() -> Self {
         let lines = Lines {
             front: VecDeque::new(),
-            behind: VecDeque::new(),
+            back: VecDeque::new(),
             in_front: Box::new([0; TALLIES + 1]),
         };
         Self { lines: Mutex::new(lines), arrival: Notify::new() }
     }
 
     /// Returns whether there was room.
-    pub fn push(&self, waiting: Waiting) -> bool {
+    pub fn push(&self, queued: QueuedCheck) -> bool {
         let mut lines = self.lines.lock();
-        let (tally, length) = (waiting.tally(), lines.front.len() + lines.behind.len());
-        if length >= MAX_WAITING {
+        let (tally, length) = (queued.tally(), lines.front.len() + lines.back.len());
+        if length >= MAX_QUEUED {
             return false;
-        } else if lines.in_front[tally] < SHARE {
+        } else if lines.in_front[tally] < MAX_IN_FRONT_PER_TENANT {
             lines.in_front[tally] += 1;
-            lines.front.push_back(waiting);
-        } else if lines.behind.len() < MAX_BEHIND {
-            lines.behind.push_back(waiting);
+            lines.front.push_back(queued);
+        } else if lines.back.len() < MAX_IN_BACK {
+            lines.back.push_back(queued);
         } else {
             return false;
         }
@@ -98,13 +99,13 @@ impl Queue {
         true
     }
 
-    pub fn waiting(&self) -> usize {
+    pub fn len(&self) -> usize {
         let lines = self.lines.lock();
-        lines.front.len() + lines.behind.len()
+        lines.front.len() + lines.back.len()
     }
 
     /// Waits for checks, and takes as many as one call holds. There is no timer.
-    pub async fn take(&self, batch: &mut Vec<Waiting>) {
+    pub async fn take(&self, batch: &mut Vec<QueuedCheck>) {
         loop {
             self.take_ready(batch);
             if !batch.is_empty() {
@@ -114,15 +115,15 @@ impl Queue {
         }
     }
 
-    pub fn take_ready(&self, batch: &mut Vec<Waiting>) {
-        let Lines { front, behind, in_front } = &mut *self.lines.lock();
+    pub fn take_ready(&self, batch: &mut Vec<QueuedCheck>) {
+        let Lines { front, back, in_front } = &mut *self.lines.lock();
         let mut claims = 0;
         while batch.len() < MAX_CHECKS_PER_CALL && claims < MAX_CLAIMS_PER_CALL {
-            let first = front.pop_front().inspect(|waiting| in_front[waiting.tally()] -= 1);
-            let Some(waiting) = first.or_else(|| behind.pop_front()) else { return };
-            if !waiting.answer.is_closed() {
-                claims += waiting.check.claims.len();
-                batch.push(waiting);
+            let first = front.pop_front().inspect(|queued| in_front[queued.tally()] -= 1);
+            let Some(queued) = first.or_else(|| back.pop_front()) else { return };
+            if !queued.answer.is_closed() {
+                claims += queued.check.claims.len();
+                batch.push(queued);
             }
         }
     }

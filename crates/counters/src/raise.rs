@@ -1,4 +1,5 @@
-//! Raising quota counters to the ledger's figures.
+//! Raises quota counters to their ledger totals, at once or a little later. A raise takes the
+//! larger value, so raises can repeat and arrive in any order.
 
 use std::{
     collections::BTreeMap,
@@ -11,24 +12,29 @@ use futures_util::future::join_all;
 use kontingent_domain::TenantId;
 use kontingent_ledger::totals::{self, LedgerTotal, LedgerTotals, Unposted};
 
-use crate::{Counters, Error, QuotaCounter, RedisError, redis_keys::hold_label, scripts::RAISE};
+use crate::{
+    Counters, Error, QuotaCounter, RedisError, counters::PendingRaise, msgpack::pack,
+    redis_keys::hold_label, scripts::RAISE,
+};
 
-/// By then every healthy enforcer has posted what it had admitted.
-const LATER: Duration = Duration::from_millis(1500);
+/// After this long, every healthy enforcer has posted what it had admitted.
+const RAISE_DELAY: Duration = Duration::from_millis(1500);
 /// Any beyond these are left to reconciliation.
-const MAX_OWED: usize = 200_000;
+const MAX_PENDING_RAISES: usize = 200_000;
 
 /// A quota counter in Redis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CounterState {
+    /// Its own checked, reported and refunded.
     pub parts: LedgerTotal,
     pub held: i64,
-    /// Whether it has ever been raised to the ledger. One that has not decides nothing.
+    /// Whether it has ever been loaded from the ledger. Until then it decides nothing.
     pub is_loaded: bool,
 }
 
 impl Counters {
-    /// The ledger's figures, with all of this process's own admissions in them.
+    /// The counters' ledger totals, including all of this process's own admissions. Those are
+    /// posted first, or added from memory if that fails.
     pub async fn ledger_totals(
         self: &Arc<Self>,
         quotas: &[QuotaCounter],
@@ -37,41 +43,46 @@ impl Counters {
         Ok(LedgerTotals { totals: totals.into_iter().flatten().collect(), ended })
     }
 
-    /// Likewise, but `None` for a counter that has more than `most_lines` to add up.
+    /// Like `ledger_totals`, but `None` for a counter that has more than `most_lines` to add up.
     pub(crate) async fn ledger_totals_within(
         self: &Arc<Self>,
         quotas: &[QuotaCounter],
         most_lines: Option<i64>,
     ) -> sqlx::Result<LedgerTotals<Option<LedgerTotal>>> {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let cannot_post = self.journal.has_usage_for(&filters)
+        let cannot_post = self.unposted.has_usage_for(&filters)
             && (self.ledger_is_down() || self.flush().await.is_err());
         let unposted =
-            if cannot_post { self.journal.unposted(&filters) } else { Unposted::default() };
+            if cannot_post { self.unposted.totals(&filters) } else { Unposted::default() };
         self.postgres
             .unless_down(totals::read(&self.postgres.pool, &filters, &unposted, most_lines))
             .await
     }
 
-    /// Raises those counters that exist, and frees the holds of the reservations that are `over`,
-    /// in one step for each tenant. Returns the counters as they were.
+    /// Raises those counters that exist, and frees `ended_holds`, in one step for each tenant.
+    /// Returns the counters as they were before.
     pub async fn raise(
         &self,
         quotas: &[QuotaCounter],
         totals: &LedgerTotals,
-        over: &[(TenantId, u128)],
+        ended_holds: &[(TenantId, u128)],
     ) -> Result<Vec<Option<CounterState>>, RedisError> {
-        over.iter().for_each(|(_, id)| self.local.lock().free(*id));
-        let landings = quotas.iter().zip(&totals.totals).map(|(quota, total)| (quota, *total, 0));
-        self.land(landings, &totals.ended, over).await
+        ended_holds.iter().for_each(|(_, id)| self.fallback.lock().free(*id));
+        let raises = quotas.iter().zip(&totals.totals).map(|(quota, total)| (quota, *total, 0));
+        self.run_raise_script(raises, &totals.ended, ended_holds).await
     }
 
-    /// The counters as they are, for those that exist.
+    /// Each counter as it is, or `None` if Redis does not have it.
     pub async fn read(
         &self,
         quotas: &[QuotaCounter],
     ) -> Result<Vec<Option<CounterState>>, RedisError> {
-        self.land(quotas.iter().map(|quota| (quota, LedgerTotal::default(), 0)), &[], &[]).await
+        self.run_raise_script(
+            quotas.iter().map(|quota| (quota, LedgerTotal::default(), 0)),
+            &[],
+            &[],
+        )
+        .await
     }
 
     pub async fn raise_to_ledger(self: &Arc<Self>, quotas: &[QuotaCounter]) -> Result<(), Error> {
@@ -81,104 +92,112 @@ impl Counters {
 
     /// For counters that are known to be behind: raises them soon, or when the stores are back.
     pub fn raise_later(&self, quotas: &[QuotaCounter]) {
-        let mut owed = self.owed.lock();
-        for quota in quotas.iter().take(MAX_OWED.saturating_sub(owed.len())) {
+        let mut pending_raises = self.pending_raises.lock();
+        for quota in quotas.iter().take(MAX_PENDING_RAISES.saturating_sub(pending_raises.len())) {
             let now = Instant::now();
-            owed.entry(quota.clone()).or_insert((now, now)).1 = now;
+            let new = PendingRaise { first_requested: now, last_requested: now };
+            pending_raises.entry(quota.clone()).or_insert(new).last_requested = now;
         }
     }
 
     pub(crate) async fn keep_raising(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(LATER / 6).await;
-            if self.ledger_is_down() || !self.link.is_up() {
+            tokio::time::sleep(RAISE_DELAY / 6).await;
+            if self.ledger_is_down() || !self.connections.is_up() {
                 continue;
             }
             let (now, mut due) = (Instant::now(), Vec::new());
-            for (quota, (first, _)) in self.owed.lock().iter() {
-                due.extend((*first + LATER < now).then(|| quota.clone()));
+            for (quota, pending) in self.pending_raises.lock().iter() {
+                due.extend((pending.first_requested + RAISE_DELAY < now).then(|| quota.clone()));
             }
             for quotas in due.chunks(500) {
                 if self.raise_to_ledger(quotas).await.is_ok() {
-                    self.cross_off(quotas, now);
+                    self.mark_raised(quotas, now);
                 } else {
-                    tokio::time::sleep(LATER).await;
+                    tokio::time::sleep(RAISE_DELAY).await;
                     break;
                 }
             }
         }
     }
 
-    /// One that was asked for again lately is raised once more.
-    fn cross_off(&self, quotas: &[QuotaCounter], raised_at: Instant) {
-        let mut owed = self.owed.lock();
+    /// A counter whose raise was requested again lately stays pending, and is raised once more.
+    fn mark_raised(&self, quotas: &[QuotaCounter], raised_at: Instant) {
+        let mut pending_raises = self.pending_raises.lock();
         for quota in quotas {
-            match owed.get_mut(quota) {
-                Some((first, last)) if *last + LATER >= raised_at => *first = *last,
-                _ => drop(owed.remove(quota)),
+            match pending_raises.get_mut(quota) {
+                Some(pending) if pending.last_requested + RAISE_DELAY >= raised_at => {
+                    pending.first_requested = pending.last_requested
+                }
+                _ => drop(pending_raises.remove(quota)),
             }
         }
     }
 
     /// How many counters this process has yet to raise.
-    pub fn owed(&self) -> usize {
-        self.owed.lock().len()
+    pub fn pending_raises(&self) -> usize {
+        self.pending_raises.lock().len()
     }
 
-    /// A figure with a token also ends its counter's being missing.
-    pub(crate) async fn land(
+    /// Calls `lua/raise.lua` once for each lane. A total with a load stamp other than 0 also makes
+    /// its counter trusted. `included_holds` are freed only in the raised counters, whose totals
+    /// include them. `ended_holds` are removed altogether.
+    pub(crate) async fn run_raise_script(
         &self,
-        landings: impl Iterator<Item = (&QuotaCounter, LedgerTotal, i64)>,
-        included: &[(TenantId, u128)],
-        over: &[(TenantId, u128)],
+        raises: impl Iterator<Item = (&QuotaCounter, LedgerTotal, i64)>,
+        included_holds: &[(TenantId, u128)],
+        ended_holds: &[(TenantId, u128)],
     ) -> Result<Vec<Option<CounterState>>, RedisError> {
-        let names = &self.names;
-        let lane = |tenant| names.partition(tenant) % self.link.lanes();
-        let home = |tenant| names.home(names.partition(tenant));
+        let redis_keys = &self.redis_keys;
+        let lane = |tenant| redis_keys.partition(tenant) % self.connections.lane_count();
+        let prefix = |tenant| redis_keys.prefix(redis_keys.partition(tenant));
         let mut holds = HashMap::<_, Vec<_>>::default();
-        for (tenant, id) in included {
+        for (tenant, id) in included_holds {
             holds.entry(*tenant).or_default().push(hold_label(*id));
         }
 
+        // For each lane: where its counters go in `states`, and the script's two arguments.
         let mut calls = BTreeMap::<usize, (Vec<_>, Vec<_>, Vec<_>)>::new();
-        let mut counts = Vec::new();
-        for (quota, LedgerTotal { checked, reported, refunded }, token) in landings {
+        let mut states = Vec::new();
+        for (quota, LedgerTotal { checked, reported, refunded }, load_stamp) in raises {
             let tenant = quota.filter.tenant_id;
             let (positions, totals, _) = calls.entry(lane(tenant)).or_default();
-            let ended = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
-            let subject = names.subject(tenant, quota.scope);
+            let included = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
+            let subject = redis_keys.subject(tenant, quota.scope);
             totals.push((
                 subject,
                 quota.cell,
                 quota.first_cell,
-                token,
+                load_stamp,
                 [checked, reported, refunded],
-                home(tenant),
-                ended,
+                prefix(tenant),
+                included,
             ));
-            positions.push(counts.len());
-            counts.push(None);
+            positions.push(states.len());
+            states.push(None);
         }
-        for (tenant, id) in over {
-            calls.entry(lane(*tenant)).or_default().2.push((home(*tenant), hold_label(*id)));
+        for (tenant, id) in ended_holds {
+            calls.entry(lane(*tenant)).or_default().2.push((prefix(*tenant), hold_label(*id)));
         }
 
-        let replies = join_all(calls.iter().map(|(lane, (_, totals, over))| async move {
+        let replies = join_all(calls.iter().map(|(lane, (_, totals, ended_holds))| async move {
             let keys: Vec<_> = totals.iter().map(|total| total.0.clone()).collect();
-            let arguments = [crate::pack(totals), crate::pack(over)];
-            self.link.script::<Vec<Vec<i64>>>(*lane, &RAISE, &keys, &arguments.as_slice()).await
+            let arguments = [pack(totals), pack(ended_holds)];
+            self.connections
+                .run_with_timeout::<Vec<Vec<i64>>>(*lane, &RAISE, &keys, &arguments.as_slice())
+                .await
         }));
         for ((positions, ..), reply) in calls.values().zip(replies.await) {
             for (position, before) in positions.iter().zip(reply?) {
-                if let [checked, reported, refunded, held, since] = before[..] {
-                    counts[*position] = Some(CounterState {
+                if let [checked, reported, refunded, held, loaded_at] = before[..] {
+                    states[*position] = Some(CounterState {
                         parts: LedgerTotal { checked, reported, refunded },
                         held,
-                        is_loaded: since > 0,
+                        is_loaded: loaded_at > 0,
                     });
                 }
             }
         }
-        Ok(counts)
+        Ok(states)
     }
 }

@@ -1,20 +1,23 @@
-//! Posts the segments of enforcers that have died or are paused. Any number of workers may: the
-//! segment's name makes a repeat harmless, and a writer that wakes up has the last word.
+//! Posts Redis's copies of the segments of enforcers that have died or are paused.
+//!
+//! Any number of workers may do this at once, because a segment's name makes a repeat harmless. If
+//! the enforcer wakes up, its own posting replaces the recovered one.
 
 use kontingent_domain::{Duration, Time};
 use kontingent_ledger::{Entry, SegmentContents, segments};
 
 use crate::{Counters, Error, redis_keys::parse_segment_label, scripts::SEAL};
 
-/// Leaves a healthy writer the time to post, which only saves work.
+/// Gives a healthy enforcer time to post its own segment. This only saves work.
 const GRACE: Duration = Duration(2000);
-const PER_ROUND: usize = 1000;
+const MAX_SEGMENTS_PER_ROUND: usize = 1000;
 
 impl Counters {
-    /// Returns how many partitions of segments were new to the ledger.
+    /// Returns how many copies were new to the ledger. In a cluster, a segment has one in each
+    /// partition.
     pub async fn recover(&self) -> Result<usize, Error> {
         let (mut recovered, mut failure) = (0, None);
-        for lane in 0..self.link.lanes() {
+        for lane in 0..self.connections.lane_count() {
             match self.recover_partition(lane).await {
                 Ok(count) => recovered += count,
                 Err(error) => failure = Some(error),
@@ -26,13 +29,17 @@ impl Counters {
     async fn recover_partition(&self, partition: usize) -> Result<usize, Error> {
         let now = self.clock.real();
         let mut recovered = 0;
-        for (label, _) in self.segments_until(partition, now - GRACE, PER_ROUND).await? {
+        for (label, _) in
+            self.segments_abandoned_by(partition, now - GRACE, MAX_SEGMENTS_PER_ROUND).await?
+        {
             let Some(name) = parse_segment_label(&label) else { continue };
-            let [segment, _, seal] = self.names.segment(partition, &label);
+            let [segment, _, seal] = self.redis_keys.segment(partition, &label);
             let open_for = (name.end.0 - now.0).max(0) + 60_000;
-            let copy: Option<Vec<u8>> =
-                self.link.script(partition, &SEAL, &[segment, seal], &open_for).await?;
-            let contents = match read(&copy.unwrap_or_default()) {
+            let copy: Option<Vec<u8>> = self
+                .connections
+                .run_with_timeout(partition, &SEAL, &[segment, seal], &open_for)
+                .await?;
+            let contents = match read_copy(&copy.unwrap_or_default()) {
                 Ok(contents) => contents,
                 Err(error) => {
                     tracing::error!(%error, segment = label, "cannot read a segment; it stays in Redis");
@@ -54,12 +61,12 @@ impl Counters {
         Ok(recovered)
     }
 
-    /// When the longest-waiting segment in Redis could last be written to.
+    /// When the oldest segment in Redis could last be written to.
     pub async fn oldest_segment(&self) -> Result<Option<Time>, Error> {
         let mut all = Vec::new();
-        for lane in 0..self.link.lanes() {
+        for lane in 0..self.connections.lane_count() {
             all.extend(
-                self.segments_until(lane, Time::END, 1)
+                self.segments_abandoned_by(lane, Time::END, 1)
                     .await?
                     .into_iter()
                     .map(|(_, time)| Time(time)),
@@ -68,19 +75,22 @@ impl Counters {
         Ok(all.into_iter().min())
     }
 
-    async fn segments_until(
+    async fn segments_abandoned_by(
         &self,
         partition: usize,
         until: Time,
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<(String, i64)>, Error> {
         let mut command = redis::cmd("ZRANGE");
-        command.arg(self.names.key(partition, "segments")).arg(("-inf", until.0, "BYSCORE"));
-        Ok(self.link.query(partition, command.arg(("LIMIT", 0, most, "WITHSCORES"))).await?)
+        command.arg(self.redis_keys.key(partition, "segments")).arg(("-inf", until.0, "BYSCORE"));
+        Ok(self
+            .connections
+            .query(partition, command.arg(("LIMIT", 0, limit, "WITHSCORES")))
+            .await?)
     }
 }
 
-fn read(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
+fn read_copy(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
     let mut contents = SegmentContents::default();
     while !copy.is_empty() {
         contents.add(&rmp_serde::from_read::<_, Entry>(&mut copy)?);
@@ -91,6 +101,7 @@ fn read(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::msgpack::pack;
 
     /// One entry of each kind, as they are in Redis. Later releases must read these very bytes.
     const STORED: &[u8] = b"\
@@ -106,7 +117,7 @@ mod tests {
             (usage.account.tenant.0, usage.account.subscription.0, usage.items[0].amount.units),
             (1, 2, 6)
         );
-        assert_eq!(entries.iter().flat_map(crate::pack).collect::<Vec<_>>(), STORED);
+        assert_eq!(entries.iter().flat_map(pack).collect::<Vec<_>>(), STORED);
         assert!(read(&[STORED, b"\x81\xa5Later\x90"].concat()).is_err());
     }
 }

@@ -1,4 +1,6 @@
-//! Every key in Redis is `ktg1:<installation>:{<partition>}:` and then one of:
+//! The names of the keys in Redis.
+//!
+//! Each is `ktg1:<installation>:{<partition>}:` and then one of:
 //!
 //! | Name | Holds |
 //! |---|---|
@@ -7,7 +9,7 @@
 //! | `t<tenant>:once:<hash>` | the first check with an idempotency key |
 //! | `holds`, `expiries` | open reservations |
 //! | `segments` | the names of unposted segments, by when each counts as abandoned |
-//! | `segment:<name>`, `seal:<name>` | a segment's entries; that a worker has taken it |
+//! | `segment:<name>`, `seal:<name>` | a segment's entries; a mark that a worker is recovering it |
 //!
 //! The `1` is the version of all these formats.
 
@@ -17,45 +19,50 @@ use kontingent_domain::{TenantId, Time};
 use kontingent_ledger::segments::SegmentName;
 use kontingent_store::Installation;
 
+/// The tenant under which guards' counters are kept.
 pub(crate) const GUARDS: TenantId = TenantId(0);
 
-pub(crate) struct Names {
-    homes: Vec<String>,
+pub(crate) struct RedisKeys {
+    prefixes: Vec<String>,
 }
 
-impl Names {
+impl RedisKeys {
     pub fn new(Installation { id, partitions }: &Installation) -> Self {
         Self {
-            homes: (0..*partitions)
+            prefixes: (0..*partitions)
                 .map(|partition| format!("ktg1:{id}:{{{partition}}}:"))
                 .collect(),
         }
     }
 
     pub fn partitions(&self) -> usize {
-        self.homes.len()
+        self.prefixes.len()
     }
 
-    pub fn homes(&self) -> Vec<String> {
-        self.homes.clone()
+    pub fn prefixes(&self) -> Vec<String> {
+        self.prefixes.clone()
     }
 
     pub fn partition(&self, tenant: TenantId) -> usize {
-        tenant.0 as usize % self.homes.len()
+        tenant.0 as usize % self.prefixes.len()
     }
 
     /// What the names of a partition's keys start with.
-    pub fn home(&self, partition: usize) -> &str {
-        &self.homes[partition]
+    pub fn prefix(&self, partition: usize) -> &str {
+        &self.prefixes[partition]
     }
 
     pub fn key(&self, partition: usize, name: impl std::fmt::Display) -> String {
-        format!("{}{name}", self.home(partition))
+        format!("{}{name}", self.prefix(partition))
     }
 
     pub fn subject(&self, tenant: TenantId, scope: u128) -> String {
         let mut key = String::with_capacity(80);
-        key.extend([self.home(self.partition(tenant)), "t", itoa::Buffer::new().format(tenant.0)]);
+        key.extend([
+            self.prefix(self.partition(tenant)),
+            "t",
+            itoa::Buffer::new().format(tenant.0),
+        ]);
         if scope != 0 {
             let _ = write!(key, ":{scope:032x}");
         }
@@ -68,14 +75,15 @@ impl Names {
 
     /// A segment's own key, the list that it is in, and its seal.
     pub fn segment(&self, partition: usize, label: &str) -> [String; 3] {
-        let home = self.home(partition);
+        let prefix = self.prefix(partition);
         [
-            [home, "segment:", label].concat(),
-            [home, "segments"].concat(),
-            [home, "seal:", label].concat(),
+            [prefix, "segment:", label].concat(),
+            [prefix, "segments"].concat(),
+            [prefix, "seal:", label].concat(),
         ]
     }
 
+    /// The partition's holds, and their expiries.
     pub fn holds(&self, partition: usize) -> [String; 2] {
         ["holds", "expiries"].map(|name| self.key(partition, name))
     }

@@ -1,147 +1,142 @@
-//! Reads what `lua/decide.lua` returns: one flat MessagePack array. It has Redis's time, a status,
-//! for each check its subject if it was admitted plainly, and then the rulings of the others.
+//! Reads the reply of `lua/decide.lua`, which describes the format.
 
 use kontingent_domain::{Rule, rule::State};
-use rmp::decode;
 
-use crate::{Claim, Verdict};
+use crate::{Claim, Verdict, msgpack::ArrayReader, script_layout::*};
 
-/// What the script did with one check.
+/// What one run of the script did with one check. The last three leave it undecided.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Ruling {
+pub(crate) enum ScriptResult {
     Refused,
     Admitted,
+    /// With the first check's segment entry, and its reservation if it made one.
     Replayed {
         entry: Vec<u8>,
-        reservation: String,
+        reservation: Option<String>,
     },
     Conflict,
-    /// A quota counter must first be raised to the ledger. Its reading ends in a token.
-    Missing,
-    /// Only a `service` guard stands in the way, and more of it may be had.
-    Starved,
+    /// A quota counter must first be loaded from the ledger. Its state has a `load_stamp`.
+    NeedsLoad,
+    /// It fits but for a `service` guard, from which more tokens may be leased.
+    NeedsLease,
     Failed(String),
 }
 
-impl Ruling {
+impl ScriptResult {
     /// Gives itself back if the check is not decided yet.
     pub fn into_verdict(self) -> Result<Verdict, Self> {
         match self {
             Self::Admitted => Ok(Verdict::Admitted),
             Self::Refused => Ok(Verdict::Refused),
             Self::Conflict => Ok(Verdict::Conflict),
-            Self::Replayed { reservation, .. } => {
-                Ok(Verdict::Replayed(Some(reservation).filter(|id| !id.is_empty())))
-            }
+            Self::Replayed { reservation, .. } => Ok(Verdict::Replayed(reservation)),
             undecided => Err(undecided),
         }
     }
 }
 
+/// From a quota's state: the timestamp that Redis gives out when it finds the counter missing, or
+/// else 0. It goes back to Redis with the ledger total, and shows that the total was read afterwards.
+pub(crate) fn load_stamp([_, _, stamp]: &State) -> i64 {
+    *stamp
+}
+
+/// From a leased claim's state: whether the call had enough tokens for it.
+pub(crate) fn had_tokens([had_tokens, ..]: &State) -> bool {
+    *had_tokens == 1
+}
+
+/// What became of the call as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Ran,
-    /// It came after its deadline.
+    /// The call arrived after its deadline.
     Late,
-    /// A worker has taken the segment.
+    /// A worker has taken the segment for recovery.
     Sealed,
 }
 
-pub(crate) struct Reply<'a> {
-    subjects: Values<'a>,
-    rulings: Values<'a>,
+/// Redis's time in microseconds, and the status.
+pub(crate) fn head(bytes: &[u8]) -> Option<(i64, Status)> {
+    read_head(&mut ArrayReader::open(bytes)?)
 }
 
-#[derive(Clone, Copy)]
-struct Values<'a>(&'a [u8]);
+fn read_head(values: &mut ArrayReader) -> Option<(i64, Status)> {
+    let time_us = values.number()?;
+    let status = match values.number()? {
+        STATUS_RAN => Status::Ran,
+        STATUS_LATE => Status::Late,
+        STATUS_SEALED => Status::Sealed,
+        _ => return None,
+    };
+    Some((time_us, status))
+}
 
-/// Redis's time in microseconds, and whether the script has decided anything.
-pub(crate) fn head(bytes: &[u8]) -> Option<(i64, Status)> {
-    Values(bytes).head()
+/// The reply of a call that has run, with a cursor in each of its two parts.
+pub(crate) struct Reply<'a> {
+    fast_path: ArrayReader<'a>,
+    general_path: ArrayReader<'a>,
 }
 
 impl<'a> Reply<'a> {
-    /// Of a call with this many checks, which has run.
-    pub fn open(bytes: &'a [u8], checks: usize) -> Option<Self> {
-        let mut subjects = Values(bytes);
-        subjects.head()?;
-        let mut rulings = subjects;
-        (0..checks).try_for_each(|_| rulings.bytes_or_false().map(drop))?;
-        Some(Self { subjects, rulings })
+    pub fn open(bytes: &'a [u8], check_count: usize) -> Option<Self> {
+        let mut fast_path = ArrayReader::open(bytes)?;
+        read_head(&mut fast_path)?;
+        let mut general_path = fast_path;
+        (0..check_count).try_for_each(|_| general_path.bytes_or_false().map(drop))?;
+        Some(Self { fast_path, general_path })
     }
 
     #[cfg(test)]
-    pub fn next_is_plain(&self) -> bool {
-        { self.subjects }.bytes_or_false().flatten().is_some()
+    pub fn next_took_fast_path(&self) -> bool {
+        { self.fast_path }.bytes_or_false().flatten().is_some()
     }
 
-    /// The next check's ruling, and the state before it of each of its claims.
-    pub fn next(&mut self, claims: &[Claim]) -> Option<(Ruling, Vec<State>)> {
-        let mut readings = Vec::with_capacity(claims.len());
-        if let Some(subject) = self.subjects.bytes_or_false()? {
+    /// The next check's result, and for each claim its counter's state before the check.
+    pub fn next(&mut self, claims: &[Claim]) -> Option<(ScriptResult, Vec<State>)> {
+        let mut states = Vec::with_capacity(claims.len());
+        if let Some(subject) = self.fast_path.bytes_or_false()? {
             for claim in claims {
-                readings.push(reading(subject, claim)?);
+                states.push(state_in_subject(subject, claim)?);
             }
-            return Some((Ruling::Admitted, readings));
+            return Some((ScriptResult::Admitted, states));
         }
-        let values = &mut self.rulings;
+        let values = &mut self.general_path;
         let code = values.number()?;
-        if code == 6 {
-            return Some((Ruling::Failed(values.text()?), readings));
+        if code == RESULT_FAILED {
+            return Some((ScriptResult::Failed(values.text()?), states));
         }
         for _ in claims {
-            readings.push([values.number()?, values.number()?, values.number()?]);
+            states.push([values.number()?, values.number()?, values.number()?]);
         }
-        let ruling = match code {
-            0 => Ruling::Refused,
-            1 => Ruling::Admitted,
-            2 => Ruling::Replayed { entry: values.bytes()?.into(), reservation: values.text()? },
-            3 => Ruling::Conflict,
-            4 => Ruling::Missing,
-            5 => Ruling::Starved,
+        let result = match code {
+            RESULT_REFUSED => ScriptResult::Refused,
+            RESULT_ADMITTED => ScriptResult::Admitted,
+            RESULT_REPLAYED => ScriptResult::Replayed {
+                entry: values.bytes()?.into(),
+                reservation: Some(values.text()?).filter(|id| !id.is_empty()),
+            },
+            RESULT_CONFLICT => ScriptResult::Conflict,
+            RESULT_NEEDS_LOAD => ScriptResult::NeedsLoad,
+            RESULT_NEEDS_LEASE => ScriptResult::NeedsLease,
             _ => return None,
         };
-        Some((ruling, readings))
+        Some((result, states))
     }
 }
 
 /// A quota's or a bucket's state, from a subject as `lua/cells.lua` packs it.
-fn reading(subject: &[u8], claim: &Claim) -> Option<State> {
-    let (cells, _) = subject.as_chunks::<8>().0.get(1..)?.as_chunks::<7>();
+fn state_in_subject(subject: &[u8], claim: &Claim) -> Option<State> {
+    let (doubles, _) = subject.as_chunks::<8>();
+    let (cells, _) = doubles.get(FIRST_CELL - 1..)?.as_chunks::<CELL_WIDTH>();
     let id = (claim.cell() as f64).to_le_bytes();
-    let cell = cells.iter().find(|cell| cell[0] == id)?.map(f64::from_le_bytes);
-    Some(match (claim.counter.limit.rule, cell) {
-        (Rule::Quota(_), [_, _, checked, reported, refunded, held, _]) => {
-            [(checked + reported - refunded + held) as i64, claim.period.end.0, 0]
+    let cell = cells.iter().find(|cell| cell[CELL_ID] == id)?.map(f64::from_le_bytes);
+    Some(match claim.counter.limit.rule {
+        Rule::Quota(_) => {
+            let used = cell[QUOTA_CHECKED] + cell[QUOTA_REPORTED] - cell[QUOTA_REFUNDED]
+                + cell[QUOTA_HELD];
+            [used as i64, claim.period.end.0, 0]
         }
-        (_, [_, _, debt, since, ..]) => [debt as i64, since as i64, 0],
+        _ => [cell[BUCKET_DEBT] as i64, cell[BUCKET_CHARGED_AT] as i64, 0],
     })
-}
-
-impl<'a> Values<'a> {
-    fn head(&mut self) -> Option<(i64, Status)> {
-        decode::read_array_len(&mut self.0).ok()?;
-        let (time_us, status) = (self.number()?, self.number()?);
-        Some((time_us, *[Status::Ran, Status::Late, Status::Sealed].get(status as usize)?))
-    }
-
-    fn number(&mut self) -> Option<i64> {
-        decode::read_int(&mut self.0).ok()
-    }
-
-    fn bytes(&mut self) -> Option<&'a [u8]> {
-        let length = decode::read_str_len(&mut self.0).ok()?;
-        self.0.split_off(..length as usize)
-    }
-
-    fn bytes_or_false(&mut self) -> Option<Option<&'a [u8]>> {
-        if self.0.first() == Some(&rmp::Marker::False.to_u8()) {
-            return self.0.split_off_first().map(|_| None);
-        }
-        self.bytes().map(Some)
-    }
-
-    fn text(&mut self) -> Option<String> {
-        self.bytes().map(|bytes| String::from_utf8_lossy(bytes).into())
-    }
 }

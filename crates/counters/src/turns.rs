@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use kontingent_domain::TenantId;
 
 pub(crate) struct Turns<T> {
-    /// A tenant is here from its first item until a turn of its ends with none left.
+    /// A tenant is here from its first item until one of its turns ends with no items left.
     waiting: HashMap<TenantId, VecDeque<T>>,
-    /// Those of them who are not having their turn.
+    /// The tenants that wait for their turn.
     order: VecDeque<TenantId>,
 }
 
@@ -23,24 +23,24 @@ impl<T> Turns<T> {
         self.waiting.get(&tenant).map_or(0, VecDeque::len)
     }
 
-    /// Whether it has items waiting, or is having its turn.
+    /// Whether the tenant has items waiting, or is having its turn.
     pub fn has(&self, tenant: TenantId) -> bool {
         self.waiting.contains_key(&tenant)
     }
 
     pub fn push(&mut self, tenant: TenantId, item: T) {
-        let own = self.waiting.entry(tenant).or_insert_with(|| {
+        let items = self.waiting.entry(tenant).or_insert_with(|| {
             self.order.push_back(tenant);
             VecDeque::new()
         });
-        own.push_back(item);
+        items.push_back(item);
     }
 
     /// The next tenant, with its oldest items. It gets no other turn before `end`.
-    pub fn begin(&mut self, most: usize) -> Option<(TenantId, Vec<T>)> {
+    pub fn begin(&mut self, limit: usize) -> Option<(TenantId, Vec<T>)> {
         let tenant = self.order.pop_front()?;
-        let own = self.waiting.get_mut(&tenant)?;
-        Some((tenant, own.drain(..most.min(own.len())).collect()))
+        let items = self.waiting.get_mut(&tenant)?;
+        Some((tenant, items.drain(..limit.min(items.len())).collect()))
     }
 
     pub fn end(&mut self, tenant: TenantId) {

@@ -1,4 +1,4 @@
-//! The script on a real Redis, and its twin in Rust, must agree on every check.
+//! The script on a real Redis, and its twin in `fallback.rs`, must agree on every check.
 
 use std::{
     cell::{Cell, RefCell},
@@ -18,9 +18,9 @@ use serde_json::{Value, json};
 use crate::{
     Check, Claim, Enforcement, Hold, IdempotencyKey, Verdict,
     call::{Call, Header},
-    fallback::Local,
-    lease::Leases,
-    redis_keys::Names,
+    fallback::FallbackCounters,
+    leased_tokens::LeasedTokens,
+    redis_keys::RedisKeys,
     reply::Reply,
     scripts::DECIDE,
 };
@@ -102,20 +102,20 @@ fn check(counters: &[(Arc<Counter>, bool)], step: &Step, id: usize, now: Time) -
     }
 }
 
-/// Returns how many checks were admitted plainly.
+/// Returns how many checks the fast path admitted.
 fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
     let scratch = Scratch::new().unwrap();
     let server = Redis::start(&scratch, Durability::Disposable).unwrap();
     let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
-    let names = Names::new(&Installation { id: "test".into(), partitions: 1 });
-    let [admitted, plainly, refused] = [0; 3].map(Cell::new);
+    let redis_keys = RedisKeys::new(&Installation { id: "test".into(), partitions: 1 });
+    let [admitted, on_fast_path, refused] = [0; 3].map(Cell::new);
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::with_cases(60)
     };
 
-    let result = TestRunner::new(config).run(&(limits, vec(step(), 60)), |(limits, steps)| {
+    let run = TestRunner::new(config).run(&(limits, vec(step(), 60)), |(limits, steps)| {
         let redis = &mut *redis.borrow_mut();
         redis::cmd("FLUSHALL").exec(redis).unwrap();
         let counter = |(index, (limit, may_refuse))| {
@@ -125,8 +125,9 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
             )
         };
         let counters: Vec<_> = limits.into_iter().enumerate().map(counter).collect();
-        let (mut twin, mut now, mut ids) = (Local::default(), Time(1_800_000_000_000), 0..);
-        // Nothing seeds the quotas here, so they count as missing in about half of the cases.
+        let (mut twin, mut now, mut ids) =
+            (FallbackCounters::default(), Time(1_800_000_000_000), 0..);
+        // Nothing loads the quotas here, so they count as missing in about half of the cases.
         let trusted_since_us = steps[0].n % 2;
         for steps in steps.chunk_by(|_, next| next.after_ms.is_none()) {
             now.0 += steps[0].after_ms.unwrap_or_default();
@@ -138,55 +139,54 @@ fn agree(limits: impl Strategy<Value = Vec<(Limit, bool)>>) -> usize {
             let header = Header {
                 deadline: Time::END,
                 now,
-                least_ttl_ms: 600_000,
+                min_ttl_ms: 600_000,
                 trusted_since_us,
                 abandoned_at: now,
                 is_long: false,
                 partition: 0,
                 segment: "s",
             };
-            let mut call = Call::new(&names, &header, checks.len());
-            let pools = || checks.chunk_by(crate::merging::can_pool);
-            pools().for_each(|pool| call.add(pool.iter(), true, &Leases::default(), now));
+            let mut call = Call::new(&redis_keys, &header, checks.len());
+            let groups = || checks.chunk_by(crate::merging::can_merge);
+            groups().for_each(|group| call.add(group.iter(), true, &LeasedTokens::default(), now));
             let arguments = call.arguments();
             let bytes: Vec<u8> = redis::cmd("EVAL")
-                .arg(DECIDE.source)
+                .arg(&DECIDE.source)
                 .arg(call.keys.len())
                 .arg(&call.keys)
                 .arg(arguments.as_slice())
                 .query(redis)
                 .unwrap();
-            let mut reply = Reply::open(&bytes, pools().count()).unwrap();
+            let mut reply = Reply::open(&bytes, groups().count()).unwrap();
 
-            // The script admits plain checks ahead of the others.
-            let (mut plain, mut others) = (Vec::new(), Vec::new());
-            for pool in pools() {
-                let ruled = if reply.next_is_plain() { &mut plain } else { &mut others };
-                let (ruling, readings) = reply.next(&pool[0].claims).unwrap();
-                let mut shares =
-                    crate::merging::Shares { ruling, readings, checks: pool.len(), now };
-                ruled.extend(pool.iter().filter_map(|check| Some((check, shares.next(check)?))));
+            // The script admits the fast path's checks before the others.
+            let (mut fast, mut others) = (Vec::new(), Vec::new());
+            for group in groups() {
+                let decided = if reply.next_took_fast_path() { &mut fast } else { &mut others };
+                let (result, states) = reply.next(&group[0].claims).unwrap();
+                let mut merged =
+                    crate::merging::MergedResult { result, states, check_count: group.len(), now };
+                decided.extend(group.iter().filter_map(|check| Some((check, merged.next(check)?))));
             }
-            plainly.set(plainly.get() + plain.len());
-            for (check, (ruling, readings)) in plain.into_iter().chain(others) {
+            on_fast_path.set(on_fast_path.get() + fast.len());
+            for (check, (result, states)) in fast.into_iter().chain(others) {
                 let (verdict, claim_results) = twin.decide(check, now);
                 let charged = verdict == Verdict::Admitted && !check.dry_run;
                 let tally = if charged { &admitted } else { &refused };
                 tally.set(tally.get() + 1);
-                prop_assert_eq!(ruling.into_verdict(), Ok(verdict));
-                for ((claim, state), expected) in
-                    check.claims.iter().zip(readings).zip(claim_results)
+                prop_assert_eq!(result.into_verdict(), Ok(verdict));
+                for ((claim, state), expected) in check.claims.iter().zip(states).zip(claim_results)
                 {
-                    let found = claim.finding(state, now, charged);
+                    let found = claim.result(state, now, charged);
                     prop_assert_eq!((found.fit, found.left), (expected.fit, expected.left));
                 }
             }
         }
         Ok(())
     });
-    result.unwrap();
+    run.unwrap();
     assert!(admitted.get() > 300 && refused.get() > 300, "{admitted:?} admitted, {refused:?} not");
-    plainly.get()
+    on_fast_path.get()
 }
 
 #[test]
@@ -199,9 +199,9 @@ macro_rules! each_rule {
     ($($kind:ident),+) => {
         $(#[test]
         fn $kind() {
-            let plainly = agree(limit(stringify!($kind)).prop_map(|limit| vec![(limit, true)]));
-            let can_be_plain = matches!(stringify!($kind), "quota" | "token_bucket" | "leaky_bucket");
-            assert_eq!(plainly > 50, can_be_plain, "{plainly}");
+            let on_fast_path = agree(limit(stringify!($kind)).prop_map(|limit| vec![(limit, true)]));
+            let suits_fast_path = matches!(stringify!($kind), "quota" | "token_bucket" | "leaky_bucket");
+            assert_eq!(on_fast_path > 50, suits_fast_path, "{on_fast_path}");
         })+
 
         #[test]

@@ -1,7 +1,9 @@
-//! This process's segments, from their first call until they are in the ledger.
+//! This process's segments in memory, from their first call until they are posted to the ledger.
 //!
-//! They are posted strictly in order. So when a call fails, whatever is booked in its place can go
-//! into the current segment: the name that replaces the call's own copy is never posted later.
+//! Segments are posted strictly in order. That matters when a call fails: Redis's copy of its
+//! segment may hold admissions that we never heard of, and posting the segment from memory
+//! overrides that copy. Whatever is recorded in place of the failed call can go into the current
+//! segment, because that is never posted first.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -15,37 +17,48 @@ use kontingent_store::Clock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::redis_keys::{Names, segment_label};
+use crate::{
+    msgpack::pack,
+    redis_keys::{RedisKeys, segment_label},
+};
 
-/// How long a segment is open while the ledger is there.
-const SHORT: Duration = Duration::SECOND;
-/// What may wait for the ledger, in all and of the entries that cannot be added up.
+/// How long a segment stays open while the ledger keeps up.
+const SHORT_SEGMENT: Duration = Duration::SECOND;
+/// With more segments than this unposted, the ledger counts as behind.
+const MAX_BACKLOG: usize = 3;
+/// How many lines may be unposted in all.
 const MAX_LINES: usize = 2_000_000;
-const MAX_NAMED: usize = 500_000;
-/// A long segment's copy in Redis is rewritten as sums when it has this many entries to spare.
-const SLACK: usize = 2000;
+/// How many of them may be idempotent checks and reservations, which cannot be added up.
+const MAX_ENTRIES_WITH_ID: usize = 500_000;
+/// A long segment's copy in Redis is compacted to sums once it has this many entries more than
+/// twice its lines.
+const COMPACTION_SLACK: usize = 2000;
 
-pub(crate) struct Journal {
+/// The two parts of a segment's contents: what Redis has a copy of, and what it has not.
+const COPIED: usize = 0;
+const MEMORY_ONLY: usize = 1;
+
+pub(crate) struct UnpostedSegments {
+    /// This process's random id, which is part of its segments' names.
     pub writer: i64,
     clock: Clock,
-    lanes: usize,
-    /// The longest that a call can be on its way.
+    lane_count: usize,
+    /// The longest that a call can be in flight.
     deadline: Duration,
-    book: Mutex<Book>,
+    inner: Mutex<Inner>,
     call_ended: Notify,
 }
 
 #[derive(Default)]
-struct Book {
+struct Inner {
     next_serial: i64,
-    pages: VecDeque<Page>,
+    segments: VecDeque<Segment>,
 }
 
-/// One segment.
 #[derive(Clone)]
-pub(crate) struct Page {
+pub(crate) struct Segment {
     pub name: SegmentName,
-    /// What Redis has a copy of, and what it has not.
+    /// Indexed by `COPIED` and `MEMORY_ONLY`.
     pub contents: Arc<[SegmentContents; 2]>,
     /// For each lane in which Redis may have a copy, how many entries that has.
     pub copies: Vec<Option<usize>>,
@@ -53,94 +66,104 @@ pub(crate) struct Page {
     pub closed: bool,
     label: Arc<str>,
     closes_at: Time,
-    /// Opened while the ledger was away, to last until the quarter-hour ends.
+    /// A long segment is opened while the ledger is down or behind. It stays open until the
+    /// quarter-hour ends, so that memory grows with distinct lines and not with traffic.
     is_long: bool,
-    calls: usize,
+    calls_in_flight: usize,
 }
 
-/// A call's right to write to a segment.
-pub(crate) struct Pen {
+/// One call's permission to write to a segment. The segment is not posted until `end_call` has
+/// taken this back.
+pub(crate) struct SegmentWriter {
     serial: i64,
     pub lane: usize,
     pub label: Arc<str>,
     pub abandoned_at: Time,
     pub is_long: bool,
-    /// What the call is to put in place of the copy so far.
-    pub rewrite: Option<Vec<u8>>,
+    /// If present, the call replaces Redis's copy so far with this.
+    pub compacted: Option<Vec<u8>>,
 }
 
-impl Page {
-    pub fn copied(&mut self) -> &mut SegmentContents {
-        &mut Arc::make_mut(&mut self.contents)[0]
+impl Segment {
+    pub fn copied_contents(&mut self) -> &mut SegmentContents {
+        &mut Arc::make_mut(&mut self.contents)[COPIED]
     }
 
+    /// Notes that Redis may have a copy in this lane, and that it has grown by `entries`.
     pub fn note_copy(&mut self, lane: usize, entries: usize) {
         *self.copies[lane].get_or_insert(0) += entries;
     }
 
-    /// Whether there is anything to post, or a copy to overrule.
-    pub fn matters(&self) -> bool {
+    /// Whether there is any usage to post, or a copy in Redis to override.
+    pub fn needs_posting(&self) -> bool {
         self.copies.iter().any(Option::is_some)
             || !self.contents.iter().all(SegmentContents::is_empty)
     }
 
-    /// The sums of one lane, if its copy has grown well beyond them.
-    fn rewrite(&mut self, lane: usize, names: &Names) -> Option<Vec<u8>> {
-        let (copied, lanes) = (&self.contents[0], self.copies.len());
+    /// The lane's usage as sums, if its copy in Redis has grown much longer than those.
+    fn compact(&mut self, lane: usize, redis_keys: &RedisKeys) -> Option<Vec<u8>> {
+        let (copied, lane_count) = (&self.contents[COPIED], self.copies.len());
         let copy = self.copies[lane]
             .as_mut()
-            .filter(|entries| self.is_long && **entries > SLACK + 2 * copied.lines())?;
-        let own = copied
-            .entries()
-            .filter(|entry| names.partition(entry.usage().account.tenant) % lanes == lane);
-        let own: Vec<_> = own.map(|entry| crate::pack(&entry)).collect();
-        *copy = own.len();
-        Some(own.concat())
+            .filter(|entries| self.is_long && **entries > COMPACTION_SLACK + 2 * copied.lines())?;
+        let in_lane = copied.entries().filter(|entry| {
+            redis_keys.partition(entry.usage().account.tenant) % lane_count == lane
+        });
+        let in_lane: Vec<_> = in_lane.map(|entry| pack(&entry)).collect();
+        *copy = in_lane.len();
+        Some(in_lane.concat())
     }
 }
 
-impl Journal {
-    pub fn new(clock: Clock, lanes: usize, deadline: Duration) -> Self {
+impl UnpostedSegments {
+    pub fn new(clock: Clock, lane_count: usize, deadline: Duration) -> Self {
         let writer = rand::random_range(1..i64::MAX);
-        Self { writer, clock, lanes, deadline, book: Mutex::default(), call_ended: Notify::new() }
+        Self {
+            writer,
+            clock,
+            lane_count,
+            deadline,
+            inner: Mutex::default(),
+            call_ended: Notify::new(),
+        }
     }
 
+    /// The open segment. Opens a new one if that cannot take a write until `write_until`.
     fn current<'a>(
         &self,
-        book: &'a mut Book,
+        inner: &'a mut Inner,
         write_until: Time,
         ledger_is_down: bool,
-    ) -> &'a mut Page {
+    ) -> &'a mut Segment {
         let now = self.clock.real();
-        let is_open = |page: &Page| {
-            let has_time = now < page.closes_at && write_until <= page.name.end;
-            !page.closed && has_time && (page.is_long || !ledger_is_down)
+        let is_open = |segment: &Segment| {
+            let has_time = now < segment.closes_at && write_until <= segment.name.end;
+            !segment.closed && has_time && (segment.is_long || !ledger_is_down)
         };
-        if !book.pages.back().is_some_and(is_open) {
-            book.pages.back_mut().into_iter().for_each(|page| page.closed = true);
-            // A ledger that falls behind is treated as one that is away.
-            let is_long = ledger_is_down || book.pages.len() > 3;
+        if !inner.segments.back().is_some_and(is_open) {
+            inner.segments.back_mut().into_iter().for_each(|segment| segment.closed = true);
+            let is_long = ledger_is_down || inner.segments.len() > MAX_BACKLOG;
             let closes_at = if is_long {
                 now.floor(Duration::QUARTER_HOUR) + Duration::QUARTER_HOUR
             } else {
-                now + SHORT
+                now + SHORT_SEGMENT
             };
-            book.next_serial += 1;
+            inner.next_serial += 1;
             let end = write_until.max(closes_at + self.deadline);
-            let name = SegmentName { writer: self.writer, serial: book.next_serial, end };
-            book.pages.push_back(Page {
+            let name = SegmentName { writer: self.writer, serial: inner.next_serial, end };
+            inner.segments.push_back(Segment {
                 name,
                 contents: Arc::default(),
-                copies: vec![None; self.lanes],
+                copies: vec![None; self.lane_count],
                 opened_at: now,
                 closed: false,
                 label: segment_label(name).into(),
                 closes_at,
                 is_long,
-                calls: 0,
+                calls_in_flight: 0,
             });
         }
-        book.pages.back_mut().expect("there is one now")
+        inner.segments.back_mut().expect("there is one now")
     }
 
     pub fn begin_call(
@@ -148,61 +171,68 @@ impl Journal {
         lane: usize,
         deadline: Time,
         ledger_is_down: bool,
-        names: &Names,
-    ) -> Pen {
-        let mut book = self.book.lock();
-        let page = self.current(&mut book, deadline, ledger_is_down);
-        page.calls += 1;
-        Pen {
-            serial: page.name.serial,
+        redis_keys: &RedisKeys,
+    ) -> SegmentWriter {
+        let mut inner = self.inner.lock();
+        let segment = self.current(&mut inner, deadline, ledger_is_down);
+        segment.calls_in_flight += 1;
+        SegmentWriter {
+            serial: segment.name.serial,
             lane,
-            label: page.label.clone(),
-            abandoned_at: page.name.end.min(if page.is_long {
-                deadline + SHORT
+            label: segment.label.clone(),
+            abandoned_at: segment.name.end.min(if segment.is_long {
+                deadline + SHORT_SEGMENT
             } else {
                 Time::END
             }),
-            is_long: page.is_long,
-            rewrite: page.rewrite(lane, names),
+            is_long: segment.is_long,
+            compacted: segment.compact(lane, redis_keys),
         }
     }
 
-    pub fn end_call(&self, pen: Pen, write: impl FnOnce(&mut Page)) {
-        let mut book = self.book.lock();
-        if let Some(page) = book.pages.iter_mut().rfind(|page| page.name.serial == pen.serial) {
-            write(page);
-            page.calls -= 1;
-            if page.closed {
+    pub fn end_call(&self, writer: SegmentWriter, write: impl FnOnce(&mut Segment)) {
+        let mut inner = self.inner.lock();
+        if let Some(segment) =
+            inner.segments.iter_mut().rfind(|segment| segment.name.serial == writer.serial)
+        {
+            write(segment);
+            segment.calls_in_flight -= 1;
+            if segment.closed {
                 self.call_ended.notify_waiters();
             }
         }
     }
 
-    /// Books what Redis has no copy of.
-    pub fn write(&self, ledger_is_down: bool, write: impl FnOnce(&mut SegmentContents)) {
-        let mut book = self.book.lock();
-        let page = self.current(&mut book, Time::EPOCH, ledger_is_down);
-        write(&mut Arc::make_mut(&mut page.contents)[1]);
+    /// Records something that Redis has no copy of.
+    pub fn record_in_memory(&self, ledger_is_down: bool, write: impl FnOnce(&mut SegmentContents)) {
+        let mut inner = self.inner.lock();
+        let segment = self.current(&mut inner, Time::EPOCH, ledger_is_down);
+        write(&mut Arc::make_mut(&mut segment.contents)[MEMORY_ONLY]);
     }
 
-    /// Closes the open segment if it is due or `at_once`, and returns all that are closed, as soon
+    /// Closes the open segment if it is due, or if `at_once`. Returns all closed segments, as soon
     /// as their last call has returned.
-    pub async fn closed(&self, at_once: bool, ledger_is_down: bool) -> Vec<Page> {
+    pub async fn closed(&self, at_once: bool, ledger_is_down: bool) -> Vec<Segment> {
         let last = {
-            let mut book = self.book.lock();
-            if let Some(page) = book.pages.back_mut() {
-                page.closed |= at_once
-                    || page.closes_at <= self.clock.real()
-                    || page.is_long && !ledger_is_down;
+            let mut inner = self.inner.lock();
+            if let Some(segment) = inner.segments.back_mut() {
+                segment.closed |= at_once
+                    || segment.closes_at <= self.clock.real()
+                    || segment.is_long && !ledger_is_down;
             }
-            book.pages.iter().rfind(|page| page.closed).map_or(0, |page| page.name.serial)
+            inner
+                .segments
+                .iter()
+                .rfind(|segment| segment.closed)
+                .map_or(0, |segment| segment.name.serial)
         };
         loop {
             let call_ended = self.call_ended.notified();
             {
-                let book = self.book.lock();
-                let closed = book.pages.iter().take_while(|page| page.name.serial <= last);
-                if closed.clone().all(|page| page.calls == 0) {
+                let inner = self.inner.lock();
+                let closed =
+                    inner.segments.iter().take_while(|segment| segment.name.serial <= last);
+                if closed.clone().all(|segment| segment.calls_in_flight == 0) {
                     return closed.cloned().collect();
                 }
             }
@@ -210,32 +240,34 @@ impl Journal {
         }
     }
 
-    /// Whether a call may rewrite the open segment from memory, which must then have all before it.
-    pub fn is_long(&self) -> bool {
-        self.book.lock().pages.back().is_some_and(|page| page.is_long)
+    /// While it is, a call may compact Redis's copy from memory, so all earlier calls must be recorded
+    /// first.
+    pub fn current_is_long(&self) -> bool {
+        self.inner.lock().segments.back().is_some_and(|segment| segment.is_long)
     }
 
     pub fn forget_up_to(&self, serial: i64) {
-        self.book.lock().pages.retain(|page| page.name.serial > serial);
+        self.inner.lock().segments.retain(|segment| segment.name.serial > serial);
     }
 
-    /// Whether it may hold usage that one of the filters counts.
+    /// Whether there may be unposted usage that one of the filters counts.
     pub fn has_usage_for(&self, filters: &[Filter]) -> bool {
-        let (index, book) = (FilterIndex::new(filters), self.book.lock());
-        let mut all = book
-            .pages
+        let (index, inner) = (FilterIndex::new(filters), self.inner.lock());
+        let mut all = inner
+            .segments
             .iter()
-            .flat_map(|page| page.contents.iter())
+            .flat_map(|segment| segment.contents.iter())
             .flat_map(SegmentContents::accounts);
         all.any(|account| index.about(account).next().is_some())
     }
 
-    /// What its checks add to each of the filters.
-    pub fn unposted(&self, filters: &[Filter]) -> Unposted {
-        let (index, book) = (FilterIndex::new(filters), self.book.lock());
-        let sums = |page: &Page| {
+    /// What the unposted checks add to each filter's ledger total.
+    pub fn totals(&self, filters: &[Filter]) -> Unposted {
+        let (index, inner) = (FilterIndex::new(filters), self.inner.lock());
+        let sums = |segment: &Segment| {
             let mut sums = vec![0_i64; filters.len()];
-            for (account, at, item) in page.contents.iter().flat_map(SegmentContents::checked_items)
+            for (account, at, item) in
+                segment.contents.iter().flat_map(SegmentContents::checked_items)
             {
                 for (position, filter) in index.about(account) {
                     if (filter.starts_at..filter.ends_at).contains(&at)
@@ -246,21 +278,29 @@ impl Journal {
                     }
                 }
             }
-            (page.name.serial, sums)
+            (segment.name.serial, sums)
         };
-        Unposted { writer: self.writer, segments: book.pages.iter().map(sums).collect() }
+        Unposted { writer: self.writer, segments: inner.segments.iter().map(sums).collect() }
     }
 
-    /// Whether another plain check fits, and whether one that is named by an id does.
+    /// Whether there is room for more usage at all, and whether there is for an entry with an id.
     pub fn room(&self) -> (bool, bool) {
-        let book = self.book.lock();
-        let all = || book.pages.iter().flat_map(|page| page.contents.iter());
-        let plain = all().map(SegmentContents::lines).sum::<usize>() < MAX_LINES;
-        (plain, plain && all().map(SegmentContents::named).sum::<usize>() < MAX_NAMED)
+        let inner = self.inner.lock();
+        let all = || inner.segments.iter().flat_map(|segment| segment.contents.iter());
+        let has_room = all().map(SegmentContents::lines).sum::<usize>() < MAX_LINES;
+        (
+            has_room,
+            has_room && all().map(SegmentContents::named).sum::<usize>() < MAX_ENTRIES_WITH_ID,
+        )
     }
 
     /// When the oldest usage that is not in the ledger was admitted, at the earliest.
     pub fn oldest(&self) -> Option<Time> {
-        self.book.lock().pages.iter().find(|page| page.matters()).map(|page| page.opened_at)
+        self.inner
+            .lock()
+            .segments
+            .iter()
+            .find(|segment| segment.needs_posting())
+            .map(|segment| segment.opened_at)
     }
 }

@@ -1,3 +1,5 @@
+//! One connection to one Redis server, and whether it still works.
+
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
@@ -9,59 +11,62 @@ use tokio::time::timeout;
 
 use super::topology::{Address, Topology};
 
-/// One connection to one server.
-pub(crate) struct Session {
+pub(crate) struct Connection {
     pub(super) address: Address,
     /// That server's clock.
     pub clock: Clock,
-    /// The server may have lost any writes before this. So a quota counter is trusted only if it
-    /// has been raised to the ledger since.
-    pub began_us: i64,
-    connection: MultiplexedConnection,
-    patience: Duration,
+    /// The server may have lost any writes before this time. So a quota counter is trusted only if
+    /// it has been loaded since.
+    pub connected_at_us: i64,
+    inner: MultiplexedConnection,
+    timeout: Duration,
     broken: AtomicBool,
     takes_writes: AtomicBool,
 }
 
-impl Session {
+impl Connection {
     pub(super) async fn open(topology: &Topology, address: &Address) -> Result<Self, String> {
-        let mut session = Self {
+        let mut connection = Self {
             address: address.clone(),
             clock: Clock::new(None),
-            began_us: 0,
-            connection: topology.connect(address).await?,
-            patience: topology.patience,
+            connected_at_us: 0,
+            inner: topology.connect(address).await?,
+            timeout: topology.timeout,
             broken: false.into(),
             takes_writes: false.into(),
         };
-        session.began_us = session.time(&redis::cmd("TIME"), None).await?;
-        Ok(session)
+        connection.connected_at_us = connection.time(&redis::cmd("TIME"), None).await?;
+        Ok(connection)
     }
 
-    /// Asks for the time, in a script that a replica or a full server refuses as it would a check.
-    pub(super) async fn beat(&self, follower: Option<&Clock>) -> Result<(), String> {
+    /// Asks for the time, from within a script. A replica or a full server refuses that, just as it
+    /// would a check.
+    pub(super) async fn heartbeat(&self, process_clock: Option<&Clock>) -> Result<(), String> {
         let time = self
-            .time(redis::cmd("EVAL").arg("#!lua\nreturn redis.call('TIME')").arg(0), follower)
+            .time(redis::cmd("EVAL").arg("#!lua\nreturn redis.call('TIME')").arg(0), process_clock)
             .await;
         self.takes_writes.store(time.is_ok(), Relaxed);
         time.map(drop)
     }
 
-    async fn time(&self, command: &Cmd, follower: Option<&Clock>) -> Result<i64, String> {
+    async fn time(&self, command: &Cmd, process_clock: Option<&Clock>) -> Result<i64, String> {
         let sent = Instant::now();
-        let Ok(reply) = timeout(self.patience, self.send::<(i64, i64)>(command)).await else {
+        let Ok(reply) = timeout(self.timeout, self.send::<(i64, i64)>(command)).await else {
             self.broken.store(true, Relaxed);
             return Err("no answer".into());
         };
         let time_us = reply
             .map(|(seconds, micros)| seconds * 1_000_000 + micros)
             .map_err(|error| error.to_string())?;
-        follower.into_iter().chain([&self.clock]).for_each(|clock| clock.follow(time_us, sent));
+        process_clock
+            .into_iter()
+            .chain([&self.clock])
+            .for_each(|clock| clock.follow(time_us, sent));
         Ok(time_us)
     }
 
     pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let result: RedisResult<T> = command.query_async(&mut self.connection.clone()).await;
+        let result: RedisResult<T> = command.query_async(&mut self.inner.clone()).await;
         // A server that has been a replica may come back with other data on the same connection.
         let is_fatal = |error: &redis::RedisError| {
             error.is_io_error()
@@ -88,7 +93,7 @@ impl Session {
 
     pub async fn info(&self, section: &str, field: &str) -> Option<String> {
         let info =
-            timeout(self.patience, self.send::<redis::InfoDict>(redis::cmd("INFO").arg(section)))
+            timeout(self.timeout, self.send::<redis::InfoDict>(redis::cmd("INFO").arg(section)))
                 .await;
         info.ok()?.ok()?.get(field)
     }

@@ -1,14 +1,15 @@
 //! The connections to Redis: one to a single server, or one to each shard of a cluster.
 //!
-//! The client library's own cluster and Sentinel support would resend a call, and reconnect without
-//! telling. Here nothing that may have run is sent again, and each connection has a beginning.
+//! The client library's own Cluster and Sentinel support would resend a call, and reconnect
+//! silently. Here a call that may have run is never sent again, and each connection knows when it
+//! was made.
 
 mod connection;
 mod topology;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use connection::Session;
+pub(crate) use connection::Connection;
 use futures_util::future::join_all;
 use kontingent_store::Clock;
 use parking_lot::RwLock;
@@ -23,116 +24,128 @@ use self::topology::{Address, Topology};
 use crate::scripts::Script;
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
-/// Between two attempts to connect.
-const PAUSE: Duration = Duration::from_millis(10);
-const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+/// The wait before connecting again, or retrying a redirected call.
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RedisError {
     #[error("Redis cannot be reached")]
-    Away,
+    Disconnected,
     #[error("Redis did not answer in time")]
-    Silent,
-    /// Nothing has run.
+    TimedOut,
+    /// The command has not run, so it is safe to send again.
     #[error("the partition is moving to another Redis")]
-    Elsewhere,
+    PartitionMoving,
     #[error("Redis failed: {0}")]
     Failed(redis::RedisError),
 }
 
-/// A lane is what one call can span: all partitions on a single server, and one in a cluster.
-pub(crate) struct Link {
-    lanes: RwLock<Vec<Option<Arc<Session>>>>,
+/// A *lane* is the set of partitions that one script call can span. A single server has one lane
+/// for all partitions. In a cluster, each partition is a lane.
+pub(crate) struct Connections {
+    lanes: RwLock<Vec<Option<Arc<Connection>>>>,
     lane_count: usize,
     /// In a cluster, what each partition's keys start with.
-    cluster_homes: Option<Vec<String>>,
-    trouble: Notify,
-    /// A connection that is silent for this long is given up, but never before a check's deadline.
-    pub patience: Duration,
+    cluster_prefixes: Option<Vec<String>>,
+    needs_refresh: Notify,
+    /// A connection that is silent for this long is dropped. It is never less than a check's
+    /// deadline.
+    pub timeout: Duration,
 }
 
-impl Link {
+impl Connections {
     pub async fn connect(
         settings: RedisSettings,
-        homes: Vec<String>,
+        prefixes: Vec<String>,
         clock: Clock,
         deadline: Duration,
     ) -> Result<Arc<Self>, Unreachable> {
-        let patience = deadline.max(LEAST_PATIENCE);
-        let (mut topology, addresses) = Topology::discover(settings, &homes, patience).await?;
-        let link = Arc::new(Self {
+        let redis_timeout = deadline.max(MIN_TIMEOUT);
+        let (mut topology, addresses) =
+            Topology::discover(settings, &prefixes, redis_timeout).await?;
+        let connections = Arc::new(Self {
             lanes: RwLock::new(vec![None; addresses.len()]),
             lane_count: addresses.len(),
-            cluster_homes: topology.is_cluster().then_some(homes),
-            trouble: Notify::new(),
-            patience,
+            cluster_prefixes: topology.is_cluster().then_some(prefixes),
+            needs_refresh: Notify::new(),
+            timeout: redis_timeout,
         });
-        let failure = link.tend(&topology, &addresses, &clock).await;
-        let sessions = link.sessions();
-        if let Some(failure) = failure.filter(|_| sessions.is_empty()) {
+        let failure = connections.refresh(&topology, &addresses, &clock).await;
+        let all = connections.all();
+        if let Some(failure) = failure.filter(|_| all.is_empty()) {
             return Err(failure);
         }
-        join_all(sessions.iter().map(|session| session.warn_of_eviction())).await;
+        join_all(all.iter().map(|connection| connection.warn_of_eviction())).await;
 
-        let keeper = link.clone();
+        let background = connections.clone();
         tokio::spawn(async move {
             let (mut addresses, mut was_up) = (addresses, true);
             loop {
-                let _ = timeout(HEARTBEAT, keeper.trouble.notified()).await;
+                let _ = timeout(HEARTBEAT, background.needs_refresh.notified()).await;
                 addresses = topology.primaries().await.unwrap_or(addresses);
-                let failure = keeper.tend(&topology, &addresses, &clock).await;
+                let failure = background.refresh(&topology, &addresses, &clock).await;
                 match (&failure, was_up) {
                     (Some(failure), true) => tracing::warn!("{failure}"),
                     (None, false) => tracing::info!("Redis is back"),
                     _ => {}
                 }
                 was_up = failure.is_none();
-                sleep(PAUSE).await;
+                sleep(RETRY_PAUSE).await;
             }
         });
-        Ok(link)
+        Ok(connections)
     }
 
-    /// Gives each lane a working session with its primary, as far as that can be done.
-    async fn tend(
+    /// Gives each lane a working connection to its primary, where that is possible. Returns the
+    /// first failure.
+    async fn refresh(
         &self,
         topology: &Topology,
         addresses: &[Address],
         clock: &Clock,
     ) -> Option<Unreachable> {
-        let sessions = self.sessions();
+        let all = self.all();
         let distinct: std::collections::BTreeSet<_> = addresses.iter().collect();
-        let tended = join_all(distinct.into_iter().map(async |address| {
-            let known =
-                sessions.iter().find(|session| session.address == *address && !session.is_broken());
-            let session = match known {
-                Some(session) => Ok(session.clone()),
-                None => Session::open(topology, address).await.map(Arc::new),
+        let refreshed = join_all(distinct.into_iter().map(async |address| {
+            let known = all
+                .iter()
+                .find(|connection| connection.address == *address && !connection.is_broken());
+            let connection = match known {
+                Some(connection) => Ok(connection.clone()),
+                None => Connection::open(topology, address).await.map(Arc::new),
             };
-            let beat = match &session {
-                // All processes go by the clock of the first partition's server.
-                Ok(session) => session.beat((*address == addresses[0]).then_some(clock)).await,
+            let heartbeat = match &connection {
+                // All processes follow the clock of the first partition's server.
+                Ok(connection) => {
+                    connection.heartbeat((*address == addresses[0]).then_some(clock)).await
+                }
                 Err(error) => Err(error.clone()),
             };
-            let session = session.ok().filter(|session| !session.is_broken());
-            for (lane, _) in
-                self.lanes.write().iter_mut().zip(addresses).filter(|(_, own)| *own == address)
+            let connection = connection.ok().filter(|connection| !connection.is_broken());
+            for (lane, _) in self
+                .lanes
+                .write()
+                .iter_mut()
+                .zip(addresses)
+                .filter(|(_, primary)| *primary == address)
             {
-                lane.clone_from(&session);
+                lane.clone_from(&connection);
             }
-            beat.err().map(|cause| Unreachable::at(address, cause))
+            heartbeat.err().map(|cause| Unreachable::at(address, cause))
         }));
-        tended.await.into_iter().flatten().next()
+        refreshed.await.into_iter().flatten().next()
     }
 
-    pub fn sessions(&self) -> Vec<Arc<Session>> {
-        let mut sessions: Vec<_> = self.lanes.read().iter().flatten().cloned().collect();
-        sessions.sort_by_key(Arc::as_ptr);
-        sessions.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        sessions
+    /// Each connection once, however many lanes share it.
+    pub fn all(&self) -> Vec<Arc<Connection>> {
+        let mut all: Vec<_> = self.lanes.read().iter().flatten().cloned().collect();
+        all.sort_by_key(Arc::as_ptr);
+        all.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        all
     }
 
-    pub fn lanes(&self) -> usize {
+    pub fn lane_count(&self) -> usize {
         self.lane_count
     }
 
@@ -140,26 +153,27 @@ impl Link {
         self.lanes
             .read()
             .iter()
-            .all(|lane| lane.as_ref().is_some_and(|session| session.takes_writes()))
+            .all(|lane| lane.as_ref().is_some_and(|connection| connection.takes_writes()))
     }
 
-    pub fn session(&self, partition: usize) -> Result<Arc<Session>, RedisError> {
-        let session = self.lanes.read()[partition % self.lane_count].clone();
-        session.filter(|session| !session.is_broken()).ok_or(RedisError::Away)
+    pub fn for_partition(&self, partition: usize) -> Result<Arc<Connection>, RedisError> {
+        let connection = self.lanes.read()[partition % self.lane_count].clone();
+        connection.filter(|connection| !connection.is_broken()).ok_or(RedisError::Disconnected)
     }
 
     /// Runs a script at most once, with no timeout of its own.
     pub async fn run<T: FromRedisValue>(
         &self,
-        session: &Session,
+        connection: &Connection,
         partition: usize,
         script: &Script,
         keys: &[String],
         arguments: &(impl ToRedisArgs + Sync),
     ) -> Result<T, RedisError> {
-        // While a slot moves, a cluster turns away a call that names a key it lacks. This key never
-        // exists, so no script sees a partition of which only a part is there.
-        let absent = self.cluster_homes.as_ref().map(|homes| format!("{}absent", homes[partition]));
+        // While a slot moves, a cluster rejects a call that names a key which the server lacks.
+        // This key never exists, so no script runs on a partition that is only partly there.
+        let absent =
+            self.cluster_prefixes.as_ref().map(|prefixes| format!("{}absent", prefixes[partition]));
         let command = |verb, script: &str| {
             let mut command = redis::cmd(verb);
             command
@@ -170,17 +184,17 @@ impl Link {
                 .arg(arguments);
             command
         };
-        let result = match session.send(&command("EVALSHA", &script.hash)).await {
+        let result = match connection.send(&command("EVALSHA", &script.hash)).await {
             Err(error) if error.code() == Some("NOSCRIPT") => {
-                session.send(&command("EVAL", script.source)).await
+                connection.send(&command("EVAL", &script.source)).await
             }
             result => result,
         };
-        result.map_err(|error| self.explain(session, error))
+        result.map_err(|error| self.classify(connection, error))
     }
 
-    /// Runs a script for which no check is waiting.
-    pub async fn script<T: FromRedisValue>(
+    /// Runs a script for which no check is waiting. It retries while the partition is moving.
+    pub async fn run_with_timeout<T: FromRedisValue>(
         &self,
         partition: usize,
         script: &Script,
@@ -189,14 +203,16 @@ impl Link {
     ) -> Result<T, RedisError> {
         let running = async {
             loop {
-                match self.run(&*self.session(partition)?, partition, script, keys, arguments).await
+                match self
+                    .run(&*self.for_partition(partition)?, partition, script, keys, arguments)
+                    .await
                 {
-                    Err(RedisError::Elsewhere) => sleep(PAUSE).await,
+                    Err(RedisError::PartitionMoving) => sleep(RETRY_PAUSE).await,
                     result => return result,
                 }
             }
         };
-        timeout(self.patience, running).await.unwrap_or(Err(RedisError::Silent))
+        timeout(self.timeout, running).await.unwrap_or(Err(RedisError::TimedOut))
     }
 
     pub async fn query<T: FromRedisValue>(
@@ -204,19 +220,20 @@ impl Link {
         partition: usize,
         command: &Cmd,
     ) -> Result<T, RedisError> {
-        let session = self.session(partition)?;
-        let result =
-            timeout(self.patience, session.send(command)).await.map_err(|_| RedisError::Silent)?;
-        result.map_err(|error| self.explain(&session, error))
+        let connection = self.for_partition(partition)?;
+        let result = timeout(self.timeout, connection.send(command))
+            .await
+            .map_err(|_| RedisError::TimedOut)?;
+        result.map_err(|error| self.classify(&connection, error))
     }
 
-    fn explain(&self, session: &Session, error: redis::RedisError) -> RedisError {
+    fn classify(&self, connection: &Connection, error: redis::RedisError) -> RedisError {
         let moved = error.code() == Some("MOVED");
-        if moved || session.is_broken() {
-            self.trouble.notify_one();
+        if moved || connection.is_broken() {
+            self.needs_refresh.notify_one();
         }
         if moved || matches!(error.code(), Some("ASK" | "TRYAGAIN")) {
-            RedisError::Elsewhere
+            RedisError::PartitionMoving
         } else {
             RedisError::Failed(error)
         }

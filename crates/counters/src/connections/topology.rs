@@ -1,4 +1,5 @@
-//! Which server is the primary of each lane.
+//! Finds the primary of each lane: the one server, the one that the sentinels name, or a cluster's
+//! shards.
 
 use std::{fmt, time::Duration};
 
@@ -48,39 +49,47 @@ enum Kind {
         primary: String,
         login: RedisConnectionInfo,
     },
-    /// With each partition's slot.
+    /// With each partition's hash slot.
     Cluster(Vec<u16>),
 }
 
 pub(super) struct Topology {
     kind: Kind,
+    /// The first URL, whose scheme and credentials apply to every server that holds data.
     template: ConnectionInfo,
-    /// Whom to ask, the last to answer first.
-    guides: Vec<Address>,
-    guide: Option<MultiplexedConnection>,
-    pub patience: Duration,
+    /// The servers to ask about the topology. The one that last answered comes first.
+    known_nodes: Vec<Address>,
+    /// To the first of `known_nodes`.
+    node_connection: Option<MultiplexedConnection>,
+    pub timeout: Duration,
 }
 
 impl Topology {
-    /// Also returns the primaries. A cluster is recognised by itself.
+    /// Also returns the primaries. A cluster is detected without any setting.
     pub async fn discover(
         settings: RedisSettings,
-        homes: &[String],
-        patience: Duration,
+        prefixes: &[String],
+        redis_timeout: Duration,
     ) -> Result<(Self, Vec<Address>), Unreachable> {
         // The parser's own message could quote the password.
         let infos = settings.urls.iter().map(|url| url.as_str().into_connection_info().ok());
         let infos: Vec<_> = infos.collect::<Option<_>>().ok_or(Unreachable::Url)?;
-        let guides = infos.iter().map(|info| match info.addr() {
+        let known_nodes = infos.iter().map(|info| match info.addr() {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
                 Ok(Address(host.clone(), *port))
             }
             _ => Err(Unreachable::Url),
         });
-        let guides = guides.collect::<Result<_, _>>()?;
+        let known_nodes = known_nodes.collect::<Result<_, _>>()?;
         let template = infos.into_iter().next().ok_or(Unreachable::Url)?;
         let template = template.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let mut topology = Self { kind: Kind::Single, template, guides, guide: None, patience };
+        let mut topology = Self {
+            kind: Kind::Single,
+            template,
+            known_nodes,
+            node_connection: None,
+            timeout: redis_timeout,
+        };
 
         if let Some(primary) = settings.sentinel_primary {
             let login = settings
@@ -90,13 +99,13 @@ impl Topology {
             topology.kind = Kind::Sentinel { primary, login };
         } else {
             let mut slots = redis::pipe();
-            // Valkey computes slots even where it is no cluster.
+            // `CLUSTER INFO` fails outside a cluster. `KEYSLOT` alone would not, on Valkey.
             slots.cmd("CLUSTER").arg("INFO").ignore();
-            for home in homes {
-                slots.cmd("CLUSTER").arg("KEYSLOT").arg(home);
+            for prefix in prefixes {
+                slots.cmd("CLUSTER").arg("KEYSLOT").arg(prefix);
             }
             topology.kind = topology.ask(&slots).await?.map_or(Kind::Single, Kind::Cluster);
-            topology.guide = None;
+            topology.node_connection = None;
         }
         let primaries = topology.primaries().await?;
         Ok((topology, primaries))
@@ -110,7 +119,7 @@ impl Topology {
     pub async fn primaries(&mut self) -> Result<Vec<Address>, Unreachable> {
         let mut question = redis::pipe();
         let answer = match &self.kind {
-            Kind::Single => return Ok(self.guides[..1].into()),
+            Kind::Single => return Ok(self.known_nodes[..1].into()),
             Kind::Sentinel { primary, .. } => {
                 question.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(primary);
                 self.ask(&question).await?.map(|(primary,): (Option<(String, u16)>,)| {
@@ -128,25 +137,26 @@ impl Topology {
         };
         answer.map_err(|error| error.to_string()).and_then(|primaries| Ok(primaries?)).map_err(
             |cause| {
-                let unreachable = Unreachable::at(&self.guides[0], cause);
-                self.guide = None;
-                self.guides.rotate_left(1);
+                let unreachable = Unreachable::at(&self.known_nodes[0], cause);
+                self.node_connection = None;
+                self.known_nodes.rotate_left(1);
                 unreachable
             },
         )
     }
 
-    /// Reads `CLUSTER SLOTS`, and remembers each primary as somebody to ask.
+    /// Finds the owner of each slot in the reply to `CLUSTER SLOTS`, and adds all primaries to
+    /// `known_nodes`.
     fn owners(
         &mut self,
         slots: &[u16],
         ranges: &[Vec<Value>],
     ) -> Result<Vec<Address>, &'static str> {
         let ranges: Vec<_> =
-            ranges.iter().filter_map(|range| read_range(range, &self.guides[0])).collect();
+            ranges.iter().filter_map(|range| read_range(range, &self.known_nodes[0])).collect();
         for (_, primary) in &ranges {
-            if !self.guides.contains(primary) {
-                self.guides.push(primary.clone());
+            if !self.known_nodes.contains(primary) {
+                self.known_nodes.push(primary.clone());
             }
         }
         let owner = |slot| {
@@ -159,42 +169,42 @@ impl Topology {
             .ok_or("the cluster does not serve all its slots")
     }
 
-    /// Asks one guide after another, until one answers, if only with an error.
+    /// Asks one known node after another, until one answers, even if with an error.
     async fn ask<T: FromRedisValue>(
         &mut self,
         question: &Pipeline,
     ) -> Result<RedisResult<T>, Unreachable> {
         let mut failure = Unreachable::Url;
-        for _ in 0..self.guides.len() {
-            let (address, known) = (self.guides[0].clone(), self.guide.take());
+        for _ in 0..self.known_nodes.len() {
+            let (address, known) = (self.known_nodes[0].clone(), self.node_connection.take());
             let asking = async {
-                let mut guide = match (known, &self.kind) {
-                    (Some(guide), _) => guide,
+                let mut node_connection = match (known, &self.kind) {
+                    (Some(node_connection), _) => node_connection,
                     (None, Kind::Sentinel { login, .. }) => {
-                        open(self.info(&address).set_redis_settings(login.clone()), self.patience)
+                        open(self.info(&address).set_redis_settings(login.clone()), self.timeout)
                             .await?
                     }
                     (None, _) => self.connect(&address).await?,
                 };
-                match question.query_async(&mut guide).await {
+                match question.query_async(&mut node_connection).await {
                     Err(error) if error.is_io_error() => Err(error.to_string()),
-                    answer => Ok((answer, guide)),
+                    answer => Ok((answer, node_connection)),
                 }
             };
-            match timeout(self.patience, asking).await.unwrap_or_else(|_| Err("no answer".into())) {
-                Ok((answer, guide)) => {
-                    self.guide = Some(guide);
+            match timeout(self.timeout, asking).await.unwrap_or_else(|_| Err("no answer".into())) {
+                Ok((answer, node_connection)) => {
+                    self.node_connection = Some(node_connection);
                     return Ok(answer);
                 }
                 Err(cause) => failure = Unreachable::at(&address, cause),
             }
-            self.guides.rotate_left(1);
+            self.known_nodes.rotate_left(1);
         }
         Err(failure)
     }
 
     pub async fn connect(&self, address: &Address) -> Result<MultiplexedConnection, String> {
-        open(self.info(address), self.patience).await
+        open(self.info(address), self.timeout).await
     }
 
     fn info(&self, Address(own_host, own_port): &Address) -> ConnectionInfo {
@@ -208,9 +218,12 @@ impl Topology {
     }
 }
 
-async fn open(info: ConnectionInfo, patience: Duration) -> Result<MultiplexedConnection, String> {
+async fn open(
+    info: ConnectionInfo,
+    redis_timeout: Duration,
+) -> Result<MultiplexedConnection, String> {
     let config = AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(patience / 2))
+        .set_connection_timeout(Some(redis_timeout / 2))
         .set_response_timeout(None);
     let client = redis::Client::open(info).map_err(|error| error.to_string())?;
     client

@@ -7,13 +7,13 @@ use clap::Args;
 use futures_util::FutureExt;
 use kontingent_billing::{
     statements,
-    stripe::{self, Stripe},
+    stripe::{self, StripeSender},
 };
 use kontingent_catalog::{keys, tenants};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
-use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup, segments};
-use kontingent_webhooks::{Targets, WebhookSender};
+use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup};
+use kontingent_webhooks::{TargetPolicy, WebhookSender};
 
 use crate::serve::between;
 
@@ -51,13 +51,13 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+    pub fn start(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
         self.keep_counts(enforcer);
         self.bill(enforcer, targets)
     }
 
     /// On connections of its own, so that a month's end keeps no posting waiting.
-    fn bill(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+    fn bill(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
         // The jobs last as long as the process.
         let store = &*Box::leak(Box::new(enforcer.store.with_own_pool()));
         let sender = &*Box::leak(Box::new(WebhookSender::new(
@@ -84,7 +84,7 @@ impl Worker {
         });
         if let Some(key) = self.stripe_key {
             let stripe =
-                &*Box::leak(Box::new(Stripe::new(self.stripe_url, key, self.stripe_meter)?));
+                &*Box::leak(Box::new(StripeSender::new(self.stripe_url, key, self.stripe_meter)?));
             repeat(enforcer, "export to Stripe", second, |_| stripe.send_due(store));
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Worker {
         });
         repeat(enforcer, "tidy the ledger", Duration::HOUR, move |enforcer| async move {
             let (pool, clock) = (&enforcer.store.postgres.pool, &enforcer.store.clock);
-            segments::forget(pool, clock.real(), clock.now()).await?;
+            kontingent_ledger::delete_expired_records(pool, clock.real(), clock.now()).await?;
             rollup::roll_up(pool, (clock.now() - keep_detail).max(Time::EPOCH)).await
         });
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use kontingent_counters::{Check, Claims, Hold, IdempotencyKey, Verdict};
 use kontingent_domain::{Amount, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest};
 use kontingent_http::{Code, Problem, RequestId};
-use kontingent_ledger::{Account, Attempt, Entry, Item, KeyedCheck, Usage};
+use kontingent_ledger::{Account, Entry, Item, KeyedCheck, ReservationAttempt, Usage};
 
 use crate::{
     Caller, CheckRequest, Decision, Enforcer, Requested, claims,
@@ -208,7 +208,7 @@ impl Enforcer {
                     );
                     let work_hash =
                         digest([&tenant[..], &key, &idempotency_key.fingerprint.to_le_bytes()]);
-                    Attempt { work_hash, window, asked_at: self.store.clock.real() }
+                    ReservationAttempt { work_hash, window, asked_at: self.store.clock.real() }
                 });
                 let reservation = Reservation::new(usage, reserve, released, attempt);
                 let signed = self.signer.sign(&reservation);

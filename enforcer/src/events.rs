@@ -41,7 +41,7 @@ impl Event {
         source: Source,
         now: Time,
         index: usize,
-    ) -> Result<usage_events::Event, Problem> {
+    ) -> Result<usage_events::UsageEvent, Problem> {
         let field = |name| format!("events[{index}].{name}");
         let tenant = snapshot.tenant_named(&self.tenant);
         let tenant = tenant
@@ -79,7 +79,7 @@ impl Event {
             account.key,
             &self.user,
         );
-        Ok(usage_events::Event {
+        Ok(usage_events::UsageEvent {
             id: self.id.clone(),
             content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
             usage: Usage { account, at, items: vec![item] },

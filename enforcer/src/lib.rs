@@ -87,7 +87,7 @@ impl Enforcer {
             settings,
             snapshot,
             ledger_writers: Semaphore::new(LEDGER_WRITERS),
-            tenant_turns: (0..kontingent_ledger::LOCKS).map(|_| Mutex::default()).collect(),
+            tenant_turns: (0..kontingent_ledger::TENANT_LOCKS).map(|_| Mutex::default()).collect(),
             metrics: Metrics::new(),
         });
         enforcer.verifier.follow(&enforcer.snapshot.read().globals.issuers);

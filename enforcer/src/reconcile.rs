@@ -140,7 +140,11 @@ impl Enforcer {
         let ids: Vec<_> = self.snapshot.read().tenants.keys().map(|id| id.0).collect();
         let postgres = &self.store.postgres;
         let active = postgres
-            .unless_down(totals::active(&postgres.pool, &ids, since.floor(Duration::QUARTER_HOUR)))
+            .unless_down(totals::active_tenants(
+                &postgres.pool,
+                &ids,
+                since.floor(Duration::QUARTER_HOUR),
+            ))
             .await?;
         Ok(active.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned()).collect())
     }
@@ -161,8 +165,11 @@ impl Enforcer {
             if with_key_limits.contains(&tenant.id)
                 || quotas().any(|counter| !counter.limit.per.is_empty())
             {
-                let users =
-                    totals::users(&postgres.pool, tenant.id, since.floor(Duration::QUARTER_HOUR));
+                let users = totals::active_scopes(
+                    &postgres.pool,
+                    tenant.id,
+                    since.floor(Duration::QUARTER_HOUR),
+                );
                 usages.extend(postgres.unless_down(users).await?.into_iter().map(
                     |(key, user, operation)| {
                         let account = Account { key, user, ..view.account() };

@@ -3,7 +3,7 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_domain::{Duration, OperationId, Time};
-use kontingent_ledger::{Attempt, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage};
+use kontingent_ledger::{DEDUPLICATION_WINDOW, Item, ReservationAttempt, ReservationEnd, Usage};
 use kontingent_store::{Clock, Keyring};
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ pub(crate) struct Reservation {
     /// If it has an idempotency key. In an id it follows the rest, where a reader that does not
     /// know of it stops.
     #[serde(skip)]
-    attempt: Option<Attempt>,
+    attempt: Option<ReservationAttempt>,
 }
 
 impl Reservation {
@@ -28,7 +28,7 @@ impl Reservation {
         estimate: Usage,
         reserve: Duration,
         released: Vec<OperationId>,
-        attempt: Option<Attempt>,
+        attempt: Option<ReservationAttempt>,
     ) -> Self {
         Self { id: rand::random(), estimate, reserve_ms: reserve.0, released, attempt }
     }
@@ -46,7 +46,8 @@ impl Reservation {
 
     /// With no items, a cancellation.
     pub fn settlement(&self, items: Vec<Item>, clock: &Clock) -> ReservationEnd {
-        let attempt = self.attempt.map(|attempt| Attempt { asked_at: clock.real(), ..attempt });
+        let attempt =
+            self.attempt.map(|attempt| ReservationAttempt { asked_at: clock.real(), ..attempt });
         ReservationEnd { is_final: true, attempt, ..self.ending(items, clock.now()) }
     }
 

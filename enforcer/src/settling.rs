@@ -8,8 +8,8 @@ use kontingent_domain::{Amount, Duration, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage,
+    settlements::{self, EndOutcome},
     totals::LedgerTotals,
-    usage_events::{self, Ended},
 };
 use tokio::time::timeout;
 
@@ -55,7 +55,7 @@ impl Enforcer {
         let total = items.iter().map(|item| item.amount).sum();
         if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
             let kept = self
-                .write_ledger(usage_events::kept_until(&self.store.postgres.pool, reservation.id))
+                .write_ledger(settlements::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
             if kept
                 .map_err(|error| Problem::unavailable("Postgres", error))?
@@ -72,11 +72,11 @@ impl Enforcer {
             .await
             .as_deref()
         {
-            Ok([Ended::Otherwise]) => Err(Problem::new(
+            Ok([EndOutcome::Conflict]) => Err(Problem::new(
                 Code::ReservationEnded,
                 "it was settled or cancelled with other content",
             )),
-            Ok(ended) => Ok((total, ended == [Ended::Before])),
+            Ok(ended) => Ok((total, ended == [EndOutcome::AlreadyEnded])),
             Err(error) => {
                 let problem = Problem::unavailable("Postgres", error);
                 // The work is over, even if it cannot be billed yet.
@@ -139,7 +139,7 @@ impl Enforcer {
                 reservations.map(|held| (held.clone(), held.expiry(now))).collect();
             let mut any_new = false;
             for some in expiries.chunks(200) {
-                any_new |= self.end(some).await?.contains(&Ended::Now);
+                any_new |= self.end(some).await?.contains(&EndOutcome::New);
             }
             if !any_new && gone.len() < UNFREED_PER_ROUND as usize {
                 return Ok(());
@@ -147,7 +147,10 @@ impl Enforcer {
         }
     }
 
-    async fn end(&self, endings: &[(Reservation, ReservationEnd)]) -> sqlx::Result<Vec<Ended>> {
+    async fn end(
+        &self,
+        endings: &[(Reservation, ReservationEnd)],
+    ) -> sqlx::Result<Vec<EndOutcome>> {
         let usages = endings.iter().flat_map(|(held, ending)| [&held.estimate, &ending.billed]);
         let quotas = self.quotas_of(usages);
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
@@ -159,11 +162,11 @@ impl Enforcer {
         let (outcomes, totals) = self
             .write_usage_of(
                 over.first().map(|(tenant, _)| *tenant),
-                usage_events::end(pool, &endings, &filters),
+                settlements::record(pool, &endings, &filters),
             )
             .await?;
         // If this fails, a worker finds the holds among those that are not marked.
-        let is_partial = outcomes.contains(&Ended::Corrected)
+        let is_partial = outcomes.contains(&EndOutcome::Corrected)
             || is_carried(&quotas, endings.iter().map(|ending| &ending.billed));
         if self.follow_ledger(&quotas, totals, is_partial, &over).await {
             let _ = self
@@ -217,7 +220,7 @@ impl Enforcer {
         work: impl Future<Output = sqlx::Result<T>>,
     ) -> sqlx::Result<T> {
         let turns =
-            &self.tenant_turns[tenant.map_or(0, |tenant| tenant.0 as usize) % ledger::LOCKS];
+            &self.tenant_turns[tenant.map_or(0, |tenant| tenant.0 as usize) % ledger::TENANT_LOCKS];
         let _turn = timeout(LEDGER_TIMEOUT, turns.lock()).await.map_err(io::Error::from)?;
         self.write_ledger(work).await
     }

@@ -8,7 +8,7 @@ use kontingent_identity::Actor;
 use kontingent_ledger::{
     download::Format,
     export,
-    report::{self, Group, Sums},
+    report::{self, GroupBy, Sums},
 };
 
 use super::range::Range;
@@ -21,7 +21,7 @@ pub struct Usage {
     range: Range,
     /// Any of period, day, hour, operation, key and user
     #[arg(long, value_delimiter = ',', default_value = "day,operation", value_name = "FIELDS")]
-    group_by: Vec<Group>,
+    group_by: Vec<GroupBy>,
     #[arg(long)]
     json: bool,
     #[arg(long, conflicts_with = "json")]
@@ -43,7 +43,7 @@ impl Usage {
         }
         let lines = report::usage(&store.postgres.pool, &tenant, during, &self.group_by).await?;
         let (lines, mut total): (Vec<_>, _) = (lines.try_collect().await?, Sums::default());
-        table::print(&Group::columns(&self.group_by), &lines)?;
+        table::print(&GroupBy::columns(&self.group_by), &lines)?;
         lines.iter().for_each(|line| total += line.sums);
         let Sums { requests, quantity, units } = total;
         Ok(writeln!(stdout(), "Total: {requests} requests, quantity {quantity}, {units} units")?)

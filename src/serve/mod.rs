@@ -14,7 +14,7 @@ use clap::{Args, ValueEnum};
 use kontingent_control::Control;
 use kontingent_domain::Duration;
 use kontingent_enforcer::{Enforcer, grpc, http};
-use kontingent_webhooks::Targets;
+use kontingent_webhooks::TargetPolicy;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::Handle,
@@ -133,7 +133,7 @@ impl Serve {
             counters: enforcer.counters.clone(),
             keyring: enforcer.settings.keyring.clone(),
             store: enforcer.store.with_own_pool(),
-            targets: Targets { allow_private: self.allow_private_webhooks },
+            targets: TargetPolicy { allow_private: self.allow_private_webhooks },
             proxies: self.control_trusted_proxies,
             public_url: self.pages.public_url(&urls),
         });

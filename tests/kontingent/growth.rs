@@ -77,7 +77,7 @@ async fn loading_a_counter_reads_only_its_own_lines() {
         .connect(&world.database_url)
         .await
         .unwrap();
-    let all = kontingent_ledger::totals::Filter {
+    let all = kontingent_ledger::totals::UsageFilter {
         tenant_id: kontingent_domain::TenantId(1),
         starts_at: START.parse().unwrap(),
         ends_at: kontingent_domain::Time::END,

@@ -131,7 +131,7 @@ async fn downloads_that_nobody_reads_keep_no_other_waiting() {
         clock: kontingent_store::Clock::new(None),
     };
     let start = async || {
-        use kontingent_ledger::{download, export, report::Group};
+        use kontingent_ledger::{download, export, report::GroupBy};
         let tenant = TenantScope::find(&store, &kontingent_identity::Actor::command_line(), "acme")
             .await
             .unwrap();
@@ -139,7 +139,7 @@ async fn downloads_that_nobody_reads_keep_no_other_waiting() {
             store.clone(),
             tenant,
             kontingent_domain::Interval::ALWAYS,
-            vec![Group::User],
+            vec![GroupBy::User],
             download::Format::Csv,
         );
         (chunks.recv().await.unwrap().unwrap(), chunks)

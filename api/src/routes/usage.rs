@@ -6,8 +6,8 @@ use kontingent_http::{Allowed, may};
 use kontingent_identity::Actor;
 use kontingent_ledger::{
     export::{self, Report},
-    refusals::{self, Line},
-    report::{Bound, Group},
+    refusals::{self, RefusalCount},
+    report::{Bound, GroupBy},
 };
 use kontingent_store::{Page, Paging};
 use serde::Deserialize;
@@ -85,7 +85,7 @@ pub async fn get_usage(
         .group_by
         .map(|names| names.split(',').map(str::parse).collect::<std::result::Result<_, String>>());
     let groups = groups.transpose().map_err(|reason| Invalid::at("group_by", reason))?;
-    let (groups, format) = (groups.unwrap_or(Group::USUAL.to_vec()), wanted.format(&headers));
+    let (groups, format) = (groups.unwrap_or(GroupBy::DEFAULT.to_vec()), wanted.format(&headers));
     streamed(export::usage(api.store.clone(), tenant, during, groups, format), format).await
 }
 
@@ -93,14 +93,14 @@ pub async fn get_usage(
 ///
 /// By hour and limit, with what shadow limits would have refused.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/refusals", tag = "Usage",
-    params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
+    params(Range, Refuser, Paging), responses((status = 200, body = Page<RefusalCount>)))]
 pub async fn list_tenant_refusals(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(range): Query<Range>,
     Query(by): Query<Refuser>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Line>>> {
+) -> Result<Json<Page<RefusalCount>>> {
     let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
     let (store, limit) = (&api.store, by.limit_name.as_ref());
     Ok(Json(refusals::list(store, tenant.actor(), Some(&tenant), during, limit, &paging).await?))
@@ -110,14 +110,14 @@ pub async fn list_tenant_refusals(
 ///
 /// With those of guards. Dates are in UTC.
 #[utoipa::path(get, path = "/v1/refusals", tag = "Usage",
-    params(Range, Refuser, Paging), responses((status = 200, body = Page<Line>)))]
+    params(Range, Refuser, Paging), responses((status = 200, body = Page<RefusalCount>)))]
 pub async fn list_refusals(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(range): Query<Range>,
     Query(by): Query<Refuser>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Line>>> {
+) -> Result<Json<Page<RefusalCount>>> {
     let during = Bound::interval(range.from, range.to, &Calendars::default())?;
     let (store, limit) = (&api.store, by.limit_name.as_ref());
     Ok(Json(refusals::list(store, &actor, None, during, limit, &paging).await?))

@@ -92,7 +92,7 @@ pub async fn list_deliveries(
     Query(filter): Query<DeliveryFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Delivery>>> {
-    Ok(Json(webhooks::deliveries(&api.store, &actor, &id, &filter, &paging).await?))
+    Ok(Json(webhooks::list_deliveries(&api.store, &actor, &id, &filter, &paging).await?))
 }
 
 /// Send an event again

@@ -1,4 +1,5 @@
-//! Money, positive or negative, on the next statement to become final.
+//! Adjustments: amounts of money, positive or negative, that go on the tenant's next final
+//! statement.
 
 use kontingent_catalog::{TenantScope, plans};
 use kontingent_domain::{Currency, Invalid, LongText, Money, TenantId, Text, Time};
@@ -43,14 +44,18 @@ pub async fn create(
 ) -> Result<Created<Adjustment>> {
     let mut edit = tenant.edit(store, Permission::Bill).await?;
     let id = id.map_or_else(|| new_id("adj"), |id| id.to_string());
-    if let Some(known) = load(&mut edit.tx, tenant.id, Some(&id), false, 0, None).await?.pop() {
+    if let Some(known) = find(&mut edit.tx, tenant.id, &id).await? {
         let is_same = (known.amount.0, &*known.reason) == (amount, &*reason);
         return Created::existing(known, is_same, "an adjustment of this id");
     }
     let versions = plans::versions_of(&mut *edit.tx, [&**tenant]).await?;
-    let begun = &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(edit.now).len()];
-    let currency =
-        begun.iter().rev().find_map(|terms| terms.prices(&versions)).map(|prices| prices.currency);
+    let started_subscriptions =
+        &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(edit.now).len()];
+    let currency = started_subscriptions
+        .iter()
+        .rev()
+        .find_map(|subscription| subscription.prices(&versions))
+        .map(|prices| prices.currency);
     let currency = currency.ok_or_else(|| {
         Error::Conflict(
             "the tenant has never had a plan with prices, and so has no currency".into(),
@@ -77,10 +82,7 @@ pub async fn create(
     )
     .execute(&mut *edit.tx)
     .await?;
-    let adjustment = load(&mut edit.tx, tenant.id, Some(&id), false, 0, None)
-        .await?
-        .pop()
-        .ok_or(sqlx::Error::RowNotFound)?;
+    let adjustment = find(&mut edit.tx, tenant.id, &id).await?.ok_or(sqlx::Error::RowNotFound)?;
     edit.changes.push(Change::new("adjustment", id, None, Some(&adjustment)).of_tenant(tenant.id));
     edit.commit().await?;
     Ok(Created::new(adjustment))
@@ -91,22 +93,33 @@ pub async fn list(
     tenant: &TenantScope,
     paging: &Paging,
 ) -> Result<Page<Adjustment>> {
-    let (after, rows) = (paging.after()?.unwrap_or(0), paging.rows()?);
+    let selection = Selection {
+        after_position: paging.after()?.unwrap_or(0),
+        limit: Some(paging.rows()?),
+        ..Selection::default()
+    };
     let adjustments =
-        load(&mut *store.postgres.pool.acquire().await?, tenant.id, None, false, after, Some(rows))
-            .await?;
+        load(&mut *store.postgres.pool.acquire().await?, tenant.id, selection).await?;
     Ok(paging.page(adjustments, |adjustment| adjustment.position))
 }
 
 pub(crate) async fn all(
     connection: &mut PgConnection,
     tenant: TenantId,
-    only_open: bool,
 ) -> sqlx::Result<Vec<Adjustment>> {
-    load(connection, tenant, None, only_open, 0, None).await
+    load(connection, tenant, Selection::default()).await
 }
 
-/// For a tenant that is being deleted: the operator chose these ids, so they may name a person.
+/// The adjustments that are not on a final statement yet.
+pub(crate) async fn open(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+) -> sqlx::Result<Vec<Adjustment>> {
+    load(connection, tenant, Selection { only_open: true, ..Selection::default() }).await
+}
+
+/// Replaces the ids of a deleted tenant's open adjustments. The operator chose them, so they may
+/// name a person.
 pub async fn erase_open_ids(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
     sqlx::query!(
         "update adjustments set id = 'erased-' || position where tenant_id = $1 and statement_id is null",
@@ -117,13 +130,27 @@ pub async fn erase_open_ids(connection: &mut PgConnection, tenant: TenantId) -> 
     .map(drop)
 }
 
+async fn find(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    id: &str,
+) -> sqlx::Result<Option<Adjustment>> {
+    Ok(load(connection, tenant, Selection { id: Some(id), ..Selection::default() }).await?.pop())
+}
+
+/// Which of a tenant's adjustments to load. The default is all of them.
+#[derive(Default)]
+struct Selection<'a> {
+    id: Option<&'a str>,
+    only_open: bool,
+    after_position: i64,
+    limit: Option<i64>,
+}
+
 async fn load(
     connection: &mut PgConnection,
     tenant: TenantId,
-    id: Option<&str>,
-    only_open: bool,
-    after: i64,
-    most: Option<i64>,
+    Selection { id, only_open, after_position, limit }: Selection<'_>,
 ) -> sqlx::Result<Vec<Adjustment>> {
     sqlx::query_as!(
         Adjustment,
@@ -134,8 +161,8 @@ async fn load(
            order by position limit $4"#,
         tenant.0,
         id,
-        after,
-        most,
+        after_position,
+        limit,
         only_open,
     )
     .fetch_all(connection)

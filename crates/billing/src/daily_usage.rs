@@ -1,4 +1,5 @@
-//! A tenant's usage as statements count it: by its own days.
+//! Reads a tenant's usage from the ledger as statements count it: by the days of the tenant's own
+//! calendar.
 
 use futures_util::TryStreamExt;
 use kontingent_catalog::tenants::TenantRecord;
@@ -8,7 +9,8 @@ use kontingent_domain::{
 };
 use sqlx::{PgConnection, types::Json};
 
-/// A sum that is too large stops where a statement refuses it.
+/// The usage from `since` on. A sum that would overflow is capped at a size that makes its
+/// statement fail as too large.
 pub(crate) async fn read(
     connection: &mut PgConnection,
     tenant: &TenantRecord,

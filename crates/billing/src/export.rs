@@ -1,8 +1,8 @@
-//! Statements as a CSV file.
+//! Statements as a CSV download.
 
 use kontingent_catalog::TenantScope;
 use kontingent_identity::Actor;
-use kontingent_ledger::download::{Chunks, Out};
+use kontingent_ledger::download::{Chunks, DownloadWriter};
 use kontingent_store::{Paging, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -20,7 +20,7 @@ pub enum Rows {
     Statements,
 }
 
-/// As CSV: all that match, not a page.
+/// All statements that match the filter, without paging.
 pub fn statements(
     store: Store,
     actor: Actor,
@@ -28,18 +28,20 @@ pub fn statements(
     filter: Filter,
     rows: Rows,
 ) -> Chunks {
-    const STATEMENT: &str = "statement_id number status tenant tenant_id billing_reference statement_start statement_end currency total";
-    let own = match rows {
+    const STATEMENT_COLUMNS: &str = "statement_id number status tenant tenant_id billing_reference statement_start statement_end currency total";
+    let detail_columns = match rows {
         Rows::Lines => {
             "kind description period_start period_end plan plan_version charge counts count amount"
         }
         Rows::Usage => "day operation late requests quantity units",
         Rows::Statements => "",
     };
-    Out::start(move |mut out| async move {
-        let columns: Vec<_> =
-            [STATEMENT, own].iter().flat_map(|names| names.split_whitespace()).collect();
-        out.header(&columns);
+    DownloadWriter::start(move |mut writer| async move {
+        let columns: Vec<_> = [STATEMENT_COLUMNS, detail_columns]
+            .iter()
+            .flat_map(|names| names.split_whitespace())
+            .collect();
+        writer.csv_header(&columns);
         let mut next = Some(Paging::default());
         while let Some(paging) = next {
             let page = statements::list(&store, &actor, tenant.as_ref(), &filter, &paging).await?;
@@ -48,36 +50,37 @@ pub fn statements(
                     Rows::Lines => statement
                         .lines
                         .iter()
-                        .for_each(|line| out.row(&columns, &Row::new(statement, line))),
+                        .for_each(|line| writer.csv_row(&columns, &Row::new(statement, line))),
                     Rows::Usage => statement
                         .usage
                         .iter()
-                        .for_each(|line| out.row(&columns, &Row::new(statement, line))),
-                    Rows::Statements => out.row(&columns, &Row::new(statement, ())),
+                        .for_each(|line| writer.csv_row(&columns, &Row::new(statement, line))),
+                    Rows::Statements => writer.csv_row(&columns, &Row::new(statement, ())),
                 }
-                out.pass_on().await?;
+                writer.flush_if_full().await?;
             }
             next = paging.following(&page);
         }
-        Ok(out)
+        Ok(writer)
     })
 }
 
+/// The statement's columns, and then those of one of its lines, if the file has a row per line.
 #[derive(Serialize)]
 struct Row<T> {
     #[serde(flatten)]
     statement: serde_json::Value,
     #[serde(flatten)]
-    own: T,
+    detail: T,
 }
 
 impl<T> Row<T> {
-    fn new(of: &Statement, own: T) -> Self {
+    fn new(statement: &Statement, detail: T) -> Self {
         let statement = serde_json::json!({
-            "statement_id": of.id, "number": of.number, "status": of.status, "tenant": of.tenant, "tenant_id": of.tenant_id,
-            "billing_reference": of.billing_reference, "statement_start": of.period_start, "statement_end": of.period_end,
-            "currency": of.currency, "total": of.total,
+            "statement_id": statement.id, "number": statement.number, "status": statement.status, "tenant": statement.tenant, "tenant_id": statement.tenant_id,
+            "billing_reference": statement.billing_reference, "statement_start": statement.period_start, "statement_end": statement.period_end,
+            "currency": statement.currency, "total": statement.total,
         });
-        Self { statement, own }
+        Self { statement, detail }
     }
 }

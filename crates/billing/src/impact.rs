@@ -1,4 +1,5 @@
-//! What a draft of a plan would have done to tenants, in the last period of each that is over.
+//! Previews an edit of a plan: what the draft would have done to each tenant in its last complete
+//! month.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,19 +16,25 @@ use kontingent_identity::Actor;
 use kontingent_store::{Paging, Result, Store};
 use sqlx::{PgPool, types::Json};
 
-/// Both bills are for a whole month, and for all of the usage.
+/// What the draft would have meant for one tenant.
 #[derive(Debug)]
 pub struct Impact {
     pub tenant: String,
-    /// The quotas that would have refused, each with the first day.
+    /// The draft's quotas that would have refused checks, each with the first day on which it would
+    /// have.
     pub hits: Vec<(Name, Date)>,
-    /// Operations that it used, and that the draft lacks.
+    /// The operations that the tenant used, and that the draft does not allow.
     pub dropped: BTreeSet<Name>,
+    /// The bill at the current prices. It is for a whole month and all of the usage, even what a
+    /// quota would have refused.
     pub before: Option<(Currency, Money)>,
+    /// The same bill at the draft's prices.
     pub after: Option<(Currency, Money)>,
 }
 
-struct Used {
+/// A day's usage of one operation, less refunds. Usage from before the month is added up over
+/// longer spans, and `day` is then the span's start.
+struct DayUsage {
     tenant_id: i64,
     day: Time,
     operation: Json<Name>,
@@ -37,7 +44,7 @@ struct Used {
     quantity: i64,
 }
 
-/// For each tenant that is on `plan` now, and had begun by the end of its last period.
+/// The impact on each tenant that is on `plan` now, and that had started before its current month.
 pub async fn preview(
     store: &Store,
     actor: &Actor,
@@ -64,27 +71,33 @@ pub async fn preview(
         });
         let (versions, used) = (
             plans::versions_of(pool, &page.items).await?,
-            read(pool, &page.items, &draft, now).await?,
+            read_usage(pool, &page.items, &draft, now).await?,
         );
         let used: HashMap<_, _> = used
             .chunk_by(|a, b| a.tenant_id == b.tenant_id)
             .map(|own| (own[0].tenant_id, own))
             .collect();
         impacts.extend(page.items.iter().map(|tenant| {
-            judge(tenant, used.get(&tenant.id.0).copied().unwrap_or_default(), &versions, &draft)
+            impact_on(
+                tenant,
+                used.get(&tenant.id.0).copied().unwrap_or_default(),
+                &versions,
+                &draft,
+            )
         }));
         next = paging.following(&page);
     }
     Ok(impacts)
 }
 
-/// By tenant and day, less refunds; by key and user only if a quota counts by them.
-async fn read(
+/// The last month's usage, sorted by tenant and day. It is split by key and user only for a tenant
+/// with a quota that counts by them.
+async fn read_usage(
     pool: &PgPool,
     tenants: &[TenantRecord],
     draft: &PlanVersion,
     now: Time,
-) -> sqlx::Result<Vec<Used>> {
+) -> sqlx::Result<Vec<DayUsage>> {
     let (mut ids, mut starts, mut ends, mut detailed) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for tenant in tenants {
@@ -98,8 +111,8 @@ async fn read(
         let days = std::iter::successors(Some(period(Period::Day, month.start)), |day| {
             Some(period(Period::Day, day.end))
         });
-        // What a weekly or a lifetime quota had counted when the month began.
-        let has = |wanted| {
+        // A weekly or lifetime quota also needs the usage that it had counted when the month began.
+        let has_quota_per = |wanted| {
             limits
                 .values()
                 .any(|limit| matches!(limit.rule, Rule::Quota(quota) if quota.period == wanted))
@@ -109,9 +122,11 @@ async fn read(
             start: period(Period::Week, month.start).start.max(since),
             end: month.start,
         };
-        let earlier = has(Period::Lifetime).then_some(Interval { start: since, end: week.start });
-        let before =
-            earlier.into_iter().chain((has(Period::Week) || has(Period::Lifetime)).then_some(week));
+        let earlier =
+            has_quota_per(Period::Lifetime).then_some(Interval { start: since, end: week.start });
+        let before = earlier.into_iter().chain(
+            (has_quota_per(Period::Week) || has_quota_per(Period::Lifetime)).then_some(week),
+        );
         for day in before.chain(days.take_while(|day| day.start < month.end)) {
             ids.push(tenant.id.0);
             starts.push(day.start);
@@ -120,7 +135,7 @@ async fn read(
         }
     }
     sqlx::query_as!(
-        Used,
+        DayUsage,
         r#"select d.id as "tenant_id!", starts_at as "day!", to_jsonb(name) as "operation!: _", key_id as "key_id!", user_id as "user_id!",
                greatest(least(requests, 1e15), -1e15)::bigint as "requests!", greatest(least(quantity, 1e15), -1e15)::bigint as "quantity!"
            from unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::bool[]) as d (id, starts_at, ends_at, detailed)
@@ -146,40 +161,48 @@ fn last_month(tenant: &TenantRecord, now: Time) -> Interval {
         .period(Period::Month, tenant.calendars.period(Period::Month, now).start - Duration(1))
 }
 
-fn judge(tenant: &TenantRecord, all: &[Used], versions: &Versions, draft: &PlanVersion) -> Impact {
-    let terms = tenant.timeline.current(draft.created_at);
+fn impact_on(
+    tenant: &TenantRecord,
+    history: &[DayUsage],
+    versions: &Versions,
+    draft: &PlanVersion,
+) -> Impact {
+    let subscription = tenant.timeline.current(draft.created_at);
     let start = last_month(tenant, draft.created_at).start;
-    let used = &all[all.partition_point(|used| used.day < start)..];
+    let used = &history[history.partition_point(|used| used.day < start)..];
     let bill = |pricing: Option<&Pricing>, version: &PlanVersion| {
         let mut usage = BTreeMap::<_, Amount>::new();
         used.iter().for_each(|used| {
-            *usage.entry(used.operation.0.clone()).or_default() += used.on(version, draft)
+            *usage.entry(used.operation.0.clone()).or_default() += used.at_costs_of(version, draft)
         });
         usage.values_mut().for_each(|amount| *amount = amount.combine(Amount::default(), i64::max));
         Some((pricing?.currency, Estimate::new(pricing?, &usage).ok()?.total))
     };
     let hit = |(name, limit)| {
-        Some((name, tenant.calendars.date(first_hit(tenant, &limit, all, start, draft)?)))
+        Some((
+            name,
+            tenant.calendars.date(first_refusal_day(tenant, &limit, history, start, draft)?),
+        ))
     };
     Impact {
         tenant: tenant.label().into(),
-        hits: terms.all_limits(Some(draft)).into_iter().filter_map(hit).collect(),
+        hits: subscription.all_limits(Some(draft)).into_iter().filter_map(hit).collect(),
         dropped: used
             .iter()
             .map(|used| used.operation.0.clone())
             .filter(|name| !draft.definition.allows(name))
             .collect(),
         before: versions
-            .get(terms.plan_version_id)
-            .and_then(|version| bill(terms.prices(versions), version)),
-        after: bill(terms.pricing.as_ref().or(draft.definition.pricing.as_ref()), draft),
+            .get(subscription.plan_version_id)
+            .and_then(|version| bill(subscription.prices(versions), version)),
+        after: bill(subscription.pricing.as_ref().or(draft.definition.pricing.as_ref()), draft),
     }
 }
 
-fn first_hit(
+fn first_refusal_day(
     tenant: &TenantRecord,
     limit: &Limit,
-    used: &[Used],
+    used: &[DayUsage],
     start: Time,
     draft: &PlanVersion,
 ) -> Option<Time> {
@@ -190,7 +213,7 @@ fn first_hit(
     let mut covered = used.iter().filter(|used| {
         limit.operations.as_ref().is_none_or(|covered| covered.contains(&used.operation.0))
     });
-    let over = covered.find(|used| {
+    let exceeding = covered.find(|used| {
         let key =
             (per(Per::Key) || per(Per::User) && used.user_id.is_empty()).then_some(used.key_id);
         let period = tenant.calendars.period(quota.period, used.day).start;
@@ -201,15 +224,16 @@ fn first_hit(
             per(Per::Operation).then(|| used.operation.0.clone()),
         );
         let sum = sums.entry(scope).or_default();
-        *sum = sum.saturating_add(used.on(draft, draft).get(limit.counts));
+        *sum = sum.saturating_add(used.at_costs_of(draft, draft).get(limit.counts));
         *sum > quota.max && used.day >= start
     });
-    over.map(|used| used.day)
+    exceeding.map(|used| used.day)
 }
 
-impl Used {
-    /// At a version's costs; for an operation that is newer than it, at the draft's.
-    fn on(&self, version: &PlanVersion, draft: &PlanVersion) -> Amount {
+impl DayUsage {
+    /// The amount at the operation's cost in `version`. An operation that is newer than that
+    /// version has the draft's cost.
+    fn at_costs_of(&self, version: &PlanVersion, draft: &PlanVersion) -> Amount {
         let cost = version.costs.get(&self.operation.0).or(draft.costs.get(&self.operation.0));
         Amount {
             requests: self.requests,

@@ -1,4 +1,5 @@
-//! All tenants' recent usage at a glance. It reads five weeks of the ledger, however old that is.
+//! The numbers on the console's overview: the recent usage of all tenants. It reads only the last
+//! five weeks of the ledger, however much older usage there is.
 
 use std::collections::BTreeMap;
 
@@ -20,14 +21,15 @@ const DAY: Duration = Duration::days(1);
 
 #[derive(Debug)]
 pub struct Overview {
-    /// Days are UTC's here, and the last is today.
+    /// The first of the `DAYS` days that are shown. They are UTC days, and the last is today.
     pub first_day: Time,
+    /// Requests by day.
     pub admitted: [i64; DAYS],
     pub refused: [i64; DAYS],
     pub tenants: usize,
-    /// Those with usage in these days, the most units first.
+    /// The tenants with usage in these days, the most units first.
     pub busy: Vec<(TenantId, Name, Amount)>,
-    /// In the tenants' current periods.
+    /// The money that has accrued in the tenants' current periods.
     pub accrued: BTreeMap<Currency, Money>,
 }
 
@@ -35,7 +37,7 @@ impl Overview {
     pub async fn read(store: &Store, actor: &Actor) -> Result<Self> {
         let (pool, now) = (&store.postgres.pool, store.clock.now());
         let first_day = now.floor(DAY) - Duration::days(DAYS as i64 - 1);
-        let mut all = Self {
+        let mut overview = Self {
             first_day,
             admitted: [0; DAYS],
             refused: [0; DAYS],
@@ -46,10 +48,10 @@ impl Overview {
         let mut next = Some(Paging::most());
         while let Some(paging) = next {
             let page = tenants::records(store, actor, &Default::default(), &paging).await?;
-            all.add(pool, &page.items, now).await?;
+            overview.add_tenants(pool, &page.items, now).await?;
             next = paging.following(&page);
         }
-        all.busy.sort_by_key(|(.., amount)| -amount.units);
+        overview.busy.sort_by_key(|(.., amount)| -amount.units);
 
         let refused = sqlx::query!(
             r#"select date_bin('1 day', hour, $1) as "day!", sum(checks)::bigint as "checks!"
@@ -57,27 +59,28 @@ impl Overview {
             first_day
         );
         for row in refused.fetch_all(pool).await? {
-            if let Some(day) = all.index(row.day) {
-                all.refused[day] = row.checks;
+            if let Some(day) = overview.day_index(row.day) {
+                overview.refused[day] = row.checks;
             }
         }
-        Ok(all)
+        Ok(overview)
     }
 
-    fn index(&self, day: Time) -> Option<usize> {
+    fn day_index(&self, day: Time) -> Option<usize> {
         usize::try_from((day.0 - self.first_day.0).div_euclid(DAY.0))
             .ok()
             .filter(|index| *index < DAYS)
     }
 
-    async fn add(
+    async fn add_tenants(
         &mut self,
         pool: &PgPool,
         tenants: &[TenantRecord],
         now: Time,
     ) -> sqlx::Result<()> {
         let month = |tenant: &TenantRecord| tenant.calendars.period(Period::Month, now).start;
-        // Twice over the same rows: by day for all of these tenants, and by tenant for all days.
+        // The query groups the same lines twice: by day for all of these tenants, and by tenant for
+        // all days. Only rows of the second kind have an `id`.
         let rows = sqlx::query!(
             r#"select id as "id?", day as "day?", subscription_id as "subscription_id?", (select to_jsonb(name) from operations o where o.id = operation_id) as "operation: Json<Name>",
                    is_refund, is_current, is_shown, requests as "requests!", quantity as "quantity!", units as "units!"
@@ -97,7 +100,7 @@ impl Overview {
         );
         let mut by_tenant = HashMap::<_, Vec<_>>::default();
         for row in rows.fetch_all(pool).await? {
-            match (row.id, row.day.and_then(|day| self.index(day))) {
+            match (row.id, row.day.and_then(|day| self.day_index(day))) {
                 (Some(id), _) => by_tenant.entry(TenantId(id)).or_default().push(row),
                 (_, Some(day)) if row.is_refund == Some(false) => {
                     self.admitted[day] = self.admitted[day].saturating_add(row.requests)

@@ -13,7 +13,7 @@ use kontingent_identity::{
     members::sessions::{self, Session, SignIn},
 };
 use kontingent_store::{Error, Keyring, Store};
-use kontingent_webhooks::Targets;
+use kontingent_webhooks::TargetPolicy;
 
 use crate::attempts::Attempt;
 
@@ -23,7 +23,7 @@ pub struct Control {
     /// For slowing down sign-in attempts.
     pub counters: Arc<Counters>,
     pub keyring: Keyring,
-    pub targets: Targets,
+    pub targets: TargetPolicy,
     /// How many of the operator's own proxies stand in front, each adding to `X-Forwarded-For`.
     pub proxies: u8,
     /// What links to the portal start with, without a slash at the end.

@@ -6,7 +6,7 @@ use kontingent_domain::{
     Counter, Interval, OnOutage, OperationId, Per, TenantId, Time,
     rule::{Fit, Left, State},
 };
-use kontingent_ledger::{Account, Entry, totals::Filter};
+use kontingent_ledger::{Account, Entry, totals::UsageFilter};
 
 use crate::redis_keys::GUARDS;
 
@@ -110,7 +110,7 @@ pub struct QuotaCounter {
     pub(crate) cell: i64,
     /// The cell before any reset. The ids between this and `cell` are those of earlier resets.
     pub(crate) first_cell: i64,
-    pub filter: Filter,
+    pub filter: UsageFilter,
 }
 
 impl Check {
@@ -157,7 +157,7 @@ impl Claim {
         self.counter.period()?;
         let per = |per| self.counter.limit.per.contains(&per);
         let by_key = per(Per::Key) || per(Per::User) && account.user.is_none();
-        let filter = Filter {
+        let filter = UsageFilter {
             tenant_id: account.tenant,
             starts_at: self.period.start,
             ends_at: self.period.end,

@@ -39,8 +39,9 @@ impl Counters {
         self: &Arc<Self>,
         quotas: &[QuotaCounter],
     ) -> sqlx::Result<LedgerTotals> {
-        let LedgerTotals { totals, ended } = self.ledger_totals_within(quotas, None).await?;
-        Ok(LedgerTotals { totals: totals.into_iter().flatten().collect(), ended })
+        let LedgerTotals { totals, ended_reservations } =
+            self.ledger_totals_within(quotas, None).await?;
+        Ok(LedgerTotals { totals: totals.into_iter().flatten().collect(), ended_reservations })
     }
 
     /// Like `ledger_totals`, but `None` for a counter that has more than `most_lines` to add up.

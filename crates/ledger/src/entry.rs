@@ -1,5 +1,7 @@
-//! What a segment holds. These shapes are stored in Redis and in Postgres: they may gain variants,
-//! and fields with a default at the end, but not change.
+//! The entries of a segment.
+//!
+//! These types are stored in Redis and in Postgres. They may gain variants, and fields with a
+//! default at the end, but must not change in any other way.
 
 use kontingent_domain::{
     Amount, Duration, KeyId, OperationId, SubscriptionId, TenantId, Text, Time,
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
+    /// An admitted check without an idempotency key.
     Checked(Usage),
     Keyed(KeyedCheck),
     Ended(ReservationEnd),
@@ -23,7 +26,7 @@ impl Entry {
     }
 }
 
-/// Whom usage is booked to.
+/// Whose usage it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {
     pub tenant: TenantId,
@@ -46,45 +49,49 @@ pub struct Usage {
     pub items: Vec<Item>,
 }
 
-/// A check with an idempotency key. Its replays are the same entry again.
+/// An admitted check with an idempotency key. Each replay of it writes the same entry again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyedCheck {
+    /// The hash of the idempotency key.
     pub key_hash: u128,
-    /// For how long after `usage.at` the key means this check.
+    /// For how long after `usage.at` a check with the same key counts as a retry of this one.
     pub window: Duration,
     pub usage: Usage,
-    /// Of what was asked. Without one, it is taken for any other check under its key.
+    /// A hash of what the check asked for. `None` matches every other check with the same key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<i64>,
 }
 
-/// What ties a reservation to the others that were made for the same check under the same
-/// idempotency key, as happens while Redis cannot recognise a retry.
+/// Links a reservation to its siblings: other reservations for the same check under the same
+/// idempotency key. Siblings arise while Redis cannot recognise a retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attempt {
-    /// Of the tenant, the key and the check's content.
+pub struct ReservationAttempt {
+    /// A hash of the tenant, the idempotency key and the check's content. Siblings share it.
     pub work_hash: u128,
-    /// Admissions further apart than this are for different work.
+    /// Reservations that were admitted further apart than this are not siblings.
     pub window: Duration,
-    /// In real time: when the reservation was asked for, or when its settlement or cancellation was.
+    /// When the reservation was requested, or its settlement or cancellation. This is real time,
+    /// even under a test clock.
     #[serde(with = "milliseconds")]
     pub asked_at: Time,
 }
 
-/// The end of a reservation, with what it is billed as; nothing, if it was cancelled.
+/// A reservation's settlement, cancellation or expiry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReservationEnd {
     pub reservation: u128,
+    /// It has no items if the reservation was cancelled.
     pub billed: Usage,
-    /// A settlement or a cancellation is; an expiry is not.
+    /// True for a settlement or a cancellation. False for an expiry, which can still be corrected.
     pub is_final: bool,
-    /// Until when it can be repeated or corrected.
+    /// Until when the ledger recognises a repeat of this end, or accepts a correction.
     #[serde(with = "milliseconds")]
     pub keep_until: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<ReservationAttempt>,
 }
 
+/// Stores a time as milliseconds since the epoch.
 mod milliseconds {
     use kontingent_domain::Time;
     use serde::{Deserialize, Deserializer, Serializer};

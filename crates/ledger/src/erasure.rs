@@ -1,4 +1,5 @@
-//! Deleting a tenant. Its usage stays, but no longer says who the users were.
+//! Erases personal data from the ledger when a tenant is deleted. The tenant's usage stays, but no
+//! longer says who the users were.
 
 use kontingent_domain::{KeyId, TenantId};
 use kontingent_store::Store;
@@ -7,10 +8,10 @@ use sqlx::PgConnection;
 
 use crate::{
     USAGE_AFTER_DELETION,
-    transaction::{keep_sums, lock},
+    transaction::{lock_tenants, skip_late_usage_trigger},
 };
 
-/// The ledger's part in a deletion. `keys` are those that the tenant had.
+/// Runs in the transaction that deletes the tenant. `keys` are the keys that it had.
 pub async fn erase_tenant(
     connection: &mut PgConnection,
     tenant: TenantId,
@@ -24,7 +25,7 @@ pub async fn erase_tenant(
         .map(drop)
 }
 
-/// For what was still on its way when its tenant was deleted.
+/// Erases what has reached the ledger since its tenant was deleted.
 pub async fn erase_late_arrivals(store: &Store) -> sqlx::Result<()> {
     let tenants = sqlx::query_scalar!(
         r#"select id as "id: TenantId" from tenants t
@@ -49,10 +50,11 @@ pub async fn erase_late_arrivals(store: &Store) -> sqlx::Result<()> {
     Ok(())
 }
 
-/// The users' lines become one. A sum that no line can hold is set aside.
+/// Merges the users' lines into lines without a user, and removes users from the other tables. A
+/// sum that is too large for one line is set aside.
 async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
-    lock(connection, [tenant].into_iter()).await?;
-    keep_sums(connection).await?;
+    lock_tenants(connection, [tenant].into_iter()).await?;
+    skip_late_usage_trigger(connection).await?;
     events::erase(connection, tenant).await?;
     sqlx::query!(
         r#"with named as (delete from usage where tenant_id = $1 and user_id <> '' returning *),

@@ -1,4 +1,4 @@
-//! A tenant's usage as a file.
+//! A tenant's usage report as a JSON or CSV download.
 
 use futures_util::TryStreamExt;
 use kontingent_catalog::TenantScope;
@@ -7,15 +7,15 @@ use kontingent_store::Store;
 use utoipa::ToSchema;
 
 use crate::{
-    download::{Chunks, Format, Out},
-    report::{self, Group, Sums},
+    download::{Chunks, DownloadWriter, Format},
+    report::{self, GroupBy, Sums},
 };
 
 /// What the JSON of usage holds.
 #[derive(ToSchema)]
 #[schema(as = Usage)]
 pub struct Report {
-    pub lines: Vec<report::Line>,
+    pub lines: Vec<report::ReportLine>,
     pub total: Sums,
 }
 
@@ -23,28 +23,29 @@ pub fn usage(
     store: Store,
     tenant: TenantScope,
     during: Interval,
-    groups: Vec<Group>,
+    groups: Vec<GroupBy>,
     format: Format,
 ) -> Chunks {
-    Out::start(move |mut out| async move {
+    DownloadWriter::start(move |mut writer| async move {
         let mut lines = report::usage(&store.postgres.downloads, &tenant, during, &groups).await?;
-        let (columns, mut total, mut separator) = (Group::columns(&groups), Sums::default(), "\n");
+        let (columns, mut total, mut separator) =
+            (GroupBy::columns(&groups), Sums::default(), "\n");
         match format {
-            Format::Json => out.raw(r#"{"lines":["#),
-            Format::Csv => out.header(&columns),
+            Format::Json => writer.raw(r#"{"lines":["#),
+            Format::Csv => writer.csv_header(&columns),
         }
         while let Some(line) = lines.try_next().await? {
             total += line.sums;
             match format {
-                Format::Json => out.json(std::mem::replace(&mut separator, ",\n"), &line),
-                Format::Csv => out.row(&columns, &line),
+                Format::Json => writer.json(std::mem::replace(&mut separator, ",\n"), &line),
+                Format::Csv => writer.csv_row(&columns, &line),
             }
-            out.pass_on().await?;
+            writer.flush_if_full().await?;
         }
         if format == Format::Json {
-            out.json("],\n\"total\":", &total);
-            out.raw("}\n");
+            writer.json("],\n\"total\":", &total);
+            writer.raw("}\n");
         }
-        Ok(out)
+        Ok(writer)
     })
 }

@@ -1,4 +1,5 @@
-//! One bill per idempotency key, content and window, even where Redis has forgotten the key.
+//! Bills a check with an idempotency key once, even if Redis has forgotten the key. A check is a
+//! repeat if one with the same key and content was billed within its window.
 
 use foldhash::HashMap;
 use kontingent_domain::Time;
@@ -6,21 +7,22 @@ use sqlx::PgConnection;
 
 use crate::KeyedCheck;
 
-/// Stands for the fingerprint of a check that has none.
-const ANY: i64 = -1;
+/// Stored for a check without a fingerprint. It matches every other fingerprint.
+const ANY_FINGERPRINT: i64 = -1;
 
-/// Records, and returns, the checks that are not billed yet. Their tenants must be locked.
-pub(crate) async fn first_of_each(
+/// Drops the repeats among `checks`, and records and returns the rest, which are to be billed.
+/// Their tenants must be locked.
+pub(crate) async fn record_new_checks(
     connection: &mut PgConnection,
     mut checks: Vec<KeyedCheck>,
 ) -> sqlx::Result<Vec<KeyedCheck>> {
     if checks.is_empty() {
         return Ok(checks);
     }
-    let name =
+    let tenant_and_key =
         |check: &KeyedCheck| (check.usage.account.tenant.0, check.key_hash.to_be_bytes().to_vec());
-    let fingerprint = |check: &KeyedCheck| check.fingerprint.unwrap_or(ANY);
-    let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(name).unzip();
+    let fingerprint = |check: &KeyedCheck| check.fingerprint.unwrap_or(ANY_FINGERPRINT);
+    let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(tenant_and_key).unzip();
     let known = sqlx::query!(
         "select tenant_id, key_hash, admitted_at, fingerprint from keyed_checks
          where (tenant_id, key_hash) in (select * from unnest($1::bigint[], $2::bytea[]))",
@@ -35,16 +37,16 @@ pub(crate) async fn first_of_each(
             .push((row.admitted_at, row.fingerprint));
     }
     checks.retain(|check| {
-        let (others, own) = (billed.entry(name(check)).or_default(), fingerprint(check));
+        let (others, own) = (billed.entry(tenant_and_key(check)).or_default(), fingerprint(check));
         let is_first = !others.iter().any(|&(at, other)| {
             (at.0 - check.usage.at.0).abs() < check.window.0
-                && (other == own || other.min(own) == ANY)
+                && (other == own || other.min(own) == ANY_FINGERPRINT)
         });
         others.extend(is_first.then_some((check.usage.at, own)));
         is_first
     });
 
-    let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(name).unzip();
+    let (tenants, hashes): (Vec<_>, Vec<_>) = checks.iter().map(tenant_and_key).unzip();
     sqlx::query!(
         "insert into keyed_checks (tenant_id, key_hash, admitted_at, fingerprint)
          select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[], $4::bigint[])",

@@ -1,5 +1,10 @@
 //! The record of all usage, in Postgres. Quota counters are a cache of it, and statements are made
 //! from it.
+//!
+//! Usage arrives in two ways. Admitted checks are posted in [`segments`], about a second after they
+//! were answered. [`usage_events`], refunds and [`settlements`] are written before they are
+//! answered. Both ways add to the lines of the table `usage`, which [`totals`] adds up for quota
+//! counters, and [`report`] for people.
 
 pub mod alerts;
 pub mod download;
@@ -16,14 +21,15 @@ mod retention;
 pub mod rollup;
 mod segment_contents;
 pub mod segments;
+pub mod settlements;
 pub mod totals;
 mod transaction;
 pub mod usage_events;
 
-pub use entry::{Account, Attempt, Entry, Item, KeyedCheck, ReservationEnd, Usage};
+pub use entry::{Account, Entry, Item, KeyedCheck, ReservationAttempt, ReservationEnd, Usage};
 pub use erasure::{erase_late_arrivals, erase_tenant};
 pub use lines::Source;
 pub use reservations::{any_unfreed, is_void, mark_freed};
-pub use retention::{DEDUPLICATION_WINDOW, USAGE_AFTER_DELETION};
+pub use retention::{DEDUPLICATION_WINDOW, USAGE_AFTER_DELETION, delete_expired_records};
 pub use segment_contents::SegmentContents;
-pub use transaction::{LOCKS, begin};
+pub use transaction::{TENANT_LOCKS, begin};

@@ -1,4 +1,4 @@
-//! Sums of usage, and how they are added to the `usage` table.
+//! The ledger's lines, and how they are added to the table `usage`.
 
 use foldhash::HashMap;
 use kontingent_domain::{Amount, Duration, OperationId, Time};
@@ -8,15 +8,20 @@ use sqlx::{Connection, PgConnection};
 
 use crate::{Account, Item, Usage};
 
+/// How usage reached the ledger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "usage_source", rename_all = "snake_case")]
 pub enum Source {
+    /// By an admitted check.
     Checked,
+    /// By an event, or by the end of a reservation.
     Reported,
+    /// By a refund, or by the correction of an expired reservation. Its amounts are positive too.
     Refunded,
 }
 
+/// The key of a row of `usage`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Line {
     pub account: Account,
@@ -25,6 +30,7 @@ pub(crate) struct Line {
     pub source: Source,
 }
 
+/// The amount to add to each line.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lines(pub HashMap<Line, Amount>);
 
@@ -52,9 +58,10 @@ impl Lines {
         })
     }
 
-    /// Adds them to the table. A line that Postgres rejects is set aside, and blocks no other.
+    /// Adds the lines to the table. If Postgres rejects a batch, it is halved until the bad line is
+    /// found. That line is set aside, so that it blocks no other.
     pub async fn write(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
-        // In one order, so that writers cannot deadlock.
+        // Every writer sorts its lines, so that writers cannot deadlock.
         let mut lines: Vec<_> =
             self.0.iter().filter(|(_, amount)| **amount != Amount::default()).collect();
         lines.sort_unstable_by_key(|(line, _)| *line);
@@ -66,7 +73,7 @@ impl Lines {
                     savepoint.commit().await?;
                     continue;
                 }
-                Err(error) if is_about_data(&error) => error,
+                Err(error) if is_rejected_data(&error) => error,
                 Err(error) => return Err(error),
             };
             savepoint.rollback().await?;
@@ -81,13 +88,15 @@ impl Lines {
     }
 }
 
-/// Classes 22 and 23: a value out of range, or a violated constraint.
-fn is_about_data(error: &sqlx::Error) -> bool {
+/// SQLSTATE classes 22 and 23: a value out of range, or a violated constraint.
+fn is_rejected_data(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
     code.is_some_and(|code| code.starts_with("22") || code.starts_with("23"))
 }
 
-/// Each row is a list that starts with something which has an `account`: erasure looks there.
+/// Keeps usage that cannot be billed in the table `set_aside`, for a person to look at. Each row
+/// must be a JSON array whose first element has an `account`, because `erasure` looks for users
+/// there.
 pub(crate) async fn set_aside(
     connection: &mut PgConnection,
     reason: &str,

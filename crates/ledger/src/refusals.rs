@@ -1,5 +1,7 @@
-//! Refusals, and what shadow limits would have refused, by tenant, limit and hour. They are not
-//! billed, so an enforcer keeps one copy of them, in memory.
+//! Counts of refusals, and of what shadow limits would have refused, by tenant, limit and hour.
+//!
+//! Refusals are not billed, so they have no copy in Redis: until they are posted, they are only in
+//! the enforcer's memory.
 
 use foldhash::HashMap;
 use kontingent_catalog::TenantScope;
@@ -10,6 +12,7 @@ use serde::Serialize;
 use sqlx::PgConnection;
 use utoipa::ToSchema;
 
+/// What refusals are counted by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Refusal {
     /// `None` for a caller without a valid credential.
@@ -22,8 +25,7 @@ pub struct Refusal {
 pub(crate) type Refusals = HashMap<Refusal, i64>;
 
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = RefusalCount)]
-pub struct Line {
+pub struct RefusalCount {
     pub hour: Time,
     /// Null for callers without a credential, and once the tenant is deleted.
     pub tenant: Option<String>,
@@ -62,11 +64,11 @@ pub async fn list(
     during: Interval,
     limit: Option<&Name>,
     paging: &Paging,
-) -> kontingent_store::Result<Page<Line>> {
+) -> kontingent_store::Result<Page<RefusalCount>> {
     actor.require(Permission::Read)?;
-    let after = paging.after_by(position)?.unwrap_or((Time::EPOCH, -1, "", false));
-    let lines = sqlx::query_as!(
-        Line,
+    let after = paging.after_by(parse_cursor)?.unwrap_or((Time::EPOCH, -1, "", false));
+    let counts = sqlx::query_as!(
+        RefusalCount,
         r#"select hour, name as "tenant?", limit_name as limit, shadow, checks, tenant_id
            from refusals left join tenants on tenants.id = tenant_id
            where ($1::bigint is null or tenant_id = $1) and hour >= $2 and hour < $3
@@ -82,21 +84,22 @@ pub async fn list(
         after.3,
         paging.rows()?,
     );
-    let lines = lines.fetch_all(&store.postgres.pool).await?;
-    Ok(paging.page(lines, |line| {
-        format!("{}~{}~{}~{}", line.hour, line.tenant_id, line.limit, line.shadow)
+    let counts = counts.fetch_all(&store.postgres.pool).await?;
+    Ok(paging.page(counts, |count| {
+        format!("{}~{}~{}~{}", count.hour, count.tenant_id, count.limit, count.shadow)
     }))
 }
 
-fn position(cursor: &str) -> Option<(Time, i64, &str, bool)> {
+fn parse_cursor(cursor: &str) -> Option<(Time, i64, &str, bool)> {
     let [hour, tenant, limit, shadow] = cursor.split('~').collect::<Vec<_>>()[..] else {
         return None;
     };
     Some((hour.parse().ok()?, tenant.parse().ok()?, limit, shadow.parse().ok()?))
 }
 
+/// One limit's refusals over a span of time.
 #[derive(Debug)]
-pub struct Total {
+pub struct RefusalTotal {
     pub limit: String,
     pub shadow: bool,
     pub checks: i64,
@@ -104,17 +107,18 @@ pub struct Total {
     pub last_hour: Time,
 }
 
-/// By limit, the most first: of one tenant, or of all that have been on a plan, or of guards.
+/// The refusals of each limit, the most first. With a `plan`, they are those of all tenants that
+/// have ever been on it. Otherwise they are those of `tenant`, or without one those of guards.
 pub async fn totals(
     store: &Store,
     actor: &Actor,
     tenant: Option<&TenantScope>,
     plan: Option<&Name>,
     during: Interval,
-) -> kontingent_store::Result<Vec<Total>> {
+) -> kontingent_store::Result<Vec<RefusalTotal>> {
     actor.require(Permission::Read)?;
     let totals = sqlx::query_as!(
-        Total,
+        RefusalTotal,
         r#"select limit_name as limit, shadow, sum(checks)::bigint as "checks!", count(distinct tenant_id) as "tenants!", max(hour) as "last_hour!"
            from refusals where hour >= $3 and hour < $4 and ($2::text is null and tenant_id = $1 or $2 is not null and tenant_id in (
                select tenant_id from subscriptions join plan_versions v on v.id = plan_version_id where plan = $2

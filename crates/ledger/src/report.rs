@@ -1,4 +1,5 @@
-//! A tenant's usage, added up for people. Postgres sorts it, so any number of lines can be read.
+//! A tenant's usage, grouped and added up for people to read. Postgres sorts the lines and they are
+//! streamed, so a report can have any length.
 
 use std::{fmt, str::FromStr};
 
@@ -12,8 +13,8 @@ use sqlx::PgPool;
 use utoipa::ToSchema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Group {
-    /// The tenant's monthly one.
+pub enum GroupBy {
+    /// The tenant's monthly period.
     Period,
     Day,
     Hour,
@@ -22,16 +23,23 @@ pub enum Group {
     User,
 }
 
-impl Group {
-    pub const USUAL: [Self; 2] = [Self::Day, Self::Operation];
+impl GroupBy {
+    pub const DEFAULT: [Self; 2] = [Self::Day, Self::Operation];
     const ALL: [Self; 6] =
         [Self::Period, Self::Day, Self::Hour, Self::Operation, Self::Key, Self::User];
 
     fn name(self) -> &'static str {
-        ["period", "day", "hour", "operation", "key", "user"][self as usize]
+        match self {
+            Self::Period => "period",
+            Self::Day => "day",
+            Self::Hour => "hour",
+            Self::Operation => "operation",
+            Self::Key => "key",
+            Self::User => "user",
+        }
     }
 
-    /// The fields of a line, in the order that they are sorted by.
+    /// The fields of a report's lines, in the order by which the lines are sorted.
     pub fn columns(groups: &[Self]) -> Vec<&'static str> {
         let fields = |group: Self| {
             if group == Self::Period {
@@ -46,7 +54,7 @@ impl Group {
     }
 }
 
-impl FromStr for Group {
+impl FromStr for GroupBy {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -120,7 +128,7 @@ impl Bound {
 /// Has the fields that were grouped by. Periods, days and hours are the tenant's own.
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = UsageLine)]
-pub struct Line {
+pub struct ReportLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period_start: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -168,14 +176,14 @@ impl std::iter::Sum for Sums {
     }
 }
 
-/// The usage in the quarter-hours that begin within `during`, less refunds. These take an
-/// operation's usage in a monthly period down to zero at most.
+/// The usage in the quarter-hours that begin within `during`, less refunds. Refunds never take an
+/// operation's usage in a monthly period below zero, so the query reads whole months.
 pub async fn usage<'a>(
     pool: &'a PgPool,
     tenant: &'a TenantScope,
     during: Interval,
-    groups: &'a [Group],
-) -> sqlx::Result<impl Stream<Item = sqlx::Result<Line>> + Unpin + 'a> {
+    groups: &'a [GroupBy],
+) -> sqlx::Result<impl Stream<Item = sqlx::Result<ReportLine>> + Unpin + 'a> {
     let (calendars, by) = (&tenant.calendars, move |group| groups.contains(&group));
     let month = |at| calendars.period(Period::Month, at);
     let found = sqlx::query!(
@@ -186,12 +194,12 @@ pub async fn usage<'a>(
     );
     let found = found.fetch_one(pool).await?;
     let [first, last] = [found.min, found.max].map(|time| time.unwrap_or(during.start));
-    let whole = Interval { start: month(first).start, end: month(last).end };
+    let whole_months = Interval { start: month(first).start, end: month(last).end };
     let starts = |period| -> Vec<_> {
         let next = |start: &Time| {
-            Some(calendars.period(period, *start).end).filter(|end| *end < whole.end)
+            Some(calendars.period(period, *start).end).filter(|end| *end < whole_months.end)
         };
-        std::iter::successors(Some(whole.start), next).collect()
+        std::iter::successors(Some(whole_months.start), next).collect()
     };
     let rows = sqlx::query!(
         r#"with lines as not materialized (
@@ -222,24 +230,24 @@ pub async fn usage<'a>(
            group by 1, 2, 3, 4, 5, 6 having (sum(requests), sum(quantity), sum(units)) <> (0, 0, 0)
            order by 1, 2, 3, 4, 5, 6"#,
         tenant.id.0,
-        whole.start,
-        whole.end,
+        whole_months.start,
+        whole_months.end,
         starts(Period::Month) as _,
         starts(Period::Day) as _,
         during.start,
         during.end,
-        by(Group::Period),
-        by(Group::Day),
-        by(Group::Hour),
-        by(Group::Operation),
-        by(Group::Key),
-        by(Group::User),
+        by(GroupBy::Period),
+        by(GroupBy::Day),
+        by(GroupBy::Hour),
+        by(GroupBy::Operation),
+        by(GroupBy::Key),
+        by(GroupBy::User),
     );
     Ok(rows.fetch(pool).map(move |row| {
         let row = row?;
         let number =
             |text: String| text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)));
-        Ok(Line {
+        Ok(ReportLine {
             period_start: row.period,
             period_end: row.period.map(|start| calendars.period(Period::Month, start).end),
             day: row.day.map(|start| calendars.date(start)),

@@ -1,4 +1,5 @@
-//! Running sums of reported usage, so that a settlement does not add up its whole period again.
+//! A running total of each counter's reported usage, so that a settlement or an event does not have
+//! to add up the counter's whole period again.
 
 use serde_json::{Value, json};
 use sqlx::PgConnection;
@@ -6,10 +7,12 @@ use sqlx::PgConnection;
 use crate::{
     Source,
     lines::Lines,
-    totals::{self, Filter, LedgerTotal},
+    reservations,
+    totals::{self, LedgerTotal, LedgerTotals, UsageFilter},
 };
 
-/// Keeps `reported_totals` equal to `usage`. The lines' tenants must be locked.
+/// Adds the reported lines to the running totals. Call it whenever lines are added to `usage`, so
+/// that the two agree. The lines' tenants must be locked.
 pub(crate) async fn add(connection: &mut PgConnection, lines: &Lines) -> sqlx::Result<()> {
     let reported = lines.0.iter().filter(|(line, _)| line.source == Source::Reported);
     let rows: Vec<_> = reported
@@ -25,7 +28,8 @@ pub(crate) async fn add(connection: &mut PgConnection, lines: &Lines) -> sqlx::R
     if rows.is_empty() {
         return Ok(());
     }
-    // Usage under an earlier subscription may or may not count, so such a total is worked out again.
+    // Usage from before a counter's restart may or may not count. So a total that gains such usage
+    // is deleted, and the next read adds it up again.
     sqlx::query!(
         "with added as (
              select t.tenant_id, filter_hash, bool_or(abs(subscription_id) = any(excluded_subscription_ids)) as is_stale,
@@ -50,10 +54,10 @@ pub(crate) async fn add(connection: &mut PgConnection, lines: &Lines) -> sqlx::R
     .map(drop)
 }
 
-/// Each counter's `reported` part, from its running total; one that has none gets it now.
-pub(crate) async fn read(
+/// Each counter's `reported` part. A counter without a running total gets one now.
+async fn read(
     connection: &mut PgConnection,
-    counters: &[Filter],
+    counters: &[UsageFilter],
 ) -> sqlx::Result<Vec<LedgerTotal>> {
     let hashes: Vec<_> =
         counters.iter().map(|filter| filter.stored_hash().to_be_bytes().to_vec()).collect();
@@ -71,7 +75,7 @@ pub(crate) async fn read(
     let missing: Vec<_> = (0..counters.len()).filter(|index| totals[*index].is_none()).collect();
     if !missing.is_empty() {
         let filters: Vec<_> = missing.iter().map(|index| counters[*index].clone()).collect();
-        let sums = totals::sum(connection, &filters, None).await?;
+        let sums = totals::sum_lines(connection, &filters, None).await?;
         let sums: Vec<_> = sums.iter().flatten().map(|sum| sum.reported).collect();
         sqlx::query!(
             "insert into reported_totals (tenant_id, filter_hash, starts_at, ends_at, key_id, user_id, operation_ids,
@@ -92,4 +96,24 @@ pub(crate) async fn read(
         .into_iter()
         .map(|total| LedgerTotal { reported: total.unwrap_or_default(), ..LedgerTotal::default() })
         .collect())
+}
+
+/// Adds `lines` to the ledger, and then reads the `reported` part of each counter's total. The
+/// tenants must be locked.
+pub(crate) async fn write_lines_and_read(
+    connection: &mut PgConnection,
+    lines: &Lines,
+    counters: &[UsageFilter],
+) -> sqlx::Result<LedgerTotals> {
+    lines.write(connection).await?;
+    add(connection, lines).await?;
+    if counters.is_empty() {
+        return Ok(LedgerTotals::default());
+    }
+    let totals = read(connection, counters).await?;
+    let tenants: Vec<_> = counters.iter().map(|filter| filter.tenant_id.0).collect();
+    Ok(LedgerTotals {
+        totals,
+        ended_reservations: reservations::unfreed(connection, &tenants).await?,
+    })
 }

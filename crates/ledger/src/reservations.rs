@@ -1,5 +1,7 @@
-//! Each reservation is billed once, however often and from wherever it is ended. Those that were
-//! made for one check under one idempotency key are siblings, and are billed once together.
+//! Bills each reservation once, however often it is ended, and by whichever process.
+//!
+//! Reservations that were made for one check under one idempotency key are *siblings*, and only one
+//! of them is billed. The ledger learns of a reservation only when it ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,20 +12,22 @@ use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{Account, Item, ReservationEnd, Source, Usage, lines::Lines};
 
-/// What came of ending a reservation.
+/// The result of ending a reservation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ended {
-    Now,
-    /// It or a sibling had expired, and what that was billed as then is taken back.
+pub enum EndOutcome {
+    /// This end is the first, and is recorded.
+    New,
+    /// The reservation or a sibling had expired. What the expiry billed is refunded, and this end
+    /// is billed in its place.
     Corrected,
-    /// It had ended in this way before, or this is an expiry that came second.
-    Before,
-    /// It was settled or cancelled with other content.
-    Otherwise,
+    /// Nothing changes: this end is a repeat, or an expiry that came after another end.
+    AlreadyEnded,
+    /// The reservation or a sibling was already settled or cancelled with other items.
+    Conflict,
 }
 
-/// A reservation that has ended. The last four are known only if it had an idempotency key.
-struct Row {
+/// A row of `reservations`. The last four fields are set only if the check had an idempotency key.
+struct StoredEnd {
     id: [u8; 16],
     tenant_id: i64,
     billed: Json<Vec<Item>>,
@@ -35,15 +39,15 @@ struct Row {
     asked_at: Option<Time>,
 }
 
-/// The rows that some endings bear on.
+/// The rows of some reservations and their siblings, in memory.
 #[derive(Default)]
-struct Known {
-    rows: BTreeMap<[u8; 16], Row>,
+struct StoredEnds {
+    rows: BTreeMap<[u8; 16], StoredEnd>,
     by_work: HashMap<[u8; 16], BTreeSet<[u8; 16]>>,
     changed: BTreeSet<[u8; 16]>,
 }
 
-impl Row {
+impl StoredEnd {
     fn new(
         ReservationEnd { reservation, billed, is_final, keep_until, attempt }: &ReservationEnd,
     ) -> Self {
@@ -60,7 +64,9 @@ impl Row {
         }
     }
 
-    /// A cancellation also ends the attempts before it, of which the caller may never have heard.
+    /// Whether this row is a cancellation that covers the reservation of `expiry`. A cancellation
+    /// also covers the siblings that were requested before it, whose ids the caller may never have
+    /// received.
     fn cancels(&self, expiry: &ReservationEnd) -> bool {
         let is_later = self.asked_at > expiry.attempt.map(|attempt| attempt.asked_at);
         let is_own = self.id == expiry.reservation.to_be_bytes();
@@ -68,11 +74,11 @@ impl Row {
     }
 }
 
-impl Known {
+impl StoredEnds {
     async fn load(connection: &mut PgConnection, endings: &[ReservationEnd]) -> sqlx::Result<Self> {
-        let works = endings.iter().filter_map(|ending| ending.attempt);
+        let attempts = endings.iter().filter_map(|ending| ending.attempt);
         let rows = sqlx::query_as!(
-            Row,
+            StoredEnd,
             r#"select id as "id: _", tenant_id, billed as "billed: _", is_final, keep_until, work_hash as "work_hash: _",
                    admitted_at, subscription_id, asked_at
                from reservations where id = any($1) or work_hash = any($2)"#,
@@ -80,20 +86,19 @@ impl Known {
                 .iter()
                 .map(|ending| ending.reservation.to_be_bytes().to_vec())
                 .collect::<Vec<_>>(),
-            &works.map(|attempt| attempt.work_hash.to_be_bytes().to_vec()).collect::<Vec<_>>(),
+            &attempts.map(|attempt| attempt.work_hash.to_be_bytes().to_vec()).collect::<Vec<_>>(),
         );
-        let mut known = Self::default();
-        rows.fetch_all(connection).await?.into_iter().for_each(|row| known.put(row));
-        Ok(known)
+        let mut stored = Self::default();
+        rows.fetch_all(connection).await?.into_iter().for_each(|row| stored.insert(row));
+        Ok(stored)
     }
 
-    fn put(&mut self, row: Row) {
+    fn insert(&mut self, row: StoredEnd) {
         row.work_hash.inspect(|work| _ = self.by_work.entry(*work).or_default().insert(row.id));
         self.rows.insert(row.id, row);
     }
 
-    /// The reservation's own row, and then its siblings'.
-    fn family(&self, ending: &ReservationEnd) -> Vec<&Row> {
+    fn own_and_siblings(&self, ending: &ReservationEnd) -> Vec<&StoredEnd> {
         let own = ending.reservation.to_be_bytes();
         let siblings = ending.attempt.into_iter().flat_map(|attempt| {
             let ids = self.by_work.get(&attempt.work_hash.to_be_bytes()).into_iter().flatten();
@@ -105,19 +110,21 @@ impl Known {
         self.rows.get(&own).into_iter().chain(siblings).collect()
     }
 
-    fn end(&mut self, ending: &ReservationEnd, lines: &mut Lines) -> Ended {
-        let (own, family) = (ending.reservation.to_be_bytes(), self.family(ending));
-        let is_last_word = |row: &&&Row| row.id == own || !row.billed.is_empty();
-        if !ending.is_final && family.iter().any(|row| is_last_word(&row) || row.cancels(ending)) {
-            return Ended::Before;
-        } else if let Some(row) = family.iter().filter(is_last_word).find(|row| row.is_final) {
+    fn end(&mut self, ending: &ReservationEnd, lines: &mut Lines) -> EndOutcome {
+        let (own, family) = (ending.reservation.to_be_bytes(), self.own_and_siblings(ending));
+        let is_own_or_billed = |row: &&&StoredEnd| row.id == own || !row.billed.is_empty();
+        if !ending.is_final
+            && family.iter().any(|row| is_own_or_billed(&row) || row.cancels(ending))
+        {
+            return EndOutcome::AlreadyEnded;
+        } else if let Some(row) = family.iter().filter(is_own_or_billed).find(|row| row.is_final) {
             return if *row.billed == ending.billed.items {
-                Ended::Before
+                EndOutcome::AlreadyEnded
             } else {
-                Ended::Otherwise
+                EndOutcome::Conflict
             };
         }
-        let expired: Vec<_> = family.iter().filter(is_last_word).map(|row| row.id).collect();
+        let expired: Vec<_> = family.iter().filter(is_own_or_billed).map(|row| row.id).collect();
         for id in &expired {
             let Some(row) = self.rows.get_mut(id) else { continue };
             let Usage { account, at, .. } = &ending.billed;
@@ -130,14 +137,14 @@ impl Known {
             lines.add(Source::Refunded, &taken_back);
         }
         lines.add(Source::Reported, &ending.billed);
-        self.put(Row::new(ending));
+        self.insert(StoredEnd::new(ending));
         self.changed.extend(expired.iter().chain([&own]));
-        if expired.is_empty() { Ended::Now } else { Ended::Corrected }
+        if expired.is_empty() { EndOutcome::New } else { EndOutcome::Corrected }
     }
 
     async fn save(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
         let rows: Vec<_> = self.changed.iter().map(|id| &self.rows[id]).collect();
-        fn column<T>(rows: &[&Row], of: impl Fn(&Row) -> T) -> Vec<T> {
+        fn column<T>(rows: &[&StoredEnd], of: impl Fn(&StoredEnd) -> T) -> Vec<T> {
             rows.iter().map(|row| of(row)).collect()
         }
         sqlx::query!(
@@ -166,43 +173,37 @@ pub(crate) async fn end(
     connection: &mut PgConnection,
     endings: &[ReservationEnd],
     lines: &mut Lines,
-) -> sqlx::Result<Vec<Ended>> {
+) -> sqlx::Result<Vec<EndOutcome>> {
     if endings.is_empty() {
         return Ok(Vec::new());
     }
-    let mut known = Known::load(connection, endings).await?;
-    let outcomes = endings.iter().map(|ending| known.end(ending, lines)).collect();
-    known.save(connection).await?;
+    let mut stored = StoredEnds::load(connection, endings).await?;
+    let outcomes = endings.iter().map(|ending| stored.end(ending, lines)).collect();
+    stored.save(connection).await?;
     Ok(outcomes)
 }
 
-/// Whether the reservation with this expiry is over and bills nothing, so that no work may be
-/// admitted on it: it was cancelled, or it `may_have_expired` and was released.
+/// Whether a reservation is over and bills nothing, so that a retry must not be admitted on it.
+/// That is so if it was cancelled, or if it `may_have_expired` and its expiry billed nothing.
+/// `expiry` is the end that the reservation would have if it expired.
 pub async fn is_void(
     pool: &PgPool,
     expiry: &ReservationEnd,
     may_have_expired: bool,
 ) -> sqlx::Result<bool> {
-    let known = Known::load(&mut *pool.acquire().await?, std::slice::from_ref(expiry)).await?;
-    let family = known.family(expiry);
-    let is_released = |row: &Row| may_have_expired && row.id == expiry.reservation.to_be_bytes();
+    let stored =
+        StoredEnds::load(&mut *pool.acquire().await?, std::slice::from_ref(expiry)).await?;
+    let family = stored.own_and_siblings(expiry);
+    let is_released =
+        |row: &StoredEnd| may_have_expired && row.id == expiry.reservation.to_be_bytes();
     let is_cancelled = family.iter().any(|row| row.cancels(expiry));
     Ok(is_cancelled
         || family.iter().all(|row| row.billed.is_empty())
             && family.iter().any(|row| is_released(row)))
 }
 
-/// Until when a reservation that has ended can be ended again.
-pub(crate) async fn kept_until(
-    connection: &mut PgConnection,
-    id: u128,
-) -> sqlx::Result<Option<Time>> {
-    sqlx::query_scalar!("select keep_until from reservations where id = $1", &id.to_be_bytes())
-        .fetch_optional(connection)
-        .await
-}
-
-/// The tenants' reservations that the ledger has billed, and that Redis may still hold.
+/// These tenants' reservations that have ended in the ledger, but whose holds may still be in
+/// Redis.
 pub(crate) async fn unfreed(
     connection: &mut PgConnection,
     tenants: &[i64],
@@ -215,19 +216,20 @@ pub(crate) async fn unfreed(
     Ok(rows.map(|row| (TenantId(row.tenant_id), u128::from_be_bytes(row.id))).collect())
 }
 
-/// Some of anybody's reservations that the ledger has billed, and that Redis may still hold.
-pub async fn any_unfreed(pool: &PgPool, most: i64) -> sqlx::Result<Vec<(TenantId, u128)>> {
+/// Up to `limit` reservations, of any tenants, that have ended in the ledger, but whose holds may
+/// still be in Redis.
+pub async fn any_unfreed(pool: &PgPool, limit: i64) -> sqlx::Result<Vec<(TenantId, u128)>> {
     let rows = sqlx::query!(
         r#"select tenant_id, id as "id: [u8; 16]" from reservations where not freed limit $1"#,
-        most
+        limit
     );
     let rows = rows.fetch_all(pool).await?.into_iter();
     Ok(rows.map(|row| (TenantId(row.tenant_id), u128::from_be_bytes(row.id))).collect())
 }
 
-/// Notes that Redis no longer holds these reservations.
+/// Records that the holds of these reservations are gone from Redis.
 pub async fn mark_freed(pool: &PgPool, reservations: &[u128]) -> sqlx::Result<()> {
-    // Losing this in a crash only means that the holds are freed again.
+    // The commit is asynchronous: if a crash loses it, the holds are only freed again.
     sqlx::query!(
         "update reservations set freed = true from set_config('synchronous_commit', 'off', true)
          where id in (select id from reservations where id = any($1) and not freed for update skip locked)",

@@ -1,14 +1,15 @@
-//! Old quarter-hours become days. Every period starts with a day, so no period's total changes.
+//! Saves space by merging old quarter-hour lines into one line per day. Every period starts at the
+//! start of a day, so no period's total changes.
 
 use kontingent_domain::{Calendars, Period, TenantId, Time};
 use sqlx::{PgPool, types::Json};
 
-use crate::{begin, transaction::keep_sums};
+use crate::{begin, transaction::skip_late_usage_trigger};
 
 const TENANTS_PER_QUERY: i64 = 1000;
 const DAYS_PER_TRANSACTION: usize = 31;
 
-/// Rolls up every tenant's days that ended by `cutoff`. Any number of workers may.
+/// Rolls up every tenant's days that ended by `cutoff`. Several workers may run this at once.
 pub async fn roll_up(pool: &PgPool, cutoff: Time) -> sqlx::Result<()> {
     let mut after = 0;
     loop {
@@ -54,7 +55,7 @@ async fn roll_up_days(
     ends: Vec<Time>,
 ) -> sqlx::Result<()> {
     let mut tx = begin(pool).await?;
-    keep_sums(&mut tx).await?;
+    skip_late_usage_trigger(&mut tx).await?;
     sqlx::query!(
         "with moved as (
              delete from usage using unnest($2::timestamptz[], $3::timestamptz[]) as day (starts_at, ends_at)

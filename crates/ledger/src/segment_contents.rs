@@ -1,3 +1,5 @@
+//! A segment in memory: the usage and refusals that wait to be posted.
+
 use kontingent_domain::Time;
 
 use crate::{
@@ -6,7 +8,8 @@ use crate::{
     refusals::{Refusal, Refusals},
 };
 
-/// A segment's entries, with plain checks added up.
+/// Plain checks are added up into lines. Keyed checks and the ends of reservations stay separate,
+/// because the ledger needs their ids to recognise repeats.
 #[derive(Clone, Debug, Default)]
 pub struct SegmentContents {
     pub(crate) checked: Lines,
@@ -41,39 +44,35 @@ impl SegmentContents {
         self.checked.usages().map(Entry::Checked).chain(keyed).chain(ended)
     }
 
-    /// How many entries are named by an id, and so cannot be added up.
-    pub fn named(&self) -> usize {
-        self.keyed.len() + self.ended.len()
-    }
-
-    pub fn lines(&self) -> usize {
-        self.checked.0.len() + self.named()
+    /// The length of [`Self::entries`].
+    pub fn entry_count(&self) -> usize {
+        self.checked.0.len() + self.keyed.len() + self.ended.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lines() == 0 && self.refusals.is_empty()
+        self.entry_count() == 0 && self.refusals.is_empty()
     }
 
-    /// Whose usage it holds, with repeats.
+    /// The accounts that have usage here. An account may appear more than once.
     pub fn accounts(&self) -> impl Iterator<Item = &Account> {
-        let named = self
+        let with_ids = self
             .keyed
             .iter()
             .map(|check| &check.usage)
             .chain(self.ended.iter().map(|ending| &ending.billed));
-        self.checked.0.keys().map(|line| &line.account).chain(named.map(|usage| &usage.account))
+        self.checked.0.keys().map(|line| &line.account).chain(with_ids.map(|usage| &usage.account))
     }
 
-    /// Each item of its checks, with whose it is and when. A check's replays are left out.
+    /// Each item of the admitted checks, with its account and time. Replays are left out.
     pub fn checked_items(&self) -> impl Iterator<Item = (&Account, Time, Item)> {
         let plain = self.checked.0.iter().map(|(line, &amount)| {
             (&line.account, line.quarter_hour, Item { operation: line.operation, amount })
         });
         let mut seen = foldhash::HashSet::default();
-        let firsts = self.keyed.iter().filter(move |check| {
+        let without_replays = self.keyed.iter().filter(move |check| {
             seen.insert((check.usage.account.tenant, check.key_hash, check.usage.at))
         });
-        plain.chain(firsts.flat_map(|KeyedCheck { usage, .. }| {
+        plain.chain(without_replays.flat_map(|KeyedCheck { usage, .. }| {
             usage.items.iter().map(|item| (&usage.account, usage.at, *item))
         }))
     }

@@ -1,4 +1,7 @@
-//! Posting a segment exactly once, from either of its two copies.
+//! Posts each segment to the ledger exactly once.
+//!
+//! A segment has two copies. Its writer, the process that admitted the checks, normally posts the
+//! copy in its memory. If that does not happen in time, a worker recovers the copy in Redis.
 
 use kontingent_domain::Time;
 use kontingent_store::json;
@@ -7,19 +10,21 @@ use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
     DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Source, Usage, begin, idempotency,
-    lines::set_aside, refusals, reported_totals, reservations, transaction::lock,
+    lines::set_aside, refusals, reported_totals, reservations, transaction::lock_tenants,
 };
 
-/// A writer never uses a serial twice. Redis takes no more for the segment after `end`.
+/// Identifies a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentName {
     pub writer: i64,
+    /// A writer never uses a serial twice.
     pub serial: i64,
+    /// Redis accepts no more entries for the segment after this.
     pub end: Time,
 }
 
-/// Posts a writer's own segments from its memory. They replace what was recovered under the same
-/// names, since only the writer knows which checks were answered.
+/// Posts a writer's own segments from its memory. If a worker has recovered one of them, this
+/// replaces the recovered usage, since only the writer knows which checks it answered.
 pub async fn post(
     pool: &PgPool,
     writer: i64,
@@ -50,6 +55,7 @@ pub async fn post(
     for (_, contents) in segments.iter().filter(|(name, _)| unposted.contains(&name.serial)) {
         contents.iter().for_each(|contents| all.merge(contents));
     }
+    // Take back what the recovered copies billed.
     for mut usage in recovered.into_iter().flat_map(|lines| lines.0) {
         usage.items.iter_mut().for_each(|Item { amount, .. }| *amount = amount.negated());
         all.add_checked(&usage);
@@ -58,8 +64,8 @@ pub async fn post(
     tx.commit().await
 }
 
-/// Posts one partition of a segment from its copy in Redis, unless that has been done, or the
-/// writer has posted the segment. Returns whether it was new.
+/// Posts one partition of a segment from its copy in Redis. Returns false, and does nothing, if the
+/// partition was recovered before or the writer has posted the segment.
 pub async fn recover(
     pool: &PgPool,
     name: SegmentName,
@@ -69,7 +75,7 @@ pub async fn recover(
 ) -> sqlx::Result<bool> {
     let mut tx = begin(pool).await?;
     let lines = json(&contents.checked.usages().collect::<Vec<_>>());
-    // The update that changes nothing locks the name against its writer.
+    // The update changes nothing, but locks the segment's row against a posting by its writer.
     let is_new = sqlx::query_scalar!(
         "with segment as (
              insert into segments (writer, serial, ends_at, posted_by_writer) values ($1, $2, $3, false)
@@ -89,7 +95,7 @@ pub async fn recover(
     .await?
     .is_some();
     if is_new && name.end + DEDUPLICATION_WINDOW < now {
-        let rows: Vec<_> = contents.entries().map(|entry| to_set_aside(&entry)).collect();
+        let rows: Vec<_> = contents.entries().map(|entry| set_aside_row(&entry)).collect();
         set_aside(&mut tx, "the segment is too old to tell whether it was posted", &rows).await?;
         sqlx::query!(
             "update recovered_segments set lines = '[]' where writer = $1 and serial = $2",
@@ -105,8 +111,8 @@ pub async fn recover(
     Ok(is_new)
 }
 
-/// With the id by which a person can know a repeat.
-fn to_set_aside(entry: &Entry) -> Value {
+/// An entry as a row of `set_aside`, with the id by which a person can recognise a repeat.
+fn set_aside_row(entry: &Entry) -> Value {
     let id = match entry {
         Entry::Checked(_) => json!({}),
         Entry::Keyed(check) => json!({"key_hash": format!("{:032x}", check.key_hash)}),
@@ -119,28 +125,12 @@ async fn write(connection: &mut PgConnection, contents: SegmentContents) -> sqlx
     let SegmentContents { checked: mut lines, keyed, ended, refusals } = contents;
     let usages =
         keyed.iter().map(|check| &check.usage).chain(ended.iter().map(|ending| &ending.billed));
-    lock(connection, usages.map(|usage| usage.account.tenant)).await?;
-    for check in idempotency::first_of_each(connection, keyed).await? {
+    lock_tenants(connection, usages.map(|usage| usage.account.tenant)).await?;
+    for check in idempotency::record_new_checks(connection, keyed).await? {
         lines.add(Source::Checked, &check.usage);
     }
     reservations::end(connection, &ended, &mut lines).await?;
     lines.write(connection).await?;
     reported_totals::add(connection, &lines).await?;
     refusals::write(connection, &refusals).await
-}
-
-/// Forgets the names and ids that no repeat can carry any more.
-pub async fn forget(pool: &PgPool, real_now: Time, now: Time) -> sqlx::Result<()> {
-    sqlx::query!(
-        "with segments as (delete from segments where ends_at < $1),
-              keyed as (delete from keyed_checks where posted_at < $1),
-              totals as (delete from reported_totals where ends_at < $2),
-              alerts as (delete from quota_alerts where period_end < $2)
-         delete from reservations where keep_until < $2",
-        real_now - DEDUPLICATION_WINDOW,
-        now - kontingent_domain::Duration::days(1),
-    )
-    .execute(pool)
-    .await
-    .map(drop)
 }

@@ -1,4 +1,4 @@
-//! The log of what a webhook has been sent.
+//! The delivery log: each event that was queued for a webhook, with the attempts to send it.
 
 use kontingent_domain::{Text, Time};
 use kontingent_identity::{Actor, Permission};
@@ -21,7 +21,7 @@ pub enum DeliveryStatus {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Delivery {
-    /// The event's, sent as `webhook-id`.
+    /// The event's id, sent as `webhook-id`.
     pub id: String,
     pub r#type: String,
     #[schema(value_type = Object)]
@@ -30,19 +30,18 @@ pub struct Delivery {
     pub status: DeliveryStatus,
     pub next_attempt_at: Option<Time>,
     /// The latest ones, oldest first.
-    #[schema(value_type = Vec<Attempt>)]
-    pub attempts: Json<Vec<Attempt>>,
+    #[schema(value_type = Vec<DeliveryAttempt>)]
+    pub attempts: Json<Vec<DeliveryAttempt>>,
     #[serde(skip)]
     position: i64,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = DeliveryAttempt)]
-pub struct Attempt {
+pub struct DeliveryAttempt {
     pub at: Time,
-    /// The receiver's, if it answered.
+    /// The receiver's HTTP status, if it answered.
     pub status: Option<u16>,
-    /// Why it did not.
+    /// Why the receiver did not answer.
     pub error: Option<String>,
 }
 
@@ -52,12 +51,12 @@ pub struct Attempt {
 pub struct DeliveryFilter {
     pub status: Option<DeliveryStatus>,
     pub r#type: Option<Text>,
-    /// An event's.
+    /// An event's id.
     pub id: Option<Text>,
 }
 
 /// Newest first.
-pub async fn deliveries(
+pub async fn list_deliveries(
     store: &Store,
     actor: &Actor,
     webhook: &str,
@@ -72,7 +71,7 @@ pub async fn deliveries(
 
 /// Queues an event of the type `webhook.test`.
 pub async fn send_test(store: &Store, actor: &Actor, webhook: &str) -> Result<Delivery> {
-    let (mut edit, id) = (begin(store, actor, webhook).await?, new_id("evt"));
+    let (mut edit, id) = (begin_edit(store, actor, webhook).await?, new_id("evt"));
     sqlx::query!(
         "insert into deliveries (webhook_id, id, type, data, created_at, due_at)
          values ($1, $2, 'webhook.test', '{}', $3, $3)",
@@ -82,12 +81,12 @@ pub async fn send_test(store: &Store, actor: &Actor, webhook: &str) -> Result<De
     )
     .execute(&mut *edit.tx)
     .await?;
-    finish(edit, webhook, &id).await
+    audit_and_commit(edit, webhook, &id).await
 }
 
-/// Sends an event again, under the same id, and with all its retries.
+/// Queues an event again, under the same id and with a full set of retries.
 pub async fn redeliver(store: &Store, actor: &Actor, webhook: &str, id: &str) -> Result<Delivery> {
-    let mut edit = begin(store, actor, webhook).await?;
+    let mut edit = begin_edit(store, actor, webhook).await?;
     sqlx::query!(
         "update deliveries set status = 'pending', failures = 0, due_at = $3, due_at_real = now()
          where webhook_id = $1 and id = $2",
@@ -97,10 +96,11 @@ pub async fn redeliver(store: &Store, actor: &Actor, webhook: &str, id: &str) ->
     )
     .execute(&mut *edit.tx)
     .await?;
-    finish(edit, webhook, id).await
+    audit_and_commit(edit, webhook, id).await
 }
 
-async fn begin(store: &Store, actor: &Actor, webhook: &str) -> Result<Edit> {
+/// Fails unless the webhook is enabled.
+async fn begin_edit(store: &Store, actor: &Actor, webhook: &str) -> Result<Edit> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     if !find(&mut *edit.tx, webhook).await?.enabled {
         return Err(Error::Conflict("the webhook is not enabled".into()));
@@ -108,7 +108,7 @@ async fn begin(store: &Store, actor: &Actor, webhook: &str) -> Result<Edit> {
     Ok(edit)
 }
 
-async fn finish(mut edit: Edit, webhook: &str, id: &str) -> Result<Delivery> {
+async fn audit_and_commit(mut edit: Edit, webhook: &str, id: &str) -> Result<Delivery> {
     let filter = DeliveryFilter { id: id.parse().ok(), ..DeliveryFilter::default() };
     let delivery = load(&mut *edit.tx, webhook, &filter, &Paging::default()).await?.pop();
     let delivery =
@@ -124,7 +124,7 @@ async fn finish(mut edit: Edit, webhook: &str, id: &str) -> Result<Delivery> {
 }
 
 async fn load(
-    from: impl PgExecutor<'_>,
+    executor: impl PgExecutor<'_>,
     webhook: &str,
     filter: &DeliveryFilter,
     paging: &Paging,
@@ -144,5 +144,5 @@ async fn load(
         filter.r#type.as_deref(),
         filter.id.as_deref(),
     );
-    Ok(deliveries.fetch_all(from).await?)
+    Ok(deliveries.fetch_all(executor).await?)
 }

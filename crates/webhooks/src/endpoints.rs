@@ -1,4 +1,4 @@
-//! Where events are sent.
+//! Creates, changes and deletes webhooks: the URLs that events are sent to.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{PgExecutor, types::Json};
 use utoipa::ToSchema;
 
-use crate::{Targets, events::EventType};
+use crate::{TargetPolicy, events::EventType};
 
 const MAX_WEBHOOKS: usize = 100;
 
@@ -20,11 +20,11 @@ const MAX_WEBHOOKS: usize = 100;
 pub struct Webhook {
     pub id: String,
     pub url: String,
-    /// Null for all, those of later releases too.
+    /// Null for all events, including those that later releases add.
     #[schema(value_type = Option<Vec<EventType>>)]
     pub events: Option<Json<BTreeSet<EventType>>>,
     pub description: Option<String>,
-    /// While it is not, no event is kept for it, and those that wait are held back.
+    /// While this is false, no new events are queued for the webhook, and queued ones wait.
     pub enabled: bool,
     pub created_at: Time,
     /// Signs its events. Only in the answer that creates it.
@@ -53,7 +53,11 @@ pub struct WebhookChange {
 }
 
 impl Webhook {
-    fn changed(mut self, change: WebhookChange, targets: Targets) -> Result<Self, Invalid> {
+    fn with_change(
+        mut self,
+        change: WebhookChange,
+        targets: TargetPolicy,
+    ) -> Result<Self, Invalid> {
         if let Some(url) = change.url {
             self.url = targets.check_url(&url).map_err(|reason| Invalid::at("url", reason))?.into();
         }
@@ -68,12 +72,12 @@ impl Webhook {
     }
 }
 
-/// There is one for each URL.
+/// There is one webhook per URL. Creating it again with the same events returns the existing one.
 pub async fn create(
     store: &Store,
     actor: &Actor,
     keyring: &Keyring,
-    targets: Targets,
+    targets: TargetPolicy,
     new: WebhookChange,
 ) -> Result<Created<Webhook>> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
@@ -89,7 +93,7 @@ pub async fn create(
         secret: None,
         position: 0,
     };
-    let (webhook, all) = (blank.changed(new, targets)?, load(&mut *edit.tx).await?);
+    let (webhook, all) = (blank.with_change(new, targets)?, load(&mut *edit.tx).await?);
     if let Some(known) = all.iter().find(|known| known.url == webhook.url) {
         return Created::existing(
             known.clone(),
@@ -128,13 +132,13 @@ pub async fn get(store: &Store, actor: &Actor, id: &str) -> Result<Webhook> {
 pub async fn update(
     store: &Store,
     actor: &Actor,
-    targets: Targets,
+    targets: TargetPolicy,
     id: &str,
     change: WebhookChange,
 ) -> Result<Webhook> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id).await?;
-    let after = before.clone().changed(change, targets)?;
+    let after = before.clone().with_change(change, targets)?;
     if load(&mut *edit.tx).await?.iter().any(|other| other.url == after.url && other.id != id) {
         return Err(Error::Conflict("another webhook has this URL".into()));
     }
@@ -144,7 +148,7 @@ pub async fn update(
     Ok(after)
 }
 
-/// With its deliveries.
+/// Deletes the webhook and its deliveries.
 pub async fn delete(store: &Store, actor: &Actor, id: &str) -> Result<()> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id).await?;
@@ -166,6 +170,7 @@ pub async fn reseal_secrets(edit: &mut Edit, keyring: &Keyring) -> Result<usize>
     Ok(stored.len())
 }
 
+/// Stores and audits the change, and commits. Without `after`, it deletes the webhook.
 async fn save(mut edit: Edit, before: Option<&Webhook>, after: Option<&Webhook>) -> Result<()> {
     let id = before.or(after).map_or("", |webhook| &webhook.id);
     sqlx::query!(
@@ -182,17 +187,17 @@ async fn save(mut edit: Edit, before: Option<&Webhook>, after: Option<&Webhook>)
     edit.commit().await.map(drop)
 }
 
-pub(crate) async fn find(from: impl PgExecutor<'_>, id: &str) -> Result<Webhook> {
-    let found = load(from).await?.into_iter().find(|webhook| webhook.id == id);
+pub(crate) async fn find(executor: impl PgExecutor<'_>, id: &str) -> Result<Webhook> {
+    let found = load(executor).await?.into_iter().find(|webhook| webhook.id == id);
     found.ok_or_else(|| Error::NotFound("there is no webhook of this id".into()))
 }
 
-async fn load(from: impl PgExecutor<'_>) -> sqlx::Result<Vec<Webhook>> {
+async fn load(executor: impl PgExecutor<'_>) -> sqlx::Result<Vec<Webhook>> {
     sqlx::query_as!(
         Webhook,
         r#"select id, url, to_jsonb(events) as "events: _", description, enabled, created_at, null as secret, position
            from webhooks order by position"#
     )
-    .fetch_all(from)
+    .fetch_all(executor)
     .await
 }

@@ -1,4 +1,19 @@
-//! Events for webhooks. Each is written in the transaction that makes it true.
+//! The kinds of webhook event, and how an event is published.
+//!
+//! An event is stored in the same transaction as the change that it reports, so either both happen
+//! or neither does.
+//!
+//! # Adding an event
+//!
+//! 1. Add a variant to [`EventType`], and to [`EventType::ALL`], from which the console's form is
+//!    made. No migration is needed.
+//! 2. Where the change is made, call [`publish`] with that change's transaction. For an example,
+//!    see `StatementFinalized` in `crates/billing/src/statements/closing.rs`.
+//! 3. If a field of the event's data can name a person, add it to [`PERSONAL_FIELDS`].
+//! 4. Describe the event in `docs/reference/webhook-events.md`, and update the API's description
+//!    with `UPDATE_OPENAPI=1 ./run test description`.
+//!
+//! Signing, retries and the delivery log need no change.
 
 use kontingent_domain::{TenantId, Time};
 use kontingent_store::new_id;
@@ -7,7 +22,7 @@ use serde_json::{Value, json};
 use sqlx::PgConnection;
 use utoipa::ToSchema;
 
-/// Those of an event's data that a tenant's deletion erases.
+/// The top-level fields of an event's data that are erased when its tenant is deleted.
 pub const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -45,11 +60,11 @@ impl EventType {
 pub struct Event {
     pub kind: EventType,
     pub tenant: TenantId,
-    /// It gets `tenant` and `tenant_id`.
+    /// A JSON object. [`publish`] adds the fields `tenant` and `tenant_id`.
     pub data: Value,
 }
 
-/// Adds a delivery for each webhook that wants the event.
+/// Queues a delivery of each event for each enabled webhook that wants it.
 pub async fn publish(
     connection: &mut PgConnection,
     events: &[Event],
@@ -77,7 +92,7 @@ pub async fn publish(
     .map(drop)
 }
 
-/// Takes the personal fields out of a deleted tenant's events.
+/// Sets the personal fields of a deleted tenant's events to null.
 pub async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<()> {
     sqlx::query!(
         "update deliveries set data = data || (

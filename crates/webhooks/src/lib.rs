@@ -1,14 +1,21 @@
-//! Webhooks: the events, the endpoints that receive them, and their delivery with retries.
+//! Webhooks: messages that tell the operator's backend that something has happened.
+//!
+//! [`events`] has the kinds of event, and says how to add one. Publishing an event queues a
+//! *delivery* for each webhook that wants it, and a worker's [`WebhookSender`] sends those, with
+//! retries.
 
 mod deliveries;
 mod endpoints;
 pub mod events;
+mod http_error;
 mod sender;
 mod targets;
 
 pub use deliveries::{
-    Attempt, Delivery, DeliveryFilter, DeliveryStatus, deliveries, redeliver, send_test,
+    Delivery, DeliveryAttempt, DeliveryFilter, DeliveryStatus, list_deliveries, redeliver,
+    send_test,
 };
 pub use endpoints::{Webhook, WebhookChange, create, delete, get, list, reseal_secrets, update};
-pub use sender::{WebhookSender, root_cause};
-pub use targets::Targets;
+pub use http_error::root_cause;
+pub use sender::WebhookSender;
+pub use targets::TargetPolicy;

@@ -1,6 +1,7 @@
-//! Takes events from the outbox to webhooks, signed as Standard Webhooks has it.
+//! Sends queued deliveries to webhooks, with retries. Each request is signed as the Standard
+//! Webhooks specification says.
 
-use std::{error::Error as _, net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use aws_lc_rs::hmac;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -9,28 +10,30 @@ use futures_util::future::join_all;
 use kontingent_domain::{Duration, Time};
 use kontingent_store::{Keyring, Store};
 use parking_lot::Mutex;
-use reqwest::{Client, dns, redirect};
+use reqwest::{Client, redirect};
 use serde_json::{Value, json};
 
-use crate::{Attempt, DeliveryStatus, Targets};
+use crate::{DeliveryAttempt, DeliveryStatus, TargetPolicy, root_cause, targets::GuardedResolver};
 
-/// After each failure in a row. With the last, a little over three days have passed.
-const WAITS_S: [i64; 10] = [5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400];
+/// The seconds to wait after each failure in a row. They add up to a little over three days, after
+/// which the delivery has failed.
+const RETRY_WAITS_S: [i64; 10] = [5, 30, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400];
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
-/// To one webhook, from one worker.
-const AT_ONCE: i64 = 16;
-const KEEP_LOG: Duration = Duration::days(90);
+/// From one worker to one webhook.
+const MAX_CONCURRENT_REQUESTS: i64 = 16;
+const LOG_RETENTION: Duration = Duration::days(90);
 
 pub struct WebhookSender {
     store: Store,
     keyring: Keyring,
-    targets: Targets,
+    targets: TargetPolicy,
     client: std::sync::OnceLock<Result<Client, String>>,
-    /// The webhooks that a task of their own is sending to.
+    /// The ids of the webhooks that have a task sending to them.
     busy: Mutex<HashSet<String>>,
 }
 
-struct Claimed {
+/// A delivery that other workers leave alone for 30 seconds.
+struct ClaimedDelivery {
     id: String,
     r#type: String,
     data: Value,
@@ -41,7 +44,7 @@ struct Claimed {
 }
 
 impl WebhookSender {
-    pub fn new(store: Store, keyring: Keyring, targets: Targets) -> Arc<Self> {
+    pub fn new(store: Store, keyring: Keyring, targets: TargetPolicy) -> Arc<Self> {
         Arc::new(Self {
             store,
             keyring,
@@ -51,7 +54,8 @@ impl WebhookSender {
         })
     }
 
-    /// Starts sending to each webhook that has something due, so that a slow one delays no other.
+    /// Starts a task for each webhook that has deliveries due, so that a slow receiver delays no
+    /// other.
     pub async fn dispatch(self: Arc<Self>) -> sqlx::Result<()> {
         let waiting = sqlx::query_scalar!(
             "select id from webhooks w where enabled and exists (
@@ -74,10 +78,11 @@ impl WebhookSender {
         Ok(())
     }
 
+    /// Sends to one webhook until nothing more is due.
     async fn drain(&self, webhook: &str) -> sqlx::Result<()> {
         loop {
             let claimed = sqlx::query_as!(
-                Claimed,
+                ClaimedDelivery,
                 "with due as materialized (
                      select id from deliveries
                      where webhook_id = $1 and status = 'pending' and (due_at <= $2 or due_at_real <= now()) and leased_until < now()
@@ -88,7 +93,7 @@ impl WebhookSender {
                  returning d.id, type, data, d.created_at, failures, url, secret",
                 webhook,
                 self.store.clock.now(),
-                AT_ONCE,
+                MAX_CONCURRENT_REQUESTS,
             );
             let claimed = claimed.fetch_all(&self.store.postgres.pool).await?;
             if claimed.is_empty() {
@@ -101,17 +106,18 @@ impl WebhookSender {
         }
     }
 
-    async fn deliver(&self, webhook: &str, delivery: &Claimed) -> sqlx::Result<()> {
+    /// Makes one attempt, records it with the 19 before it, and schedules any retry.
+    async fn deliver(&self, webhook: &str, delivery: &ClaimedDelivery) -> sqlx::Result<()> {
         let answer = self.send(webhook, delivery).await;
         let (now, wait) =
-            (self.store.clock.now(), WAITS_S.get(delivery.failures as usize).copied());
+            (self.store.clock.now(), RETRY_WAITS_S.get(delivery.failures as usize).copied());
         let status = match answer {
             Ok(200..300) => DeliveryStatus::Delivered,
             _ if wait.is_some() => DeliveryStatus::Pending,
             _ => DeliveryStatus::Failed,
         };
         let attempt =
-            Attempt { at: now, status: answer.as_ref().ok().copied(), error: answer.err() };
+            DeliveryAttempt { at: now, status: answer.as_ref().ok().copied(), error: answer.err() };
         sqlx::query!(
             "update deliveries set status = $3, failures = failures + 1, leased_until = '-infinity',
                  attempts = jsonb_path_query_array(attempts || $4, '$[last - 19 to last]'),
@@ -129,8 +135,8 @@ impl WebhookSender {
         .map(drop)
     }
 
-    /// Returns the receiver's status. Its body is never read.
-    async fn send(&self, webhook: &str, delivery: &Claimed) -> Result<u16, String> {
+    /// Returns the receiver's HTTP status. The body of its answer is never read.
+    async fn send(&self, webhook: &str, delivery: &ClaimedDelivery) -> Result<u16, String> {
         let url = self.targets.check_url(&delivery.url)?;
         let secret =
             self.keyring.open(webhook, &delivery.secret).map_err(|error| error.to_string())?;
@@ -158,12 +164,12 @@ impl WebhookSender {
     }
 
     fn client(&self) -> Result<&Client, String> {
-        // A proxy would look names up itself, past the guard.
+        // A proxy would resolve names itself, and so bypass `GuardedResolver`.
         let builder = || {
             Client::builder()
                 .no_proxy()
                 .redirect(redirect::Policy::none())
-                .dns_resolver(Guarded(self.targets))
+                .dns_resolver(GuardedResolver(self.targets))
         };
         self.client
             .get_or_init(|| {
@@ -176,51 +182,10 @@ impl WebhookSender {
     pub async fn forget_old_deliveries(&self) -> sqlx::Result<()> {
         sqlx::query!(
             "delete from deliveries where created_at < $1 and status <> 'pending'",
-            self.store.clock.now() - KEEP_LOG
+            self.store.clock.now() - LOG_RETENTION
         )
         .execute(&self.store.postgres.pool)
         .await
         .map(drop)
-    }
-}
-
-/// Without the URL, which may hold a secret.
-pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(error.source(), |cause| (*cause).source())
-        .last()
-        .map_or_else(|| error.to_string(), ToString::to_string)
-}
-
-/// Judges the very addresses that are then connected to.
-struct Guarded(Targets);
-
-impl dns::Resolve for Guarded {
-    fn resolve(&self, name: dns::Name) -> dns::Resolving {
-        let targets = self.0;
-        Box::pin(async move {
-            let addresses: Vec<SocketAddr> =
-                tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            if !addresses.iter().all(|address| targets.allow(address.ip())) {
-                return Err(Targets::REFUSAL.into());
-            }
-            Ok(Box::new(addresses.into_iter()) as dns::Addrs)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use dns::Resolve;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_name_is_judged_by_its_addresses() {
-        let resolve = |allow_private| {
-            Guarded(Targets { allow_private }).resolve("localhost".parse().unwrap())
-        };
-        assert_eq!(resolve(false).await.err().unwrap().to_string(), Targets::REFUSAL);
-        assert!(resolve(true).await.unwrap().all(|address| address.ip().is_loopback()));
     }
 }

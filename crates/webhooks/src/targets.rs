@@ -1,12 +1,13 @@
-//! Which addresses a webhook may reach.
+//! Which addresses a webhook may reach. By default only public ones, so that a webhook cannot be
+//! used to reach the operator's internal network.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::Ipv4Net;
+use reqwest::dns;
 use url::{Host, Url};
 
-/// The IPv4 networks that are not of the public internet.
-const SPECIAL: [Ipv4Net; 14] = [
+const NON_PUBLIC_NETWORKS: [Ipv4Net; 14] = [
     Ipv4Net::new_assert(Ipv4Addr::new(0, 0, 0, 0), 8),
     Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 8),
     Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10),
@@ -24,19 +25,20 @@ const SPECIAL: [Ipv4Net; 14] = [
 ];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Targets {
+pub struct TargetPolicy {
     pub allow_private: bool,
 }
 
-impl Targets {
+impl TargetPolicy {
     pub const REFUSAL: &str =
         "its address is private or loopback, which takes --allow-private-webhooks";
 
-    pub fn allow(self, address: IpAddr) -> bool {
+    pub fn allows(self, address: IpAddr) -> bool {
         self.allow_private || is_public(address)
     }
 
-    /// A host's name is judged later, by the addresses that it has each time.
+    /// Checks what can be known from the URL alone. The addresses of a host name can change, so
+    /// `GuardedResolver` checks those at each connection.
     pub fn check_url(self, url: &str) -> Result<Url, &'static str> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("must be an https:// or http:// URL")?;
@@ -44,8 +46,8 @@ impl Targets {
             return Err("must have no user or password; the signature tells a receiver who sends");
         }
         let is_allowed = match url.host() {
-            Some(Host::Ipv4(address)) => self.allow(address.into()),
-            Some(Host::Ipv6(address)) => self.allow(address.into()),
+            Some(Host::Ipv4(address)) => self.allows(address.into()),
+            Some(Host::Ipv6(address)) => self.allows(address.into()),
             Some(Host::Domain(name)) => {
                 self.allow_private
                     || name.trim_end_matches('.').rsplit('.').next() != Some("localhost")
@@ -58,7 +60,9 @@ impl Targets {
 
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
-        IpAddr::V4(address) => !SPECIAL.iter().any(|network| network.contains(&address)),
+        IpAddr::V4(address) => {
+            !NON_PUBLIC_NETWORKS.iter().any(|network| network.contains(&address))
+        }
         IpAddr::V6(address) => match address.segments() {
             // NAT64 leads to the IPv4 address at its end.
             [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
@@ -71,14 +75,34 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// A DNS resolver that refuses a name if any of its addresses is not allowed. The client connects
+/// to the very addresses that were checked, so a name cannot change in between.
+pub(crate) struct GuardedResolver(pub TargetPolicy);
+
+impl dns::Resolve for GuardedResolver {
+    fn resolve(&self, name: dns::Name) -> dns::Resolving {
+        let targets = self.0;
+        Box::pin(async move {
+            let addresses: Vec<SocketAddr> =
+                tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if !addresses.iter().all(|address| targets.allows(address.ip())) {
+                return Err(TargetPolicy::REFUSAL.into());
+            }
+            Ok(Box::new(addresses.into_iter()) as dns::Addrs)
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use dns::Resolve;
+
     use super::*;
 
     #[test]
     fn only_public_addresses_pass_in_any_spelling() {
         let passes = |host: &str| {
-            Targets { allow_private: false }.check_url(&format!("https://{host}/hook")).is_ok()
+            TargetPolicy { allow_private: false }.check_url(&format!("https://{host}/hook")).is_ok()
         };
         let private = "127.0.0.1 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 0 10.1.2.3 172.31.255.255 192.168.1.1 169.254.0.7
             100.64.0.1 224.0.0.1 255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [::10.0.0.1] [fd00::1] [fe80::1] [ff02::1]
@@ -86,5 +110,14 @@ mod tests {
         assert_eq!(private.split_whitespace().find(|host| passes(host)), None);
         let public = "example.com 172.32.0.1 100.128.0.1 11.0.0.1 [2600::1] [64:ff9b::b00:1] localhost.example.com";
         assert_eq!(public.split_whitespace().find(|host| !passes(host)), None);
+    }
+
+    #[tokio::test]
+    async fn a_name_is_judged_by_its_addresses() {
+        let resolve = |allow_private| {
+            GuardedResolver(TargetPolicy { allow_private }).resolve("localhost".parse().unwrap())
+        };
+        assert_eq!(resolve(false).await.err().unwrap().to_string(), TargetPolicy::REFUSAL);
+        assert!(resolve(true).await.unwrap().all(|address| address.ip().is_loopback()));
     }
 }

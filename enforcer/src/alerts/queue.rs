@@ -185,6 +185,10 @@ impl Reached {
         let level = [cell, &percent.map_or(-1, i64::from), &size.unwrap_or(-1)]
             .map(|part| part.to_le_bytes());
         let mark = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
-        Alert { mark, period_end: period.end, event: Event { kind, tenant: *tenant, data } }
+        Alert {
+            mark_hash: mark,
+            period_end: period.end,
+            event: Event { kind, tenant: *tenant, data },
+        }
     }
 }

@@ -4,7 +4,7 @@ use askama::Template;
 use kontingent_catalog::entries::{self, Expected};
 use kontingent_domain::{Guard, Name};
 use kontingent_http::{Allowed, may};
-use kontingent_ledger::refusals::{self, Total};
+use kontingent_ledger::refusals::{self, RefusalTotal};
 
 use crate::{
     Shown,
@@ -18,7 +18,7 @@ use crate::{
 struct List<'a> {
     v: &'a Visitor,
     guards: BTreeMap<Name, Guard>,
-    refusals: Vec<Total>,
+    refusals: Vec<RefusalTotal>,
 }
 
 impl List<'_> {

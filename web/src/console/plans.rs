@@ -7,7 +7,7 @@ use kontingent_catalog::{
 };
 use kontingent_domain::{Mode, Name, Plan};
 use kontingent_http::{Allowed, may};
-use kontingent_ledger::refusals::{self, Total};
+use kontingent_ledger::refusals::{self, RefusalTotal};
 use kontingent_store::{Page, differences};
 
 use crate::{
@@ -33,7 +33,7 @@ struct One<'a> {
     name: &'a Name,
     /// Newest first.
     versions: &'a [Version],
-    refusals: Vec<Total>,
+    refusals: Vec<RefusalTotal>,
 }
 
 impl One<'_> {

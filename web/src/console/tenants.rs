@@ -6,7 +6,7 @@ use kontingent_catalog::{
 use kontingent_domain::{Invalid, Name, Plan, Status, TenantChange};
 use kontingent_http::{Allowed, may};
 use kontingent_identity::PortalRights;
-use kontingent_ledger::refusals::{self, Total};
+use kontingent_ledger::refusals::{self, RefusalTotal};
 use kontingent_store::Page;
 
 use crate::{
@@ -32,7 +32,7 @@ struct One<'a> {
     tenant: &'a TenantScope,
     quotas: Quotas<'a>,
     usage: Usage<'a>,
-    refusals: Vec<Total>,
+    refusals: Vec<RefusalTotal>,
 }
 
 #[derive(Template)]

@@ -14,7 +14,7 @@ use kontingent_domain::{Date, Duration, Interval, Period, Time};
 use kontingent_ledger::{
     download::{Chunks, Format},
     export,
-    report::{self, Group, Line, Sums},
+    report::{self, GroupBy, ReportLine, Sums},
 };
 use kontingent_store::Paging;
 
@@ -69,8 +69,8 @@ impl<'a> Usage<'a> {
             .take_while(|start| *start < during.end)
             .map(|start| calendars.date(start))
             .collect();
-        let groups = [Group::Day, Group::Operation, Group::Key];
-        let lines: Vec<Line> =
+        let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
+        let lines: Vec<ReportLine> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
         let keys = keys::list(v.store(), tenant, &Default::default(), &Paging::most()).await?.items;
         let names: BTreeMap<_, _> =
@@ -98,8 +98,8 @@ impl<'a> Usage<'a> {
 fn split(
     field: &str,
     days: &[Date],
-    lines: &[Line],
-    name: impl Fn(&Line) -> String,
+    lines: &[ReportLine],
+    name: impl Fn(&ReportLine) -> String,
 ) -> (Chart, Vec<(String, Sums)>) {
     let mut all = BTreeMap::new();
     for line in lines {
@@ -121,7 +121,8 @@ fn split(
 }
 
 pub async fn csv(At(v, tenant): At) -> Shown {
-    let (during, groups) = (range(&v, &tenant), vec![Group::Day, Group::Operation, Group::Key]);
+    let (during, groups) =
+        (range(&v, &tenant), vec![GroupBy::Day, GroupBy::Operation, GroupBy::Key]);
     download("usage.csv", export::usage(v.store().clone(), tenant, during, groups, Format::Csv))
         .await
 }
@@ -131,6 +132,6 @@ pub async fn download(name: &str, chunks: Chunks) -> Shown {
         (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
         (CONTENT_DISPOSITION, format!("attachment; filename={name}")),
     ];
-    Ok((headers, Body::from_stream(kontingent_ledger::download::begun(chunks).await?))
+    Ok((headers, Body::from_stream(kontingent_ledger::download::await_first_chunk(chunks).await?))
         .into_response())
 }

@@ -1,5 +1,5 @@
-//! Making statements final. A tenant is locked while that is done, and all of it is one
-//! transaction, so any number of workers may, and may die at any point.
+//! Makes statements final. Each tenant is locked and closed within one transaction, so several
+//! workers may close at once, and a worker may die at any point.
 
 use std::time::Instant;
 
@@ -12,24 +12,26 @@ use serde_json::json;
 use sqlx::{Connection, PgConnection};
 
 use super::{
-    billing_state::{Books, Made, Reach},
+    billing_state::{BillingState, History},
+    final_statement::FinalStatement,
     late_usage,
 };
 use crate::stripe;
 
 const TENANTS_PER_TRANSACTION: i64 = 20;
-/// Until a tenant whose statement cannot be made is tried again.
-const RETRY: Duration = Duration(300_000);
+/// How long to wait before trying again to close a tenant whose statement could not be made.
+const RETRY_AFTER: Duration = Duration(300_000);
 
 #[derive(Debug, thiserror::Error)]
-enum Unclosed {
+enum CloseError {
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     #[error(transparent)]
     Postgres(#[from] sqlx::Error),
 }
 
-/// A statement is due `grace` after its period's end, so that usage on its way is in it.
+/// Closes every statement that is due. A statement is due `grace` after its period's end, so that
+/// it includes the usage that was still on its way.
 pub async fn close_due(store: &Store, grace: Duration) -> sqlx::Result<()> {
     loop {
         let (began, now) = (Instant::now(), store.clock.now());
@@ -53,12 +55,12 @@ pub async fn close_due(store: &Store, grace: Duration) -> sqlx::Result<()> {
                 Ok(()) => savepoint.commit().await?,
                 Err(failure) => {
                     savepoint.rollback().await?;
-                    report(&mut tx, tenant, &failure, now).await?;
+                    record_failure(&mut tx, tenant, &failure, now).await?;
                 }
             }
         }
         tx.commit().await?;
-        // Checks and postings share Postgres and the cores with this.
+        // Rest for as long as that took, because checks and postings share Postgres and the CPU.
         tokio::time::sleep(began.elapsed()).await;
     }
 }
@@ -68,47 +70,50 @@ async fn close(
     tenant: TenantId,
     now: Time,
     grace: Duration,
-) -> Result<(), Unclosed> {
-    let mut books = Books::load(connection, tenant, Reach::Changes).await?;
-    let due_at = |books: &Books| match books.next_cut() {
-        cut if !cut.closes_period() => cut.at,
+) -> Result<(), CloseError> {
+    let mut state = BillingState::load(connection, tenant, History::Recent).await?;
+    let due_at = |state: &BillingState| match state.next_cut() {
+        cut if cut.occasion == Occasion::Advance => cut.at,
         cut => cut.at + grace,
     };
     let mut has_billed_usage = false;
-    while due_at(&books) <= now {
-        has_billed_usage |= books.next_cut().closes_period();
-        for made in books.advance()? {
-            finalize(connection, &books, &made, now).await?;
+    while due_at(&state) <= now {
+        has_billed_usage |= state.next_cut().occasion != Occasion::Advance;
+        for statement in state.advance()? {
+            finalize(connection, &state, &statement, now).await?;
         }
     }
     if has_billed_usage {
-        books.late.delete(connection, tenant).await?;
+        state.late_usage.delete(connection, tenant).await?;
     }
-    stripe::queue_usage(connection, &books.tenant, &books.ledger, now).await?;
-    let is_over = books
+    stripe::queue_usage(connection, &state.tenant, &state.usage, now).await?;
+    let needs_no_more_statements = state
         .tenant
         .deleted_at
-        .is_some_and(|deleted| deleted + USAGE_AFTER_DELETION < books.book.closed_until);
-    tenants::set_close_at(connection, tenant, (!is_over).then(|| due_at(&books))).await?;
+        .is_some_and(|deleted| deleted + USAGE_AFTER_DELETION < state.book.closed_until);
+    tenants::set_close_at(connection, tenant, (!needs_no_more_statements).then(|| due_at(&state)))
+        .await?;
     sqlx::query!(
         "insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
          on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, failure = null",
         tenant.0,
-        books.last_cut.as_ref().map(json),
-        books.book.closed_until,
+        state.last_cut.as_ref().map(json),
+        state.book.closed_until,
     )
     .execute(connection)
     .await?;
     Ok(())
 }
 
+/// Stores the statement under the next number, and queues its export to Stripe and its webhook
+/// event.
 async fn finalize(
     connection: &mut PgConnection,
-    books: &Books,
-    made: &Made,
+    state: &BillingState,
+    statement: &FinalStatement,
     now: Time,
 ) -> sqlx::Result<()> {
-    let (tenant, draft) = (&books.tenant, &made.draft);
+    let (tenant, draft) = (&state.tenant, &statement.draft);
     let number = sqlx::query_scalar!(
         "with next as (update statement_numbers set last = last + 1 returning last),
               adjusted as (update adjustments set statement_id = $1 where tenant_id = $2 and id = any($12))
@@ -116,24 +121,24 @@ async fn finalize(
              total, lines, usage, basis, finalized_at)
          select $1, last, $2, $3, $4, $5, $6, $7::text::numeric, $8, $9, $10, $11 from next
          returning number",
-        made.id,
+        statement.id,
         tenant.id.0,
         tenant.billing_reference.as_deref(),
         draft.period.start,
         draft.period.end,
         draft.currency.map(|currency| currency.code()),
         draft.total().to_string(),
-        json(&made.lines()),
+        json(&statement.lines()),
         json(&draft.usage),
-        json(&made.basis()),
+        json(&statement.basis()),
         now,
-        &made.adjustments,
+        &statement.adjustments,
     )
     .fetch_one(&mut *connection)
     .await?;
-    stripe::queue_statement(connection, tenant, &made.id, number, draft, now).await?;
+    stripe::queue_statement(connection, tenant, &statement.id, number, draft, now).await?;
     let data = json!({
-        "statement_id": made.id, "number": number, "billing_reference": tenant.billing_reference,
+        "statement_id": statement.id, "number": number, "billing_reference": tenant.billing_reference,
         "period_start": draft.period.start, "period_end": draft.period.end, "currency": draft.currency, "total": draft.total(),
     });
     events::publish(
@@ -144,14 +149,14 @@ async fn finalize(
     .await
 }
 
-async fn report(
+async fn record_failure(
     connection: &mut PgConnection,
     tenant: TenantId,
-    failure: &Unclosed,
+    failure: &CloseError,
     now: Time,
 ) -> sqlx::Result<()> {
     tracing::error!(%failure, tenant_id = tenant.0, "cannot close a tenant's statement; `kontingent verify` names it");
-    tenants::set_close_at(connection, tenant, Some(now + RETRY)).await?;
+    tenants::set_close_at(connection, tenant, Some(now + RETRY_AFTER)).await?;
     sqlx::query!(
         "insert into books (tenant_id, closed_until, failure, old_step_rule_until) values ($1, 'epoch', $2, 'epoch')
          on conflict (tenant_id) do update set failure = $2",

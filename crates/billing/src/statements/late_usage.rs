@@ -1,23 +1,25 @@
-//! Which of a tenant's closed periods have gained usage, so that a statement prices only those again.
+//! Tracks which of a tenant's closed periods have gained usage, so that the next statement does not
+//! have to price all of them again.
 //!
-//! The last `RECENT` before the end of what is closed is always read. For anything older, a trigger
-//! on `usage` leaves a note in `late_usage`.
+//! The last `RECENT` of closed time is always priced again. When usage older than a threshold is
+//! written, a trigger on `usage` leaves a note in the table `late_usage`.
 
 use kontingent_domain::{Duration, TenantId, Time};
 use sqlx::{PgConnection, PgPool};
 
-/// Shorter than a month, so that it adds one period and no more.
+/// Shorter than any month, so that it reaches into the last closed period and no further.
 pub(super) const RECENT: Duration = Duration::days(27);
 
-/// The notes that a tenant has now.
+/// A tenant's rows in `late_usage`.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct LateUsageNotes {
+    /// The time of the oldest usage that was noted.
     pub earliest: Option<Time>,
     ids: Vec<i64>,
 }
 
-impl Notes {
-    /// To be read before the usage, which then has all that they tell of.
+impl LateUsageNotes {
+    /// Call this before reading the usage, so that the usage includes everything that was noted.
     pub async fn read(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<Self> {
         sqlx::query_as!(
             Self,
@@ -28,7 +30,7 @@ impl Notes {
         .await
     }
 
-    /// Once their usage is on a final statement.
+    /// Call this once the noted usage is on a final statement. Notes added since `read` stay.
     pub async fn delete(
         &self,
         connection: &mut PgConnection,
@@ -43,8 +45,11 @@ impl Notes {
     }
 }
 
-/// Has all usage noted that closing up to `now` leaves behind. It waits for the postings that went
-/// by the threshold before, so none of them can be both unseen and unnoted. That is once a day.
+/// Moves the threshold, so that the trigger notes all usage that is no longer `RECENT` once periods
+/// are closed up to `now`. The threshold moves once a day.
+///
+/// The update waits for the postings that have read the old threshold. Otherwise one of them could
+/// be neither seen by closing nor noted.
 pub(super) async fn raise_threshold(pool: &PgPool, now: Time) -> sqlx::Result<()> {
     let threshold = (now - RECENT).floor(Duration::days(1)) + Duration::days(1);
     sqlx::query!(

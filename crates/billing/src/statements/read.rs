@@ -1,54 +1,19 @@
-//! Statements: the final ones as they are stored, and the open ones as they would be now.
+//! Lists and finds statements, both final and open.
 
 use kontingent_catalog::TenantScope;
-use kontingent_domain::{
-    Currency, Money, TenantId, Text, Time,
-    bill::{Draft, Line, Occasion, UsageLine},
-};
+use kontingent_domain::{TenantId, Text, Time};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Error, Page, Paging, Result, Store};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use sqlx::{PgConnection, types::Json};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
-use super::billing_state::{Books, Reach};
+use super::{Statement, Status, id::tenant_public_id, open::open_statements};
 
-/// An open statement is computed, so a page looks at this many tenants at the most.
+/// Open statements have to be computed, so one page looks at no more than this many tenants.
 const TENANTS_PER_PAGE: i64 = 100;
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Statement {
-    /// The same while it is open and once it is final.
-    pub id: String,
-    /// From 1, without gaps, in the order in which they became final.
-    pub number: Option<i64>,
-    /// Null once the tenant is deleted.
-    pub tenant: Option<String>,
-    pub tenant_id: String,
-    pub billing_reference: Option<String>,
-    pub status: Status,
-    pub period_start: Time,
-    pub period_end: Time,
-    /// Null for a plan without prices.
-    pub currency: Option<Currency>,
-    /// Before tax. It may be negative.
-    pub total: Money,
-    pub lines: Vec<Line>,
-    pub usage: Vec<UsageLine>,
-    pub finalized_at: Option<Time>,
-    /// Only on an open one that cannot be computed: why not. It then has no lines and no usage.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
-    pub failure: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = StatementStatus)]
-pub enum Status {
-    Open,
-    Final,
-}
+/// Starts a cursor that points into the open statements.
+const TENANT_CURSOR: char = 't';
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -62,8 +27,8 @@ pub struct Filter {
     pub tenant: Option<Text>,
 }
 
-/// The final ones by number, and then the open ones by tenant. The cursor is the last number, or
-/// the last tenant's id after a `t`.
+/// The final statements by number, and then the open ones by tenant. The cursor is the last number,
+/// or `TENANT_CURSOR` and the last tenant's id.
 pub async fn list(
     store: &Store,
     actor: &Actor,
@@ -73,15 +38,16 @@ pub async fn list(
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
     let rows = paging.rows()?;
-    let after_tenant = match paging.cursor.as_ref().is_some_and(|cursor| cursor.starts_with('t')) {
-        true => paging.after_by(|cursor| cursor[1..].parse::<i64>().ok())?,
-        false => None,
-    };
-    // One snapshot, so that a statement which is closing now is there once.
+    let after_tenant =
+        match paging.cursor.as_ref().is_some_and(|cursor| cursor.starts_with(TENANT_CURSOR)) {
+            true => paging.after_by(|cursor| cursor[1..].parse::<i64>().ok())?,
+            false => None,
+        };
+    // One snapshot, so that a statement which becomes final meanwhile is listed exactly once.
     let mut tx = store.postgres.snapshot().await?;
     let mut page = Page { items: Vec::new(), next: None };
     let tenant = match (tenant, &filter.tenant) {
-        (None, Some(which)) => match public_id(&mut tx, which).await? {
+        (None, Some(name_or_id)) => match find_public_id(&mut tx, name_or_id).await? {
             None => return Ok(page),
             id => id,
         },
@@ -90,32 +56,32 @@ pub async fn list(
     let tenant = tenant.as_deref();
     if after_tenant.is_none() && filter.status != Some(Status::Open) {
         let after = paging.after()?.max(filter.after_number).unwrap_or(0);
-        let stored = load(&mut tx, None, tenant, filter.period_end, after, rows).await?;
+        let stored = load_final(&mut tx, None, tenant, filter.period_end, after, rows).await?;
         page = paging.page(stored, |statement| statement.number.unwrap_or_default());
     }
     if page.next.is_some() || filter.status == Some(Status::Final) || filter.after_number.is_some()
     {
         return Ok(page);
     }
-    let mut last = after_tenant.unwrap_or(0);
+    let mut last_tenant = after_tenant.unwrap_or(0);
     let tenants = sqlx::query_scalar!(
         "select id from tenants where id > $1 and close_at is not null and ($2::text is null or public_id = $2) order by id limit $3",
-        last,
+        last_tenant,
         tenant,
         TENANTS_PER_PAGE + 1,
     );
     for (seen, id) in (0..).zip(tenants.fetch_all(&mut *tx).await?) {
-        let mut open = open(&mut tx, TenantId(id), store.clock.now()).await?;
+        let mut open = open_statements(&mut tx, TenantId(id), store.clock.now()).await?;
         open.retain(|statement| filter.period_end.is_none_or(|end| end == statement.period_end));
-        // A tenant's open ones stay together.
+        // A tenant's open statements stay on one page.
         if seen == TENANTS_PER_PAGE
             || !page.items.is_empty() && page.items.len() + open.len() >= rows as usize
         {
-            page.next = Some(format!("t{last}"));
+            page.next = Some(format!("{TENANT_CURSOR}{last_tenant}"));
             break;
         }
         page.items.extend(open);
-        last = id;
+        last_tenant = id;
     }
     Ok(page)
 }
@@ -130,8 +96,8 @@ pub async fn get(
     let is_own =
         |statement: &Statement| tenant.is_none_or(|tenant| tenant.public_id == statement.tenant_id);
     let mut tx = store.postgres.snapshot().await?;
-    let mut found = load(&mut tx, Some(id), None, None, 0, 1).await?;
-    let owner = format!("ten_{}", id.split('_').nth(1).unwrap_or_default());
+    let mut found = load_final(&mut tx, Some(id), None, None, 0, 1).await?;
+    let owner = tenant_public_id(id);
     let owner = sqlx::query_scalar!(
         r#"select id as "id: TenantId" from tenants where public_id = $1"#,
         owner
@@ -139,13 +105,13 @@ pub async fn get(
     if found.is_empty()
         && let Some(tenant) = owner.fetch_optional(&mut *tx).await?
     {
-        found = open(&mut tx, tenant, store.clock.now()).await?;
+        found = open_statements(&mut tx, tenant, store.clock.now()).await?;
     }
     let found = found.into_iter().find(|statement| statement.id == **id && is_own(statement));
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
 }
 
-/// The final ones, newest first. A tenant's first page starts with its open ones.
+/// The final statements, newest first. For one tenant, the first page starts with its open ones.
 pub async fn latest(
     store: &Store,
     actor: &Actor,
@@ -165,81 +131,31 @@ pub async fn latest(
         .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())
         .map(|row| row.0);
     if let Some(tenant) = tenant.filter(|_| paging.cursor.is_none()) {
-        let open = open(&mut tx, tenant.id, store.clock.now()).await?;
+        let open = open_statements(&mut tx, tenant.id, store.clock.now()).await?;
         page.items.splice(..0, open.into_iter().rev());
     }
     Ok(page)
 }
 
-/// Those that wait to be final, and the current period's as it would close without more usage. One
-/// that cannot be computed says so, and is the last.
-async fn open(
+/// If one tenant's name is another tenant's id, the id wins.
+async fn find_public_id(
     connection: &mut PgConnection,
-    tenant: TenantId,
-    now: Time,
-) -> sqlx::Result<Vec<Statement>> {
-    let (mut books, mut open) =
-        (Books::load(connection, tenant, Reach::Changes).await?, Vec::new());
-    loop {
-        let cut = books.next_cut();
-        let made = match books.advance() {
-            Ok(made) => made,
-            Err(failure) => {
-                let (id, draft) = books.blank();
-                open.push(Statement {
-                    failure: Some(failure.to_string()),
-                    ..Statement::open(&books, id, draft)
-                });
-                return Ok(open);
-            }
-        };
-        let closes = cut.occasion != Occasion::Advance;
-        if closes || cut.at <= now {
-            open.extend(made.into_iter().map(|made| Statement::open(&books, made.id, made.draft)));
-        }
-        if closes && cut.at > now {
-            return Ok(open);
-        }
-    }
-}
-
-impl Statement {
-    fn open(Books { tenant, .. }: &Books, id: String, draft: Draft) -> Self {
-        Self {
-            number: None,
-            tenant: tenant.name.as_deref().map(Into::into),
-            tenant_id: tenant.public_id.clone(),
-            billing_reference: tenant.billing_reference.as_deref().map(Into::into),
-            status: Status::Open,
-            period_start: draft.period.start,
-            period_end: draft.period.end,
-            currency: draft.currency,
-            total: draft.total(),
-            lines: draft.lines.into_iter().map(|(_, line)| line).collect(),
-            usage: draft.usage,
-            finalized_at: None,
-            failure: None,
-            id,
-        }
-    }
-}
-
-/// An id goes before a name that looks like one.
-async fn public_id(connection: &mut PgConnection, which: &str) -> sqlx::Result<Option<String>> {
+    name_or_id: &str,
+) -> sqlx::Result<Option<String>> {
     let id = sqlx::query_scalar!(
         "select public_id from tenants where public_id = $1 or name = $1 order by public_id = $1 desc limit 1",
-        which
+        name_or_id
     );
     id.fetch_optional(connection).await
 }
 
-async fn load(
+async fn load_final(
     connection: &mut PgConnection,
     id: Option<&str>,
     tenant: Option<&str>,
     period_end: Option<Time>,
     after: i64,
-    most: i64,
+    limit: i64,
 ) -> sqlx::Result<Vec<Statement>> {
     let rows = sqlx::query_scalar!(
         r#"select statement as "statement!: Json<Statement>" from statement_records
@@ -250,7 +166,7 @@ async fn load(
         tenant,
         period_end,
         after,
-        most,
+        limit,
     );
     Ok(rows.fetch_all(connection).await?.into_iter().map(|row| row.0).collect())
 }

@@ -1,18 +1,22 @@
-//! Prices every final statement again.
+//! `kontingent verify`: prices every final statement again, and checks it against the ledger.
 
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
-    bill::{BilledSoFar, Contract, DailyUsage, RepricingHorizon},
+    bill::{Book, Contract, Counted, Gross, Horizon},
 };
 use kontingent_store::Store;
 
-use super::billing_state::{Books, Reach, make};
+use super::{
+    billing_state::{BillingState, History},
+    final_statement::{FinalStatement, make_statements},
+};
 
 #[derive(Debug, Default)]
 pub struct Verified {
+    /// How many statements were checked.
     pub statements: usize,
-    /// Each says whose statement it is, and what is wrong.
+    /// A message for each fault, which says whose statement it is and what is wrong.
     pub wrong: Vec<String>,
     /// The tenants whose next statement cannot be made, with the reason.
     pub unclosed: Vec<String>,
@@ -20,13 +24,13 @@ pub struct Verified {
 
 pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
     let pool = &store.postgres.pool;
-    let books = sqlx::query!(
+    let tenants = sqlx::query!(
         r#"select id as "id: TenantId", coalesce(name, public_id) as "name!", failure,
                exists (select from statements where tenant_id = tenants.id) as "has_statements!"
            from tenants left join books on tenant_id = id order by id"#
     );
     let mut verified = Verified::default();
-    for tenant in books.fetch_all(pool).await? {
+    for tenant in tenants.fetch_all(pool).await? {
         verified
             .unclosed
             .extend(tenant.failure.map(|failure| format!("{}: {failure}", tenant.name)));
@@ -34,11 +38,11 @@ pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
             continue;
         }
         let mut tx = store.postgres.snapshot().await?;
-        match Books::load(&mut tx, tenant.id, Reach::All).await {
-            Ok(books) => {
-                verified.statements += books.made.len();
+        match BillingState::load(&mut tx, tenant.id, History::All).await {
+            Ok(state) => {
+                verified.statements += state.final_statements.len();
                 verified.wrong.extend(
-                    faults(&books).into_iter().map(|fault| format!("{}: {fault}", tenant.name)),
+                    faults(&state).into_iter().map(|fault| format!("{}: {fault}", tenant.name)),
                 );
             }
             Err(error @ sqlx::Error::ColumnDecode { .. }) => {
@@ -58,25 +62,28 @@ pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
     Ok(verified)
 }
 
-/// A statement priced what the ledger had when it was made, which the ledger must still have.
-/// Whatever that has gained since is late usage, for the next statement.
-fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> Vec<String> {
+/// Prices each statement from the usage that it billed, and checks that the ledger still has that
+/// usage. Usage that the ledger has gained since is no fault: it is late usage, for the next
+/// statement.
+fn faults(
+    BillingState { tenant, versions, final_statements, usage, adjustments, .. }: &BillingState,
+) -> Vec<String> {
     let (mut faults, mut book) =
-        (Vec::new(), BilledSoFar::new(tenant.contract(versions).opens_at(), RepricingHorizon::ALL));
-    for stored in made.chunk_by(|a, b| a.occasion.cut == b.occasion.cut) {
-        let (occasion, mut again) = (&stored[0].occasion, book.clone());
+        (Vec::new(), Book::new(tenant.contract(versions).opens_at(), Horizon::ALL));
+    for stored in final_statements.chunk_by(|a, b| a.conditions.cut == b.conditions.cut) {
+        let (conditions, mut again) = (&stored[0].conditions, book.clone());
         stored.iter().for_each(|stored| book.enter(&stored.draft));
-        again.closed_until = occasion.closed_until;
+        again.closed_until = conditions.closed_until;
         let known: Vec<_> = tenant
             .timeline
             .iter()
-            .filter(|terms| terms.id <= occasion.last_subscription_id)
+            .filter(|terms| terms.id <= conditions.last_subscription_id)
             .cloned()
             .collect();
         let contract = Contract {
-            calendars: &occasion.calendars,
+            calendars: &conditions.calendars,
             subscriptions: &known,
-            old_step_rule_until: occasion.old_step_rule_until,
+            old_step_rule_until: conditions.old_step_rule_until,
             ..tenant.contract(versions)
         };
         let is_on_it = |id: &String| stored.iter().any(|stored| stored.id == *id);
@@ -84,11 +91,17 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
             .iter()
             .filter(|one| one.statement_id.as_ref().is_some_and(is_on_it))
             .collect();
-        match make(&mut again, &contract, occasion, &book.counted, &adjustments, &tenant.public_id)
-        {
+        match make_statements(
+            &mut again,
+            &contract,
+            conditions,
+            &book.counted,
+            &adjustments,
+            &tenant.public_id,
+        ) {
             Ok(again) if again == stored => {}
             Ok(again) => {
-                let totals = |all: &[super::billing_state::Made]| {
+                let totals = |all: &[FinalStatement]| {
                     all.iter()
                         .map(|one| one.draft.total().to_string())
                         .collect::<Vec<_>>()
@@ -104,29 +117,31 @@ fn faults(Books { tenant, versions, made, ledger, adjustments, .. }: &Books) -> 
             Err(error) => faults.push(format!("{}: {error}", stored[0].id)),
         }
     }
-    faults.extend(missing(tenant, &book.counted, ledger));
+    faults.extend(missing_usage(tenant, &book.counted, usage));
     faults
 }
 
-fn missing(
+fn missing_usage(
     tenant: &TenantRecord,
     billed: &DailyUsage,
     ledger: &DailyUsage,
 ) -> impl Iterator<Item = String> {
     billed.0.iter().filter_map(|(place, billed)| {
-        let has = ledger.0.get(place).copied().unwrap_or_default();
-        let covers = |has: Amount, billed: Amount| has.combine(billed, i64::min) == billed;
-        (!covers(has.used, billed.used) || !covers(has.refunded, billed.refunded)).then(|| {
-            let (day, units) =
-                (tenant.calendars.date(place.day), |gross: kontingent_domain::bill::GrossUsage| {
+        let recorded = ledger.0.get(place).copied().unwrap_or_default();
+        let covers =
+            |recorded: Amount, billed: Amount| recorded.combine(billed, i64::min) == billed;
+        (!covers(recorded.used, billed.used) || !covers(recorded.refunded, billed.refunded)).then(
+            || {
+                let (day, units) = (tenant.calendars.date(place.day), |gross: Gross| {
                     gross.used.units - gross.refunded.units
                 });
-            format!(
-                "{} on {day} was billed as {} units, but the ledger has {}",
-                place.operation,
-                units(*billed),
-                units(has)
-            )
-        })
+                format!(
+                    "{} on {day} was billed as {} units, but the ledger has {}",
+                    place.operation,
+                    units(*billed),
+                    units(recorded)
+                )
+            },
+        )
     })
 }

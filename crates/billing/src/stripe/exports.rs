@@ -1,4 +1,4 @@
-//! The export to Stripe, and our own record of it.
+//! Our record of what was sent to Stripe, and the operator's actions on exports that are stuck.
 
 use kontingent_domain::{TenantId, Text, Time};
 use kontingent_identity::{Actor, Permission};
@@ -30,10 +30,10 @@ pub struct Export {
     pub id: String,
     pub tenant: Option<String>,
     pub tenant_id: String,
-    /// Of an invoice item.
+    /// Only for an invoice item.
     pub statement_id: Option<String>,
     pub period_start: Time,
-    /// Of a meter event.
+    /// Only for a meter event.
     pub units: Option<i64>,
     pub status: ExportStatus,
     pub attempt_count: i32,
@@ -67,17 +67,18 @@ pub async fn list(
         .page(load(&store.postgres.pool, None, filter, paging).await?, |export| export.position))
 }
 
-/// Has it sent again as a new request, after somebody has looked in Stripe.
+/// Queues a stuck export again, as a new request. The operator should first check that Stripe does
+/// not have it.
 pub async fn retry(store: &Store, actor: &Actor, id: &str) -> Result<Export> {
-    settle(store, actor, id, ExportStatus::Pending).await
+    resolve(store, actor, id, ExportStatus::Pending).await
 }
 
-/// Takes it off the backlog, unsent.
+/// Takes a stuck export off the backlog, without sending it.
 pub async fn dismiss(store: &Store, actor: &Actor, id: &str) -> Result<Export> {
-    settle(store, actor, id, ExportStatus::Dismissed).await
+    resolve(store, actor, id, ExportStatus::Dismissed).await
 }
 
-async fn settle(store: &Store, actor: &Actor, id: &str, status: ExportStatus) -> Result<Export> {
+async fn resolve(store: &Store, actor: &Actor, id: &str, status: ExportStatus) -> Result<Export> {
     let mut edit = actor.edit(store, Permission::Bill).await?;
     let before = load(&mut *edit.tx, Some(id), &Filter::default(), &Paging::default()).await?.pop();
     let before = before.ok_or_else(|| Error::NotFound("there is no export of this id".into()))?;
@@ -103,7 +104,7 @@ async fn settle(store: &Store, actor: &Actor, id: &str, status: ExportStatus) ->
 }
 
 async fn load(
-    from: impl PgExecutor<'_>,
+    executor: impl PgExecutor<'_>,
     id: Option<&str>,
     filter: &Filter,
     paging: &Paging,
@@ -124,5 +125,5 @@ async fn load(
         filter.backlog,
         filter.tenant.as_deref(),
     );
-    Ok(exports.fetch_all(from).await?)
+    Ok(exports.fetch_all(executor).await?)
 }

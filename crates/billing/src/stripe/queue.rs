@@ -1,4 +1,5 @@
-//! What is to be sent. A monthly period goes one way only, as invoice items or as meter events.
+//! Queues exports to Stripe. A monthly period is exported either as invoice items or as meter
+//! events, never both, so that nothing is billed twice.
 
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
@@ -9,8 +10,10 @@ use kontingent_store::{Store, new_id};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-/// Stripe's own minor units, which are not always those of ISO 4217.
-fn decimals(currency: Currency) -> u32 {
+use super::ExportStatus;
+
+/// The decimals of a currency's smallest unit in Stripe, which are not always those of ISO 4217.
+fn stripe_decimals(currency: Currency) -> u32 {
     match currency.code() {
         "BIF" | "CLP" | "DJF" | "GNF" | "JPY" | "KMF" | "KRW" | "MGA" | "PYG" | "RWF" | "VND"
         | "VUV" | "XAF" | "XOF" | "XPF" => 0,
@@ -19,23 +22,25 @@ fn decimals(currency: Currency) -> u32 {
     }
 }
 
-/// An invoice item for each line that has an amount.
+/// Queues an invoice item for each line of a final statement that has an amount.
 pub(crate) async fn queue_statement(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
-    id: &str,
+    statement_id: &str,
     number: i64,
     draft: &Draft,
     now: Time,
 ) -> sqlx::Result<()> {
     let Some(currency) = draft.currency else { return Ok(()) };
-    let way = |at| tenant.stripe.at(at).or(tenant.stripe.at(draft.period.start));
+    let export_mode = |at| tenant.stripe.at(at).or(tenant.stripe.at(draft.period.start));
     let lines = draft.lines.iter().map(|(_, line)| line);
-    let sent = lines.filter(|line| {
-        line.amount != Money::ZERO && way(line.period_start) == Some(StripeExport::InvoiceItems)
+    let to_send = lines.filter(|line| {
+        line.amount != Money::ZERO
+            && export_mode(line.period_start) == Some(StripeExport::InvoiceItems)
     });
-    let rows = sent.map(|line| {
-        let (export, amount) = (new_id("exp"), line.amount.in_units_of(decimals(currency)));
+    let rows = to_send.map(|line| {
+        let (export_id, amount) =
+            (new_id("exp"), line.amount.in_units_of(stripe_decimals(currency)));
         let count = line.count.zip(line.counts);
         let count = count.map(|(count, counts)| format!(" ({count} {})", counts.as_str()));
         let fields = json!({
@@ -46,15 +51,17 @@ pub(crate) async fn queue_statement(
             // Stripe's end is inclusive.
             "period[end]": (line.period_end.0 / 1000 - 1).max(line.period_start.0 / 1000),
             "metadata[kontingent_statement]": number,
-            "metadata[kontingent_export]": export,
+            "metadata[kontingent_export]": export_id,
         });
         let (status, error) = match amount {
-            Some(_) => ("pending", None),
-            None => ("refused", Some("Stripe has no unit as small as this amount needs")),
+            Some(_) => (ExportStatus::Pending, None),
+            None => {
+                (ExportStatus::Refused, Some("Stripe has no unit as small as this amount needs"))
+            }
         };
         json!({
-            "id": export,
-            "statement_id": id,
+            "id": export_id,
+            "statement_id": statement_id,
             "period_start": draft.period.start,
             "fields": fields,
             "status": status,
@@ -64,12 +71,13 @@ pub(crate) async fn queue_statement(
     insert(connection, tenant.id, rows.collect(), now).await
 }
 
-/// A meter event for what each period has gained since the last. A refund is not sent: it holds
-/// back as much of the period's later usage. The tenant must be locked.
+/// Queues a meter event for the units that each period has gained since its last one. A refund is
+/// not sent: instead, the same amount of the period's later usage is held back. The tenant must be
+/// locked.
 pub(crate) async fn queue_usage(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
-    ledger: &DailyUsage,
+    usage: &Counted,
     now: Time,
 ) -> sqlx::Result<()> {
     if tenant.stripe == Default::default() {
@@ -77,7 +85,7 @@ pub(crate) async fn queue_usage(
     }
     let versions = Versions::default();
     let contract = tenant.contract(&versions);
-    let billed = ledger.billed_units(&contract);
+    let billed = usage.billed_units(&contract);
     let sent = sqlx::query!(
         r#"select period_start, sum(units)::bigint as "units!" from stripe_exports
            where tenant_id = $1 and period_start >= $2 and units is not null group by 1"#,
@@ -95,14 +103,15 @@ pub(crate) async fn queue_usage(
                 "units": units - sent,
                 "happened_at": now.min(contract.month(start).end - Duration::SECOND),
                 "fields": {},
-                "status": "pending",
+                "status": ExportStatus::Pending,
             })
         })
     });
     insert(connection, tenant.id, rows.collect(), now).await
 }
 
-/// For the current period and the one before. Closing a statement looks at all others.
+/// Queues meter events for the current period and the one before. Older periods are handled when a
+/// statement is closed.
 pub async fn queue_recent_usage(store: &Store) -> sqlx::Result<()> {
     let (pool, now) = (&store.postgres.pool, store.clock.now());
     let metered = sqlx::query_scalar!(
@@ -115,10 +124,10 @@ pub async fn queue_recent_usage(store: &Store) -> sqlx::Result<()> {
             .await?;
         let tenant = TenantRecord::load(&mut *tx, TenantId(id)).await?;
         let month = |at| tenant.calendars.period(kontingent_domain::Period::Month, at).start;
-        let ledger =
+        let usage =
             crate::daily_usage::read(&mut tx, &tenant, month(month(now) - Duration::SECOND))
                 .await?;
-        queue_usage(&mut tx, &tenant, &ledger, now).await?;
+        queue_usage(&mut tx, &tenant, &usage, now).await?;
         tx.commit().await?;
     }
     Ok(())

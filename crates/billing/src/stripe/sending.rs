@@ -1,5 +1,7 @@
-//! An attempt is noted before it is made, so a worker that dies leaves a record that may have
-//! arrived. Its repeat is the same request, which Stripe knows again for a day.
+//! Sends queued exports to Stripe, with retries.
+//!
+//! An attempt is recorded before it is made. So if a worker dies, the record shows that the request
+//! may have arrived. The retry is then the very same request, which Stripe recognises for a day.
 
 use kontingent_domain::{Duration, Time};
 use kontingent_store::Store;
@@ -10,11 +12,12 @@ use serde_json::{Value, json};
 use super::ExportStatus;
 
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
-/// Stripe's 24 hours and 35 days, less a margin.
-const REMEMBERED: Duration = Duration(23 * Duration::HOUR.0);
-const OLDEST: Duration = Duration(35 * 24 * Duration::HOUR.0 - 300_000);
+/// Stripe recognises a repeated request for 24 hours. This leaves a margin.
+const IDEMPOTENCY_WINDOW: Duration = Duration(23 * Duration::HOUR.0);
+/// Stripe accepts usage for 35 days. This leaves a margin.
+const MAX_METER_EVENT_AGE: Duration = Duration(35 * 24 * Duration::HOUR.0 - 300_000);
 
-pub struct Stripe {
+pub struct StripeSender {
     client: Client,
     url: Url,
     key: String,
@@ -22,25 +25,29 @@ pub struct Stripe {
     meter: String,
 }
 
-struct Claimed {
+/// A row of `stripe_exports` that other workers leave alone for 30 seconds.
+struct ClaimedExport {
     id: String,
     units: Option<i64>,
+    /// Set for a meter event, and `None` for an invoice item.
     happened_at: Option<Time>,
     fields: Value,
     customer: Option<String>,
     attempts: i32,
-    /// Since when an earlier attempt may have arrived.
+    /// The time of the first attempt that got no clear answer, and so may have arrived.
     unanswered_since: Option<Time>,
 }
 
 enum Outcome {
-    Ended(ExportStatus, Option<String>),
-    /// Stripe has not acted on this attempt.
-    NotTaken(String),
+    /// No retry follows. It has the new status, and the error if there was one.
+    Finished(ExportStatus, Option<String>),
+    /// Stripe has certainly not acted on this attempt. It is retried.
+    NotProcessed(String),
+    /// Stripe may have acted on this attempt. It is retried as the same request.
     Unanswered(String),
 }
 
-impl Stripe {
+impl StripeSender {
     pub fn new(url: Url, key: String, meter: String) -> reqwest::Result<Self> {
         let client = Client::builder()
             .redirect(redirect::Policy::none())
@@ -50,13 +57,13 @@ impl Stripe {
         Ok(Self { client, url, key, meter })
     }
 
-    /// Sends all that is due. Any number of workers may.
+    /// Sends the exports that are due. Several workers may run this at once.
     pub async fn send_due(&self, store: &Store) -> sqlx::Result<()> {
         let pool = &store.postgres.pool;
         loop {
             let now = store.clock.now();
             let claimed = sqlx::query_as!(
-                Claimed,
+                ClaimedExport,
                 "with next as materialized (
                      select id, unanswered_since from stripe_exports
                      where status <> 'delivered' and status = 'pending' and (due_at <= $1 or due_at_real <= now())
@@ -71,8 +78,8 @@ impl Stripe {
             );
             let Some(export) = claimed.fetch_optional(pool).await? else { return Ok(()) };
             let (status, error, unanswered_since) = match self.send(&export, now).await {
-                Outcome::Ended(status, error) => (status, error, export.unanswered_since),
-                Outcome::NotTaken(error) => {
+                Outcome::Finished(status, error) => (status, error, export.unanswered_since),
+                Outcome::NotProcessed(error) => {
                     (ExportStatus::Pending, Some(error), export.unanswered_since)
                 }
                 Outcome::Unanswered(error) => {
@@ -94,25 +101,25 @@ impl Stripe {
             )
             .execute(pool)
             .await?;
-            // Stripe is in trouble, or has had enough for now.
+            // Stripe is failing or rate limiting us, so leave the other exports for the next round.
             if status == ExportStatus::Pending {
                 return Ok(());
             }
         }
     }
 
-    async fn send(&self, export: &Claimed, now: Time) -> Outcome {
-        let ended = |status, reason: &str| Outcome::Ended(status, Some(reason.into()));
-        if export.unanswered_since.is_some_and(|since| since + REMEMBERED < now) {
-            return ended(
+    async fn send(&self, export: &ClaimedExport, now: Time) -> Outcome {
+        let finished = |status, reason: &str| Outcome::Finished(status, Some(reason.into()));
+        if export.unanswered_since.is_some_and(|since| since + IDEMPOTENCY_WINDOW < now) {
+            return finished(
                 ExportStatus::Uncertain,
                 "an attempt went unanswered a day ago; look for it in Stripe",
             );
-        } else if export.happened_at.is_some_and(|at| at + OLDEST < now) {
-            return ended(ExportStatus::TooOld, "Stripe takes no usage from over 35 days ago");
+        } else if export.happened_at.is_some_and(|at| at + MAX_METER_EVENT_AGE < now) {
+            return finished(ExportStatus::TooOld, "Stripe takes no usage from over 35 days ago");
         }
         let Some(customer) = &export.customer else {
-            return ended(ExportStatus::Refused, "the tenant has no `billing_reference`");
+            return finished(ExportStatus::Refused, "the tenant has no `billing_reference`");
         };
         let (path, mut fields) = match export.happened_at {
             Some(at) => (
@@ -130,7 +137,7 @@ impl Stripe {
             .bearer_auth(&self.key);
         if export.happened_at.is_none() {
             fields["customer"] = json!(customer);
-            // Stripe also replays a refusal, so an attempt after one gets a key of its own.
+            // Stripe would replay a refusal too, so an attempt after a refusal gets a new key.
             request = request.header(
                 "Idempotency-Key",
                 format!("{}-{}", export.id, export.unanswered_since.unwrap_or(now).0),
@@ -144,33 +151,34 @@ impl Stripe {
         {
             Ok(response) => response,
             Err(error) if error.is_connect() || error.is_builder() => {
-                return Outcome::NotTaken(root_cause(error));
+                return Outcome::NotProcessed(root_cause(error));
             }
             Err(error) => return Outcome::Unanswered(root_cause(error)),
         };
         let status = response.status().as_u16();
         let error = response.json::<Value>().await.unwrap_or_default()["error"].take();
-        let said =
+        let stripe_message =
             ["code", "message"].map(|field| error[field].as_str().unwrap_or_default()).join(" ");
+        // Stripe answers a repeated meter event with a 400, which is told from others by its words.
         let is_duplicate = ["duplicate", "already exists", "already_exists"]
             .iter()
-            .any(|words| said.to_lowercase().contains(words));
-        let reason = format!("{status} {}", said.trim());
+            .any(|words| stripe_message.to_lowercase().contains(words));
+        let reason = format!("{status} {}", stripe_message.trim());
         match status {
-            200..300 => Outcome::Ended(ExportStatus::Delivered, None),
+            200..300 => Outcome::Finished(ExportStatus::Delivered, None),
             400 if is_duplicate && export.happened_at.is_some() => {
-                Outcome::Ended(ExportStatus::Delivered, None)
+                Outcome::Finished(ExportStatus::Delivered, None)
             }
-            // Its message quotes a part of the key.
+            // Stripe's own message quotes a part of the API key, so it is not stored.
             401 | 403 => {
-                Outcome::NotTaken(format!("{status}: Stripe does not accept the key for this"))
+                Outcome::NotProcessed(format!("{status}: Stripe does not accept the key for this"))
             }
-            300..400 | 429 => Outcome::NotTaken(reason),
+            300..400 | 429 => Outcome::NotProcessed(reason),
             409 | 500.. => Outcome::Unanswered(reason),
             _ if export.unanswered_since.is_some() => {
-                Outcome::Ended(ExportStatus::Uncertain, Some(reason))
+                Outcome::Finished(ExportStatus::Uncertain, Some(reason))
             }
-            _ => Outcome::Ended(ExportStatus::Refused, Some(reason)),
+            _ => Outcome::Finished(ExportStatus::Refused, Some(reason)),
         }
     }
 }

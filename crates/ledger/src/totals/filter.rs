@@ -1,3 +1,5 @@
+//! Which lines of the ledger a quota counter counts.
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,11 +10,11 @@ use serde::Serialize;
 
 use crate::Account;
 
-/// Which usage a quota counter counts. `None` matches any.
+/// The usage that one quota counter counts. A field that is `None` matches everything.
 ///
-/// As JSON it is a row of `reported_totals`.
+/// Its JSON is a row of `reported_totals`, and is hashed for that row's key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Filter {
+pub struct UsageFilter {
     pub tenant_id: TenantId,
     pub starts_at: Time,
     pub ends_at: Time,
@@ -21,19 +23,22 @@ pub struct Filter {
     /// `Some(None)` for usage without a user.
     #[serde(serialize_with = "user_column")]
     pub user_id: Option<Option<Text>>,
-    /// In order.
+    /// Sorted.
     pub operation_ids: Option<Vec<OperationId>>,
-    /// Whether `operation_ids` is the counter's one operation, and so narrows what a restart covers.
+    /// The quota has a counter for each operation, and `operation_ids` is this counter's. Usage
+    /// from before a restart then counts only if it is of that operation too.
     #[serde(skip)]
     pub is_per_operation: bool,
     pub counts: Counts,
+    /// How usage under the tenant's earlier subscriptions counts.
     #[serde(rename = "excluded_subscription_ids", serialize_with = "excluded_column")]
     pub restart: Option<Arc<Restart>>,
 }
 
-impl Filter {
-    /// Whether that usage is a part of the count since the last restart.
-    pub fn counts(&self, subscription: SubscriptionId, operation: OperationId) -> bool {
+impl UsageFilter {
+    /// Whether usage of this subscription and operation is part of the count since the last
+    /// restart.
+    pub fn includes(&self, subscription: SubscriptionId, operation: OperationId) -> bool {
         covers(&self.operation_ids, operation) && !self.is_from_before_restart(subscription)
     }
 
@@ -43,12 +48,12 @@ impl Filter {
             .is_some_and(|restart| restart.earlier.contains(&subscription.billed()))
     }
 
-    /// As the ledger stores it, where usage without a user has an empty one.
+    /// The user as the ledger stores it: usage without a user has the empty string.
     pub(super) fn user(&self) -> Option<&str> {
         stored_user(&self.user_id)
     }
 
-    /// Its key in `reported_totals`.
+    /// The key of this filter's row in `reported_totals`.
     pub(crate) fn stored_hash(&self) -> u128 {
         let continued =
             self.restart.iter().flat_map(|restart| &restart.continued).map(kontingent_store::json);
@@ -60,7 +65,7 @@ impl Filter {
         digest(parts.iter().map(String::as_bytes))
     }
 
-    /// The operations whose usage it needs.
+    /// The operations whose lines the total depends on, also from before a restart. `None` for all.
     pub(super) fn operations_to_read(&self) -> Option<Vec<OperationId>> {
         let mut all = self.operation_ids.clone()?;
         if !self.is_per_operation {
@@ -74,14 +79,14 @@ impl Filter {
     }
 }
 
-/// Finds the filters that an account's usage may count in, among many.
-pub struct FilterIndex<'a>(HashMap<Owner<'a>, Vec<(usize, &'a Filter)>>);
+/// Finds, among many filters, those that an account's usage may count in.
+pub struct FilterIndex<'a>(HashMap<TenantAndUser<'a>, Vec<(usize, &'a UsageFilter)>>);
 
 /// A tenant, and the user that a filter is for, if it is for one.
-type Owner<'a> = (TenantId, Option<&'a str>);
+type TenantAndUser<'a> = (TenantId, Option<&'a str>);
 
 impl<'a> FilterIndex<'a> {
-    pub fn new(filters: &'a [Filter]) -> Self {
+    pub fn new(filters: &'a [UsageFilter]) -> Self {
         let mut index = HashMap::<_, Vec<_>>::default();
         for (position, filter) in filters.iter().enumerate() {
             index.entry((filter.tenant_id, filter.user())).or_default().push((position, filter));
@@ -89,8 +94,12 @@ impl<'a> FilterIndex<'a> {
         Self(index)
     }
 
-    /// Each with its position.
-    pub fn about(&'a self, account: &'a Account) -> impl Iterator<Item = (usize, &'a Filter)> {
+    /// The filters that match the account's tenant, user and key, each with its position in the
+    /// list.
+    pub fn matching(
+        &'a self,
+        account: &'a Account,
+    ) -> impl Iterator<Item = (usize, &'a UsageFilter)> {
         let users = [None, Some(account.user.as_deref().unwrap_or_default())];
         let found = users.into_iter().filter_map(|user| self.0.get(&(account.tenant, user)));
         let key = account.key.map_or(0, |key| key.0);

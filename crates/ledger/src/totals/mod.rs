@@ -1,7 +1,14 @@
+//! Ledger totals: the usage that the ledger has for a quota counter. The counters in Redis are a
+//! cache of these queries.
+
+mod activity;
 mod filter;
 mod read;
 mod sum;
+mod total;
 
-pub use filter::{Filter, FilterIndex};
-pub use read::{LedgerTotal, LedgerTotals, Unposted, active, read, users};
-pub(crate) use sum::sum;
+pub use activity::{active_scopes, active_tenants};
+pub use filter::{FilterIndex, UsageFilter};
+pub use read::{Unposted, read};
+pub(crate) use sum::sum_lines;
+pub use total::{LedgerTotal, LedgerTotals};

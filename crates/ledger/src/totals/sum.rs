@@ -1,17 +1,19 @@
-//! Adding up each counter's own lines of the ledger.
+//! Adds up the lines of the ledger that each quota counter counts.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use kontingent_domain::{Amount, Counts, Covered, OperationId, SubscriptionId};
+use serde::Serialize;
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::{Filter, LedgerTotal, filter::covers, read::MAX_SUM};
+use super::{LedgerTotal, UsageFilter, filter::covers, total::MAX_SUM};
 use crate::Source;
 
-/// A counter's lines of one subscription, operation and source.
-struct Group {
+/// The sums of a counter's lines that have the same subscription, operation and source.
+struct LineGroup {
+    /// The position of the counter's filter in the list.
     position: i32,
     subscription: SubscriptionId,
     operation: OperationId,
@@ -22,26 +24,27 @@ struct Group {
     units: i64,
 }
 
-/// One figure for each filter; or `None`, if it would have to read more than `most_lines`.
-pub(crate) async fn sum(
+/// The total of each filter. It is `None` if that would take reading more than `max_lines`.
+pub(crate) async fn sum_lines(
     connection: &mut PgConnection,
-    filters: &[Filter],
-    most_lines: Option<i64>,
+    filters: &[UsageFilter],
+    max_lines: Option<i64>,
 ) -> sqlx::Result<Vec<Option<LedgerTotal>>> {
-    let mut groups = read_groups(connection, filters, most_lines.map(|most| most + 1)).await?;
+    let mut groups = read_groups(connection, filters, max_lines.map(|max| max + 1)).await?;
     groups.sort_by_key(|group| group.position);
     let mut rest = &groups[..];
     let total = |(position, filter)| {
         let own;
         (own, rest) = rest.split_at(rest.partition_point(|group| group.position == position));
         let lines: i64 = own.iter().map(|group| group.lines).sum();
-        most_lines.is_none_or(|most| lines <= most).then(|| total(filter, own))
+        max_lines.is_none_or(|max| lines <= max).then(|| total(filter, own))
     };
     Ok((0..).zip(filters).map(total).collect())
 }
 
-fn total(filter: &Filter, groups: &[Group]) -> LedgerTotal {
-    let current = groups.iter().filter(|group| filter.counts(group.subscription, group.operation));
+fn total(filter: &UsageFilter, groups: &[LineGroup]) -> LedgerTotal {
+    let current =
+        groups.iter().filter(|group| filter.includes(group.subscription, group.operation));
     let current = current.map(|group| (group, filter.counts));
     let Some(restart) = &filter.restart else { return add_up(current) };
 
@@ -59,7 +62,7 @@ fn total(filter: &Filter, groups: &[Group]) -> LedgerTotal {
     let mut total = add_up(current.chain(restart.continued.iter().flat_map(groups_of)));
     let ended: Vec<_> =
         restart.ended.iter().map(|ended| add_up(groups_of(&ended.covered))).collect();
-    // Refunds are a part of their own, since a counter's parts are only ever raised.
+    // Refunds go into their own part, since a counter's parts are only ever raised.
     let gross = restart.still_used(ended.iter().map(|sums| sums.checked + sums.reported));
     let net = restart.still_used(ended.iter().map(|sums| sums.used()));
     total.add_checked(gross);
@@ -67,10 +70,10 @@ fn total(filter: &Filter, groups: &[Group]) -> LedgerTotal {
     total
 }
 
-fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> LedgerTotal {
+fn add_up<'a>(groups: impl IntoIterator<Item = (&'a LineGroup, Counts)>) -> LedgerTotal {
     let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
     let mut by_operation = BTreeMap::<_, LedgerTotal>::new();
-    for (&Group { operation, source, requests, quantity, units, .. }, counts) in groups {
+    for (&LineGroup { operation, source, requests, quantity, units, .. }, counts) in groups {
         let sums = by_operation.entry(operation).or_default();
         let part = match source {
             Source::Checked => &mut sums.checked,
@@ -88,25 +91,36 @@ fn add_up<'a>(groups: impl IntoIterator<Item = (&'a Group, Counts)>) -> LedgerTo
     all
 }
 
+/// An index of the table `usage`. The query in `read_groups` has a branch for each.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Index {
+    User,
+    Key,
+    Operation,
+    Tenant,
+}
+
 /// Which index finds the fewest lines that are not the counter's.
-fn index_for(filter: &Filter, operations: Option<&[OperationId]>) -> &'static str {
-    /// Each is a search of its own.
+fn index_for(filter: &UsageFilter, operations: Option<&[OperationId]>) -> Index {
+    /// Each operation takes a separate search of the index.
     const FEW_OPERATIONS: usize = 32;
     match (&filter.user_id, filter.key_id, operations) {
-        (Some(Some(_)), ..) => "user",
-        (_, Some(1..), _) => "key",
-        (.., Some(operations)) if operations.len() <= FEW_OPERATIONS => "operation",
-        _ => "tenant",
+        (Some(Some(_)), ..) => Index::User,
+        (_, Some(1..), _) => Index::Key,
+        (.., Some(operations)) if operations.len() <= FEW_OPERATIONS => Index::Operation,
+        _ => Index::Tenant,
     }
 }
 
-/// A line that the index finds, but that is another key's or user's, counts only toward `lines`.
+/// An index may also find lines of other keys or users. They count toward `LineGroup::lines`, since
+/// they were read, but not toward the sums.
 async fn read_groups(
     connection: &mut PgConnection,
-    filters: &[Filter],
-    most_lines: Option<i64>,
-) -> sqlx::Result<Vec<Group>> {
-    let row = |(position, filter): (i32, &Filter)| {
+    filters: &[UsageFilter],
+    max_lines: Option<i64>,
+) -> sqlx::Result<Vec<LineGroup>> {
+    let row = |(position, filter): (i32, &UsageFilter)| {
         let operations = filter.operations_to_read();
         json!({
             "position": position, "index": index_for(filter, operations.as_deref()), "tenant_id": filter.tenant_id,
@@ -116,7 +130,7 @@ async fn read_groups(
     };
     // Each branch starts with a condition on `f` alone, so Postgres runs only one for each counter.
     sqlx::query_as!(
-        Group,
+        LineGroup,
         r#"select f.position as "position!", subscription_id as "subscription!: _", operation_id as "operation!: _", source as "source!",
                lines as "lines!", least(coalesce(requests, 0), $3::bigint)::bigint as "requests!",
                least(coalesce(quantity, 0), $3::bigint)::bigint as "quantity!", least(coalesce(units, 0), $3::bigint)::bigint as "units!"
@@ -146,7 +160,7 @@ async fn read_groups(
                group by 1, 2, 3
            ) sums"#,
         (0..).zip(filters).map(row).collect::<Value>(),
-        most_lines,
+        max_lines,
         MAX_SUM,
     )
     .fetch_all(connection)

@@ -58,9 +58,9 @@ impl Postgres {
             Err(_) => return Err(Unreachable::Server { place, cause: "no answer".into() }),
         }
         let health = Arc::<Health>::default();
-        let slow = "set plan_cache_mode = force_custom_plan; set statement_timeout = '1h'";
+        let slow = format!("{CUSTOM_PLANS}; set statement_timeout = '1h'");
         let downloads =
-            pool_options(&health, Self::DOWNLOADS, slow).idle_timeout(CONNECT_TIMEOUT * 2);
+            pool_options(&health, Self::DOWNLOADS, &slow).idle_timeout(CONNECT_TIMEOUT * 2);
         Ok(Self {
             downloads: downloads.connect_lazy_with(options.clone()),
             pool: pool_options(&health, MAX_CONNECTIONS, "").connect_lazy_with(options),
@@ -75,7 +75,7 @@ impl Postgres {
     }
 
     /// `settings` are statements that each of its sessions starts with, after the usual ones.
-    pub fn new_pool(&self, connections: u32, settings: &'static str) -> PgPool {
+    pub fn new_pool(&self, connections: u32, settings: &str) -> PgPool {
         let options = (*self.pool.connect_options()).clone();
         pool_options(&self.health, connections, settings).connect_lazy_with(options)
     }
@@ -124,13 +124,13 @@ pub fn is_timeout(error: &sqlx::Error) -> bool {
     matches!(code.as_deref(), Some("55P03" | "57014"))
 }
 
-fn pool_options(health: &Arc<Health>, connections: u32, settings: &'static str) -> PgPoolOptions {
-    let health = health.clone();
+fn pool_options(health: &Arc<Health>, connections: u32, settings: &str) -> PgPoolOptions {
+    let (health, settings) = (health.clone(), format!("{SETTINGS}; {settings}"));
     PgPoolOptions::new()
         .max_connections(connections)
         .acquire_timeout(CONNECT_TIMEOUT)
         .after_connect(move |connection, _| {
-            let all = sqlx::AssertSqlSafe(format!("{SETTINGS}; {settings}"));
+            let all = sqlx::AssertSqlSafe(settings.clone());
             Box::pin(async move { connection.execute(all).await.map(drop) })
         })
         .before_acquire(move |_, connection| {

@@ -1,0 +1,140 @@
+//! A final statement, with all that is needed to price it again: how it is made, and how it is read
+//! back.
+
+use kontingent_domain::{
+    Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge,
+    bill::{
+        Book, Contract, Counted, Cut, Draft, Horizon, Kind, Line, LineKey, Occasion, UsageLine,
+    },
+};
+use serde::{Deserialize, Serialize};
+use sqlx::{PgConnection, types::Json};
+
+use super::id::statement_id;
+use crate::adjustments::Adjustment;
+
+/// A statement as closing stores it, without its tenant and number. An open statement is one of
+/// these that is shown but not stored.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct FinalStatement {
+    pub id: String,
+    pub draft: Draft,
+    pub conditions: Conditions,
+    /// The ids of the adjustments among its lines.
+    pub adjustments: Vec<String>,
+}
+
+/// The inputs of a statement that can change later, as they were when it was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Conditions {
+    pub cut: Cut,
+    pub closed_until: Time,
+    pub calendars: Calendars,
+    pub last_subscription_id: SubscriptionId,
+    /// A stored statement without this field was made when the old rule was the only one.
+    #[serde(default = "end_of_time")]
+    pub old_step_rule_until: Time,
+}
+
+fn end_of_time() -> Time {
+    Time::END
+}
+
+/// The column `basis`: what later statements and `verify` need to know about this one. It may gain
+/// fields with a default, but must not change in any other way.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Basis {
+    #[serde(flatten)]
+    conditions: Conditions,
+    /// For each line, the key by which later statements recognise what it billed.
+    line_keys: Vec<LineKey>,
+    counted: Counted,
+    adjustments: Vec<String>,
+}
+
+impl FinalStatement {
+    pub fn basis(&self) -> Basis {
+        Basis {
+            conditions: self.conditions.clone(),
+            line_keys: self.draft.lines.iter().map(|(key, _)| key.clone()).collect(),
+            counted: self.draft.counted.clone(),
+            adjustments: self.adjustments.clone(),
+        }
+    }
+
+    pub fn lines(&self) -> Vec<Line> {
+        self.draft.lines.iter().map(|(_, line)| line.clone()).collect()
+    }
+}
+
+/// Makes the statements of one cut, and enters them in `book`. Each adjustment goes on the
+/// statement in its currency. If there is none, the adjustment gets a statement of its own, unless
+/// the cut is only for a fee in advance: then it waits.
+pub(super) fn make_statements(
+    book: &mut Book,
+    contract: &Contract,
+    conditions: &Conditions,
+    usage: &Counted,
+    adjustments: &[&Adjustment],
+    tenant_public_id: &str,
+) -> Result<Vec<FinalStatement>, TooLarge> {
+    let cut = conditions.cut;
+    let mut drafts: Vec<_> =
+        book.close(contract, cut, usage)?.into_iter().map(|draft| (draft, Vec::new())).collect();
+    for adjustment in adjustments {
+        let has_currency = |(draft, _): &(Draft, _)| draft.currency == Some(adjustment.currency.0);
+        if !drafts.iter().any(has_currency) && cut.occasion != Occasion::Advance {
+            drafts.push((
+                Draft::new(Interval { start: cut.at, end: cut.at }, Some(adjustment.currency.0)),
+                Vec::new(),
+            ));
+        }
+        if let Some((draft, ids)) = drafts.iter_mut().find(|draft| has_currency(draft)) {
+            let amount = adjustment.amount.0.round(adjustment.currency.0);
+            let line =
+                Line::new(Kind::Adjustment, adjustment.reason.clone(), draft.period, None, amount);
+            draft.lines.push((LineKey::Adjustment, line));
+            ids.push(adjustment.id.clone());
+        }
+    }
+    let finish = |(index, (draft, adjustments)): (usize, (Draft, _))| {
+        let id = statement_id(tenant_public_id, draft.period, cut, index);
+        FinalStatement { id, draft, conditions: conditions.clone(), adjustments }
+    };
+    Ok(drafts.into_iter().enumerate().map(finish).collect())
+}
+
+/// The final statements that bill anything since the horizon, in order. Further back than
+/// `horizon.months`, those are the ones with a yearly fee.
+async fn load_final_statements(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    horizon: Horizon,
+) -> sqlx::Result<Vec<FinalStatement>> {
+    let rows = sqlx::query!(
+        r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",
+               lines as "lines: Json<Vec<Line>>", usage as "usage: Json<Vec<UsageLine>>", basis as "basis: Json<Basis>"
+           from statements where number = any(array(
+               select number from statements where tenant_id = $1 and period_end >= $2
+               union all
+               select number from statements where tenant_id = $1 and period_end >= $3 and period_end < $2
+                   and basis @? '$.line_keys[*] ? (@ starts with "fee/year/")'
+           ))
+           order by number"#,
+        tenant.0,
+        horizon.months,
+        horizon.years,
+    );
+    let statements = rows.fetch_all(connection).await?.into_iter().map(|row| {
+        let Basis { conditions, line_keys, counted, adjustments } = row.basis.0;
+        let draft = Draft {
+            period: Interval { start: row.period_start, end: row.period_end },
+            currency: row.currency.map(|currency| currency.0),
+            lines: line_keys.into_iter().zip(row.lines.0).collect(),
+            usage: row.usage.0,
+            counted,
+        };
+        FinalStatement { id: row.id, draft, conditions, adjustments }
+    });
+    Ok(statements.collect())
+}

@@ -1,0 +1,34 @@
+//! The parts of a ledger total.
+
+use kontingent_domain::TenantId;
+
+/// Sums are capped here. That is above any quota, and low enough for Lua to add exactly.
+pub(super) const MAX_SUM: i64 = 4_000_000_000_000_000;
+
+/// The usage that the ledger has for one quota counter, by source. Each part only grows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LedgerTotal {
+    pub checked: i64,
+    pub reported: i64,
+    /// An operation's refunds count only up to that operation's usage.
+    pub refunded: i64,
+}
+
+impl LedgerTotal {
+    pub fn used(self) -> i64 {
+        self.checked + self.reported - self.refunded
+    }
+
+    pub(super) fn add_checked(&mut self, n: i64) {
+        self.checked = self.checked.saturating_add(n).min(MAX_SUM);
+    }
+}
+
+/// Ledger totals that were read at one instant.
+#[derive(Debug, Default)]
+pub struct LedgerTotals<T = LedgerTotal> {
+    /// One for each filter.
+    pub totals: Vec<T>,
+    /// Reservations whose ends the totals include, but whose holds may still be in Redis.
+    pub ended_reservations: Vec<(TenantId, u128)>,
+}

@@ -38,7 +38,7 @@ pub fn enter(stores: Stores, clock: &Clock) -> Result<()> {
     }
     let file = write_private(&directory.join(format!("{}.json", std::process::id())), &stores)?;
     file.lock()?;
-    clock.when_set(move |now| {
+    clock.on_set(move |now| {
         let moved = serde_json::json!(Stores { test_clock: Some(now), ..stores.clone() });
         // In one write, with spaces over what a longer time has left.
         if let Err(error) = file.write_all_at(format!("{moved:#}{:16}", "").as_bytes(), 0) {

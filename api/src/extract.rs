@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use kontingent_catalog::{TenantScope, entries::Expected};
+use kontingent_catalog::{TenantScope, entries::Precondition};
 use kontingent_domain::{Invalid, Text};
 use kontingent_http::{Authorize, Code, Problem, bearer};
 use kontingent_identity::{Actor, Permission};
@@ -94,7 +94,7 @@ pub fn misread(error: serde_path_to_error::Error<impl std::fmt::Display>) -> Pro
     }
 }
 
-pub struct IfMatch(pub Expected);
+pub struct IfMatch(pub Precondition);
 
 impl<S: Sync> FromRequestParts<S> for IfMatch {
     type Rejection = Problem;
@@ -105,7 +105,11 @@ impl<S: Sync> FromRequestParts<S> for IfMatch {
         // A proxy that compresses makes our tags weak.
         let tags: Vec<_> =
             tags.map(|tag| tag.trim().trim_start_matches("W/").trim_matches('"').into()).collect();
-        Ok(Self(if tags.is_empty() { Expected::Nothing } else { Expected::Tagged(tags) }))
+        Ok(Self(if tags.is_empty() {
+            Precondition::Unconditional
+        } else {
+            Precondition::IfMatch(tags)
+        }))
     }
 }
 

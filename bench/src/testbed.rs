@@ -102,7 +102,10 @@ impl Stage {
 
     pub async fn key(&self, tenant: &str) -> Result<String> {
         let tenant = TenantScope::find(&self.store, &Actor::command_line(), tenant).await?;
-        Ok(keys::add(&self.store, &tenant, Default::default()).await?.secret.unwrap_or_default())
+        Ok(keys::create_always(&self.store, &tenant, Default::default())
+            .await?
+            .secret
+            .unwrap_or_default())
     }
 
     pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {

@@ -94,7 +94,7 @@ impl Signer {
 
 /// For an id from our own Redis, which must expire even if its secret has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    Reservation::unpack(Keyring::content(&bytes(signed)?)?)
+    Reservation::unpack(Keyring::unverified_content(&bytes(signed)?)?)
 }
 
 fn bytes(signed: &str) -> Option<Vec<u8>> {

@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kontingent_catalog::{
     self as catalog, TenantScope,
-    imports::{self, Imported, KeyFile, Owner, aws},
+    imports::{self, DefaultTenant, Imported, KeyFile, aws},
 };
 use kontingent_domain::Name;
 use kontingent_identity::Actor;
@@ -59,14 +59,14 @@ pub struct ImportKeys {
 impl ImportKeys {
     pub async fn run(self, store: &Store) -> Result<()> {
         let (file, actor) = (read_keys(&self.file)?, Actor::command_line());
-        let owner = match self.tenant {
+        let default_tenant = match self.tenant {
             Some(name) => TenantScope::find(store, &actor, &name)
                 .await?
                 .name
                 .clone()
-                .map_or(Owner::Nobody, Owner::Tenant),
-            None if self.tenant_per_key => Owner::OwnTenant,
-            None => Owner::Nobody,
+                .map_or(DefaultTenant::None, DefaultTenant::Named),
+            None if self.tenant_per_key => DefaultTenant::PerKey,
+            None => DefaultTenant::None,
         };
         let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} keys")?;
         let bar = ProgressBar::new(file.len() as u64).with_style(style);
@@ -76,13 +76,13 @@ impl ImportKeys {
                 eprintln!("{} of {} keys", bar.position(), bar.length().unwrap_or_default());
             }
         };
-        let imported = imports::import_keys(store, &actor, file, &owner, progress).await;
+        let imported = imports::import_keys(store, &actor, file, &default_tenant, progress).await;
         bar.finish_and_clear();
-        let Imported { added, revoked, known } =
+        let Imported { added, revoked, existing } =
             imported?.with_context(|| self.file.display().to_string())?;
         Ok(writeln!(
             stdout(),
-            "Keys imported: {added}, of them revoked: {revoked}. There already: {known}."
+            "Keys imported: {added}, of them revoked: {revoked}. There already: {existing}."
         )?)
     }
 }

@@ -64,7 +64,7 @@ impl Keys {
                 let limits = limits.map_err(|(_, invalid)| invalid.within("limits"))?;
                 let operations = operations.map(FromIterator::from_iter);
                 let new = NewKey { name, description: None, expires_at, operations, limits };
-                show_secret(keys::add(&store, &scope(&tenant).await?, new).await?)
+                show_secret(keys::create_always(&store, &scope(&tenant).await?, new).await?)
             }
             Self::List { tenant, json } => {
                 let (tenant, all) = (scope(&tenant).await?, Default::default());

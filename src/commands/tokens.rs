@@ -40,7 +40,8 @@ impl Tokens {
         Ok(match self {
             Self::Create { role, name, expires_at } => {
                 let token =
-                    tokens::add(&store, &actor, NewToken { role, name, expires_at }).await?;
+                    tokens::create_always(&store, &actor, NewToken { role, name, expires_at })
+                        .await?;
                 writeln!(stdout(), "{}", token.secret.unwrap_or_default())
             }
             Self::List { json } => {

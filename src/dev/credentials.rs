@@ -46,13 +46,16 @@ impl Credentials {
             };
             super::demo::fill(store).await.with_context(start_again)?;
             let new = NewKey { name: name(), ..NewKey::default() };
-            key = keys::add(store, &TenantScope::find(store, &actor, "acme").await?, new)
+            key = keys::create_always(store, &TenantScope::find(store, &actor, "acme").await?, new)
                 .await?
                 .secret;
         }
         let token = async |role| {
-            let token =
-                tokens::add(store, &actor, NewToken { role, name: name(), expires_at: None });
+            let token = tokens::create_always(
+                store,
+                &actor,
+                NewToken { role, name: name(), expires_at: None },
+            );
             anyhow::Ok(token.await?.secret.unwrap_or_default())
         };
         let admin = NewMember {
@@ -63,8 +66,11 @@ impl Credentials {
         let invitation =
             members::invite(store, &actor, admin).await?.value.invitation.unwrap_or_default();
         let password = Secret::generate("").reveal()[..16].to_owned();
-        members::accept(store, Acceptance { invitation, password: Password(password.clone()) })
-            .await?;
+        members::accept_invitation(
+            store,
+            Acceptance { invitation, password: Password(password.clone()) },
+        )
+        .await?;
         let credentials = Self {
             secret: Secret::generate("").reveal().into(),
             password,

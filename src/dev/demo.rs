@@ -84,7 +84,12 @@ async fn add_tenant(store: &Store, actor: &Actor, index: usize) -> Result<()> {
     tenants::create(store, actor, serde_json::from_value(new)?).await?;
     let tenant = TenantScope::find(store, actor, &name).await?;
     for name in ["Production", "Staging"] {
-        keys::add(store, &tenant, NewKey { name: name.parse().ok(), ..NewKey::default() }).await?;
+        keys::create_always(
+            store,
+            &tenant,
+            NewKey { name: name.parse().ok(), ..NewKey::default() },
+        )
+        .await?;
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown
     if method == Method::HEAD {
         return Ok(().into_response());
     }
-    let session = match portal::enter(&site.store, &link).await {
+    let session = match portal::start_session(&site.store, &link).await {
         Err(Error::UnknownToken) => return Err(Failure::PortalEnded),
         session => session?,
     };
@@ -37,7 +37,7 @@ pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown
 }
 
 pub async fn sign_out(v: Visitor, _: Form) -> Shown {
-    portal::leave(v.store(), &v.session).await?;
+    portal::end_session(v.store(), &v.session).await?;
     Ok(CookieKind::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
 }
 

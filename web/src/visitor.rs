@@ -47,7 +47,7 @@ impl FromRequestParts<Site> for Visitor {
         let (session, is_portal) =
             (kept.read(&parts.headers).unwrap_or_default(), matches!(kept, CookieKind::Portal));
         let found = match is_portal {
-            true => portal::visit(store, &session)
+            true => portal::authenticate(store, &session)
                 .await
                 .map(|tenant| (tenant.actor().clone(), Some(tenant))),
             false => {

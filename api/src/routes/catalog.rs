@@ -67,7 +67,7 @@ pub async fn list_plan_versions(
     Path(plan): Path<Name>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Version>>> {
-    Ok(Json(plans::versions(&api.store, &actor, &plan, &paging).await?))
+    Ok(Json(plans::list_versions(&api.store, &actor, &plan, &paging).await?))
 }
 
 /// Move tenants to another version of their plan

@@ -5,7 +5,7 @@ use axum::{
     http::{StatusCode, header::ETAG},
     response::{IntoResponse, Response},
 };
-use kontingent_catalog::entries::{self, Definition, Expected, Filter, Named};
+use kontingent_catalog::entries::{self, Definition, Filter, Named, Precondition};
 use kontingent_domain::Name;
 use kontingent_http::{Allowed, Body, Problem, may};
 use kontingent_identity::Actor;
@@ -20,7 +20,7 @@ use crate::{
 type Fields = Map<String, Value>;
 
 fn tagged<T: Definition>(entry: Named<T>) -> Response {
-    ([(ETAG, format!("\"{}\"", entry.tag()))], Json(entry)).into_response()
+    ([(ETAG, format!("\"{}\"", entry.etag()))], Json(entry)).into_response()
 }
 
 /// What was read can be sent back as it is, with its `name` and `version`.
@@ -29,7 +29,7 @@ async fn save<T: Definition>(
     actor: &Actor,
     name: Option<Name>,
     mut fields: Fields,
-    expected: Expected,
+    expected: Precondition,
 ) -> Result<Response> {
     fields.remove("version");
     let given = fields.remove("name").map(serde_json::from_value::<Name>).transpose();
@@ -71,7 +71,7 @@ macro_rules! section {
                 Allowed(actor, _): Allowed<Actor, may::Administer>,
                 Body(fields): Body<Fields>,
             ) -> Result<Response> {
-                save::<$type>(&api.store, &actor, None, fields, Expected::Absent).await
+                save::<$type>(&api.store, &actor, None, fields, Precondition::AbsentOrSame).await
             }
 
             #[utoipa::path(get, path = $one, tag = "Catalog",

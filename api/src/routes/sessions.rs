@@ -18,7 +18,7 @@ use crate::{
 #[utoipa::path(post, path = "/v1/invitations/accept", tag = "Access", security(()),
     request_body = Acceptance, responses((status = 200, body = Member)))]
 pub async fn accept_invitation(api: State, Body(given): Body<Acceptance>) -> Result<Json<Member>> {
-    Ok(Json(members::accept(&api.store, given).await?))
+    Ok(Json(members::accept_invitation(&api.store, given).await?))
 }
 
 /// Sign in
@@ -64,7 +64,8 @@ pub async fn change_password(
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(change): Body<PasswordChange>,
 ) -> Result<StatusCode> {
-    api.confirming(&actor, members::change_password(&api.store, &actor, change)).await?;
+    api.limit_password_attempts(&actor, members::change_password(&api.store, &actor, change))
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -79,7 +80,7 @@ pub async fn enrol_totp(
     Body(given): Body<Confirmation>,
 ) -> Result<Json<Enrolment>> {
     let enrolling = totp::enrol(&api.store, &actor, &api.keyring, given);
-    Ok(Json(api.confirming(&actor, enrolling).await?))
+    Ok(Json(api.limit_password_attempts(&actor, enrolling).await?))
 }
 
 /// Turn TOTP on
@@ -101,6 +102,6 @@ pub async fn disable_totp(
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
     Body(given): Body<Confirmation>,
 ) -> Result<StatusCode> {
-    api.confirming(&actor, totp::disable(&api.store, &actor, given)).await?;
+    api.limit_password_attempts(&actor, totp::disable(&api.store, &actor, given)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

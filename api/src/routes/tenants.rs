@@ -89,7 +89,7 @@ pub async fn list_caps(
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<NamedCap>>> {
-    Ok(Json(paging.of(caps::list(&tenant), |cap| cap.id.clone())?))
+    Ok(Json(paging.page_in_memory(caps::list(&tenant), |cap| cap.id.clone())?))
 }
 
 /// Set a cap
@@ -128,5 +128,5 @@ pub async fn create_portal_session(
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     Body(rights): Body<PortalRights>,
 ) -> Made<Link> {
-    made(Created::new(portal::link(&api.store, &tenant, &api.public_url, rights).await?))
+    made(Created::new(portal::create_link(&api.store, &tenant, &api.public_url, rights).await?))
 }

@@ -63,9 +63,9 @@ pub async fn preview(
         created_at: now,
     };
     let filter = tenants::Filter { plan: Some(plan.clone()), ..Default::default() };
-    let (mut impacts, mut next) = (Vec::new(), Some(Paging::most()));
+    let (mut impacts, mut next) = (Vec::new(), Some(Paging::largest()));
     while let Some(paging) = next {
-        let mut page = tenants::records(store, actor, &filter, &paging).await?;
+        let mut page = tenants::list_records(store, actor, &filter, &paging).await?;
         page.items.retain(|tenant| {
             tenant.timeline[0].starts_at < tenant.calendars.period(Period::Month, now).start
         });

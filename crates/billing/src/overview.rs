@@ -45,7 +45,7 @@ impl Overview {
             busy: Vec::new(),
             accrued: BTreeMap::new(),
         };
-        let mut next = Some(Paging::most());
+        let mut next = Some(Paging::largest());
         while let Some(paging) = next {
             let page = tenants::records(store, actor, &Default::default(), &paging).await?;
             overview.add_tenants(pool, &page.items, now).await?;

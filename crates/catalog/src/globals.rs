@@ -9,12 +9,13 @@ use sqlx::{PgConnection, types::Json};
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Globals {
     pub operations: Operations,
-    /// Each operation's id, and its cost on plan versions that are older than it is.
+    /// Each operation's id, and the cost that it was created with. That cost applies on plan
+    /// versions which were made before the operation.
     pub first_costs: BTreeMap<Name, (OperationId, i64)>,
     pub guards: BTreeMap<Name, Guard>,
     pub issuers: BTreeMap<Name, Issuer>,
     pub gateway: Gateway,
-    /// Whether any webhook is to hear of quotas.
+    /// Whether any enabled webhook subscribes to quota events.
     pub has_quota_webhooks: bool,
 }
 

@@ -1,13 +1,26 @@
-//! What an issuer's definition means to the JWT library.
+//! Validates an issuer's definition, and converts it to the JWT library's types.
 
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use kontingent_domain::{Invalid, Issuer};
 
 pub fn algorithms(issuer: &Issuer) -> Vec<Algorithm> {
-    issuer.algorithms.iter().filter_map(|algorithm| format!("{algorithm:?}").parse().ok()).collect()
+    use kontingent_domain::Algorithm as Listed;
+    let convert = |algorithm: &Listed| match algorithm {
+        Listed::RS256 => Algorithm::RS256,
+        Listed::RS384 => Algorithm::RS384,
+        Listed::RS512 => Algorithm::RS512,
+        Listed::PS256 => Algorithm::PS256,
+        Listed::PS384 => Algorithm::PS384,
+        Listed::PS512 => Algorithm::PS512,
+        Listed::ES256 => Algorithm::ES256,
+        Listed::ES384 => Algorithm::ES384,
+        Listed::EdDSA => Algorithm::EdDSA,
+    };
+    issuer.algorithms.iter().map(convert).collect()
 }
 
-pub fn fixed_key(issuer: &Issuer) -> Result<Option<DecodingKey>, Invalid> {
+/// The issuer's `public_key`, parsed. `None` if it has none, as when it uses a `jwks_url`.
+pub fn parse_public_key(issuer: &Issuer) -> Result<Option<DecodingKey>, Invalid> {
     let Some(pem) = &issuer.public_key else { return Ok(None) };
     let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
     let is_public = pem.len() <= 8192 && !pem.contains("PRIVATE") && !pem.contains('\0');
@@ -31,16 +44,16 @@ pub(crate) fn check(issuer: &Issuer) -> Result<(), Invalid> {
     if issuer.algorithms.is_empty() {
         return Err(Invalid::at("algorithms", "list the algorithms to accept, such as `[RS256]`"));
     }
-    match (&issuer.jwks_url, fixed_key(issuer)?) {
+    match (&issuer.jwks_url, parse_public_key(issuer)?) {
         (None, Some(_)) => Ok(()),
         (Some(url), None) => {
-            let is_plain = |url: url::Url| {
+            let is_http_without_password = |url: url::Url| {
                 matches!(url.scheme(), "http" | "https") && url.password().is_none()
             };
             let wrong = || {
                 Invalid::at("jwks_url", "must be an https:// or http:// URL, without a password")
             };
-            url::Url::parse(url).is_ok_and(is_plain).then_some(()).ok_or_else(wrong)
+            url::Url::parse(url).is_ok_and(is_http_without_password).then_some(()).ok_or_else(wrong)
         }
         _ => Err(Invalid::new("give either `jwks_url` or `public_key`")),
     }

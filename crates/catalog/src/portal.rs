@@ -1,4 +1,4 @@
-//! One-time links to the portal, and the sessions that they begin.
+//! One-time links to the portal, and the sessions that they start.
 
 use kontingent_domain::{Duration, Time};
 use kontingent_identity::{Permission, PortalRights};
@@ -20,7 +20,7 @@ pub struct Link {
     pub expires_at: Time,
 }
 
-pub async fn link(
+pub async fn create_link(
     store: &Store,
     tenant: &TenantScope,
     public_url: &str,
@@ -47,8 +47,9 @@ pub async fn link(
     Ok(Link { url: format!("{public_url}/portal/enter/{}", secret.reveal()), expires_at })
 }
 
-/// Trades a link's secret, which logs may have, for that of a session.
-pub async fn enter(store: &Store, link: &str) -> Result<Secret> {
+/// Exchanges a link's secret for a session's. The link then stops working, since its URL may have
+/// been logged.
+pub async fn start_session(store: &Store, link: &str) -> Result<Secret> {
     let (session, now) = (Secret::generate("ktp_"), store.clock.now());
     let entered = sqlx::query!(
         "update portal_sessions set secret_hash = $2, is_entered = true, expires_at = $4
@@ -62,8 +63,8 @@ pub async fn enter(store: &Store, link: &str) -> Result<Secret> {
     is_entered.then_some(session).ok_or(Error::UnknownToken)
 }
 
-/// The only tenant that a session can reach.
-pub async fn visit(store: &Store, session: &str) -> Result<TenantScope> {
+/// Returns the session's tenant, which is the only one that it can reach.
+pub async fn authenticate(store: &Store, session: &str) -> Result<TenantScope> {
     let found = sqlx::query!(
         r#"select record as "record!: Json<crate::tenants::TenantRecord>", rights as "rights: Json<PortalRights>"
            from portal_sessions join tenant_records on id = tenant_id
@@ -72,10 +73,10 @@ pub async fn visit(store: &Store, session: &str) -> Result<TenantScope> {
         store.clock.now(),
     );
     let found = found.fetch_optional(&store.postgres.pool).await?.ok_or(Error::UnknownToken)?;
-    Ok(TenantScope::of_visitor(found.record.0, found.rights.0))
+    Ok(TenantScope::of_portal_session(found.record.0, found.rights.0))
 }
 
-pub async fn leave(store: &Store, session: &str) -> Result<()> {
+pub async fn end_session(store: &Store, session: &str) -> Result<()> {
     let hash = SecretHash::of(session.as_bytes());
     sqlx::query!("delete from portal_sessions where secret_hash = $1", &hash.0)
         .execute(&store.postgres.pool)

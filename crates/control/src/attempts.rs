@@ -1,7 +1,9 @@
-//! Slows the guessing of members' passwords, with the limits that guard any other login.
+//! Slows the guessing of members' passwords, with the same kinds of limit that a catalog's guards
+//! use.
 
 use std::{
     net::IpAddr,
+    ops::RangeTo,
     sync::{Arc, LazyLock},
 };
 
@@ -10,8 +12,8 @@ use kontingent_domain::{Amount, Attributes, Counter, Duration, Name, OnOutage, r
 use kontingent_ledger::Item;
 use serde_json::json;
 
-/// A stranger's failures slow only the stranger's own address. Many addresses together can use up
-/// the account's share, which is why a device that has signed in before needs none of it.
+/// The limits on attempts. A stranger's failures delay only that stranger's address. Many addresses
+/// together can use up the limit of an account, which is why a known device is exempt from it.
 static GUARDS: LazyLock<[Arc<Counter>; 3]> = LazyLock::new(|| {
     [
         ("guess", json!({"type": "backoff", "free_attempts": 5, "delay": "1s", "max_delay": "15m", "per": ["user", "ip"]})),
@@ -20,17 +22,19 @@ static GUARDS: LazyLock<[Arc<Counter>; 3]> = LazyLock::new(|| {
     ]
     .map(|(name, limit)| {
         let limit = serde_json::from_value(limit).expect("these are limits");
-        // No guard of the catalog can have a name this long.
+        // Padded to a length that no guard of the catalog can have, so that no counter is shared.
         Arc::new(Counter::new(Name::convert(&format!("{name:-<64}")).of_key(), limit, |_| None))
     })
 });
+/// The backoff's place in `GUARDS`, and so among an attempt's claims.
+const BACKOFF_ONLY: RangeTo<usize> = ..1;
 
 pub(crate) enum Attempt<'a> {
     Stranger {
         email: &'a str,
         address: IpAddr,
     },
-    /// From a device or a session that has shown the password before.
+    /// From a device or a signed-in member, by its id. Either has given the right password before.
     Known(&'a str),
 }
 
@@ -38,7 +42,7 @@ impl Attempt<'_> {
     fn claims(&self) -> Vec<Claim> {
         let (guards, user, ip) = match *self {
             Self::Stranger { email, address } => (&GUARDS[..], email, Some(address)),
-            Self::Known(device) => (&GUARDS[..1], device, None),
+            Self::Known(device) => (&GUARDS[BACKOFF_ONLY], device, None),
         };
         let items = [Item {
             operation: Claims::NO_OPERATION,
@@ -53,7 +57,8 @@ impl Attempt<'_> {
         claims.into_vec()
     }
 
-    /// Counts the attempt, or says how long it has to wait. Without Redis, this process counts alone.
+    /// Counts the attempt, or says how long it has to wait. Without Redis, this process counts
+    /// alone.
     pub async fn admit(&self, counters: &Counters) -> Result<(), Duration> {
         let check = Arc::new(Check {
             claims: self.claims(),
@@ -70,8 +75,8 @@ impl Attempt<'_> {
             .ok_or(waits.max().unwrap_or(Duration::SECOND))
     }
 
-    /// Ends the backoff, after an attempt that was right.
-    pub async fn forgive(&self, counters: &Counters) {
-        let _ = counters.clear(None, &self.claims()[..1]).await;
+    /// For after an attempt that succeeded.
+    pub async fn clear_backoff(&self, counters: &Counters) {
+        let _ = counters.clear(None, &self.claims()[BACKOFF_ONLY]).await;
     }
 }

@@ -1,4 +1,4 @@
-//! What the admin API and the pages both work with.
+//! The state that the admin API and the pages share, and signing in with a limit on attempts.
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
@@ -18,14 +18,14 @@ use kontingent_webhooks::TargetPolicy;
 use crate::attempts::Attempt;
 
 pub struct Control {
-    /// With connections of its own, so that no report keeps a posting waiting.
+    /// Has its own pool, so that no report keeps a posting waiting for a connection.
     pub store: Store,
     /// For slowing down sign-in attempts.
     pub counters: Arc<Counters>,
     pub keyring: Keyring,
     pub targets: TargetPolicy,
     /// How many of the operator's own proxies stand in front, each adding to `X-Forwarded-For`.
-    pub proxies: u8,
+    pub trusted_proxies: u8,
     /// What links to the portal start with, without a slash at the end.
     pub public_url: String,
 }
@@ -34,27 +34,27 @@ impl Control {
     pub async fn sign_in(&self, given: &SignIn, address: IpAddr) -> Result<Session, Problem> {
         let stranger = Attempt::Stranger { email: &given.email, address };
         let attempt = given.known_device(&self.keyring).map_or(stranger, Attempt::Known);
-        self.slowly(attempt, sessions::sign_in(&self.store, &self.keyring, given)).await
+        self.limit_attempts(attempt, sessions::sign_in(&self.store, &self.keyring, given)).await
     }
 
-    /// For a step in which a member who is signed in gives the password again.
-    pub async fn confirming<T>(
+    /// Runs a step in which a signed-in member gives their password again. It counts as an attempt.
+    pub async fn limit_password_attempts<T>(
         &self,
         actor: &Actor,
         step: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
         let member = actor.member_id().ok_or(actor.forbidden())?;
-        self.slowly(Attempt::Known(member), step).await
+        self.limit_attempts(Attempt::Known(member), step).await
     }
 
-    async fn slowly<T>(
+    async fn limit_attempts<T>(
         &self,
         attempt: Attempt<'_>,
         guess: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
         attempt.admit(&self.counters).await.map_err(Problem::too_soon)?;
         let outcome = guess.await?;
-        attempt.forgive(&self.counters).await;
+        attempt.clear_backoff(&self.counters).await;
         Ok(outcome)
     }
 }
@@ -70,7 +70,7 @@ where
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
         let forwarded = Arc::<Control>::from_ref(state)
-            .proxies
+            .trusted_proxies
             .checked_sub(1)
             .and_then(|skipped| client_address(&parts.headers, skipped));
         let peer = parts.extensions.get::<Peer>().map(|peer| peer.0);

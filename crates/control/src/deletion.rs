@@ -1,3 +1,5 @@
+//! Deletes a tenant, across the catalog, the ledger and billing.
+
 use kontingent_billing::adjustments;
 use kontingent_catalog::{
     TenantScope,
@@ -5,8 +7,8 @@ use kontingent_catalog::{
 };
 use kontingent_store::{Result, Store};
 
-/// Ends the tenant's service and erases who it was, in one transaction. Its usage and its statements
-/// stay, under its id.
+/// Ends the tenant's service and erases what identifies it, in one transaction. Its usage and its
+/// statements stay, under its id.
 pub async fn delete_tenant(store: &Store, tenant: &TenantScope) -> Result<()> {
     let Erasure { mut edit, keys } = tenants::erase(store, tenant).await?;
     kontingent_ledger::erase_tenant(&mut edit.tx, tenant.id, &keys).await?;

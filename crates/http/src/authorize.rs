@@ -47,5 +47,5 @@ pub mod may {
         )+};
     }
 
-    as_types!(Check, Vouch, Read, ManageTenants, ManageKeys, ManageCaps, Bill, Administer);
+    as_types!(Check, ActForTenant, Read, ManageTenants, ManageKeys, ManageCaps, Bill, Administer);
 }

@@ -4,37 +4,38 @@ use kontingent_store::{Edit, Error, Result, SecretHash, Store};
 
 use crate::{Permission, PortalRights, Role};
 
-/// Whoever acts, as the audit log names them.
 #[derive(Clone, Debug)]
 pub struct Actor {
+    /// As the audit log shows it.
     name: String,
     role: Role,
     member_id: Option<String>,
     pub(crate) session: Option<SecretHash>,
-    /// For a tenant in its portal: in place of the role.
-    visitor: Option<PortalRights>,
+    /// Set for a tenant in its portal. These rights then decide, and not the role.
+    portal_rights: Option<PortalRights>,
 }
 
 impl Actor {
-    /// Whoever has the database's password can do everything anyway.
+    /// An admin, since whoever has the database's password can do everything anyway.
     pub fn command_line() -> Self {
         Self::new("command line".into(), Role::Admin)
     }
 
     /// A tenant in its portal. It may read, and do what its link allows.
     pub fn portal_visitor(rights: PortalRights) -> Self {
-        Self { visitor: Some(rights), ..Self::new("portal".into(), Role::Viewer) }
+        Self { portal_rights: Some(rights), ..Self::new("portal".into(), Role::Viewer) }
     }
 
     fn new(name: String, role: Role) -> Self {
-        Self { name, role, member_id: None, session: None, visitor: None }
+        Self { name, role, member_id: None, session: None, portal_rights: None }
     }
 
     pub(crate) fn member(id: &str, email: &str, role: Role) -> Self {
         Self { member_id: Some(id.into()), ..Self::new(format!("member {email}"), role) }
     }
 
-    /// Whose token or session this is. It asks Postgres, so that a revocation holds at once.
+    /// Finds the token or session that has this secret. Nothing is cached, so that a revocation
+    /// takes effect at once.
     pub async fn authenticate(store: &Store, secret: &[u8]) -> Result<Self> {
         let hash = SecretHash::of(secret);
         let found = sqlx::query!(
@@ -71,7 +72,7 @@ impl Actor {
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {
-        match (self.visitor, permission) {
+        match (self.portal_rights, permission) {
             (None, _) if self.role.may(permission) => Ok(()),
             (None, _) => Err(self.forbidden()),
             (Some(PortalRights { manage_keys: true, .. }), Permission::ManageKeys)
@@ -86,7 +87,7 @@ impl Actor {
         Edit::begin(store, &self.name).await
     }
 
-    /// The error for something that its role does not allow.
+    /// The error for something that the actor's role does not allow.
     pub fn forbidden(&self) -> Error {
         Error::Forbidden { role: self.role.name() }
     }

@@ -61,7 +61,7 @@ pub async fn list(
                and ($8::text is null or strpos(actor, $8) > 0)
            order by a.id desc limit $2"#,
         paging.after()?.unwrap_or(i64::MAX),
-        paging.rows()?,
+        paging.rows_to_fetch()?,
         filter.from.unwrap_or(Time::EPOCH),
         filter.to.unwrap_or(Time::END),
         filter.kind.as_deref(),

@@ -1,4 +1,18 @@
 //! The roles, and what each may do.
+//!
+//! To add a role:
+//!
+//! 1. Here, add it to `Role`, `Role::ALL` and `Role::name`, and list its permissions in `Role::may`.
+//!    No handler changes, since each asks for a `Permission`.
+//! 2. Add its name to the Postgres enum in a new migration (`alter type role add value '…'`), and
+//!    run `scripts/queries`.
+//! 3. Add it where roles are listed for people: the console's `members.html` and `tokens.html`, the
+//!    help of the `members` and `tokens` commands, the message in `members/manage.rs`, the API
+//!    description in `openapi/`, and the manual.
+//! 4. Add it to the role grids in `tests/kontingent/admin/roles.rs` and `pages/access.rs`, and review
+//!    their snapshots.
+//!
+//! A new permission also needs its type in `kontingent_http::may`.
 
 use std::{fmt, str::FromStr};
 
@@ -18,45 +32,53 @@ pub enum Role {
     Admin,
 }
 
+/// What a handler or a function requires. Code asks for a permission, and not for a role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
-    /// Ask about a caller who presents a credential.
+    /// Send a check for a caller who presents a credential.
     Check,
-    /// Speak for a tenant: check by its name, end reservations, report usage.
-    Vouch,
+    /// Without a tenant's credential: check by its name, end reservations, report usage.
+    ActForTenant,
+    /// Read through the admin API and the console. A member's role must have this.
     Read,
     ManageTenants,
     ManageKeys,
     ManageCaps,
     /// Make grants and adjustments.
     Bill,
+    /// Change the rest, such as plans, members, tokens and webhooks.
     Administer,
 }
 
 impl Role {
-    const NAMES: [(Self, &str); 6] = [
-        (Self::Gateway, "gateway"),
-        (Self::Backend, "backend"),
-        (Self::Viewer, "viewer"),
-        (Self::Provisioner, "provisioner"),
-        (Self::Billing, "billing"),
-        (Self::Admin, "admin"),
-    ];
+    const ALL: [Self; 6] =
+        [Self::Gateway, Self::Backend, Self::Viewer, Self::Provisioner, Self::Billing, Self::Admin];
 
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        match self {
+            Self::Gateway => "gateway",
+            Self::Backend => "backend",
+            Self::Viewer => "viewer",
+            Self::Provisioner => "provisioner",
+            Self::Billing => "billing",
+            Self::Admin => "admin",
+        }
     }
 
     pub fn may(self, permission: Permission) -> bool {
-        match permission {
-            Permission::Check => matches!(self, Self::Gateway | Self::Backend),
-            Permission::Vouch => self == Self::Backend,
-            Permission::Read => !matches!(self, Self::Gateway | Self::Backend),
-            Permission::ManageTenants | Permission::ManageKeys | Permission::ManageCaps => {
-                matches!(self, Self::Provisioner | Self::Admin)
+        use Permission::*;
+        match self {
+            Self::Gateway => matches!(permission, Check),
+            Self::Backend => matches!(permission, Check | ActForTenant),
+            Self::Viewer => matches!(permission, Read),
+            Self::Provisioner => {
+                matches!(permission, Read | ManageTenants | ManageKeys | ManageCaps)
             }
-            Permission::Bill => matches!(self, Self::Billing | Self::Admin),
-            Permission::Administer => self == Self::Admin,
+            Self::Billing => matches!(permission, Read | Bill),
+            Self::Admin => matches!(
+                permission,
+                Read | ManageTenants | ManageKeys | ManageCaps | Bill | Administer
+            ),
         }
     }
 }
@@ -65,8 +87,8 @@ impl FromStr for Role {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let role = Self::NAMES.into_iter().find(|(_, name)| *name == text).map(|(role, _)| role);
-        role.ok_or_else(|| format!("the roles are {}", listing(Self::NAMES.map(|(_, name)| name))))
+        let role = Self::ALL.into_iter().find(|role| role.name() == text);
+        role.ok_or_else(|| format!("the roles are {}", listing(Self::ALL.map(Self::name))))
     }
 }
 

@@ -50,19 +50,20 @@ pub struct Filter {
     pub search: Option<Text>,
 }
 
-/// Makes one, whatever other tokens are called. It comes with its secret.
-pub async fn add(store: &Store, actor: &Actor, new: NewToken) -> Result<Token> {
+/// Creates a token even if another has the same name. The result includes the secret.
+pub async fn create_always(store: &Store, actor: &Actor, new: NewToken) -> Result<Token> {
     insert(actor.edit(store, Permission::Administer).await?, new).await
 }
 
-/// Makes one, unless one of that name is in use.
+/// Creates a token, unless one that still works has the same name. A repeated request returns that
+/// token, without its secret.
 pub async fn create(store: &Store, actor: &Actor, new: NewToken) -> Result<Created<Token>> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     if let Some(name) = &new.name {
-        let mut known =
-            load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::most()).await?;
-        known.retain(|token| token.revoked_at.is_none() && !token.has_expired(edit.now));
-        if let Some(token) = known.pop() {
+        let mut existing =
+            load(&mut *edit.tx, Some(name), &Filter::default(), &Paging::largest()).await?;
+        existing.retain(|token| token.revoked_at.is_none() && !token.has_expired(edit.now));
+        if let Some(token) = existing.pop() {
             let is_same = (token.role, token.expires_at) == (new.role, new.expires_at);
             return Created::existing(token, is_same, "a token of this name");
         }
@@ -104,11 +105,13 @@ pub async fn list(
     Ok(paging.page(load(&store.postgres.pool, None, filter, paging).await?, |token| token.position))
 }
 
-/// `which` is an id, or a name that only one token in use has. Revoking twice changes nothing.
-pub async fn revoke(store: &Store, actor: &Actor, which: &Text) -> Result<Token> {
+/// A name must not be shared by several tokens that are not revoked. Revoking twice changes
+/// nothing.
+pub async fn revoke(store: &Store, actor: &Actor, id_or_name: &Text) -> Result<Token> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
-    let named = load(&mut *edit.tx, Some(which), &Filter::default(), &Paging::most()).await?;
-    let before = kontingent_store::the_one("token", named, |token| {
+    let matches =
+        load(&mut *edit.tx, Some(id_or_name), &Filter::default(), &Paging::largest()).await?;
+    let before = kontingent_store::pick_unrevoked("token", matches, |token| {
         token.revoked_at.is_none().then(|| token.id.clone())
     })?;
     if before.revoked_at.is_some() {
@@ -130,7 +133,7 @@ pub async fn revoke(store: &Store, actor: &Actor, which: &Text) -> Result<Token>
 
 async fn load(
     from: impl PgExecutor<'_>,
-    which: Option<&str>,
+    id_or_name: Option<&str>,
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Vec<Token>, Error> {
@@ -141,8 +144,8 @@ async fn load(
              and ($5::text is null or strpos(lower(name), lower($5)) > 0)
          order by position limit $2",
         paging.after()?.unwrap_or(0_i64),
-        paging.rows()?,
-        which,
+        paging.rows_to_fetch()?,
+        id_or_name,
         filter.role,
         filter.search.as_deref(),
     );

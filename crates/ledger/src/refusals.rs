@@ -82,7 +82,7 @@ pub async fn list(
         after.1,
         after.2,
         after.3,
-        paging.rows()?,
+        paging.rows_to_fetch()?,
     );
     let counts = counts.fetch_all(&store.postgres.pool).await?;
     Ok(paging.page(counts, |count| {

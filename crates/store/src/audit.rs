@@ -29,7 +29,8 @@ pub(crate) async fn write(
     Ok(())
 }
 
-/// Empties a deleted tenant's entries. They still say who did what kind of thing, and when.
+/// Erases the content of a deleted tenant's entries. They still say who did what kind of thing, and
+/// when.
 pub async fn erase_tenant(
     connection: &mut PgConnection,
     tenant: TenantId,

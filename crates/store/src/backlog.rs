@@ -1,18 +1,21 @@
+//! Counts the work that is waiting for a worker or for a person, across all crates' tables.
+
 use kontingent_domain::Time;
 use sqlx::PgPool;
 
-/// What waits for a worker, or for a person.
 #[derive(Debug)]
 pub struct Backlog {
     /// Whether anything has ever been posted.
     pub has_usage: bool,
+    /// Ledger lines that Postgres rejected.
     pub set_aside_lines: i64,
+    /// Tenants whose statement failed to close.
     pub unclosable_tenants: i64,
-    /// Since when the statement that has waited longest has been due.
+    /// When the most overdue statement should have been closed.
     pub closing_due_since: Option<Time>,
     pub pending_deliveries: i64,
     pub pending_stripe_exports: i64,
-    /// Refused, too old or uncertain.
+    /// Exports that Stripe refused, that are too old to send, or whose outcome is unknown.
     pub stuck_stripe_exports: i64,
 }
 

@@ -1,3 +1,5 @@
+//! One change as the audit log records it, and its differences as text.
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
@@ -72,7 +74,8 @@ pub fn differences(before: &Value, after: &Value) -> Vec<String> {
         .collect()
 }
 
-/// Everything in a document that is not a map or a list of them, by its dotted path.
+/// Flattens a document to its values by dotted path, such as `limits.daily.max`. A list of maps is
+/// flattened too, with positions from 1; any other list counts as one value.
 fn leaves(value: &Value) -> BTreeMap<String, &Value> {
     let mut all = BTreeMap::new();
     for (name, field) in value.as_object().into_iter().flatten() {

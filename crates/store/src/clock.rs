@@ -1,3 +1,5 @@
+//! The time as one process sees it, and the test clock that can stand in for it.
+
 use std::{
     sync::{
         Arc, OnceLock,
@@ -8,16 +10,16 @@ use std::{
 
 use kontingent_domain::Time;
 
-/// One process's time. It follows Redis's clock, so that all enforcers agree.
+/// Follows Redis's clock, so that all enforcers agree.
 #[derive(Clone)]
 pub struct Clock(Arc<State>);
 
 struct State {
     origin: Instant,
-    /// The real time at `origin`.
+    /// The real time at `origin`, in microseconds since 1970.
     origin_us: AtomicI64,
     test_time: Option<AtomicI64>,
-    when_set: OnceLock<Box<dyn Fn(Time) + Send + Sync>>,
+    on_set: OnceLock<Box<dyn Fn(Time) + Send + Sync>>,
 }
 
 impl Clock {
@@ -27,16 +29,16 @@ impl Clock {
             origin: Instant::now(),
             origin_us: AtomicI64::new(system.as_micros() as i64),
             test_time: test_time.map(|time| AtomicI64::new(time.0)),
-            when_set: OnceLock::new(),
+            on_set: OnceLock::new(),
         }))
     }
 
-    /// Business time: what periods, windows and expiry go by.
+    /// The time for periods, windows and expiry. A test clock replaces it.
     pub fn now(&self) -> Time {
         self.0.test_time.as_ref().map_or_else(|| self.real(), |time| Time(time.load(Relaxed)))
     }
 
-    /// What deadlines, posting and recovery go by, also under a test clock.
+    /// The time for deadlines, posting and recovery. A test clock does not affect it.
     pub fn real(&self) -> Time {
         self.real_at(Instant::now())
     }
@@ -45,7 +47,8 @@ impl Clock {
         Time((self.0.origin_us.load(Relaxed) + self.since_origin_us(instant)) / 1000)
     }
 
-    /// Redis said `redis_us` at some point between `sent` and now. Moves as little as that demands.
+    /// Redis's clock read `redis_us` at some instant between `sent` and now. Adjusts this clock by
+    /// the smallest amount that agrees with that.
     pub fn follow(&self, redis_us: i64, sent: Instant) {
         let earliest = redis_us - self.since_origin_us(Instant::now());
         let latest = redis_us - self.since_origin_us(sent);
@@ -60,13 +63,13 @@ impl Clock {
     pub fn set(&self, now: Time) {
         if let Some(time) = &self.0.test_time {
             time.store(now.0, Relaxed);
-            self.0.when_set.get().inspect(|tell| tell(now));
+            self.0.on_set.get().inspect(|callback| callback(now));
         }
     }
 
-    /// Only the first to ask is told.
-    pub fn when_set(&self, tell: impl Fn(Time) + Send + Sync + 'static) {
-        self.0.when_set.get_or_init(|| Box::new(tell));
+    /// Registers a callback for each `set`. Only the first callback that is registered is kept.
+    pub fn on_set(&self, callback: impl Fn(Time) + Send + Sync + 'static) {
+        self.0.on_set.get_or_init(|| Box::new(callback));
     }
 
     fn since_origin_us(&self, instant: Instant) -> i64 {

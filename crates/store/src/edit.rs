@@ -1,3 +1,5 @@
+//! The transaction that every change to the catalog is made in.
+
 use std::time::{Duration, Instant};
 
 use kontingent_domain::{Gateway, Time};
@@ -11,33 +13,35 @@ use crate::{Change, Error, Result, Store, audit, is_timeout, json};
 
 /// Each committed `Edit` sends a Postgres notification on this channel.
 pub const CHANGE_CHANNEL: &str = "kontingent_catalog";
-/// For its turn in this process. It then waits for other processes as for any lock.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// How long an edit waits for one of this process's `edit_permits`. Its wait for the row lock after
+/// that is bounded by Postgres's `lock_timeout`.
+const PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
 const BUSY: Error = Error::Busy("another change to the catalog is taking long");
 
-/// The transaction that every change to the catalog is made in. It writes the audit entries and
-/// tells the enforcers, so that neither can be forgotten.
+/// Locks the installation's row, so that changes happen in one order. Its commit writes the audit
+/// entries and notifies the enforcers, so that neither can be forgotten.
 pub struct Edit {
     pub tx: PgTransaction<'static>,
     /// Stamped on each row that enforcers must read again.
     pub revision: i64,
     pub now: Time,
+    /// Become the audit entries.
     pub changes: Vec<Change>,
     /// Commit even if `changes` is empty. A tenant's row also holds bookkeeping that the audit log
     /// does not show, such as which plan a catalog file last gave it.
     pub has_unaudited_writes: bool,
     pub actor: String,
-    last_heard: Instant,
-    _turn: OwnedSemaphorePermit,
+    last_ping: Instant,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Edit {
     /// Checks no permission: call `Actor::edit` or `TenantScope::edit`, which do.
     pub async fn begin(store: &Store, actor: &str) -> Result<Self> {
         let postgres = &store.postgres;
-        let turn = timeout(LONGEST_WAIT, postgres.edit_turns.clone().acquire_owned()).await;
-        let (turn, mut tx) =
-            (turn.ok().and_then(Result::ok).ok_or(BUSY)?, postgres.pool.begin().await?);
+        let permit = timeout(PERMIT_TIMEOUT, postgres.edit_permits.clone().acquire_owned()).await;
+        let (permit, mut tx) =
+            (permit.ok().and_then(Result::ok).ok_or(BUSY)?, postgres.pool.begin().await?);
         let locking = sqlx::query_scalar!(
             "with next as (update installation set revision = revision + 1 returning revision),
             -- An enforcer that is this far behind reads the whole catalog again.
@@ -45,7 +49,7 @@ impl Edit {
             insert into revisions (revision) select revision from next returning revision"
         )
         .fetch_one(&mut *tx);
-        let clearing_the_way = async {
+        let ending_stalled_sessions = async {
             loop {
                 sleep(Duration::from_millis(500)).await;
                 let _ = postgres.end_stalled_sessions().await;
@@ -53,7 +57,7 @@ impl Edit {
         };
         let revision = tokio::select! {
             locked = locking => locked.map_err(|error| if is_timeout(&error) { BUSY } else { error.into() })?,
-            never = clearing_the_way => never,
+            never = ending_stalled_sessions => never,
         };
         Ok(Self {
             tx,
@@ -62,18 +66,18 @@ impl Edit {
             changes: Vec::new(),
             has_unaudited_writes: false,
             actor: actor.into(),
-            last_heard: Instant::now(),
-            _turn: turn,
+            last_ping: Instant::now(),
+            _permit: permit,
         })
     }
 
-    /// For long work between statements, which would otherwise be taken for a stalled process.
-    /// It also lets the thread's other tasks run.
+    /// Call this often during long work between statements. It pings Postgres, so that the session
+    /// is not ended as stalled, and it lets the thread's other tasks run.
     pub async fn keep_alive(&mut self) -> sqlx::Result<()> {
         tokio::task::coop::consume_budget().await;
-        if self.last_heard.elapsed() > Duration::from_millis(500) {
+        if self.last_ping.elapsed() > Duration::from_millis(500) {
             sqlx::raw_sql("select").execute(&mut *self.tx).await?;
-            self.last_heard = Instant::now();
+            self.last_ping = Instant::now();
         }
         Ok(())
     }
@@ -95,7 +99,7 @@ impl Edit {
             .map(drop)
     }
 
-    /// One that has changed nothing leaves no trace.
+    /// An edit that has changed nothing is rolled back, and so makes no revision.
     pub async fn commit(mut self) -> Result<Vec<Change>> {
         if self.changes.is_empty() && !self.has_unaudited_writes {
             self.tx.rollback().await?;

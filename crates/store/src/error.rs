@@ -1,3 +1,5 @@
+//! The error of every function on stored data. `kontingent_http::Problem` turns it into a response.
+
 use kontingent_domain::Invalid;
 
 #[derive(Debug, thiserror::Error)]
@@ -6,7 +8,7 @@ pub enum Error {
     Invalid(#[from] Invalid),
     #[error("{0}")]
     NotFound(String),
-    /// With how things stand.
+    /// The request conflicts with what is stored.
     #[error("{0}")]
     Conflict(String),
     #[error("somebody has changed it since it was read; read it again")]
@@ -25,7 +27,7 @@ pub enum Error {
     ForbiddenInPortal,
     #[error("a stored secret was encrypted under another SECRET; give that one as PREVIOUS_SECRET")]
     Undecryptable,
-    /// Nothing was done.
+    /// Nothing was changed, so a retry is safe.
     #[error("{0}; try again")]
     Busy(&'static str),
     #[error("Postgres failed")]

@@ -1,8 +1,10 @@
+//! The settings that are fixed when a database is first migrated.
+
 use sqlx::PgPool;
 
-/// What is fixed when a database is first migrated.
 #[derive(Clone, Debug)]
 pub struct Installation {
+    /// Part of every Redis key, so that several installations can share one Redis.
     pub id: String,
     pub partitions: i16,
 }
@@ -10,7 +12,7 @@ pub struct Installation {
 impl Installation {
     pub const DEFAULT_PARTITIONS: i16 = 64;
 
-    /// Does nothing to a database that has one.
+    /// Does nothing if the database has an installation already.
     pub async fn create(pool: &PgPool, partitions: i16) -> sqlx::Result<()> {
         sqlx::query!(
             "insert into installation (partitions) values ($1) on conflict do nothing",

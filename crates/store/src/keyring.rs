@@ -1,4 +1,4 @@
-//! The keys that are derived from `SECRET` and `PREVIOUS_SECRET`.
+//! Signing and encryption, with keys that are derived from `SECRET` and `PREVIOUS_SECRET`.
 
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
@@ -9,10 +9,10 @@ use aws_lc_rs::{
 use crate::{Error, Result};
 
 const TAG_BYTES: usize = 16;
-/// Names the format of what follows.
-const SEALED: u8 = 1;
+/// The first byte of an encrypted secret.
+const FORMAT_VERSION: u8 = 1;
 
-/// Signs and encrypts with the first secret, and accepts any.
+/// Signs and encrypts with the first secret, and verifies and decrypts with any.
 #[derive(Clone)]
 pub struct Keyring(Vec<hmac::Key>);
 
@@ -22,7 +22,8 @@ impl Keyring {
         Self([secret].into_iter().chain(previous).map(key).collect())
     }
 
-    /// Keys of its own for one use, so that what is signed for one cannot pass for another.
+    /// A separate keyring for one purpose, so that a signature for one purpose is not valid for
+    /// another.
     pub fn derive(&self, purpose: &str) -> Self {
         let derive =
             |key| hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(key, purpose.as_bytes()).as_ref());
@@ -37,20 +38,20 @@ impl Keyring {
     }
 
     pub fn verify<'a>(&self, signed: &'a [u8]) -> Option<&'a [u8]> {
-        let content = Self::content(signed)?;
+        let content = Self::unverified_content(signed)?;
         let tag = &signed[content.len()..];
-        let is_by = |key| {
+        let is_signed_by = |key| {
             verify_slices_are_equal(&hmac::sign(key, content).as_ref()[..TAG_BYTES], tag).is_ok()
         };
-        self.0.iter().any(is_by).then_some(content)
+        self.0.iter().any(is_signed_by).then_some(content)
     }
 
-    /// Without looking at the signature.
-    pub fn content(signed: &[u8]) -> Option<&[u8]> {
+    pub fn unverified_content(signed: &[u8]) -> Option<&[u8]> {
         signed.get(..signed.len().checked_sub(TAG_BYTES)?)
     }
 
-    /// It opens only for the same `owner`, so it cannot be moved to another row.
+    /// Encrypts a secret. `open` decrypts it only for the same `owner`, so it cannot be copied to
+    /// another row.
     pub fn seal(&self, owner: &str, secret: &[u8]) -> Vec<u8> {
         let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), secret.to_vec());
         cipher(&self.0[0])
@@ -60,12 +61,12 @@ impl Keyring {
                 &mut sealed,
             )
             .expect("a secret is short enough");
-        [&[SEALED], &nonce[..], &sealed].concat()
+        [&[FORMAT_VERSION], &nonce[..], &sealed].concat()
     }
 
     pub fn open(&self, owner: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         let open = |key| {
-            let (nonce, sealed) = sealed.strip_prefix(&[SEALED])?.split_first_chunk()?;
+            let (nonce, sealed) = sealed.strip_prefix(&[FORMAT_VERSION])?.split_first_chunk()?;
             let mut sealed = sealed.to_vec();
             let secret = cipher(key).open_in_place(
                 Nonce::assume_unique_for_key(*nonce),

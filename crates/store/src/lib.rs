@@ -1,5 +1,5 @@
-//! What every crate that uses Postgres shares: the connection pools, the clock, secrets, paging, and
-//! `Edit`, the transaction that writes a change together with its audit entry.
+//! What every crate that uses Postgres shares: the connection pools, the clock, secrets, paging,
+//! and `Edit`, the transaction that writes a change together with its audit entry.
 
 pub mod audit;
 mod backlog;
@@ -8,6 +8,7 @@ mod clock;
 mod created;
 mod edit;
 mod error;
+mod ids;
 mod installation;
 mod keyring;
 mod paging;
@@ -21,11 +22,12 @@ pub use clock::Clock;
 pub use created::Created;
 pub use edit::{CHANGE_CHANNEL, Edit};
 pub use error::{Error, Result};
+pub use ids::{new_id, pick_unrevoked};
 pub use installation::Installation;
 pub use keyring::Keyring;
 pub use paging::{Page, Paging};
 pub use postgres::{Postgres, ROWS_PER_STATEMENT, is_timeout};
-pub use secret::{Secret, SecretHash, new_id, the_one};
+pub use secret::{Secret, SecretHash};
 pub use store::Store;
 
 /// A value for a `jsonb` parameter of a query.

@@ -1,11 +1,14 @@
+//! Cursor pagination. A list's query starts `after()` the cursor and fetches `rows_to_fetch()`, and
+//! `page()` makes a `Page` of the rows.
+
 use std::str::FromStr;
 
 use kontingent_domain::{Invalid, Text};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-const USUAL: u16 = 100;
-const MOST: u16 = 1000;
+const DEFAULT_LIMIT: u16 = 100;
+const MAX_LIMIT: u16 = 1000;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -25,20 +28,22 @@ pub struct Page<T> {
 }
 
 impl Paging {
-    pub fn most() -> Self {
-        Self { cursor: None, limit: Some(MOST) }
+    /// The first page, of the largest size.
+    pub fn largest() -> Self {
+        Self { cursor: None, limit: Some(MAX_LIMIT) }
     }
 
-    /// For the page that follows this one, if any does.
+    /// The request for the page after `page`, if there is one.
     pub fn following<T>(&self, page: &Page<T>) -> Option<Self> {
         Some(Self { cursor: Some(page.next.as_ref()?.parse().ok()?), limit: self.limit })
     }
 
+    /// The parsed cursor. `None` on the first page.
     pub fn after<T: FromStr>(&self) -> Result<Option<T>, Invalid> {
         self.after_by(|cursor| cursor.parse().ok())
     }
 
-    /// For a cursor of a list's own making.
+    /// Like `after`, for a list whose cursors have a format of their own.
     pub fn after_by<'a, T>(
         &'a self,
         read: impl FnOnce(&'a str) -> Option<T>,
@@ -47,24 +52,24 @@ impl Paging {
         self.cursor.as_deref().map(|cursor| read(cursor).ok_or_else(wrong)).transpose()
     }
 
-    /// How many rows to fetch: one more than a page, which tells whether another follows.
-    pub fn rows(&self) -> Result<i64, Invalid> {
-        match self.limit.unwrap_or(USUAL) {
-            limit @ 1..=MOST => Ok(i64::from(limit) + 1),
-            _ => Err(Invalid::at("limit", format!("must be from 1 to {MOST}"))),
+    /// One more than a page holds. The extra row shows whether another page follows.
+    pub fn rows_to_fetch(&self) -> Result<i64, Invalid> {
+        match self.limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MAX_LIMIT => Ok(i64::from(limit) + 1),
+            _ => Err(Invalid::at("limit", format!("must be from 1 to {MAX_LIMIT}"))),
         }
     }
 
     pub fn page<T, C: ToString>(&self, mut items: Vec<T>, cursor: impl Fn(&T) -> C) -> Page<T> {
-        let limit = self.limit.unwrap_or(USUAL).into();
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).into();
         let has_more = items.len() > limit;
         items.truncate(limit);
         let next = items.last().filter(|_| has_more).map(|last| cursor(last).to_string());
         Page { items, next }
     }
 
-    /// A page of a list that is in memory, in the order of its cursors.
-    pub fn of<T, C>(
+    /// `all` is the whole list, sorted by cursor.
+    pub fn page_in_memory<T, C>(
         &self,
         all: impl IntoIterator<Item = T>,
         cursor: impl Fn(&T) -> C,
@@ -74,7 +79,7 @@ impl Paging {
     {
         let after = self.after()?;
         let rest = all.into_iter().filter(|item| Some(cursor(item)) > after);
-        Ok(self.page(rest.take(self.rows()? as usize).collect(), cursor))
+        Ok(self.page(rest.take(self.rows_to_fetch()? as usize).collect(), cursor))
     }
 }
 
@@ -83,7 +88,7 @@ impl<T> Page<T> {
     pub async fn all<F: Future<Output = crate::Result<Self>>>(
         page: impl Fn(Paging) -> F,
     ) -> crate::Result<Vec<T>> {
-        let (mut all, mut next) = (Vec::new(), Some(Paging::most()));
+        let (mut all, mut next) = (Vec::new(), Some(Paging::largest()));
         while let Some(paging) = next {
             let page = page(paging.clone()).await?;
             next = paging.following(&page);

@@ -1,6 +1,7 @@
+//! What every function on stored data takes first: the database, and the clock.
+
 use crate::{Clock, Postgres};
 
-/// What every function on stored data takes first: the database, and the clock.
 #[derive(Clone)]
 pub struct Store {
     pub postgres: Postgres,
@@ -13,6 +14,7 @@ impl Store {
         Self { postgres: self.postgres.with_own_pool(), clock: self.clock.clone() }
     }
 
+    /// The catalog's current revision.
     pub async fn revision(&self) -> sqlx::Result<i64> {
         sqlx::query_scalar!("select revision from installation")
             .fetch_one(&self.postgres.pool)

@@ -139,7 +139,7 @@ async fn load(
            order by position desc limit $3"#,
         webhook,
         paging.after()?.unwrap_or(i64::MAX),
-        paging.rows()?,
+        paging.rows_to_fetch()?,
         filter.status,
         filter.r#type.as_deref(),
         filter.id.as_deref(),

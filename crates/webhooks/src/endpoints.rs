@@ -121,7 +121,7 @@ pub async fn create(
 
 pub async fn list(store: &Store, actor: &Actor, paging: &Paging) -> Result<Page<Webhook>> {
     actor.require(Permission::Read)?;
-    Ok(paging.of(load(&store.postgres.pool).await?, |webhook| webhook.position)?)
+    Ok(paging.page_in_memory(load(&store.postgres.pool).await?, |webhook| webhook.position)?)
 }
 
 pub async fn get(store: &Store, actor: &Actor, id: &str) -> Result<Webhook> {

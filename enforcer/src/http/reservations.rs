@@ -69,7 +69,7 @@ async fn end(
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn settle(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     reservation: Reservation,
     Body(body): Body<Settlement>,
 ) -> Result<Json<Billed>, Problem> {
@@ -101,7 +101,7 @@ pub(super) async fn settle(
     responses((status = 200, body = Billed), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn cancel(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     reservation: Reservation,
 ) -> Result<Json<Billed>, Problem> {
     end(&enforcer, &reservation, Vec::new()).await
@@ -128,7 +128,7 @@ pub(super) struct Extended {
     responses((status = 200, body = Extended), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn extend(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     reservation: Reservation,
     Body(body): Body<Extension>,
 ) -> Result<Json<Extended>, Problem> {

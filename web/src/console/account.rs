@@ -55,7 +55,7 @@ pub async fn change_password(v: Visitor, form: Form) -> Shown {
         ["password", "new_password"].map(|name| Password(form.exactly(name).into()));
     let changing =
         members::change_password(v.store(), &v.actor, PasswordChange { password, new_password });
-    match v.site.confirming(&v.actor, changing).await {
+    match v.site.limit_password_attempts(&v.actor, changing).await {
         Ok(()) => {
             v.done("Your password is changed, and your other sessions have ended.", "/account")
                 .await
@@ -79,7 +79,7 @@ async fn refused(v: &Visitor, form: Form, problem: Problem) -> Shown {
 
 pub async fn enrol(v: Visitor, mut form: Form) -> Shown {
     let enrolling = totp::enrol(v.store(), &v.actor, &v.site.keyring, confirmation(&form));
-    match v.site.confirming(&v.actor, enrolling).await {
+    match v.site.limit_password_attempts(&v.actor, enrolling).await {
         Ok(enrolment) => {
             form.fill("", &enrolment);
             v.page("Set up your authenticator", Enrolment { v: &v, form: &form })
@@ -118,7 +118,10 @@ pub async fn confirm(v: Visitor, form: Form) -> Shown {
 }
 
 pub async fn disable(v: Visitor, form: Form) -> Shown {
-    match v.site.confirming(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form))).await
+    match v
+        .site
+        .limit_password_attempts(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form)))
+        .await
     {
         Ok(()) => v.done("Two-step sign-in is off.", "/account").await,
         Err(problem) => refused(&v, form, problem).await,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use kontingent_catalog::entries::{self, Expected};
+use kontingent_catalog::entries::{self, Precondition};
 use kontingent_domain::{Guard, Name};
 use kontingent_http::{Allowed, may};
 use kontingent_ledger::refusals::{self, RefusalTotal};
@@ -75,6 +75,6 @@ pub async fn delete(
         "It stops refusing within a second.",
         "/guards",
     )?;
-    entries::delete::<Guard>(v.store(), &v.actor, &name, Expected::Nothing).await?;
+    entries::delete::<Guard>(v.store(), &v.actor, &name, Precondition::Unconditional).await?;
     v.done("The guard is deleted.", "/guards").await
 }

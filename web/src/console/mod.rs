@@ -30,7 +30,7 @@ use crate::{
 fn form_of<T: Definition>(entry: &Named<T>) -> Form {
     let mut form = Form::default();
     form.fill("", entry);
-    form.set("tag", entry.tag());
+    form.set("tag", entry.etag());
     form
 }
 

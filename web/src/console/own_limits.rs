@@ -23,7 +23,7 @@ struct Own<'a> {
 async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     let versions = tenant.versions(v.store()).await?;
     let of_plan =
-        tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
+        tenant.plan_version_at(&versions, v.now()).map(|version| version.definition.limits.clone());
     v.form_page("Own limits", form, Own { v, form, of_plan: of_plan.unwrap_or_default() })
 }
 

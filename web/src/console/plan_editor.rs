@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use kontingent_billing::impact::{self, Impact};
-use kontingent_catalog::{entries, plans::ON_TRIAL};
+use kontingent_catalog::{entries, plans::SHADOW_SUFFIX};
 use kontingent_domain::{
     Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, Rule, bill::Estimate,
 };
@@ -140,7 +140,7 @@ fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
         .get_key_value(form.get(&format!("{row}name")))
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
     {
-        let trial = format!("{name}{ON_TRIAL}");
+        let trial = format!("{name}{SHADOW_SUFFIX}");
         if let Some(earlier) =
             form.rows("limits").into_iter().find(|other| form.get(&format!("{other}name")) == trial)
         {

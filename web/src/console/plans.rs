@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{
-    entries::{self, Expected, Named},
+    entries::{self, Named, Precondition},
     plans::{self, Version},
 };
 use kontingent_domain::{Mode, Name, Plan};
@@ -62,7 +62,8 @@ impl One<'_> {
 
 async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
     let versions =
-        Page::all(async |paging| plans::versions(v.store(), &v.actor, name, &paging).await).await?;
+        Page::all(async |paging| plans::list_versions(v.store(), &v.actor, name, &paging).await)
+            .await?;
     Ok(versions.into_iter().rev().collect())
 }
 
@@ -149,7 +150,7 @@ pub async fn delete(
         "All of its versions go with it.",
         &format!("/plans/{name}"),
     )?;
-    match entries::delete::<Plan>(v.store(), &v.actor, &name, Expected::Nothing).await {
+    match entries::delete::<Plan>(v.store(), &v.actor, &name, Precondition::Unconditional).await {
         Ok(()) => v.done("The plan is deleted.", "/plans").await,
         Err(error) => page(&v, &name, &form.failed(error)?).await,
     }

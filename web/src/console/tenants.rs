@@ -172,7 +172,7 @@ pub async fn open_portal(
     form: Form,
 ) -> Shown {
     let rights = PortalRights { manage_keys: form.is("manage_keys"), ..PortalRights::default() };
-    let link = portal::link(v.store(), &tenant, &v.site.public_url, rights).await?;
+    let link = portal::create_link(v.store(), &tenant, &v.site.public_url, rights).await?;
     v.reveal(
         "A link to the portal",
         Some(link.url),

@@ -72,7 +72,8 @@ impl<'a> Usage<'a> {
         let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
         let lines: Vec<ReportLine> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
-        let keys = keys::list(v.store(), tenant, &Default::default(), &Paging::most()).await?.items;
+        let keys =
+            keys::list(v.store(), tenant, &Default::default(), &Paging::largest()).await?.items;
         let names: BTreeMap<_, _> =
             keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
 

@@ -1,4 +1,4 @@
-//! Operations, guards, issuers and the gateway's settings.
+//! Applies a file's operations, guards, issuers and gateway settings.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use kontingent_domain::{CatalogFile, Invalid, MAX_LIMITS, Name, Operations, Rout
 use kontingent_store::{Change, Edit, Result, json};
 use serde::Serialize;
 
+use super::defaults::default_if_null;
 use crate::Globals;
 
 const MAX_OPERATIONS: usize = 10_000;
@@ -17,7 +18,7 @@ pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operati
     let changes = &mut edit.changes;
     let mut given = Operations::new();
     for (name, operation) in &file.operations {
-        let operation = super::filled(operation.clone(), globals.operations.get(name));
+        let operation = default_if_null(operation.clone(), globals.operations.get(name));
         given.insert(
             name.clone(),
             operation.map_err(|invalid| invalid.within(name).within("operations"))?,
@@ -48,7 +49,7 @@ pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operati
     Ok(globals.operations)
 }
 
-/// Sets each given entry, or removes it where it is `None`.
+/// Sets each given entry, or removes it where it is `None`, and records what changed.
 fn merge<'a, T: Clone + PartialEq + Serialize + 'a>(
     changes: &mut Vec<Change>,
     kind: &'static str,
@@ -77,11 +78,11 @@ fn check(globals: &Globals, given: &Operations) -> Result<(), Invalid> {
 fn check_each<T>(
     section: &str,
     entries: &BTreeMap<Name, T>,
-    most: usize,
+    max: usize,
     check: impl Fn(&T) -> Result<(), Invalid>,
 ) -> Result<(), Invalid> {
-    if entries.len() > most {
-        return Err(Invalid::at(section, format!("a catalog has at most {most} {section}")));
+    if entries.len() > max {
+        return Err(Invalid::at(section, format!("a catalog has at most {max} {section}")));
     }
     entries.iter().try_for_each(|(name, entry)| {
         check(entry).map_err(|invalid| invalid.within(name).within(section))

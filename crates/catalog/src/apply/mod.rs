@@ -1,5 +1,7 @@
-//! Brings the catalog in line with a file, in one transaction.
+//! Makes the catalog match a file, in one transaction: first the globals, then the plans, which
+//! name operations, then the tenants, which name plans.
 
+mod defaults;
 mod globals;
 mod plans;
 mod tenants;
@@ -11,7 +13,7 @@ use kontingent_store::{Change, Edit, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::tenants::Context;
+use crate::tenants::ChangeContext;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -45,7 +47,7 @@ pub async fn apply(
     Ok(Applied { changes: edit.commit().await?, warnings })
 }
 
-/// Returns the warnings.
+/// Applies the file within a transaction that the caller commits. Returns the warnings.
 pub(crate) async fn apply_in(
     edit: &mut Edit,
     file: CatalogFile,
@@ -55,23 +57,13 @@ pub(crate) async fn apply_in(
         return Err(Invalid::at("version", "this release reads `version: 1`").into());
     }
     let operations = globals::apply(edit, &file).await?;
-    let named: Vec<_> = file.plans.keys().cloned().collect();
-    let (versions, renewed) = plans::apply(edit, file.plans, &operations).await?;
+    let named_plans: Vec<_> = file.plans.keys().cloned().collect();
+    let (versions, with_new_version) = plans::apply(edit, file.plans, &operations).await?;
 
-    let followed = plans::followed(edit, &renewed).await?;
-    let migrating = if migrate { [&named[..], &renewed].concat() } else { Vec::new() };
-    let mut context = Context { operations, versions, now: edit.now };
-    tenants::apply(edit, file.tenants, &migrating, &followed, &mut context).await?;
-    Ok(warnings::find(edit, &file.operations, &named, &mut context).await?)
-}
-
-/// A name with nothing after it has every default. Whoever writes that for an entry which has more
-/// may mean to remove it, and would lift its limits instead.
-fn filled<T: Default + PartialEq>(given: Option<T>, stored: Option<&T>) -> Result<T, Invalid> {
-    if given.is_none() && stored.is_some_and(|stored| *stored != T::default()) {
-        return Err(Invalid::new(
-            "null does not remove it; leave it out to keep it, or write `{}` for every default",
-        ));
-    }
-    Ok(given.unwrap_or_default())
+    let successors = plans::successors_among(edit, &with_new_version).await?;
+    let migrating =
+        if migrate { [&named_plans[..], &with_new_version].concat() } else { Vec::new() };
+    let mut context = ChangeContext { operations, versions, now: edit.now };
+    tenants::apply(edit, file.tenants, &migrating, &successors, &mut context).await?;
+    Ok(warnings::find(edit, &file.operations, &named_plans, &mut context).await?)
 }

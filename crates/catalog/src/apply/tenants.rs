@@ -1,3 +1,5 @@
+//! Applies a file's tenants, and moves tenants to the plan versions that the file has made.
+
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Invalid, Name, TenantChange};
@@ -5,23 +7,24 @@ use kontingent_store::{Edit, Result};
 
 use crate::{
     plans,
-    tenants::{AppliedPlan, Context, TenantRecord, save},
+    tenants::{AppliedPlan, ChangeContext, TenantRecord, save},
 };
 
-/// Changes the given tenants, and moves those on the `migrating` plans to the latest version. Those
-/// on their way to a `followed` plan will meet its latest version too.
+/// Changes the given tenants, and moves the tenants of the `migrating` plans to the latest version.
+/// A tenant whose trial will end in one of the `successors` is rescheduled to its latest version.
 pub(super) async fn apply(
     edit: &mut Edit,
     mut given: BTreeMap<Name, TenantChange>,
     migrating: &[Name],
-    followed: &[Name],
-    context: &mut Context,
+    successors: &[Name],
+    context: &mut ChangeContext,
 ) -> Result<()> {
     let stored =
-        TenantRecord::load_all(&mut edit.tx, given.keys(), &[migrating, followed].concat()).await?;
+        TenantRecord::load_all(&mut edit.tx, given.keys(), &[migrating, successors].concat())
+            .await?;
     let named: Vec<_> =
         given.values().filter_map(|change| change.plan.as_ref()?.as_ref()).collect();
-    plans::complete(&mut edit.tx, &mut context.versions, &stored, named).await?;
+    plans::load_referenced(&mut edit.tx, &mut context.versions, &stored, named).await?;
     let mut stored: BTreeMap<_, _> =
         stored.into_iter().filter_map(|record| Some((record.name.clone()?, record))).collect();
     for name in stored.keys() {
@@ -31,18 +34,18 @@ pub(super) async fn apply(
     for (name, change) in given {
         edit.keep_alive().await?;
         let before = stored.remove(&name);
-        let after = revise(&name, before.clone(), change, migrating, context);
+        let after = apply_to_tenant(&name, before.clone(), change, migrating, context);
         tenants.push((before, after.map_err(|invalid| invalid.within(&name).within("tenants"))?));
     }
     Ok(save(edit, &context.versions, &mut tenants).await?)
 }
 
-fn revise(
+fn apply_to_tenant(
     name: &Name,
     stored: Option<TenantRecord>,
     mut change: TenantChange,
     migrating: &[Name],
-    context: &Context,
+    context: &ChangeContext,
 ) -> Result<TenantRecord, Invalid> {
     let (versions, now, plan) = (&context.versions, context.now, change.plan.clone());
     let Some(mut record) = stored else {
@@ -51,16 +54,17 @@ fn revise(
             ..TenantRecord::new(name.clone(), change, context)?
         });
     };
-    // The same file again must not undo a move that was made in another way.
+    // Applying the same file again must not undo a plan change that was made in another way.
     change.plan.take_if(|plan| record.was_applied(plan.as_ref()));
-    let pin = |record: &TenantRecord| {
+    // A tenant is pinned if a file gave it the version that it is on by number, as in `pro@2`.
+    let pinned_version = |record: &TenantRecord| {
         record
-            .version(versions, now)
-            .map(|on| on.reference())
-            .filter(|on| record.was_applied(Some(on)))
+            .plan_version_at(versions, now)
+            .map(|version| version.reference())
+            .filter(|version| record.was_applied(Some(version)))
     };
-    // Without its pin, it goes to the latest version.
-    if let (Some(Some(plan)), Some(_)) = (&mut change.plan, pin(&record)) {
+    // If the file no longer gives a number, a pinned tenant goes to the latest version.
+    if let (Some(Some(plan)), Some(_)) = (&mut change.plan, pinned_version(&record)) {
         plan.version = context.resolve(Some(plan))?.map(|version| version.version);
     }
     record.timeline.reschedule_pending(now, &record.calendars, versions);
@@ -68,13 +72,13 @@ fn revise(
     if let Some(plan) = plan {
         record.applied_plan = Some(AppliedPlan { plan });
     }
-    let on = record
-        .version(versions, now)
-        .filter(|on| migrating.contains(&on.plan) && pin(&record).is_none());
-    if let Some(latest) = on.and_then(|on| versions.latest(&on.plan)) {
-        let is_on_its_way =
+    let to_migrate = record
+        .plan_version_at(versions, now)
+        .filter(|version| migrating.contains(&version.plan) && pinned_version(&record).is_none());
+    if let Some(latest) = to_migrate.and_then(|version| versions.latest(&version.plan)) {
+        let is_scheduled =
             record.timeline.pending(now).iter().any(|next| next.plan_version_id == Some(latest.id));
-        if !is_on_its_way {
+        if !is_scheduled {
             record.migrate(latest, now, context)?;
         }
     }

@@ -1,4 +1,4 @@
-//! What a file does that is allowed, but may cost its author money.
+//! Warnings about what a file does that is allowed, but may cost the operator money.
 
 use std::collections::BTreeMap;
 
@@ -6,25 +6,25 @@ use kontingent_domain::{Name, Operation, PlanRef, PlanVersion, Pricing, listing}
 use kontingent_store::Edit;
 use sqlx::types::Json;
 
-use crate::{plans, tenants::Context};
+use crate::{plans, tenants::ChangeContext};
 
-/// Tenants who are on the same terms now, or will be.
+/// Tenants who have the same plan version and prices, now or after a pending change.
 struct Subscribers {
     plan: Json<Name>,
     version: i32,
-    /// Their own, in place of the plan's.
+    /// Negotiated prices, which replace the plan's.
     pricing: Option<Json<Pricing>>,
     count: i64,
-    /// The first few.
+    /// The first 20 tenants' names.
     names: Vec<String>,
 }
 
-/// About the operations and the plans that the file names, once it is applied.
+/// Runs after the file has been applied, and looks only at the operations and plans that it names.
 pub(super) async fn find(
     edit: &mut Edit,
     operations: &BTreeMap<Name, Option<Operation>>,
     named_plans: &[Name],
-    context: &mut Context,
+    context: &mut ChangeContext,
 ) -> sqlx::Result<Vec<String>> {
     let mut warnings = unusual_methods(operations);
     if operations.is_empty() && named_plans.is_empty() {
@@ -32,8 +32,9 @@ pub(super) async fn find(
     }
     let subscribers = subscribers(edit).await?;
     let references: Vec<_> = subscribers.iter().map(Subscribers::reference).collect();
-    plans::complete(&mut edit.tx, &mut context.versions, [], &references).await?;
+    plans::load_referenced(&mut edit.tx, &mut context.versions, [], &references).await?;
     let first_costs = super::plans::first_costs(edit).await?;
+    // Lists the operations that a version allows and that cost units, but that no charge bills.
     let given_away = |version: &PlanVersion, pricing: Option<&Pricing>| {
         let pricing = pricing.or(version.definition.pricing.as_ref())?;
         let is_named = named_plans.contains(&version.plan);
@@ -65,7 +66,7 @@ pub(super) async fn find(
         edit.keep_alive().await?;
         let Ok(version) = context.versions.resolve(reference) else { continue };
         let Some(free) = given_away(version, subscribers.pricing.as_deref()) else { continue };
-        let who = subscribers.in_words();
+        let who = subscribers.names_in_words();
         warnings.push(match subscribers.pricing {
             Some(_) => format!(
                 "the negotiated prices of {who} on `{reference}` give away {free}: none of their \
@@ -85,7 +86,7 @@ impl Subscribers {
         PlanRef { name: self.plan.0.clone(), version: Some(self.version) }
     }
 
-    fn in_words(&self) -> String {
+    fn names_in_words(&self) -> String {
         let names: Vec<_> = self.names.iter().map(|name| format!("`{name}`")).collect();
         match self.count - names.len() as i64 {
             0 => names.join(", "),
@@ -94,7 +95,8 @@ impl Subscribers {
     }
 }
 
-/// Those on a plan's latest version at its own prices are left out, as the plan's warning tells of them.
+/// Leaves out tenants on a plan's latest version without negotiated prices: the warning about the
+/// plan covers them.
 async fn subscribers(edit: &mut Edit) -> sqlx::Result<Vec<Subscribers>> {
     sqlx::query_as!(
         Subscribers,
@@ -117,12 +119,7 @@ async fn subscribers(edit: &mut Edit) -> sqlx::Result<Vec<Subscribers>> {
 fn unusual_methods(operations: &BTreeMap<Name, Option<Operation>>) -> Vec<String> {
     const USUAL: [&str; 9] =
         ["*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
-    let routes = operations
-        .values()
-        .flatten()
-        .flat_map(|operation| &operation.routes)
-        .map(ToString::to_string);
-    let unusual = routes
-        .filter(|route| route.split(' ').next().is_some_and(|method| !USUAL.contains(&method)));
+    let routes = operations.values().flatten().flat_map(|operation| &operation.routes);
+    let unusual = routes.filter(|route| !USUAL.contains(&route.method()));
     unusual.map(|route| format!("the route `{route}` has an unusual method")).collect()
 }

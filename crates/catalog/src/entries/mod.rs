@@ -1,47 +1,19 @@
-//! The entries of the catalog's sections, one at a time: `apply` with a file that names only one.
+//! Reads and writes one operation, guard, issuer or plan at a time. A write is an `apply` of a file
+//! that holds only that entry, so both are validated in the same way.
+
+mod definition;
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::{
-    CatalogFile, Guard, Issuer, Name, Operation, Plan, Text, Versions, digest,
-};
+pub use definition::{Definition, EntryKind};
+use kontingent_domain::{CatalogFile, Name, Text, digest};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Created, Edit, Error, Page, Paging, Result, Store, json};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{Globals, apply::apply_in, plans};
-
-pub trait Definition: Clone + PartialEq + Serialize + DeserializeOwned + Send {
-    const KIND: &str;
-
-    fn all(globals: Globals, versions: &Versions) -> BTreeMap<Name, Self>;
-
-    /// `None` removes it, where a file can.
-    fn put(file: &mut CatalogFile, name: Name, definition: Option<Self>);
-}
-
-macro_rules! definition {
-    ($type:ident, $kind:literal, $section:ident, |$globals:pat_param, $versions:pat_param| $all:expr) => {
-        impl Definition for $type {
-            const KIND: &str = $kind;
-
-            fn all($globals: Globals, $versions: &Versions) -> BTreeMap<Name, Self> {
-                $all
-            }
-
-            fn put(file: &mut CatalogFile, name: Name, definition: Option<Self>) {
-                file.$section.insert(name, definition);
-            }
-        }
-    };
-}
-
-definition!(Operation, "operation", operations, |globals, _| globals.operations);
-definition!(Guard, "guard", guards, |globals, _| globals.guards);
-definition!(Issuer, "issuer", issuers, |globals, _| globals.issuers);
-definition!(Plan, "plan", plans, |_, versions| crate::export::latest_plans(versions));
 
 /// A definition, with its name.
 #[derive(Debug, Serialize, ToSchema)]
@@ -55,13 +27,13 @@ pub struct Named<T> {
     pub definition: T,
 }
 
-/// What a write takes for granted about the entry that it replaces.
-pub enum Expected {
-    Nothing,
-    /// There is none, or else the same.
-    Absent,
-    /// There is one with one of these tags, or with any if `*` is among them.
-    Tagged(Vec<String>),
+/// What must be true of the stored entry for a write to go ahead.
+pub enum Precondition {
+    Unconditional,
+    /// The entry does not exist, or already has the definition that is being written.
+    AbsentOrSame,
+    /// As in HTTP's `If-Match`: the entry exists and has one of these ETags, where `*` matches any.
+    IfMatch(Vec<String>),
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -74,7 +46,7 @@ pub struct Filter {
 
 impl<T: Definition> Named<T> {
     /// Changes whenever the definition does.
-    pub fn tag(&self) -> String {
+    pub fn etag(&self) -> String {
         format!("{:016x}", digest([json(&self.definition).to_string().as_bytes()]) as u64)
     }
 }
@@ -82,10 +54,13 @@ impl<T: Definition> Named<T> {
 async fn load<T: Definition>(
     connection: &mut PgConnection,
 ) -> sqlx::Result<impl Iterator<Item = Named<T>> + use<T>> {
-    let (globals, versions) = (Globals::load(connection).await?, plans::latest(connection).await?);
+    let (globals, versions) =
+        (Globals::load(connection).await?, plans::load_latest(connection).await?);
     Ok(T::all(globals, &versions).into_iter().map(move |(name, definition)| {
-        let version =
-            versions.latest(&name).filter(|_| T::KIND == Plan::KIND).map(|latest| latest.version);
+        let version = versions
+            .latest(&name)
+            .filter(|_| T::KIND == EntryKind::Plan)
+            .map(|latest| latest.version);
         Named { name, version, definition }
     }))
 }
@@ -104,9 +79,10 @@ pub async fn list<T: Definition>(
     actor.require(Permission::Read)?;
     let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
     let all = load(&mut *store.postgres.pool.acquire().await?).await?;
-    Ok(paging.of(all.filter(|entry| entry.name.to_lowercase().contains(&search)), |entry| {
-        entry.name.clone()
-    })?)
+    Ok(paging.page_in_memory(
+        all.filter(|entry| entry.name.to_lowercase().contains(&search)),
+        |entry| entry.name.clone(),
+    )?)
 }
 
 pub async fn all<T: Definition>(store: &Store, actor: &Actor) -> Result<BTreeMap<Name, T>> {
@@ -120,60 +96,62 @@ pub async fn get<T: Definition>(store: &Store, actor: &Actor, name: &Name) -> Re
     find(&mut *store.postgres.pool.acquire().await?, name).await
 }
 
-/// A plan is replaced only by somebody who has seen it as it is.
+/// Creates or replaces an entry. Changing a plan needs its ETag, which proves that the caller has
+/// seen the current definition.
 pub async fn put<T: Definition>(
     store: &Store,
     actor: &Actor,
     name: Name,
     definition: T,
-    expected: Expected,
+    precondition: Precondition,
 ) -> Result<Created<Named<T>>> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let stored = load::<T>(&mut edit.tx).await?.find(|entry| entry.name == name);
     let differs = stored.as_ref().is_some_and(|stored| stored.definition != definition);
-    match expected {
-        Expected::Nothing if differs && T::KIND == Plan::KIND => {
+    match precondition {
+        Precondition::Unconditional if differs && T::KIND == EntryKind::Plan => {
             return Err(Error::IfMatchRequired);
         }
-        Expected::Absent => {
+        Precondition::AbsentOrSame => {
             Created::existing((), !differs, &format!("the {} `{name}`", T::KIND))?.value
         }
-        expected => expected.check(stored.as_ref())?,
+        precondition => precondition.check(stored.as_ref())?,
     }
-    change(&mut edit, &name, Some(definition)).await?;
+    apply_entry(&mut edit, &name, Some(definition)).await?;
     let value = find(&mut edit.tx, &name).await?;
     edit.commit().await?;
     Ok(Created { value, is_new: stored.is_none() })
 }
 
-/// Operations stay, as the ledger names them.
+/// An operation cannot be deleted, because the ledger refers to it.
 pub async fn delete<T: Definition>(
     store: &Store,
     actor: &Actor,
     name: &Name,
-    expected: Expected,
+    precondition: Precondition,
 ) -> Result<()> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
-    expected.check(Some(&find::<T>(&mut edit.tx, name).await?))?;
-    if T::KIND == Plan::KIND {
+    precondition.check(Some(&find::<T>(&mut edit.tx, name).await?))?;
+    if T::KIND == EntryKind::Plan {
         plans::delete(&mut edit, name).await?;
     } else {
-        change::<T>(&mut edit, name, None).await?;
+        apply_entry::<T>(&mut edit, name, None).await?;
     }
     edit.commit().await.map(drop)
 }
 
-pub(crate) async fn change<T: Definition>(
+/// Applies a file with just this entry.
+pub(crate) async fn apply_entry<T: Definition>(
     edit: &mut Edit,
     name: &Name,
     definition: Option<T>,
 ) -> Result<()> {
     let mut file = CatalogFile::default();
-    T::put(&mut file, name.clone(), definition);
+    T::add_to_file(&mut file, name.clone(), definition);
     match apply_in(edit, file, false).await {
-        // The caller knows no file, so its own fields stand at the top.
+        // The caller sent an entry and not a file, so `plans.pro.limits` becomes `limits`.
         Err(Error::Invalid(mut invalid))
-            if invalid.path.starts_with(&[format!("{}s", T::KIND), name.to_string()]) =>
+            if invalid.path.starts_with(&[T::KIND.section().to_owned(), name.to_string()]) =>
         {
             invalid.path.drain(..2);
             Err(invalid.into())
@@ -182,11 +160,11 @@ pub(crate) async fn change<T: Definition>(
     }
 }
 
-impl Expected {
+impl Precondition {
     fn check<T: Definition>(&self, stored: Option<&Named<T>>) -> Result<()> {
-        let Self::Tagged(tags) = self else { return Ok(()) };
-        let matches =
-            stored.is_some_and(|stored| tags.iter().any(|tag| tag == "*" || *tag == stored.tag()));
+        let Self::IfMatch(etags) = self else { return Ok(()) };
+        let matches = stored
+            .is_some_and(|stored| etags.iter().any(|etag| etag == "*" || *etag == stored.etag()));
         matches.then_some(()).ok_or(Error::Stale)
     }
 }

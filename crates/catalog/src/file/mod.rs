@@ -1,6 +1,7 @@
 //! Reading a catalog file, and finding the line that an error is about.
 
 mod prescan;
+mod wording;
 
 use std::fmt;
 
@@ -11,6 +12,7 @@ use serde::{
 };
 use serde_path_to_error::{Segment, Track};
 use serde_saphyr::{Options, Spanned, with_deserializer_from_slice_with_options as with_yaml};
+use wording::Wording;
 
 pub const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
 
@@ -18,7 +20,8 @@ fn options() -> Options {
     serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
-        // The file's size is the bound. The defaults would stop at some 20,000 tenants.
+        // `MAX_FILE_BYTES` is the real limit. The default budget would stop at about 20,000
+        // tenants.
         budget: serde_saphyr::budget! {
             max_events: 40_000_000,
             max_nodes: 20_000_000,
@@ -43,38 +46,27 @@ pub fn parse<T: DeserializeOwned>(file: &[u8]) -> Result<T, (Option<u64>, Invali
         };
         let path: Vec<_> = track.path().iter().filter_map(field).collect();
         let line = error.location().map(|location| location.line());
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
-        (line.or_else(|| locate(file, &path)), Invalid { path, ..Invalid::new(plainly(reason)) })
+        let reason = error.render_with_formatter(&Wording);
+        (line.or_else(|| locate(file, &path)), Invalid { path, ..Invalid::new(reason) })
     })
-}
-
-/// The parser's words for a value of the wrong kind, in the catalog's.
-fn plainly(reason: &str) -> &str {
-    match reason {
-        "invalid i64" => "must be a whole number, without quotes or separators",
-        "invalid u8" => "must be a whole number from 0 to 255",
-        "expected mapping start" => "must be a map, as in `{name: value}`",
-        "expected sequence start" => "must be a list, as in `[first, second]`",
-        "expected string scalar" => "must be a single value, not a list or a map",
-        other => other,
-    }
 }
 
 /// The line of the field at `path`, or of as much of that path as the file has.
 pub fn locate(file: &[u8], path: &[String]) -> Option<u64> {
     let mut line = None;
-    // The search ends in an error once it has gone as deep as it can.
-    let _ = with_yaml(file, options(), |yaml| Search { path, line: &mut line }.deserialize(yaml));
+    // The search stops with an error once it can go no deeper. By then `line` is set.
+    let _ =
+        with_yaml(file, options(), |yaml| LineSearch { path, line: &mut line }.deserialize(yaml));
     line
 }
 
-struct Search<'a> {
+/// Walks down `path` through a file's maps, and notes the line of each key that it finds.
+struct LineSearch<'a> {
     path: &'a [String],
     line: &'a mut Option<u64>,
 }
 
-impl<'de> DeserializeSeed<'de> for Search<'_> {
+impl<'de> DeserializeSeed<'de> for LineSearch<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<(), D::Error> {
@@ -82,7 +74,7 @@ impl<'de> DeserializeSeed<'de> for Search<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Search<'_> {
+impl<'de> Visitor<'de> for LineSearch<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -95,7 +87,7 @@ impl<'de> Visitor<'de> for Search<'_> {
                 && key.value == *wanted
             {
                 *self.line = Some(key.referenced.line());
-                return map.next_value_seed(Search { path, line: self.line });
+                return map.next_value_seed(LineSearch { path, line: self.line });
             }
             map.next_value::<IgnoredAny>()?;
         }

@@ -1,5 +1,6 @@
-//! One pass over a YAML file as it is written, for what its values no longer show: how far its
-//! aliases would expand, and how the numbers in `metadata` were spelt.
+//! A pass over a YAML file's raw events, for two mistakes that the parsed values no longer show:
+//! aliases that expand to too many values, and numbers in a tenant's `metadata` that parsing would
+//! rewrite, such as `1.10`.
 
 use std::collections::HashMap;
 
@@ -8,34 +9,35 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser};
 
 /// A map or a list that has not ended yet.
-struct Open {
+struct OpenCollection {
     anchor: usize,
-    /// With what its aliases stand for.
+    /// How many values it holds so far, with its aliases expanded.
     values: usize,
     is_map: bool,
     /// In a map, the key whose value comes next.
     key: Option<String>,
 }
 
-/// The values that all of a file's aliases may stand for, together.
-fn most_repeated(file: &str) -> usize {
+/// How many values all of a file's aliases may expand to, together.
+fn max_aliased_values(file: &str) -> usize {
     (50_000 + 50 * file.len()).min(1_000_000)
 }
 
-/// A file that cannot be read at all is left to the parser, which says why.
+/// An error comes with its line. A syntax error passes here, and the parser then reports it.
 pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
     let file = str::from_utf8(file).unwrap_or_default().trim_start_matches('\u{feff}');
-    // In JSON, nobody leaves the quotes off a text.
-    let has_bare_metadata =
+    // JSON has no unquoted strings, so none can be mistaken for a number.
+    let has_yaml_metadata =
         file.contains("metadata") && serde_json::from_str::<serde::de::IgnoredAny>(file).is_err();
-    if !has_bare_metadata && !file.contains('&') {
+    if !has_yaml_metadata && !file.contains('&') {
         return Ok(());
     }
-    let (mut open, mut anchors, mut repeated) = (Vec::<Open>::new(), HashMap::new(), 0);
-    // By their anchors, those outside `metadata`.
-    let mut respelt = HashMap::new();
+    let (mut open, mut anchors, mut aliased_values) =
+        (Vec::<OpenCollection>::new(), HashMap::new(), 0);
+    // Numbers outside `metadata` that parsing would rewrite, by anchor: an alias can bring one in.
+    let mut rewritten_numbers = HashMap::new();
     for (event, span) in Parser::new_from_str(file).map_while(Result::ok) {
-        let fault = |open: &[Open], reason: String| {
+        let fault = |open: &[OpenCollection], reason: String| {
             let path = open
                 .iter()
                 .filter_map(|open| open.key.as_ref())
@@ -45,7 +47,7 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
                 Invalid { path: path.collect(), ..Invalid::new(reason) },
             ))
         };
-        let begin = |anchor, is_map| Open { anchor, values: 1, is_map, key: None };
+        let begin = |anchor, is_map| OpenCollection { anchor, values: 1, is_map, key: None };
         let (anchor, values, text) = match event {
             Event::MappingStart { anchor_id, .. } => {
                 open.push(begin(anchor_id, true));
@@ -60,27 +62,29 @@ pub(super) fn check(file: &[u8]) -> Result<(), (u64, Invalid)> {
                 (ended.anchor, ended.values, None)
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let may_matter = has_bare_metadata && (anchor_id != 0 || is_in_metadata(&open));
-                if may_matter && style.is_plain() && tag.is_none() && is_respelt(&value) {
+                let may_matter = has_yaml_metadata && (anchor_id != 0 || is_in_metadata(&open));
+                if may_matter && style.is_plain() && tag.is_none() && would_be_rewritten(&value) {
                     if is_in_metadata(&open) {
                         return fault(&open, needs_quotes(&value));
                     }
-                    respelt.insert(anchor_id, value.clone());
+                    rewritten_numbers.insert(anchor_id, value.clone());
                 }
                 (anchor_id, 1, Some(value))
             }
             Event::Alias { anchor_id, .. } => {
-                if let Some(text) = respelt.get(&anchor_id).filter(|_| is_in_metadata(&open)) {
+                if let Some(text) =
+                    rewritten_numbers.get(&anchor_id).filter(|_| is_in_metadata(&open))
+                {
                     return fault(&open, needs_quotes(text));
                 }
                 let values = anchors.get(&anchor_id).copied().unwrap_or(1);
-                repeated += values;
-                if repeated > most_repeated(file) {
-                    let most = most_repeated(file);
+                aliased_values += values;
+                if aliased_values > max_aliased_values(file) {
+                    let max = max_aliased_values(file);
                     return fault(
                         &open,
                         format!(
-                            "the aliases up to here stand for over {most} values, the most for a file of this size"
+                            "the aliases up to here stand for over {max} values, the most for a file of this size"
                         ),
                     );
                 }
@@ -107,14 +111,15 @@ fn needs_quotes(text: &str) -> String {
 }
 
 /// Whether the next value is one of a tenant's `metadata`, and not a key.
-fn is_in_metadata(open: &[Open]) -> bool {
+fn is_in_metadata(open: &[OpenCollection]) -> bool {
     let mut keys = open.iter().filter_map(|open| open.key.as_deref()).filter(|key| *key != "<<");
     let is_value = open.last().is_some_and(|last| !last.is_map || last.key.is_some());
     is_value && keys.next() == Some("tenants") && keys.nth(1) == Some("metadata")
 }
 
-/// Whether YAML takes this for a number that is written otherwise, as with `01234` or `1.10`.
-fn is_respelt(text: &str) -> bool {
+/// Whether YAML reads this as a number that would be written back differently, as with `01234`
+/// or `1.10`.
+fn would_be_rewritten(text: &str) -> bool {
     if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
         return false;
     }
@@ -124,7 +129,7 @@ fn is_respelt(text: &str) -> bool {
             number.to_string() != text && as_exported.trim() != text
         }
         Ok(_) => false,
-        // Too large to be held.
+        // A number that is too large for JSON.
         Err(_) => text.parse::<f64>().is_ok(),
     }
 }

@@ -1,15 +1,16 @@
-//! What `aws apigateway get-usage-plans` prints, as a catalog to review.
+//! Converts the output of `aws apigateway get-usage-plans` to a catalog file, for the operator to
+//! review and apply.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{
-    CatalogFile, Invalid, Limit, MAX_LIMITS, Name, Operation, Plan, PlanRef, Route, TenantChange,
-    Weekday, quote,
+    CatalogFile, Invalid, Limit, MAX_LIMITS, Name, Operation, Period, Plan, PlanRef, Route, Rule,
+    TenantChange, Weekday, quote,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{KeyFile, Rejected, key_file::Names};
+use super::{KeyFile, RejectedRows, key_file::UniqueNames};
 
 #[derive(Deserialize)]
 #[serde(expecting = "what `aws apigateway get-usage-plans` prints, with its `items`")]
@@ -52,15 +53,16 @@ struct Quota {
 #[derive(Default)]
 pub struct Converted {
     pub catalog: CatalogFile,
-    /// What changes in meaning.
+    /// For the operator: where the catalog behaves differently from AWS.
     pub notes: Vec<String>,
     /// Each plan's name, by its id in AWS.
     plans: BTreeMap<String, Name>,
-    operation_names: Names,
+    operation_names: UniqueNames,
+    /// Each operation's name, by its route.
     routes: BTreeMap<String, Name>,
 }
 
-const ALWAYS: [&str; 4] = [
+const GENERAL_NOTES: [&str; 4] = [
     "AWS counts each key alone. Here a tenant's keys share its limits, so two keys in one tenant get half as much as before. Give each key a tenant of its own, or add `per: key` to the limits, to keep them apart.",
     "AWS enforces limits as a best effort. Here they are exact, so a client that got away with more will be refused.",
     "Usage so far is not imported: every quota starts full. Send it as events to carry it over.",
@@ -69,19 +71,19 @@ const ALWAYS: [&str; 4] = [
 
 pub fn convert(UsagePlans { items }: UsagePlans) -> Result<Converted, Invalid> {
     let mut converted =
-        Converted { notes: ALWAYS.map(String::from).into(), ..Converted::default() };
+        Converted { notes: GENERAL_NOTES.map(String::from).into(), ..Converted::default() };
     converted.catalog.version = Some(1);
-    converted.operation("other", "* /{*rest}").map_err(Invalid::new)?;
-    let mut names = Names::default();
+    converted.operation_for_route("other", "* /{*rest}").map_err(Invalid::new)?;
+    let mut names = UniqueNames::default();
     for (index, plan) in items.into_iter().enumerate() {
-        let called = plan.name.clone().or(plan.id.clone()).unwrap_or_default();
-        let name = names.convert(&called);
-        if *name != *called {
-            converted.notes.push(format!("The plan {} is named `{name}`.", quote(&called)));
+        let aws_name = plan.name.clone().or(plan.id.clone()).unwrap_or_default();
+        let name = names.convert(&aws_name);
+        if *name != *aws_name {
+            converted.notes.push(format!("The plan {} is named `{name}`.", quote(&aws_name)));
         }
         converted.plans.extend(plan.id.clone().map(|id| (id, name.clone())));
         let plan = converted
-            .plan(&name, plan)
+            .convert_plan(&name, plan)
             .map_err(|reason| Invalid::at(format!("items[{index}]"), reason))?;
         converted.catalog.plans.insert(name, Some(plan));
     }
@@ -89,9 +91,11 @@ pub fn convert(UsagePlans { items }: UsagePlans) -> Result<Converted, Invalid> {
 }
 
 impl Converted {
-    fn plan(&mut self, name: &Name, plan: UsagePlan) -> Result<Plan, String> {
+    fn convert_plan(&mut self, name: &Name, plan: UsagePlan) -> Result<Plan, String> {
         let mut limits = BTreeMap::new();
-        limits.extend(plan.throttle.and_then(bucket).map(|limit| ("rate".to_owned(), limit)));
+        limits.extend(
+            plan.throttle.and_then(convert_throttle).map(|limit| ("rate".to_owned(), limit)),
+        );
         if let Some(Quota { limit: Some(max), offset, period }) = plan.quota {
             let period = period.ok_or("its quota has no `period`")?.to_lowercase();
             if offset != 0 {
@@ -117,10 +121,10 @@ impl Converted {
             let (path, method) = method_path
                 .rsplit_once('/')
                 .ok_or_else(|| format!("{} is not like `/pets/GET`", quote(&method_path)))?;
-            let Some(mut limit) = bucket(throttle) else { continue };
-            let operation = self.operation(
+            let Some(mut limit) = convert_throttle(throttle) else { continue };
+            let operation = self.operation_for_route(
                 &format!("{method} {}", if path == "/" { "root" } else { path }).to_lowercase(),
-                &route(method, path),
+                &convert_route(method, path),
             )?;
             limit["operations"] = json!([operation]);
             limits.insert(format!("rate.{operation}"), limit);
@@ -141,10 +145,11 @@ impl Converted {
         })
     }
 
-    fn operation(&mut self, called: &str, route: &str) -> Result<Name, String> {
+    /// Returns the operation that has this route, and adds it first if there is none.
+    fn operation_for_route(&mut self, aws_name: &str, route: &str) -> Result<Name, String> {
         if !self.routes.contains_key(route) {
             let (name, routes) =
-                (self.operation_names.convert(called), vec![route.parse::<Route>()?]);
+                (self.operation_names.convert(aws_name), vec![route.parse::<Route>()?]);
             self.catalog
                 .operations
                 .insert(name.clone(), Some(Operation { routes, ..Operation::default() }));
@@ -154,10 +159,10 @@ impl Converted {
     }
 
     /// Adds a tenant for each key, which keeps keys apart as AWS does.
-    pub fn add_tenants(&mut self, keys: KeyFile) -> Result<(), Rejected> {
-        let (own, mut faults) = (keys.own_tenants(), keys.rejected);
-        for (row, own) in keys.rows.iter().zip(own) {
-            let name = row.tenant.as_deref().map_or(own, Name::convert);
+    pub fn add_tenants(&mut self, keys: KeyFile) -> Result<(), RejectedRows> {
+        let (per_key, mut faults) = (keys.tenant_per_key(), keys.rejected);
+        for (row, key_tenant) in keys.rows.iter().zip(per_key) {
+            let name = row.tenant.as_deref().map_or(key_tenant, Name::convert);
             if let Some(id) = row.plans.iter().find(|id| !self.plans.contains_key(*id)) {
                 faults
                     .0
@@ -175,7 +180,7 @@ impl Converted {
                 )),
                 Some(_) => {}
             }
-            let is_weekly = |limit: &Limit| json!(limit)["period"] == "week";
+            let is_weekly = |limit: &Limit| matches!(&limit.rule, Rule::Quota(quota) if quota.period == Period::Week);
             let has_weeks = plan
                 .iter()
                 .flat_map(|plan| &self.catalog.plans[plan])
@@ -193,8 +198,8 @@ impl Converted {
     }
 }
 
-/// `{proxy+}` takes the rest of a path.
-fn route(method: &str, path: &str) -> String {
+/// AWS's `ANY` becomes `*`, and its `{proxy+}`, which takes the rest of a path, `{*proxy}`.
+fn convert_route(method: &str, path: &str) -> String {
     let method = if method == "ANY" { "*" } else { method };
     match (path, path.strip_suffix("+}").and_then(|start| start.rsplit_once('{'))) {
         ("*" | "/*", _) => format!("{method} /{{*rest}}"),
@@ -203,9 +208,9 @@ fn route(method: &str, path: &str) -> String {
     }
 }
 
-/// A rate becomes a whole number in the shortest window that gives it to a thousandth. AWS has -1
-/// for none, and 0 to refuse everything.
-fn bucket(Throttle { burst_limit, rate_limit }: Throttle) -> Option<Value> {
+/// AWS's rate is a fraction per second, and ours a whole number per window. This picks the shortest
+/// window that is accurate to a thousandth. In AWS, -1 means no limit, and 0 refuses everything.
+fn convert_throttle(Throttle { burst_limit, rate_limit }: Throttle) -> Option<Value> {
     let rate = rate_limit.filter(|rate| *rate >= 0.0)?;
     if rate == 0.0 || burst_limit == Some(0) {
         return Some(json!({"type": "fixed_window", "max": 0, "window": "1s"}));

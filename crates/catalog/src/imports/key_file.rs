@@ -1,4 +1,4 @@
-//! A CSV of existing keys, as AWS exports it and as spreadsheets save it.
+//! Parses a CSV of existing keys, as AWS exports it and as spreadsheets save it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,14 +10,17 @@ use kontingent_domain::{LongText, Name, Text, quote};
 use kontingent_store::Secret;
 
 const SECRET_LENGTHS: std::ops::RangeInclusive<usize> = 20..=256;
-/// How far down the header is looked for.
+/// The header may come after a title, so it is looked for in this many rows.
 const MAX_TITLE_ROWS: usize = 20;
 const COLUMNS: [&str; 6] = ["name", "key", "tenant", "description", "enabled", "usageplanids"];
+/// A file must have this many of the first `COLUMNS`.
+const REQUIRED_COLUMNS: usize = 2;
+const KEY_COLUMN: usize = 1;
 
 pub struct KeyFile {
     pub(super) rows: Vec<Row>,
     /// The rows that could not be read.
-    pub(super) rejected: Rejected,
+    pub(super) rejected: RejectedRows,
 }
 
 pub(super) struct Row {
@@ -32,9 +35,9 @@ pub(super) struct Row {
 
 /// What is wrong with a file, by line. No reason quotes a secret.
 #[derive(Debug, Default, thiserror::Error)]
-pub struct Rejected(pub(super) Vec<(u64, String)>);
+pub struct RejectedRows(pub(super) Vec<(u64, String)>);
 
-impl fmt::Display for Rejected {
+impl fmt::Display for RejectedRows {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         const SHOWN: usize = 100;
         f.write_str("nothing was imported")?;
@@ -50,41 +53,47 @@ impl fmt::Display for Rejected {
 }
 
 impl KeyFile {
-    pub fn read(bytes: &[u8]) -> Result<Self, Rejected> {
-        let whole = |line, reason: &str| Rejected(vec![(line, reason.into())]);
+    pub fn read(bytes: &[u8]) -> Result<Self, RejectedRows> {
+        let reject_file = |line, reason: &str| RejectedRows(vec![(line, reason.into())]);
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         if is_malformed {
             let line =
                 text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
-            return Err(whole(line as u64 + 1, "this is not UTF-8; save the file as CSV in UTF-8"));
+            return Err(reject_file(
+                line as u64 + 1,
+                "this is not UTF-8; save the file as CSV in UTF-8",
+            ));
         }
         let found = [b',', b';', b'\t'].into_iter().find_map(|delimiter| {
             let mut records = records(&text, delimiter);
             let is_header = |(_, cells): &(_, StringRecord)| {
-                COLUMNS[..2].iter().all(|name| cells.iter().any(|cell| heading(cell) == *name))
+                COLUMNS[..REQUIRED_COLUMNS]
+                    .iter()
+                    .all(|name| cells.iter().any(|cell| heading(cell) == *name))
             };
             Some((records.by_ref().take(MAX_TITLE_ROWS).find(is_header)?, records, delimiter))
         });
         let ((line, header), records, delimiter) =
-            found.ok_or_else(|| whole(1, "no row names the columns `name` and `key`"))?;
+            found.ok_or_else(|| reject_file(1, "no row names the columns `name` and `key`"))?;
         let headings: Vec<_> = header.iter().map(heading).collect();
         if let Some(name) = COLUMNS
             .iter()
             .find(|name| headings.iter().filter(|heading| heading == name).count() > 1)
         {
-            return Err(whole(line, &format!("the column `{name}` is there twice")));
+            return Err(reject_file(line, &format!("the column `{name}` is there twice")));
         }
 
         let columns = COLUMNS.map(|name| headings.iter().position(|heading| heading == name));
-        let (mut file, mut lines) =
-            (Self { rows: Vec::new(), rejected: Rejected::default() }, HashMap::new());
+        let (mut file, mut first_lines) =
+            (Self { rows: Vec::new(), rejected: RejectedRows::default() }, HashMap::new());
         for (line, record) in records {
-            let cells = rejoin(&record, header.len(), delimiter);
-            // A line within a field that has a key in the key's place is a row of its own.
+            let cells = rejoin_quoted_fields(&record, header.len(), delimiter);
+            // If a later line of a multi-line field has a secret in the key's column, then that
+            // line is really a row, which an unclosed quote has swallowed.
             let is_row = |line: &str| {
                 line.split(char::from(delimiter))
-                    .nth(columns[1].unwrap_or(0))
+                    .nth(columns[KEY_COLUMN].unwrap_or(0))
                     .is_some_and(|key| is_secret(key.trim().trim_matches('"')))
             };
             let row = if cells.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
@@ -99,7 +108,7 @@ impl KeyFile {
                     }),
                 )
             };
-            match row.map(|row| (*lines.entry(row.secret.hash()).or_insert(line), row)) {
+            match row.map(|row| (*first_lines.entry(row.secret.hash()).or_insert(line), row)) {
                 Ok((first, row)) if first == line => file.rows.push(row),
                 Ok((first, _)) => {
                     file.rejected.0.push((line, format!("key: line {first} has the same one")))
@@ -118,21 +127,21 @@ impl KeyFile {
         self.rows.is_empty()
     }
 
-    /// For each row, the name of a tenant of its own.
-    pub(super) fn own_tenants(&self) -> Vec<Name> {
-        let mut names = Names::default();
+    /// A distinct tenant name for each row, made from the key's name.
+    pub(super) fn tenant_per_key(&self) -> Vec<Name> {
+        let mut names = UniqueNames::default();
         self.rows.iter().map(|row| names.convert(&row.name)).collect()
     }
 }
 
-/// Converts names, and numbers those that would be the same.
+/// Converts texts to valid names, and keeps them distinct by adding `-2`, `-3` and so on.
 #[derive(Default)]
-pub(super) struct Names {
+pub(super) struct UniqueNames {
     taken: HashSet<Name>,
     last_numbers: HashMap<Name, usize>,
 }
 
-impl Names {
+impl UniqueNames {
     pub fn convert(&mut self, text: &str) -> Name {
         let plain = Name::convert(text);
         let (mut name, number) =
@@ -145,7 +154,7 @@ impl Names {
     }
 }
 
-/// Those that are not empty, each with its line.
+/// The records that are not empty, each with its line number.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> {
     let mut reader = ReaderBuilder::new();
     reader.has_headers(false).flexible(true).trim(Trim::All).delimiter(delimiter);
@@ -167,13 +176,16 @@ fn heading(cell: &str) -> String {
     cell.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
 }
 
-/// AWS also takes single quotes, and padding before a quote. CSV does not, and splits such a field.
-fn rejoin(record: &StringRecord, width: usize, delimiter: u8) -> Vec<String> {
+/// AWS accepts single quotes, and spaces before a quote. The CSV reader does not, and splits such a
+/// field at each delimiter in it. This joins the parts again, while the record has more cells than
+/// the header's `width`.
+fn rejoin_quoted_fields(record: &StringRecord, width: usize, delimiter: u8) -> Vec<String> {
     let (mut cells, mut rest) = (Vec::new(), &record.iter().collect::<Vec<_>>()[..]);
     while let [first, ..] = rest {
-        let mark = first.chars().next().filter(|mark| ['\'', '"'].contains(mark));
+        let quote_mark = first.chars().next().filter(|quote_mark| ['\'', '"'].contains(quote_mark));
         let is_end = |(index, cell): (usize, &&str)| {
-            mark.is_some_and(|mark| cell.ends_with(mark)) && (index > 0 || cell.len() > 1)
+            quote_mark.is_some_and(|quote_mark| cell.ends_with(quote_mark))
+                && (index > 0 || cell.len() > 1)
         };
         let spare = (cells.len() + rest.len()).saturating_sub(width);
         let last = rest.iter().enumerate().take(spare + 1).position(is_end);
@@ -212,7 +224,7 @@ impl Row {
         Ok(Self {
             line,
             name: name.parse().map_err(|reason| format!("name: {reason}"))?,
-            secret: Secret::existing(key),
+            secret: Secret::imported(key),
             tenant: (!tenant.is_empty()).then(|| tenant.into()),
             description: description
                 .transpose()

@@ -1,3 +1,5 @@
+//! Stores the keys of a `KeyFile`, with the secrets that they already have.
+
 use std::collections::{BTreeMap, HashMap};
 
 use kontingent_domain::{Name, TenantId};
@@ -5,37 +7,39 @@ use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Change, Edit, Result, SecretHash, Store};
 use serde_json::json;
 
-use super::{KeyFile, Rejected, key_file::Row};
+use super::{KeyFile, RejectedRows, key_file::Row};
 use crate::keys::random_id;
 
-const ROWS_PER_STEP: usize = 10_000;
+const BATCH_SIZE: usize = 10_000;
 
-/// Whose a key is where its row names no tenant.
-pub enum Owner {
-    Nobody,
-    Tenant(Name),
+/// The tenant that a key goes to if its row names none.
+pub enum DefaultTenant {
+    /// Such a row is an error.
+    None,
+    Named(Name),
     /// A tenant that is named after the key, as the import of usage plans makes them.
-    OwnTenant,
+    PerKey,
 }
 
 #[derive(Debug, Default)]
 pub struct Imported {
     pub added: usize,
-    /// Of those, the ones that were not enabled.
+    /// How many of the added keys were not enabled, and so are stored as revoked.
     pub revoked: usize,
-    /// Their tenant had them already.
-    pub known: usize,
+    /// Keys that their tenant had already.
+    pub existing: usize,
 }
 
-/// Imports all of the rows, or none. `progress` hears of each number of rows that is done.
+/// Imports all of the rows, or none. `progress` is called after each batch, with its number of
+/// rows.
 pub async fn import_keys(
     store: &Store,
     actor: &Actor,
     file: KeyFile,
-    owner: &Owner,
+    default_tenant: &DefaultTenant,
     progress: impl Fn(usize),
-) -> Result<Result<Imported, Rejected>> {
-    let names = tenant_names(&file, owner);
+) -> Result<Result<Imported, RejectedRows>> {
+    let names = tenant_names(&file, default_tenant);
     let wanted: Vec<_> = names.iter().flatten().map(Name::to_string).collect();
     let hashes: Vec<_> = file.rows.iter().map(|row| row.secret.hash()).collect();
     let mut edit = actor.edit(store, Permission::ManageTenants).await?;
@@ -57,7 +61,7 @@ pub async fn import_keys(
     let owners: HashMap<_, _> =
         owners.into_iter().map(|row| (row.hash, (row.tenant_id, row.works))).collect();
 
-    let (mut new, mut imported, Rejected(mut faults)) =
+    let (mut new, mut imported, RejectedRows(mut faults)) =
         (Vec::new(), Imported::default(), file.rejected);
     for ((row, name), hash) in file.rows.iter().zip(&names).zip(&hashes) {
         edit.keep_alive().await?;
@@ -73,25 +77,25 @@ pub async fn import_keys(
             (.., Some((_, true))) if !row.enabled => fault(
                 "enabled: the key works here, and an import revokes none; use `keys revoke` first",
             ),
-            _ => imported.known += 1,
+            _ => imported.existing += 1,
         }
     }
     if !faults.is_empty() {
         faults.sort();
-        return Ok(Err(Rejected(faults)));
+        return Ok(Err(RejectedRows(faults)));
     }
 
-    progress(imported.known);
+    progress(imported.existing);
     let mut added = BTreeMap::<_, usize>::new();
-    for rows in new.chunks(ROWS_PER_STEP) {
+    for rows in new.chunks(BATCH_SIZE) {
         insert(&mut edit, rows).await?;
         rows.iter().for_each(|(_, tenant, _)| *added.entry(*tenant).or_default() += 1);
         progress(rows.len());
     }
-    let note = |(tenant, keys)| {
+    let audit_entry = |(tenant, keys)| {
         Change::new("key", "import", None, Some(&json!({"keys": keys}))).of_tenant(TenantId(tenant))
     };
-    edit.changes.extend(added.into_iter().map(note));
+    edit.changes.extend(added.into_iter().map(audit_entry));
     edit.commit().await?;
     Ok(Ok(Imported {
         added: new.len(),
@@ -100,12 +104,19 @@ pub async fn import_keys(
     }))
 }
 
-fn tenant_names(file: &KeyFile, owner: &Owner) -> Vec<Option<Name>> {
-    let mut own =
-        if matches!(owner, Owner::OwnTenant) { file.own_tenants() } else { Vec::new() }.into_iter();
+fn tenant_names(file: &KeyFile, default_tenant: &DefaultTenant) -> Vec<Option<Name>> {
+    let mut per_key = if matches!(default_tenant, DefaultTenant::PerKey) {
+        file.tenant_per_key()
+    } else {
+        Vec::new()
+    }
+    .into_iter();
     let name = |row: &Row| {
-        let fallback =
-            if let Owner::Tenant(name) = owner { Some(name.clone()) } else { own.next() };
+        let fallback = if let DefaultTenant::Named(name) = default_tenant {
+            Some(name.clone())
+        } else {
+            per_key.next()
+        };
         row.tenant.as_deref().map(Name::convert).or(fallback)
     };
     file.rows.iter().map(name).collect()

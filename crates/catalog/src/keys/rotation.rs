@@ -1,14 +1,17 @@
+//! Replaces a key's secret. The old secret is retired, and can keep working for a grace period.
+
 use kontingent_domain::{Duration, Invalid, Text};
 use kontingent_identity::Permission;
 use kontingent_store::{Change, Error, Result, Secret, Store};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Key, find};
+use super::key::{Key, find};
 use crate::TenantScope;
 
 const MAX_GRACE: Duration = Duration::days(366);
-/// After its end. By then every enforcer has heard of the rotation, or reads the whole catalog.
+/// How long a retired secret's row is kept after the secret stops working. By then every enforcer
+/// has read the rotation, or will reload the whole catalog.
 const KEEP_RETIRED: Duration = Duration::days(1);
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -23,11 +26,11 @@ pub struct Rotation {
 pub async fn rotate(
     store: &Store,
     tenant: &TenantScope,
-    which: &Text,
+    id_or_name: &Text,
     rotation: Rotation,
 ) -> Result<Key> {
     let mut edit = tenant.edit(store, Permission::ManageKeys).await?;
-    let before = find(&mut *edit.tx, tenant, which).await?;
+    let before = find(&mut *edit.tx, tenant, id_or_name).await?;
     let grace = rotation.grace.unwrap_or(Duration(0));
     if grace > MAX_GRACE {
         return Err(Invalid::at("grace", format!("must be at most {MAX_GRACE}")).into());
@@ -43,7 +46,8 @@ pub async fn rotate(
               )
          update keys set secret_hash = $3, secret_is_imported = false, hint = $4, revision = $5 where id = $1",
         before.id.0,
-        // Without grace, no enforcer's clock may keep the old secret alive.
+        // Without grace the end is backdated, so that an enforcer whose clock is behind refuses
+        // too.
         if grace.0 == 0 { edit.now - Duration::SECOND } else { edit.now + grace },
         &secret.hash().0,
         secret.hint(),
@@ -58,7 +62,8 @@ pub async fn rotate(
     Ok(Key { secret: Some(secret.reveal().into()), ..after })
 }
 
-/// An imported secret's hash stays with its key, or else the same file would bring it back to life.
+/// Deletes retired secrets that are no longer needed. Imported ones are kept, or else importing the
+/// same file again would make them work again.
 pub async fn forget_retired_secrets(store: &Store) -> sqlx::Result<()> {
     sqlx::query!(
         "delete from retired_secrets where works_until < $1 and not is_imported",

@@ -1,13 +1,15 @@
-//! Webhook events for plan changes. A change takes effect by the clock, so a worker looks for them.
+//! Webhook events for plan changes. A scheduled change takes effect when its time comes, without
+//! any write, so a worker polls for the changes that have.
 
 use kontingent_domain::TenantId;
 use kontingent_store::Store;
 use kontingent_webhooks::events::{self, Event, EventType};
 use serde_json::json;
 
-const CHANGES_PER_ROUND: i64 = 1000;
+const BATCH_SIZE: i64 = 1000;
 
-/// Tells of the plan changes that have taken effect. Any number of workers may.
+/// Publishes the events of each plan change that has taken effect, once. Several workers may run
+/// this at the same time.
 pub async fn announce_plan_changes(store: &Store) -> sqlx::Result<()> {
     loop {
         let (mut tx, now) = (store.postgres.pool.begin().await?, store.clock.now());
@@ -31,10 +33,10 @@ pub async fn announce_plan_changes(store: &Store) -> sqlx::Result<()> {
                )
                order by starts_at, due.id"#,
             now,
-            CHANGES_PER_ROUND,
+            BATCH_SIZE,
         );
         let due = due.fetch_all(&mut *tx).await?;
-        let (mut events, is_last) = (Vec::new(), due.len() < CHANGES_PER_ROUND as usize);
+        let (mut events, is_last) = (Vec::new(), due.len() < BATCH_SIZE as usize);
         for mut change in due {
             change.data["at"] = json!(change.starts_at);
             let kinds = change

@@ -6,7 +6,7 @@ use kontingent_store::{Created, Error, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::revise;
+use super::modify::modify_tenant;
 use crate::TenantScope;
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -40,7 +40,7 @@ pub fn list(tenant: &TenantScope) -> Vec<NamedCap> {
     tenant.caps_in_force().map(NamedCap::from).collect()
 }
 
-/// Replaces any of the same period and count.
+/// Replaces the tenant's cap of the same `period` and `counts`, if it has one.
 pub async fn set(
     store: &Store,
     tenant: &TenantScope,
@@ -56,22 +56,24 @@ pub async fn set(
         set_under: None,
         removed_at: None,
     };
-    let (.., is_new) = revise(store, tenant, Permission::ManageCaps, None, |record, context| {
-        let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());
-        let replaced = record.caps.extract_if(.., |cap| cap.name() == new.name()).next();
-        let current = record.timeline.current(context.now).id;
-        record
-            .caps
-            .push(Cap { set_under: replaced.map_or(Some(current), |cap| cap.set_under), ..new });
-        record.caps.sort_by_key(Cap::name);
-        Ok(is_new)
-    })
-    .await?;
+    let (.., is_new) =
+        modify_tenant(store, tenant, Permission::ManageCaps, None, |record, context| {
+            let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());
+            let replaced = record.caps.extract_if(.., |cap| cap.name() == new.name()).next();
+            let current = record.timeline.current(context.now).id;
+            record.caps.push(Cap {
+                set_under: replaced.map_or(Some(current), |cap| cap.set_under),
+                ..new
+            });
+            record.caps.sort_by_key(Cap::name);
+            Ok(is_new)
+        })
+        .await?;
     Ok(Created { value: NamedCap::from(&new), is_new })
 }
 
 pub async fn remove(store: &Store, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(store, tenant, Permission::ManageCaps, None, |record, context| {
+    modify_tenant(store, tenant, Permission::ManageCaps, None, |record, context| {
         let cap = record.caps.iter_mut().find(|cap| *cap.name() == *id && cap.removed_at.is_none());
         cap.ok_or_else(|| Error::NotFound("the tenant has no cap of this id".into()))?.removed_at =
             Some(context.now);

@@ -1,37 +1,22 @@
-//! What the fields of a `TenantChange` do to a tenant, from a file or over HTTP.
+//! Changes a `TenantRecord` in memory, and validates the change. Catalog files and the admin API
+//! both come through here. Nothing is stored until `save`.
 
 use kontingent_domain::{
-    Calendar, Calendars, Cause, Interval, Invalid, MAX_TIME_FROM_NOW, Name, Operations, OwnLimits,
-    Period, PlanRef, PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline,
-    Versions,
+    Calendar, Calendars, Cause, Interval, Invalid, MAX_TIME_FROM_NOW, Name, OwnLimits, Period,
+    PlanRef, PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline,
 };
 use kontingent_store::new_id;
 
-use super::TenantRecord;
+use super::{ChangeContext, TenantRecord};
 
-const MAX_PENDING: usize = 100;
+const MAX_PENDING_CHANGES: usize = 100;
 const MAX_SUBSCRIPTIONS: usize = 10_000;
-
-/// The catalog that tenants are changed against.
-pub(crate) struct Context {
-    pub operations: Operations,
-    pub versions: Versions,
-    pub now: Time,
-}
-
-impl Context {
-    pub fn resolve(&self, plan: Option<&PlanRef>) -> Result<Option<&PlanVersion>, Invalid> {
-        plan.map(|plan| self.versions.resolve(plan))
-            .transpose()
-            .map_err(|invalid| invalid.within("plan"))
-    }
-}
 
 impl TenantRecord {
     pub(crate) fn new(
         name: Name,
         change: TenantChange,
-        context: &Context,
+        context: &ChangeContext,
     ) -> Result<Self, Invalid> {
         change.check(&context.operations)?;
         let now = context.now;
@@ -67,7 +52,6 @@ impl TenantRecord {
             display_name: None,
             billing_reference: None,
             metadata: Default::default(),
-
             applied_plan: None,
             caps: Vec::new(),
             stripe: Default::default(),
@@ -78,36 +62,37 @@ impl TenantRecord {
             timeline: Timeline::new(first, now, &calendars, &context.versions),
             calendars,
         };
-        // Also for the periods before this one, if `bill_from` is in the past.
+        // The Stripe setting also covers earlier periods, in case `bill_from` is in the past.
         record.stripe.change(change.stripe.flatten(), Interval::ALWAYS);
         record.change(TenantChange { plan: None, limits: None, ..change }, context)?;
         Ok(record)
     }
 
-    /// A `plan` moves it at once, unless it is on that plan.
+    /// Sets the fields that `change` gives. A `plan` moves the tenant at once, unless it is on that
+    /// plan already.
     pub(crate) fn change(
         &mut self,
         change: TenantChange,
-        context: &Context,
+        context: &ChangeContext,
     ) -> Result<(), Invalid> {
         change.check(&context.operations)?;
         let now = context.now;
-        let fixed = [
+        let immutable = [
             ("name", change.name.is_some() && change.name != self.name),
             ("starts_at", change.starts_at.is_some_and(|time| time != self.timeline[0].starts_at)),
             ("bill_from", change.bill_from.is_some_and(|time| time != self.bill_from)),
         ];
-        if let Some((field, _)) = fixed.into_iter().find(|(_, differs)| *differs) {
+        if let Some((field, _)) = immutable.into_iter().find(|(_, differs)| *differs) {
             return Err(Invalid::at(field, "is fixed when a tenant is created"));
         }
         self.calendars.change(change.calendar(self.calendars.latest()), now);
-        self.change_terms(change.plan, change.limits, context)?;
-        set(&mut self.status, change.status);
-        set(&mut self.display_name, change.display_name);
-        set(&mut self.billing_reference, change.billing_reference);
-        set(&mut self.metadata, change.metadata);
-        if let Some(way) = change.stripe.filter(|way| *way != self.stripe.latest()) {
-            self.stripe.change(way, self.calendars.period(Period::Month, now));
+        self.change_plan_and_limits(change.plan, change.limits, context)?;
+        set_if_given(&mut self.status, change.status);
+        set_if_given(&mut self.display_name, change.display_name);
+        set_if_given(&mut self.billing_reference, change.billing_reference);
+        set_if_given(&mut self.metadata, change.metadata);
+        if let Some(export) = change.stripe.filter(|export| *export != self.stripe.latest()) {
+            self.stripe.change(export, self.calendars.period(Period::Month, now));
         }
         if self.stripe.latest().is_some() && self.billing_reference.is_none() {
             return Err(Invalid::at(
@@ -118,23 +103,25 @@ impl TenantRecord {
         Ok(())
     }
 
-    fn change_terms(
+    fn change_plan_and_limits(
         &mut self,
         plan: Option<Option<PlanRef>>,
         limits: Option<OwnLimits>,
-        context: &Context,
+        context: &ChangeContext,
     ) -> Result<(), Invalid> {
-        let (on, terms) =
-            (self.version(&context.versions, context.now), self.timeline.current(context.now));
-        let plan = plan.filter(|plan| !is_on(on, plan.as_ref()));
+        let (current, terms) = (
+            self.plan_version_at(&context.versions, context.now),
+            self.timeline.current(context.now),
+        );
+        let plan = plan.filter(|plan| !is_same_plan(current, plan.as_ref()));
         let limits = limits.filter(|limits| {
             *limits != terms.limits && *limits != terms.own_limits(&context.versions)
         });
-        let to = plan.as_ref().map_or(Ok(on), |plan| context.resolve(plan.as_ref()))?;
-        let cause = match (plan, on.zip(to)) {
+        let to = plan.as_ref().map_or(Ok(current), |plan| context.resolve(plan.as_ref()))?;
+        let cause = match (plan, current.zip(to)) {
             (None, _) if limits.is_none() => return Ok(()),
             (None, _) => Cause::Limits,
-            (_, Some((on, to))) if on.plan == to.plan => Cause::Migration,
+            (_, Some((current, to))) if current.plan == to.plan => Cause::Migration,
             _ => Cause::PlanChange,
         };
         let new = Subscription::new(cause, context.now, to.map(|to| to.id));
@@ -148,16 +135,17 @@ impl TenantRecord {
         )
     }
 
+    /// Adds a subscription to the tenant's timeline.
     pub(crate) fn subscribe(
         &mut self,
         new: Subscription,
-        Context { versions, now, .. }: &Context,
+        ChangeContext { versions, now, .. }: &ChangeContext,
     ) -> Result<(), Invalid> {
         check_removals(&new.limits, versions.get(new.plan_version_id))?;
         self.timeline.add(new, *now, &self.calendars, versions);
-        if self.timeline.pending(*now).len() > MAX_PENDING {
+        if self.timeline.pending(*now).len() > MAX_PENDING_CHANGES {
             return Err(Invalid::new(format!(
-                "a tenant has at most {MAX_PENDING} plan changes to come"
+                "a tenant has at most {MAX_PENDING_CHANGES} plan changes to come"
             )));
         } else if self.timeline.len() > MAX_SUBSCRIPTIONS {
             return Err(Invalid::new(format!(
@@ -167,49 +155,54 @@ impl TenantRecord {
         Ok(())
     }
 
-    /// Moves it to a version at `at`, if it is on another version of that plan then. Moves that were
-    /// planned for later are dropped.
+    /// Moves the tenant to the version `to` at `at`, if it is on another version of that plan then.
+    /// Migrations within that plan that were scheduled for later are cancelled. Returns whether
+    /// anything changed.
     pub(crate) fn migrate(
         &mut self,
         to: &PlanVersion,
         at: Time,
-        context: &Context,
+        context: &ChangeContext,
     ) -> Result<bool, Invalid> {
-        let on =
-            context.versions.get(self.timeline.at(self.timeline.effective_now(at)).plan_version_id);
-        let moves = on.is_some_and(|on| on.plan == to.plan && on.id != to.id);
-        let is_overtaken = |later: &Subscription| {
+        let current =
+            context.versions.get(self.timeline.at(self.timeline.present(at)).plan_version_id);
+        let moves = current.is_some_and(|current| current.plan == to.plan && current.id != to.id);
+        let is_superseded = |later: &Subscription| {
             later.cause == Cause::Migration
                 && later.starts_at > at
                 && later.plan(&context.versions) == Some(&to.plan)
         };
-        let overtakes = self.timeline.pending(context.now).iter().any(is_overtaken);
-        if overtakes {
-            self.timeline.cancel(is_overtaken, context.now, &self.calendars, &context.versions);
+        let supersedes = self.timeline.pending(context.now).iter().any(is_superseded);
+        if supersedes {
+            self.timeline.cancel(is_superseded, context.now, &self.calendars, &context.versions);
         }
         if moves {
             self.subscribe(Subscription::new(Cause::Migration, at, Some(to.id)), context)?;
         }
-        Ok(moves || overtakes)
+        Ok(moves || supersedes)
     }
 }
 
-pub(super) fn is_on(on: Option<&PlanVersion>, plan: Option<&PlanRef>) -> bool {
-    match (on, plan) {
-        (Some(on), Some(plan)) => {
-            on.plan == plan.name && plan.version.is_none_or(|version| version == on.version)
+/// Whether `plan` refers to the `current` version. A reference without a number matches any version
+/// of its plan, and `None` stands for having no plan.
+pub(super) fn is_same_plan(current: Option<&PlanVersion>, plan: Option<&PlanRef>) -> bool {
+    match (current, plan) {
+        (Some(current), Some(plan)) => {
+            current.plan == plan.name
+                && plan.version.is_none_or(|version| version == current.version)
         }
-        (on, plan) => on.is_none() && plan.is_none(),
+        (current, plan) => current.is_none() && plan.is_none(),
     }
 }
 
-fn set<T>(field: &mut T, given: Option<T>) {
+fn set_if_given<T>(field: &mut T, given: Option<T>) {
     if let Some(given) = given {
         *field = given;
     }
 }
 
-/// A misspelt removal would leave the limit in force without a word.
+/// A tenant's own limit of null removes the plan's limit of that name. The plan must have one, or
+/// else a misspelt name would silently leave the limit in force.
 fn check_removals(own: &OwnLimits, version: Option<&PlanVersion>) -> Result<(), Invalid> {
     let Some(limits) = version.map(|version| &version.definition.limits) else { return Ok(()) };
     match own.iter().find(|(name, own)| own.is_none() && !limits.contains_key(*name)) {

@@ -1,9 +1,11 @@
+//! The catalog's part in deleting a tenant. `kontingent_control::delete_tenant` does the whole.
+
 use kontingent_domain::{Cause, KeyId, Subscription};
 use kontingent_identity::Permission;
 use kontingent_store::{Change, Edit, Result, Store, audit};
 use serde_json::json;
 
-use super::{Context, TenantRecord, save};
+use super::{ChangeContext, TenantRecord, save};
 use crate::TenantScope;
 
 /// A deletion that is not committed yet, so that other crates can erase their part in it.
@@ -13,11 +15,12 @@ pub struct Erasure {
     pub keys: Vec<KeyId>,
 }
 
-/// Ends the tenant's service, and erases all that the catalog knows of who it was.
+/// Ends the tenant's service, and erases its name, metadata, keys, grants and own limits, and the
+/// content of its audit entries.
 pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
     let mut edit = tenant.edit(store, Permission::ManageTenants).await?;
     let before = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
-    let (versions, now) = (Context::load(&mut edit, [&before], []).await?.versions, edit.now);
+    let (versions, now) = (ChangeContext::load(&mut edit, [&before], []).await?.versions, edit.now);
     let mut after = TenantRecord {
         name: None,
         display_name: None,
@@ -26,7 +29,7 @@ pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
         deleted_at: Some(now),
         ..before.clone()
     };
-    if after.version(&versions, now).is_some() {
+    if after.plan_version_at(&versions, now).is_some() {
         after.timeline.add(
             Subscription::new(Cause::PlanChange, now, None),
             now,
@@ -45,6 +48,7 @@ pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
     );
     let keys = keys.fetch_all(&mut *edit.tx).await?;
     audit::erase_tenant(&mut edit.tx, tenant.id, &tenant.public_id).await?;
+    // This replaces the entry that `save` added, which holds what has just been erased.
     edit.changes =
         vec![Change::new("tenant", &tenant.public_id, Some(&json!({})), None).of_tenant(tenant.id)];
     Ok(Erasure { edit, keys })

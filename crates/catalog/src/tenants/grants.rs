@@ -40,9 +40,10 @@ pub struct NewGrant {
 pub async fn create(store: &Store, tenant: &TenantScope, new: NewGrant) -> Result<Created<Grant>> {
     let mut edit = tenant.edit(store, Permission::Bill).await?;
     let id = new.id.map_or_else(|| new_id("grt"), |id| id.to_string());
-    if let Some(known) = load(&mut *edit.tx, tenant, Some(&id), &Paging::default()).await?.pop() {
-        let is_same = (&*known.limit, known.count) == (&*new.limit, new.count);
-        return Created::existing(known, is_same, "a grant of this id");
+    if let Some(existing) = load(&mut *edit.tx, tenant, Some(&id), &Paging::default()).await?.pop()
+    {
+        let is_same = (&*existing.limit, existing.count) == (&*new.limit, new.count);
+        return Created::existing(existing, is_same, "a grant of this id");
     }
     if new.count == 0 || !(-MAX_COUNT..=MAX_COUNT).contains(&new.count) {
         return Err(Invalid::at(
@@ -72,7 +73,7 @@ pub async fn create(store: &Store, tenant: &TenantScope, new: NewGrant) -> Resul
         tenant.id.0,
         id,
         &*new.limit,
-        // Enforcers of the first release go by this.
+        // Enforcers of the first release match a grant to its quota by this id, and not by name.
         Counter::new(new.limit.clone(), limit.clone(), |_| None).id,
         period.start,
         Some(period.end).filter(|end| *end != Time::END),
@@ -106,7 +107,7 @@ async fn load(
         tenant.id.0,
         id,
         paging.after()?.unwrap_or(0_i64),
-        paging.rows()?,
+        paging.rows_to_fetch()?,
     );
     Ok(grants.fetch_all(from).await?)
 }

@@ -1,21 +1,19 @@
-//! Moving a tenant to other terms, now or later.
-
-use std::{fmt, str::FromStr};
+//! Plan changes: moving one tenant to another plan, limits or prices, now or at a later time.
 
 use kontingent_domain::{
-    Cause, Invalid, LimitOrNull, MAX_TIME_FROM_NOW, Name, OwnLimits, Period, PlanRef, Pricing,
-    Subscription, Text, Time, Versions, check_own_limits,
+    Cause, Invalid, LimitOrNull, Name, OwnLimits, PlanRef, Pricing, Subscription, Text, Time,
+    Versions, check_own_limits,
 };
 use kontingent_identity::Permission;
 use kontingent_store::{Created, Error, Page, Paging, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{TenantRecord, change::is_on, revise};
+use super::{When, change::is_same_plan, modify::modify_tenant};
 use crate::TenantScope;
 
-/// Of the ids that we give.
-const PREFIX: &str = "chg_";
+/// Starts the id of a plan change for which the caller gave none.
+const GENERATED_ID_PREFIX: &str = "chg_";
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct PlanChange {
@@ -69,72 +67,6 @@ pub struct Filter {
     pub status: Option<PlanChangeStatus>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub enum When {
-    #[default]
-    Now,
-    PeriodEnd,
-    At(Time),
-}
-
-impl FromStr for When {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "now" => Ok(Self::Now),
-            "period_end" => Ok(Self::PeriodEnd),
-            _ => text
-                .parse()
-                .map(Self::At)
-                .map_err(|reason| format!("{reason}, nor `now` or `period_end`")),
-        }
-    }
-}
-
-impl fmt::Display for When {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Now => f.write_str("now"),
-            Self::PeriodEnd => f.write_str("period_end"),
-            Self::At(time) => time.fmt(f),
-        }
-    }
-}
-
-kontingent_domain::serde_as_text!(When, "`now`, `period_end` or an RFC 3339 time", "now");
-
-impl When {
-    /// Whether a plan change can have been made with this `at`.
-    fn led_to(self, made: &Subscription, tenant: &TenantRecord, versions: &Versions) -> bool {
-        let before = tenant.timeline.at(made.starts_at - kontingent_domain::Duration(1));
-        let is_at_end = made.scheduled
-            && tenant.calendars.period(Period::Month, made.starts_at).start == made.starts_at;
-        let was_moved = !made.scheduled || is_at_end && before.changes_currency(made, versions);
-        match self {
-            Self::Now => was_moved,
-            Self::PeriodEnd => is_at_end,
-            Self::At(time) => time == made.starts_at || time < made.starts_at && was_moved,
-        }
-    }
-
-    pub(crate) fn time(self, tenant: &TenantRecord, now: Time) -> Result<Time, Invalid> {
-        // The caller's clock may be a little behind ours.
-        const SKEW: kontingent_domain::Duration = kontingent_domain::Duration(300_000);
-        match self {
-            Self::Now => Ok(now),
-            Self::PeriodEnd => Ok(tenant.calendars.period(Period::Month, now).end),
-            Self::At(time) if (now - SKEW..=now + MAX_TIME_FROM_NOW).contains(&time) => {
-                Ok(time.max(now))
-            }
-            Self::At(_) => Err(Invalid::at(
-                "at",
-                format!("must be from now, which is {now}, to ten years ahead"),
-            )),
-        }
-    }
-}
-
 impl PlanChange {
     pub(super) fn new(terms: &Subscription, versions: &Versions, is_pending: bool) -> Self {
         let version = versions.get(terms.plan_version_id);
@@ -153,7 +85,10 @@ impl PlanChange {
 }
 
 fn id_of(terms: &Subscription) -> String {
-    terms.given_id.as_ref().map_or_else(|| format!("{PREFIX}{}", terms.id.0), Text::to_string)
+    terms
+        .given_id
+        .as_ref()
+        .map_or_else(|| format!("{GENERATED_ID_PREFIX}{}", terms.id.0), Text::to_string)
 }
 
 pub async fn create(
@@ -161,26 +96,33 @@ pub async fn create(
     tenant: &TenantScope,
     new: NewPlanChange,
 ) -> Result<Created<PlanChange>> {
-    let (record, context, (position, is_new)) =
-        revise(store, tenant, Permission::ManageTenants, new.plan.clone(), |record, context| {
+    let (record, context, (position, is_new)) = modify_tenant(
+        store,
+        tenant,
+        Permission::ManageTenants,
+        new.plan.clone(),
+        |record, context| {
             let NewPlanChange { id, plan, at, reset_usage, limits, pricing } = new;
             if let Some(position) =
-                record.timeline.iter().position(|known| id.is_some() && known.given_id == id)
+                record.timeline.iter().position(|existing| id.is_some() && existing.given_id == id)
             {
-                let known = &record.timeline[position];
-                let is_same = is_on(context.versions.get(known.plan_version_id), plan.as_ref())
-                    && at.led_to(known, record, &context.versions)
-                    && (known.reset_usage, &known.pricing) == (reset_usage, &pricing)
-                    && limits.as_ref() == known.sets_limits.then_some(&known.limits);
+                let existing = &record.timeline[position];
+                let is_same =
+                    is_same_plan(context.versions.get(existing.plan_version_id), plan.as_ref())
+                        && at.could_have_produced(existing, record, &context.versions)
+                        && (existing.reset_usage, &existing.pricing) == (reset_usage, &pricing)
+                        && limits.as_ref() == existing.sets_limits.then_some(&existing.limits);
                 return Ok((
                     Created::existing(position, is_same, "a plan change of this id")?.value,
                     false,
                 ));
             }
-            if id.as_ref().is_some_and(|id| id.starts_with(PREFIX)) {
+            if id.as_ref().is_some_and(|id| id.starts_with(GENERATED_ID_PREFIX)) {
                 return Err(Invalid::at(
                     "id",
-                    format!("must not start with `{PREFIX}`, as the ids that we give do"),
+                    format!(
+                        "must not start with `{GENERATED_ID_PREFIX}`, as the ids that we give do"
+                    ),
                 )
                 .into());
             } else if plan.is_none() && pricing.is_some() {
@@ -205,11 +147,12 @@ pub async fn create(
                 },
                 context,
             )?;
-            let is_it =
+            let is_the_new_one =
                 |terms: &Subscription| terms.id == new.id && terms.cause == Cause::PlanChange;
-            Ok((record.timeline.iter().position(is_it).unwrap_or_default(), true))
-        })
-        .await?;
+            Ok((record.timeline.iter().position(is_the_new_one).unwrap_or_default(), true))
+        },
+    )
+    .await?;
     let terms = &record.timeline[position];
     let is_pending = record.timeline.pending(context.now).contains(terms);
     Ok(Created { value: PlanChange::new(terms, &context.versions, is_pending), is_new })
@@ -231,17 +174,17 @@ pub async fn list(
         .map(|(index, terms)| (index, PlanChange::new(terms, &versions, index >= applied)));
     let wanted =
         all.filter(|(_, change)| filter.status.is_none_or(|status| status == change.status));
-    Ok(paging.of(wanted, |(index, _)| *index)?.map(|(_, change)| change))
+    Ok(paging.page_in_memory(wanted, |(index, _)| *index)?.map(|(_, change)| change))
 }
 
 pub async fn cancel(store: &Store, tenant: &TenantScope, id: &str) -> Result<()> {
-    revise(store, tenant, Permission::ManageTenants, None, |record, context| {
-        let known = record.timeline.iter().find(|terms| id_of(terms) == id);
-        let known = known
+    modify_tenant(store, tenant, Permission::ManageTenants, None, |record, context| {
+        let existing = record.timeline.iter().find(|terms| id_of(terms) == id);
+        let existing = existing
             .ok_or_else(|| Error::NotFound("the tenant has no plan change of this id".into()))?;
-        if !record.timeline.pending(context.now).contains(known) {
+        if !record.timeline.pending(context.now).contains(existing) {
             return Err(Error::Conflict("it has taken effect; make another plan change".into()));
-        } else if known.cause == Cause::PlanEnd {
+        } else if existing.cause == Cause::PlanEnd {
             return Err(Error::Conflict(
                 "this is the end of the tenant's plan; make a plan change before it instead".into(),
             ));

@@ -1,3 +1,6 @@
+//! `TenantScope`, which every function on one tenant's data takes, so that no caller can forget to
+//! check access.
+
 use std::ops::Deref;
 
 use kontingent_domain::{Name, Versions, quote};
@@ -8,7 +11,7 @@ use sqlx::types::Json;
 use super::TenantRecord;
 use crate::plans;
 
-/// Proof that an actor may see one tenant, and that tenant as it was then.
+/// Proof that an actor may see one tenant, with the tenant's record as of that check.
 #[derive(Clone, Debug)]
 pub struct TenantScope {
     record: TenantRecord,
@@ -24,7 +27,8 @@ impl Deref for TenantScope {
 }
 
 impl TenantScope {
-    /// With `portal::visit`, the only way to a tenant's data. `name` may also be its id.
+    /// This and `portal::authenticate` are the only ways to get a scope. `name` may also be the
+    /// tenant's public id.
     pub async fn find(store: &Store, actor: &Actor, name: &str) -> Result<Self> {
         actor.require(Permission::Read)?;
         let unknown = || Error::NotFound(format!("there is no tenant {}", quote(name)));
@@ -39,7 +43,7 @@ impl TenantScope {
         Ok(Self { record, actor: actor.clone() })
     }
 
-    pub(crate) fn of_visitor(record: TenantRecord, rights: PortalRights) -> Self {
+    pub(crate) fn of_portal_session(record: TenantRecord, rights: PortalRights) -> Self {
         Self { record, actor: Actor::portal_visitor(rights) }
     }
 
@@ -47,7 +51,7 @@ impl TenantScope {
         &self.actor
     }
 
-    /// The plan versions that it was, is or will be on.
+    /// The plan versions that the tenant was, is or will be on.
     pub async fn versions(&self, store: &Store) -> sqlx::Result<Versions> {
         plans::versions_of(&store.postgres.pool, [&self.record]).await
     }

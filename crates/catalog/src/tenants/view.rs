@@ -1,3 +1,5 @@
+//! A tenant as the admin API and the pages show it.
+
 use kontingent_domain::{
     Calendar, LimitOrNull, Metadata, Name, OwnLimits, Period, Pricing, Status, StripeExport, Text,
     Time, Versions, Weekday, Zone,
@@ -43,7 +45,8 @@ pub struct Tenant {
 
 impl Tenant {
     pub(super) fn new(record: TenantRecord, versions: &Versions, now: Time) -> Self {
-        let (terms, version) = (record.timeline.current(now), record.version(versions, now));
+        let (terms, version) =
+            (record.timeline.current(now), record.plan_version_at(versions, now));
         let Calendar { time_zone, billing_day, week_start } = record.calendars.latest().clone();
         let period = record.calendars.period(Period::Month, now);
         Self {

@@ -23,6 +23,11 @@ pub(super) enum Segment {
 }
 
 impl Route {
+    /// In upper case, or `*`.
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
     pub(super) fn segments(&self) -> Vec<Segment> {
         let segment = |text: &str| match text.strip_prefix('{') {
             Some(name) if name.starts_with('*') => Segment::Rest,

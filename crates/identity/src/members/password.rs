@@ -1,3 +1,5 @@
+//! Members' passwords: hashing them, checking them, and setting or changing them.
+
 use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
@@ -9,13 +11,13 @@ use sqlx::PgConnection;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use super::{Member, commit, end_sessions, find};
+use super::member::{Member, commit_change, end_sessions, find};
 use crate::{Actor, Permission};
 
-const LEAST_CHARACTERS: usize = 12;
-const MOST_BYTES: usize = 1024;
-/// A hash takes a core and 19 MB for some tens of milliseconds.
-static HASHING: Semaphore = Semaphore::const_new(2);
+const MIN_CHARACTERS: usize = 12;
+const MAX_BYTES: usize = 1024;
+/// Limits how many hashes run at once. Each takes a core and 19 MB for some tens of milliseconds.
+static HASHING_PERMITS: Semaphore = Semaphore::const_new(2);
 
 /// Has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Deserialize, ToSchema)]
@@ -39,30 +41,30 @@ pub struct PasswordChange {
 
 impl Password {
     async fn hash(self, field: &str) -> Result<String, Invalid> {
-        if self.0.chars().count() < LEAST_CHARACTERS || self.0.len() > MOST_BYTES {
+        if self.0.chars().count() < MIN_CHARACTERS || self.0.len() > MAX_BYTES {
             return Err(Invalid::at(
                 field,
                 format!(
-                    "must have at least {LEAST_CHARACTERS} characters, and at most {MOST_BYTES} bytes"
+                    "must have at least {MIN_CHARACTERS} characters, and at most {MAX_BYTES} bytes"
                 ),
             ));
         }
-        Ok(in_turn(move || {
+        Ok(run_hashing(move || {
             Argon2::default().hash_password(self.0.as_bytes()).expect("it is short").to_string()
         })
         .await)
     }
 
-    /// Takes as long without a hash, so that the time tells nobody who is a member.
+    /// Takes just as long if there is no hash, so that timing does not reveal who is a member.
     pub(super) async fn matches(self, hash: Option<String>) -> bool {
-        in_turn(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+        run_hashing(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
             Some(hash) => Argon2::default().verify_password(self.0.as_bytes(), &hash).is_ok(),
             None => Argon2::default().hash_password(self.0.as_bytes()).is_ok_and(|_| false),
         })
         .await
     }
 
-    /// For a step that a stolen session must not be enough for.
+    /// Checks the signed-in member's password, for an action that a stolen session must not allow.
     pub(super) async fn confirm<'a>(
         self,
         store: &Store,
@@ -76,14 +78,15 @@ impl Password {
     }
 }
 
-/// A member who has shown the password. That takes a while, in which it can be reset or changed.
+/// A member whose password was right. Checking it takes a while, during which the password can be
+/// reset or changed, so `lock` compares the hash again.
 pub(super) struct Confirmed<'a> {
     id: &'a str,
     hash: String,
 }
 
 impl<'a> Confirmed<'a> {
-    /// Locks the member and returns its id, if the password is still the one that was shown.
+    /// Locks the member and returns its id, if the password is still the one that was checked.
     pub async fn lock(&self, transaction: &mut PgConnection) -> Result<&'a str> {
         let member = sqlx::query!(
             "select from members where id = $1 and password_hash = $2 for no key update",
@@ -99,13 +102,13 @@ fn wrong_password() -> Invalid {
     Invalid::at("password", "is wrong")
 }
 
-async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let turn = HASHING.acquire().await;
-    tokio::task::spawn_blocking(move || (work(), turn).0).await.expect("hashing does not panic")
+async fn run_hashing<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let permit = HASHING_PERMITS.acquire().await;
+    tokio::task::spawn_blocking(move || (work(), permit).0).await.expect("hashing does not panic")
 }
 
 /// Sets the first password. An invitation works once, and ends any session from before it.
-pub async fn accept(
+pub async fn accept_invitation(
     store: &Store,
     Acceptance { invitation, password }: Acceptance,
 ) -> Result<Member> {
@@ -132,7 +135,7 @@ pub async fn accept(
     );
     let id = accepted.fetch_optional(&mut *edit.tx).await?.ok_or_else(unknown)?;
     end_sessions(&mut edit.tx, &id, None).await?;
-    commit(edit, &id, Some(&before)).await
+    commit_change(edit, &id, Some(&before)).await
 }
 
 /// Ends the member's other sessions.

@@ -1,4 +1,5 @@
-//! Signing in and out. Whoever calls `sign_in` has counted the attempt first.
+//! Signing in and out. Nothing here slows password guessing: go through `Control::sign_in`, which
+//! does.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_domain::{Duration, Text, Time};
@@ -6,7 +7,7 @@ use kontingent_store::{Error, Keyring, Result, Secret, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Email, Member, Password, find, totp};
+use super::{Email, Member, Password, member::find, totp};
 use crate::Actor;
 
 pub const SESSION_LIFE: Duration = Duration(12 * Duration::HOUR.0);
@@ -32,32 +33,32 @@ pub struct Session {
     pub member: Member,
 }
 
-fn devices_of(keyring: &Keyring, email: &str) -> Keyring {
+fn device_keyring(keyring: &Keyring, email: &str) -> Keyring {
     keyring.derive("devices").derive(email)
 }
 
 impl SignIn {
-    /// Its `device`, if this member has signed in there before.
+    /// The request's `device`, if an earlier sign-in of this member issued it.
     pub fn known_device(&self, keyring: &Keyring) -> Option<&str> {
         let signed = URL_SAFE_NO_PAD.decode(self.device.as_deref()?).ok()?;
-        devices_of(keyring, &self.email).verify(&signed).and(self.device.as_deref())
+        device_keyring(keyring, &self.email).verify(&signed).and(self.device.as_deref())
     }
 }
 
 pub async fn sign_in(store: &Store, keyring: &Keyring, given: &SignIn) -> Result<Session> {
     let pool = &store.postgres.pool;
-    let known = sqlx::query!(
+    let stored = sqlx::query!(
         "select id, password_hash, totp_step from members where email = $1",
         &**given.email
     );
-    let known = known.fetch_optional(pool).await?;
+    let stored = stored.fetch_optional(pool).await?;
     let is_right = given
         .password
         .clone()
-        .matches(known.as_ref().and_then(|known| known.password_hash.clone()))
+        .matches(stored.as_ref().and_then(|stored| stored.password_hash.clone()))
         .await;
     let wrong = || Error::WrongCredentials("the address or the password is wrong");
-    let known = known.filter(|_| is_right).ok_or_else(wrong)?;
+    let stored = stored.filter(|_| is_right).ok_or_else(wrong)?;
 
     let (mut tx, now, token) = (pool.begin().await?, store.clock.now(), Secret::generate("kts_"));
     let started = sqlx::query!(
@@ -65,24 +66,24 @@ pub async fn sign_in(store: &Store, keyring: &Keyring, given: &SignIn) -> Result
               ended as (delete from sessions where member_id = $2 and expires_at <= $3)
          insert into sessions (secret_hash, member_id, expires_at) select $1, id, $4 from member",
         &token.hash().0,
-        known.id,
+        stored.id,
         now,
         now + SESSION_LIFE,
-        known.password_hash,
+        stored.password_hash,
     );
     if started.execute(&mut *tx).await?.rows_affected() == 0 {
         return Err(wrong());
     }
-    if known.totp_step.is_some() {
+    if stored.totp_step.is_some() {
         let code = given.code.as_ref().ok_or(Error::SecondFactorRequired)?;
-        if !totp::spend(&mut tx, keyring, &known.id, code, now).await? {
+        if !totp::use_code(&mut tx, keyring, &stored.id, code, now).await? {
             return Err(Error::WrongCredentials("the code is wrong, or has been used"));
         }
     }
-    let member = find(&mut *tx, &known.id).await?;
+    let member = find(&mut *tx, &stored.id).await?;
     tx.commit().await?;
     let device = URL_SAFE_NO_PAD
-        .encode(devices_of(keyring, &member.email).sign(rand::random::<[u8; 16]>().into()));
+        .encode(device_keyring(keyring, &member.email).sign(rand::random::<[u8; 16]>().into()));
     Ok(Session { token: token.reveal().into(), expires_at: now + SESSION_LIFE, device, member })
 }
 

@@ -7,10 +7,14 @@ use sqlx::PgConnection;
 use totp_rs::{Builder, Totp};
 use utoipa::ToSchema;
 
-use super::{Password, commit, find};
+use super::{
+    Password,
+    member::{commit_change, find},
+};
 use crate::{Actor, Permission};
 
 const RECOVERY_CODES: usize = 10;
+const CODE_DIGITS: usize = 6;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -46,12 +50,12 @@ fn totp(secret: Vec<u8>, account: &str) -> Totp {
     builder.with_account_name(account.replace(':', "_")).build_noncompliant()
 }
 
-/// As people type it: with spaces or dashes, in any case.
-fn plain(code: &str) -> String {
+/// People type a code with spaces or dashes, and in either case.
+fn normalise_code(code: &str) -> String {
     code.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
 }
 
-/// Makes a secret, which counts once `confirm` has seen a code of it.
+/// Makes the member's secret. TOTP is not on until `confirm` has been given a code from it.
 pub async fn enrol(
     store: &Store,
     actor: &Actor,
@@ -75,6 +79,7 @@ pub async fn enrol(
     Ok(Enrolment { secret: totp.secret().to_base32(), url: totp.to_url().unwrap_or_default() })
 }
 
+/// Turns TOTP on, if the code is right.
 pub async fn confirm(
     store: &Store,
     actor: &Actor,
@@ -86,18 +91,20 @@ pub async fn confirm(
     let before = find(&mut *edit.tx, id).await?;
     if before.has_totp {
         return Err(Error::Conflict("TOTP is on already".into()));
-    } else if !spend(&mut edit.tx, keyring, id, &code, edit.now).await? {
+    } else if !use_code(&mut edit.tx, keyring, id, &code, edit.now).await? {
         return Err(Invalid::at("code", "is not the authenticator's current code").into());
     }
     // 80 bits each: too many to guess, so a fast hash will do.
     let group = |_| format!("{:05x}", rand::random::<u32>() >> 12);
     let codes: Vec<_> = (0..RECOVERY_CODES).map(|_| [(); 4].map(group).join("-")).collect();
-    let hashes: Vec<_> =
-        codes.iter().map(|code| SecretHash::of(plain(code).as_bytes()).0.to_vec()).collect();
+    let hashes: Vec<_> = codes
+        .iter()
+        .map(|code| SecretHash::of(normalise_code(code).as_bytes()).0.to_vec())
+        .collect();
     sqlx::query!("update members set recovery_code_hashes = $2 where id = $1", id, &hashes)
         .execute(&mut *edit.tx)
         .await?;
-    commit(edit, id, Some(&before)).await?;
+    commit_change(edit, id, Some(&before)).await?;
     Ok(RecoveryCodes { recovery_codes: codes })
 }
 
@@ -109,31 +116,32 @@ pub async fn disable(store: &Store, actor: &Actor, given: Confirmation) -> Resul
     sqlx::query!("update members set totp_secret = null, totp_step = null, recovery_code_hashes = '{}' where id = $1", id)
         .execute(&mut *edit.tx)
         .await?;
-    commit(edit, id, Some(&before)).await.map(drop)
+    commit_change(edit, id, Some(&before)).await.map(drop)
 }
 
-/// Whether the code is right, and has not been used. Now it has.
-pub(super) async fn spend(
+/// Returns whether this authenticator or recovery code is right and unused, and marks it as used.
+pub(super) async fn use_code(
     connection: &mut PgConnection,
     keyring: &Keyring,
     id: &str,
     code: &str,
     now: Time,
 ) -> Result<bool> {
-    let code = plain(code);
+    let code = normalise_code(code);
     let sealed = sqlx::query_scalar!("select totp_secret from members where id = $1", id);
-    // A recovery code must work even where the secret can no longer be read.
-    let sealed = sealed.fetch_one(&mut *connection).await?.filter(|_| code.len() == 6);
+    // The secret is decrypted only for an authenticator's code, so that a recovery code works even
+    // if the secret can no longer be decrypted.
+    let sealed = sealed.fetch_one(&mut *connection).await?.filter(|_| code.len() == CODE_DIGITS);
     let secret = sealed.map(|sealed| keyring.open(id, &sealed)).transpose()?;
     let step = secret.and_then(|secret| totp(secret, id).check(&code, now.0 as u64 / 1000));
-    let spent = sqlx::query!(
+    let used = sqlx::query!(
         "update members set totp_step = coalesce($2, totp_step), recovery_code_hashes = array_remove(recovery_code_hashes, $3)
          where id = $1 and ($2 > coalesce(totp_step, -1) or $3 = any(recovery_code_hashes))",
         id,
         step.map(|step| step as i64),
         &SecretHash::of(code.as_bytes()).0,
     );
-    Ok(spent.execute(connection).await?.rows_affected() == 1)
+    Ok(used.execute(connection).await?.rows_affected() == 1)
 }
 
 /// Encrypts every member's secret under the current key, and returns how many there are.

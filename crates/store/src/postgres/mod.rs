@@ -1,3 +1,5 @@
+//! Connecting to Postgres: the pools, and the settings of their sessions.
+
 mod health;
 mod stalls;
 
@@ -10,29 +12,30 @@ use sqlx::{
 };
 use tokio::{sync::Semaphore, time::timeout};
 
-/// A statement that reads or writes many rows takes this many, so that each is short.
+/// Bulk reads and writes go in batches of this many rows, so that each statement is short.
 pub const ROWS_PER_STATEMENT: usize = 1000;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_CONNECTIONS: u32 = 8;
-/// Every session's. Compiling a query takes longer than any of ours runs.
-const SETTINGS: &str = "set jit = off; set lock_timeout = '10s'; set statement_timeout = '5min';
+/// JIT is off because compiling a query takes longer than any of ours runs.
+const SESSION_SETTINGS: &str =
+    "set jit = off; set lock_timeout = '10s'; set statement_timeout = '5min';
     set idle_in_transaction_session_timeout = '1min'";
 /// For queries with optional filters, so that each is planned for the values that it is given.
 const CUSTOM_PLANS: &str = "set plan_cache_mode = force_custom_plan";
 
-/// The connection pools, and how Postgres was when it was last asked.
+/// The connection pools, and the last known health of Postgres.
 #[derive(Clone)]
 pub struct Postgres {
     pub pool: PgPool,
-    /// For results that are read as slowly as somebody downloads them.
+    /// For results that are streamed to a client, and so hold a connection for as long as it takes.
     pub downloads: PgPool,
     pub health: Arc<Health>,
-    /// Changes to the catalog wait for each other, and only a few may do so on a connection.
-    pub(crate) edit_turns: Arc<Semaphore>,
+    /// Edits wait for each other. This limits how many hold a connection while they do.
+    pub(crate) edit_permits: Arc<Semaphore>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unreachable {
+pub enum ConnectError {
     #[error("the database URL is not like postgres://user:password@host:5432/database")]
     Url,
     #[error("cannot connect to Postgres at {place}: {cause}")]
@@ -40,13 +43,13 @@ pub enum Unreachable {
 }
 
 impl Postgres {
-    /// How many connections `downloads` has at most.
-    pub const DOWNLOADS: u32 = 16;
+    /// The size of the `downloads` pool.
+    pub const MAX_DOWNLOADS: u32 = 16;
 
-    pub async fn connect(url: &str) -> Result<Self, Unreachable> {
+    pub async fn connect(url: &str) -> Result<Self, ConnectError> {
         // The parser's own message could quote the password.
         let options = url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres"));
-        let options = options.ok_or(Unreachable::Url)?.disable_statement_logging();
+        let options = options.ok_or(ConnectError::Url)?.disable_statement_logging();
         let name = options.get_application_name().unwrap_or("kontingent").to_owned();
         let options = options.application_name(&name);
         let database = options.get_database().unwrap_or(options.get_username());
@@ -54,18 +57,19 @@ impl Postgres {
         // A pool would keep trying, and then report only that it gave up.
         match timeout(CONNECT_TIMEOUT, options.connect()).await {
             Ok(Ok(connection)) => drop(connection.close().await),
-            Ok(Err(error)) => return Err(Unreachable::Server { place, cause: error.to_string() }),
-            Err(_) => return Err(Unreachable::Server { place, cause: "no answer".into() }),
+            Ok(Err(error)) => return Err(ConnectError::Server { place, cause: error.to_string() }),
+            Err(_) => return Err(ConnectError::Server { place, cause: "no answer".into() }),
         }
         let health = Arc::<Health>::default();
-        let slow = format!("{CUSTOM_PLANS}; set statement_timeout = '1h'");
-        let downloads =
-            pool_options(&health, Self::DOWNLOADS, &slow).idle_timeout(CONNECT_TIMEOUT * 2);
+        let download_settings =
+            "set plan_cache_mode = force_custom_plan; set statement_timeout = '1h'";
+        let downloads = pool_options(&health, Self::MAX_DOWNLOADS, download_settings)
+            .idle_timeout(CONNECT_TIMEOUT * 2);
         Ok(Self {
             downloads: downloads.connect_lazy_with(options.clone()),
             pool: pool_options(&health, MAX_CONNECTIONS, "").connect_lazy_with(options),
             health,
-            edit_turns: Arc::new(Semaphore::new(2)),
+            edit_permits: Arc::new(Semaphore::new(2)),
         })
     }
 
@@ -86,30 +90,30 @@ impl Postgres {
     }
 
     pub fn is_down(&self) -> bool {
-        *self.health.away.borrow()
+        *self.health.is_down.borrow()
     }
 
-    /// It answers, but as a standby or with `default_transaction_read_only`.
+    /// Postgres answers, but as a standby or with `default_transaction_read_only`.
     pub fn is_read_only(&self) -> bool {
         self.health.is_read_only()
     }
 
-    /// For how long the change to the catalog that is under way has kept all others waiting.
+    /// How long the current edit has held the catalog's lock. Zero if there is none.
     pub fn catalog_locked_for(&self) -> Duration {
         self.health.catalog_locked_for()
     }
 
-    /// Runs `work`, but gives up as soon as Postgres is known to be away.
+    /// Runs `work`, but gives up as soon as Postgres is known to be down.
     pub fn unless_down<T, E: From<sqlx::Error>>(
         &self,
         work: impl Future<Output = Result<T, E>>,
     ) -> impl Future<Output = Result<T, E>> {
-        // A query's future is large, and each wrapper around it would hold further copies.
-        let (work, mut away) = (Box::pin(work), self.health.away.subscribe());
+        // Boxed because a query's future is large, and each future around it would hold a copy.
+        let (work, mut is_down) = (Box::pin(work), self.health.is_down.subscribe());
         async move {
             tokio::select! {
                 biased;
-                () = async { drop(away.wait_for(|away| *away).await) } => {
+                () = async { drop(is_down.wait_for(|is_down| *is_down).await) } => {
                     Err(sqlx::Error::Io(std::io::Error::other("Postgres is away")).into())
                 }
                 result = work => result,
@@ -118,10 +122,12 @@ impl Postgres {
     }
 }
 
-/// Whether it is about a lock or a statement that took longer than its limit.
+/// Whether the error comes from `lock_timeout` or `statement_timeout`.
 pub fn is_timeout(error: &sqlx::Error) -> bool {
+    const LOCK_NOT_AVAILABLE: &str = "55P03";
+    const QUERY_CANCELED: &str = "57014";
     let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("55P03" | "57014"))
+    matches!(code.as_deref(), Some(LOCK_NOT_AVAILABLE | QUERY_CANCELED))
 }
 
 fn pool_options(health: &Arc<Health>, connections: u32, settings: &str) -> PgPoolOptions {
@@ -130,7 +136,7 @@ fn pool_options(health: &Arc<Health>, connections: u32, settings: &str) -> PgPoo
         .max_connections(connections)
         .acquire_timeout(CONNECT_TIMEOUT)
         .after_connect(move |connection, _| {
-            let all = sqlx::AssertSqlSafe(settings.clone());
+            let all = sqlx::AssertSqlSafe(format!("{SESSION_SETTINGS}; {settings}"));
             Box::pin(async move { connection.execute(all).await.map(drop) })
         })
         .before_acquire(move |_, connection| {

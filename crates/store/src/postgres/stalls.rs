@@ -1,9 +1,11 @@
+//! Keeps a paused process from blocking all others with the locks that it holds.
+
 use super::Postgres;
 
 impl Postgres {
-    /// Ends each of our own sessions that keeps another waiting for a lock, while it has itself
-    /// waited five seconds for its process, which must be paused or cut off. Postgres's own limits
-    /// do not reach a session that is in the middle of a message.
+    /// Ends each of Kontingent's sessions that blocks another, and whose client has been silent for
+    /// five seconds, so must be paused or cut off. Postgres's own timeouts do not apply to a
+    /// session that is in the middle of a protocol message.
     pub async fn end_stalled_sessions(&self) -> sqlx::Result<()> {
         let ended = sqlx::query_scalar!(
             r#"select count(pg_terminate_backend(pid)) as "count!" from pg_stat_activity

@@ -1,0 +1,72 @@
+//! Lists a plan's versions, and describes them for comparison.
+
+use std::collections::BTreeMap;
+
+use kontingent_domain::{Name, Plan, PlanVersion, Time};
+use kontingent_identity::{Actor, Permission};
+use kontingent_store::{Page, Paging, Result, Store, json};
+use serde::Serialize;
+use serde_json::Value;
+use sqlx::types::Json;
+use utoipa::ToSchema;
+
+use super::load::unknown_plan;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = PlanVersion)]
+pub struct Version {
+    pub version: i32,
+    pub created_at: Time,
+    /// How many are on it now.
+    pub tenant_count: i64,
+    /// What each operation costs on it. One that was added later has its first cost.
+    pub operation_costs: BTreeMap<Name, i64>,
+    #[serde(flatten)]
+    pub definition: Plan,
+}
+
+/// A version as people compare it with another: the definition, and the cost of every operation.
+pub fn describe(definition: &Plan, costs: &BTreeMap<Name, i64>) -> Value {
+    let mut description = json(definition);
+    description["costs"] = json(costs);
+    description
+}
+
+/// Oldest first.
+pub async fn list_versions(
+    store: &Store,
+    actor: &Actor,
+    plan: &Name,
+    paging: &Paging,
+) -> Result<Page<Version>> {
+    actor.require(Permission::Read)?;
+    let rows = sqlx::query!(
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>", (
+               select count(*) from subscriptions s
+               where plan_version_id = v.id and (starts_at <= $2 or not scheduled) and not exists (
+                   select from subscriptions next
+                   where next.tenant_id = s.tenant_id and (next.starts_at, next.id) > (s.starts_at, s.id)
+                       and (next.starts_at <= $2 or not next.scheduled)
+               )
+           ) as "tenants!"
+           from plan_versions v where plan = $1 and version > $3 order by v.version limit $4"#,
+        &**plan,
+        store.clock.now(),
+        paging.after()?.unwrap_or(0_i32),
+        paging.rows_to_fetch()?,
+    );
+    let rows = rows.fetch_all(&store.postgres.pool).await?;
+    if rows.is_empty() && paging.cursor.is_none() {
+        return Err(unknown_plan(plan));
+    }
+    Ok(paging.page(rows, |row| row.version.version).map(|row| {
+        let PlanVersion { version, definition, costs, created_at, .. } = row.version.0;
+        Version {
+            version,
+            created_at,
+            tenant_count: row.tenants,
+            operation_costs: costs,
+            definition,
+        }
+    }))
+}

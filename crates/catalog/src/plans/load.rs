@@ -1,0 +1,85 @@
+//! Reads plan versions from Postgres.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kontingent_domain::{Name, Plan, PlanRef, PlanVersion, Versions};
+use kontingent_store::Error;
+use sqlx::{PgConnection, PgExecutor, types::Json};
+
+use crate::tenants::TenantRecord;
+
+async fn load_by_ids(from: impl PgExecutor<'_>, ids: &[i32]) -> sqlx::Result<Vec<PlanVersion>> {
+    let versions = sqlx::query_scalar!(
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>" from plan_versions v where id = any($1) order by id"#,
+        ids
+    );
+    Ok(versions.fetch_all(from).await?.into_iter().map(|version| version.0).collect())
+}
+
+/// The latest version of each plan. A version can be large, so older ones are read only where they
+/// are needed, by `load_referenced`.
+pub(crate) async fn load_latest(connection: &mut PgConnection) -> sqlx::Result<Versions> {
+    let ids = sqlx::query_scalar!(r#"select max(id) as "id!" from plan_versions group by plan"#);
+    let ids = ids.fetch_all(&mut *connection).await?;
+    Ok(load_by_ids(connection, &ids).await?.into_iter().collect())
+}
+
+/// Adds to `versions`, which comes from `load_latest`: every version that the tenants were, are or
+/// will be on, the `named` versions, and every version that follows when one of these ends.
+pub(crate) async fn load_referenced<'a>(
+    connection: &mut PgConnection,
+    versions: &mut Versions,
+    tenants: impl IntoIterator<Item = &'a TenantRecord>,
+    named: impl IntoIterator<Item = &'a PlanRef>,
+) -> sqlx::Result<()> {
+    let (mut ids, mut named) =
+        (version_ids_of(tenants), named.into_iter().cloned().collect::<Vec<_>>());
+    ids.retain(|id| versions.get(Some(*id)).is_none());
+    loop {
+        named.extend(
+            versions.all().filter_map(|known| known.definition.ends.as_ref()?.then.clone()),
+        );
+        let missing = named.drain(..).filter(|wanted| !versions.has(wanted));
+        let (plans, numbers): (Vec<_>, Vec<_>) =
+            missing.filter_map(|wanted| Some((wanted.name.to_string(), wanted.version?))).unzip();
+        if !plans.is_empty() {
+            let found = sqlx::query_scalar!(
+                "select id from plan_versions where (plan, version) in (select * from unnest($1::text[], $2::int[]))",
+                &plans,
+                &numbers,
+            );
+            ids.extend(found.fetch_all(&mut *connection).await?);
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        for id in ids.drain(..) {
+            load_by_ids(&mut *connection, &[id])
+                .await?
+                .into_iter()
+                .for_each(|found| versions.add(found));
+        }
+    }
+}
+
+/// The versions that the tenants were, are or will be on.
+pub async fn versions_of<'a>(
+    from: impl PgExecutor<'_>,
+    tenants: impl IntoIterator<Item = &'a TenantRecord>,
+) -> sqlx::Result<Versions> {
+    Ok(load_by_ids(from, &version_ids_of(tenants)).await?.into_iter().collect())
+}
+
+fn version_ids_of<'a>(tenants: impl IntoIterator<Item = &'a TenantRecord>) -> Vec<i32> {
+    let subscriptions = tenants.into_iter().flat_map(|tenant| tenant.timeline.iter());
+    let ids: BTreeSet<_> = subscriptions.filter_map(|terms| terms.plan_version_id).collect();
+    ids.into_iter().collect()
+}
+
+pub(crate) fn latest_definitions(versions: &Versions) -> BTreeMap<Name, Plan> {
+    versions.all_latest().map(|latest| (latest.plan.clone(), latest.definition.clone())).collect()
+}
+
+pub(super) fn unknown_plan(plan: &str) -> Error {
+    Error::NotFound(format!("there is no plan `{plan}`"))
+}

@@ -93,7 +93,7 @@ impl Worker {
     fn keep_counts(&self, enforcer: &Arc<Enforcer>) {
         let Self { reconcile_every, keep_detail, .. } = *self;
         repeat(enforcer, "recover segments", Duration::SECOND, |enforcer| async move {
-            enforcer.recover().await
+            enforcer.recover_segments().await
         });
         repeat(enforcer, "expire reservations", Duration::SECOND, |enforcer| async move {
             enforcer.expire_holds().await

@@ -1,4 +1,5 @@
-//! A handler's arguments are its policy: who may call it, and for which tenant.
+//! Extractors for the handlers' arguments: who calls and for which tenant, the path, the query and
+//! `If-Match`.
 
 use std::{collections::HashMap, str::FromStr, sync::Arc};
 
@@ -10,7 +11,7 @@ use axum::{
 };
 use kontingent_catalog::{TenantScope, entries::Precondition};
 use kontingent_domain::{Invalid, Text};
-use kontingent_http::{Authorize, Code, Problem, bearer};
+use kontingent_http::{Authorize, Code, Problem, bearer_token};
 use kontingent_identity::{Actor, Permission};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -18,19 +19,19 @@ use utoipa::IntoParams;
 
 use crate::{Api, Result};
 
-/// A token, or a member's session.
+/// Takes a token, or a member's session.
 impl Authorize<Api> for Actor {
     type Rejection = Problem;
 
     async fn authorize(parts: &mut Parts, api: &Api, needs: Permission) -> Result<Self> {
-        let token = bearer(&parts.headers).ok_or(Code::InvalidToken)?;
+        let token = bearer_token(&parts.headers).ok_or(Code::InvalidToken)?;
         let actor = Actor::authenticate(&api.store, token).await?;
         actor.require(needs)?;
         Ok(actor)
     }
 }
 
-/// An actor, and the tenant that the path's first parameter names.
+/// Authorizes the actor, and finds the tenant that the path's first parameter names.
 impl Authorize<Api> for TenantScope {
     type Rejection = Problem;
 
@@ -55,11 +56,11 @@ impl Authorize<Api> for SignedIn {
     }
 }
 
-/// One of the path's parameters. What cannot be a name or an id names nothing.
+/// The path parameter at `INDEX`. A value that cannot be parsed names nothing, so it gets a 404.
 pub struct Path<T = Text, const INDEX: usize = 0>(pub T);
 
-/// The second one.
-pub type Child = Path<Text, 1>;
+/// The second path parameter, such as the key in `/v1/tenants/{tenant}/keys/{key}`.
+pub type SecondPath = Path<Text, 1>;
 
 impl<T: FromStr, S: Send + Sync, const INDEX: usize> FromRequestParts<S> for Path<T, INDEX> {
     type Rejection = Problem;
@@ -71,7 +72,7 @@ impl<T: FromStr, S: Send + Sync, const INDEX: usize> FromRequestParts<S> for Pat
     }
 }
 
-/// Those of the query's parameters that `T` describes.
+/// The query parameters that `T` describes. It ignores the others, so a handler can take several.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned + IntoParams, S: Sync> FromRequestParts<S> for Query<T> {
@@ -83,11 +84,11 @@ impl<T: DeserializeOwned + IntoParams, S: Sync> FromRequestParts<S> for Query<T>
         let own = given.filter(|(name, _)| described.iter().any(|known| known.name == *name));
         let own = form_urlencoded::Serializer::new(String::new()).extend_pairs(own).finish();
         let reader = serde_urlencoded::Deserializer::new(form_urlencoded::parse(own.as_bytes()));
-        serde_path_to_error::deserialize(reader).map(Self).map_err(misread)
+        serde_path_to_error::deserialize(reader).map(Self).map_err(parse_problem)
     }
 }
 
-pub fn misread(error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
+pub fn parse_problem(error: serde_path_to_error::Error<impl std::fmt::Display>) -> Problem {
     match error.path().iter().len() {
         0 => Problem::new(Code::InvalidRequest, error.inner()),
         _ => Problem::invalid(error.path(), error.inner()),
@@ -113,7 +114,7 @@ impl<S: Sync> FromRequestParts<S> for IfMatch {
     }
 }
 
-/// The names in each operation's query, by its method and path.
+/// The names of each route's query parameters, by its method and path.
 pub struct KnownParameters(HashMap<(String, String), Vec<String>>);
 
 impl KnownParameters {
@@ -132,7 +133,8 @@ impl KnownParameters {
     }
 }
 
-/// A misspelt `dry_run` or filter must not be passed over.
+/// Middleware that refuses unknown query parameters, so that a misspelt `dry_run` or filter is not
+/// silently ignored.
 pub async fn refuse_unknown_parameters(
     State(known): State<Arc<KnownParameters>>,
     path: MatchedPath,
@@ -144,7 +146,7 @@ pub async fn refuse_unknown_parameters(
             form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
         if let Some((name, _)) = given.find(|(name, _)| !known.iter().any(|known| known == name)) {
             let reason = Invalid::unknown("parameter", &name, known).reason;
-            return Err(Problem::new(Code::InvalidRequest, reason).about(name));
+            return Err(Problem::new(Code::InvalidRequest, reason).with_field(name));
         }
     }
     Ok(next.run(request).await)

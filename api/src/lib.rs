@@ -1,4 +1,5 @@
-//! The admin API: a thin face on the catalog's and the ledger's functions, and its description.
+//! The admin API and its OpenAPI description. The handlers are thin: they call functions of the
+//! other crates, which validate, authorize and audit.
 
 mod description;
 mod extract;
@@ -29,13 +30,14 @@ pub fn router(api: Api) -> Router {
         .config(Config::default().validator_url("none"));
     routes
         .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
-        .route_layer(from_fn_with_state(api.clone(), answer))
+        .route_layer(from_fn_with_state(api.clone(), finish_response))
         .with_state(api)
         .merge(docs)
 }
 
-/// Whoever has made a change finds it in force at this process's own enforcer.
-async fn answer(api: State, request: Request, next: Next) -> Response {
+/// After a change, waits until this process's enforcer has seen it, so that the caller's next check
+/// does too. Also marks every response as not to be cached.
+async fn finish_response(api: State, request: Request, next: Next) -> Response {
     let is_change = !request.method().is_safe();
     let mut response = next.run(request).await;
     if is_change && response.status().is_success() {

@@ -1,3 +1,5 @@
+//! The state that the admin API's handlers share.
+
 use std::{ops::Deref, sync::Arc};
 
 use axum::extract::FromRef;
@@ -8,11 +10,10 @@ use kontingent_http::Problem;
 pub type State = axum::extract::State<Api>;
 pub type Result<T> = std::result::Result<T, Problem>;
 
-/// What the admin API's handlers work with.
 #[derive(Clone)]
 pub struct Api {
     pub control: Arc<Control>,
-    /// This process's own, which says what a tenant has left.
+    /// This process's enforcer, for reading what a tenant has left.
     pub enforcer: Arc<Enforcer>,
 }
 

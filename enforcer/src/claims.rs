@@ -1,4 +1,4 @@
-//! The claims that a tenant's usage makes, by its limits in the snapshot.
+//! Which counters a tenant's usage touches. A claim is one such counter, with the amount to charge.
 
 use std::sync::Arc;
 
@@ -6,35 +6,35 @@ use kontingent_counters::{Claim, Claims, QuotaCounter};
 use kontingent_domain::{Attributes, Counter, Time};
 use kontingent_ledger::{Item, Usage};
 
-use crate::snapshot::{Snapshot, View};
+use crate::snapshot::{ActiveLimits, Snapshot};
 
 /// Adds the tenant's limits, the key's own, and then the counters of earlier plans.
-pub(crate) fn add_tenant(claims: &mut Claims, snapshot: &Snapshot, view: &View) {
-    for counter in &view.counters {
-        claims.add_limit(counter, view.period(counter));
+pub(crate) fn add_tenant(claims: &mut Claims, snapshot: &Snapshot, active: &ActiveLimits) {
+    for counter in &active.counters {
+        claims.add_limit(counter, active.period(counter));
     }
     for counter in snapshot.key_limits(claims.key()) {
-        claims.add_limit(&view.of_key(counter), view.period(counter));
+        claims.add_limit(&active.key_counter(counter), active.period(counter));
     }
-    for counter in &view.retired {
-        claims.add_retired(counter, view.period(counter));
+    for counter in &active.retired {
+        claims.add_retired(counter, active.period(counter));
     }
 }
 
-/// The tenant's claims as they stand at `now`, for usage that is not being checked.
+/// The claims that this usage would make at `now`, for usage that is not being checked.
 pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Claim> {
     let account = &usage.account;
-    let of =
+    let attributes =
         Attributes { key: account.key, user: account.user.as_deref(), ..Attributes::default() };
-    let mut claims = Claims::new(&usage.items, of, false);
+    let mut claims = Claims::new(&usage.items, attributes, false);
     if let Some(tenant) = snapshot.tenants.get(&account.tenant) {
-        add_tenant(&mut claims, snapshot, &tenant.view(now));
+        add_tenant(&mut claims, snapshot, &tenant.limits_at(now));
     }
     claims.into_vec()
 }
 
 /// The distinct quota counters that count any of this usage, in the periods of `now` or later.
-pub(crate) fn quotas<'a>(
+pub(crate) fn quota_counters<'a>(
     snapshot: &Snapshot,
     usages: impl IntoIterator<Item = &'a Usage>,
     now: Time,
@@ -42,12 +42,15 @@ pub(crate) fn quotas<'a>(
     let mut quotas = foldhash::HashSet::default();
     for usage in usages {
         let at = now.max(usage.at);
-        // Prepaid credit may have covered it under its own subscription, and no longer does.
-        let view = snapshot.tenants.get(&usage.account.tenant).map(|tenant| tenant.view(at));
-        let earlier =
-            view.filter(|view| view.subscription != usage.account.subscription).map(|view| {
-                let items =
-                    touching(view.counters.iter().filter(|counter| counter.restart.is_some()));
+        // The usage may be from an earlier subscription, under which prepaid credit covered
+        // operations that it no longer does. So include every restarted counter.
+        let active = snapshot.tenants.get(&usage.account.tenant).map(|tenant| tenant.limits_at(at));
+        let earlier = active
+            .filter(|active| active.subscription != usage.account.subscription)
+            .map(|active| {
+                let items = zero_items_for(
+                    active.counters.iter().filter(|counter| counter.restart.is_some()),
+                );
                 Usage { items, ..usage.clone() }
             });
         let claims = [usage]
@@ -60,8 +63,10 @@ pub(crate) fn quotas<'a>(
     quotas.into_iter().collect()
 }
 
-/// Items of no amount, such that each of the counters covers some.
-pub(crate) fn touching<'a>(counters: impl IntoIterator<Item = &'a Arc<Counter>>) -> Vec<Item> {
+/// Items with an amount of zero, chosen so that each of the counters covers at least one.
+pub(crate) fn zero_items_for<'a>(
+    counters: impl IntoIterator<Item = &'a Arc<Counter>>,
+) -> Vec<Item> {
     let listed =
         counters.into_iter().filter_map(|counter| counter.operations.as_ref()?.first().copied());
     let operations = listed.chain([Claims::NO_OPERATION]);

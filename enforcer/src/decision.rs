@@ -1,3 +1,5 @@
+//! The answer to a check, and how it is put together from the counters' results.
+
 use kontingent_counters::{Check, CheckResult, Claim, ClaimResult, Enforcement, Verdict};
 use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, rule::Fit};
 use kontingent_http::{Code, Problem, RequestId};
@@ -9,12 +11,12 @@ pub struct Decision {
     pub code: Code,
     pub tenant: Option<Name>,
     pub key_id: Option<KeyId>,
-    /// The first item's.
+    /// The operation of the first item.
     pub operation: Option<Name>,
     pub units: i64,
     pub retry_after_ms: Option<i64>,
     pub delay_ms: i64,
-    /// Those that the caller may see.
+    /// The limits that the caller may see.
     pub limits: Vec<LimitState>,
     pub reservation: Option<String>,
     pub replayed: bool,
@@ -37,9 +39,17 @@ pub struct LimitState {
     pub window: Option<Duration>,
     #[serde(skip)]
     pub is_concurrency: bool,
-    /// If it refused the check: how, and after what wait it would not.
+    /// Set if this limit refused the check.
     #[serde(skip)]
-    pub violation: Option<(Code, Option<i64>)>,
+    pub violation: Option<Violation>,
+}
+
+/// How a limit refused a check.
+#[derive(Clone, Copy, Debug)]
+pub struct Violation {
+    pub code: Code,
+    /// Until the check would fit. `None` if waiting cannot help.
+    pub wait_ms: Option<i64>,
 }
 
 impl Decision {
@@ -68,30 +78,30 @@ impl Decision {
         self.limits.iter().filter(|limit| limit.violation.is_some())
     }
 
-    /// Takes in what the counters have said.
+    /// Completes the decision with the counters' answer.
     pub(crate) fn conclude(&mut self, check: &Check, outcome: CheckResult) {
         let refused = outcome.verdict == Verdict::Refused;
         let pairs = || check.claims.iter().zip(&outcome.claim_results);
-        let refuses = |(claim, finding): &(&Claim, &ClaimResult)| {
-            refused && claim.enforcement == Enforcement::Enforced && !finding.fit.is_yes()
+        let refuses = |(claim, claim_result): &(&Claim, &ClaimResult)| {
+            refused && claim.enforcement == Enforcement::Enforced && !claim_result.fit.is_yes()
         };
-        // The service's capacity is the tenant's business only when nothing else stands in its way.
-        let only_service = pairs().filter(refuses).all(|(claim, _)| claim.leased);
+        // A `service` guard is shown only if it refuses, and none of the tenant's own limits does.
+        let only_service_refuses = pairs().filter(refuses).all(|(claim, _)| claim.leased);
         self.limits.reserve(check.claims.len());
-        for pair @ (claim, finding) in pairs() {
-            let is_hidden = claim.leased && !(only_service && refuses(&pair));
+        for pair @ (claim, claim_result) in pairs() {
+            let is_hidden = claim.leased && !(only_service_refuses && refuses(&pair));
             if claim.enforcement != Enforcement::CountOnly
                 && claim.counter.is_visible()
                 && !is_hidden
             {
-                self.show(LimitState::new(claim, finding, refuses(&pair)));
+                self.add_limit(LimitState::new(claim, claim_result, refuses(&pair)));
             }
         }
 
         self.degraded = outcome.degraded;
         match outcome.verdict {
             Verdict::Admitted => {
-                let delay = |(claim, finding): (&Claim, &ClaimResult)| match finding.fit {
+                let delay = |(claim, claim_result): (&Claim, &ClaimResult)| match claim_result.fit {
                     Fit::Yes { delay_ms } if claim.enforcement == Enforcement::Enforced => delay_ms,
                     _ => 0,
                 };
@@ -105,11 +115,11 @@ impl Decision {
             Verdict::Refused => {
                 let violations = || self.limits.iter().filter_map(|limit| limit.violation);
                 self.code = violations()
-                    .map(|(code, _)| code)
+                    .map(|violation| violation.code)
                     .max_by_key(|code| *code as u8)
                     .unwrap_or(Code::RateLimited);
-                self.retry_after_ms =
-                    violations().try_fold(0, |longest, (_, wait)| Some(wait?.max(longest)));
+                self.retry_after_ms = violations()
+                    .try_fold(0, |longest, violation| Some(violation.wait_ms?.max(longest)));
             }
             // A caller without a valid credential is refused whatever the guards would have said.
             _ if !self.is_allowed() => {}
@@ -122,10 +132,14 @@ impl Decision {
         }
     }
 
-    /// A limit per operation has a state for each. The one that stands most in the way is shown.
-    fn show(&mut self, limit: LimitState) {
+    /// A limit per operation has a state for each operation. Only the tightest is kept: the one
+    /// with the longest wait, or else with the least remaining.
+    fn add_limit(&mut self, limit: LimitState) {
         let tightness = |limit: &LimitState| {
-            (limit.violation.map(|(_, wait)| wait.unwrap_or(i64::MAX)), -limit.remaining)
+            (
+                limit.violation.map(|violation| violation.wait_ms.unwrap_or(i64::MAX)),
+                -limit.remaining,
+            )
         };
         match self.limits.last_mut().filter(|last| last.name == limit.name) {
             Some(last) if tightness(&limit) > tightness(last) => *last = limit,
@@ -143,17 +157,18 @@ impl From<&Decision> for Problem {
 }
 
 impl LimitState {
-    fn new(claim: &Claim, finding: &ClaimResult, refuses: bool) -> Self {
+    fn new(claim: &Claim, claim_result: &ClaimResult, refuses: bool) -> Self {
         let limit = &claim.counter.limit;
         let code = match limit.rule {
             _ if limit.mode == Mode::Challenge => Code::ChallengeRequired,
             _ if claim.leased => Code::OverCapacity,
-            _ if finding.fit == Fit::Never => Code::NeverFits,
+            _ if claim_result.fit == Fit::Never => Code::NeverFits,
             Rule::Quota(_) => Code::QuotaExceeded,
             Rule::Concurrency(_) => Code::TooManyConcurrent,
             _ => Code::RateLimited,
         };
-        let wait = if let Fit::NotYet { wait_ms } = finding.fit { Some(wait_ms) } else { None };
+        let wait_ms =
+            if let Fit::NotYet { wait_ms } = claim_result.fit { Some(wait_ms) } else { None };
         let (max, window) = limit.rule.allowance();
         let period = claim.counter.period().filter(|period| *period != Period::Lifetime);
         Self {
@@ -161,11 +176,11 @@ impl LimitState {
             counts: limit.counts,
             mode: limit.mode,
             max,
-            remaining: finding.left.remaining,
-            reset_ms: finding.left.reset_ms,
+            remaining: claim_result.left.remaining,
+            reset_ms: claim_result.left.reset_ms,
             window: window.or(period.map(|_| Duration(claim.period.end.0 - claim.period.start.0))),
             is_concurrency: matches!(limit.rule, Rule::Concurrency(_)),
-            violation: refuses.then_some((code, wait)),
+            violation: refuses.then_some(Violation { code, wait_ms }),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Usage that has already happened, and usage that is taken back.
+//! Events and refunds: usage that is reported after it has happened, or taken back.
 
 use kontingent_domain::{Duration, KeyId, Text, Time, digest};
 use kontingent_http::{Code, Problem};
@@ -9,10 +9,10 @@ use kontingent_ledger::{
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, http::Quantity, settling::is_carried, snapshot::Snapshot};
+use crate::{Enforcer, quantity::Quantity, raising::predates_restart, snapshot::Snapshot};
 
 /// How far a sender's clock may be ahead of ours.
-const SKEW: Duration = Duration(300_000);
+const MAX_CLOCK_SKEW: Duration = Duration(300_000);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,6 +35,7 @@ pub(crate) struct Event {
 }
 
 impl Event {
+    /// Validates the event, and looks up its names. `index` is its place in the batch, for errors.
     fn resolve(
         &self,
         snapshot: &Snapshot,
@@ -47,28 +48,29 @@ impl Event {
         let tenant = tenant
             .ok_or_else(|| Problem::invalid(field("tenant"), "there is no tenant of this name"))?;
         let at = self.time.unwrap_or(now);
-        if at > now + SKEW {
+        if at > now + MAX_CLOCK_SKEW {
             return Err(Problem::invalid(
                 field("time"),
                 format_args!("it is in the future; now is {now}"),
             ));
         }
         let own_key = |id: &String| {
-            id.parse().ok().filter(|key: &KeyId| snapshot.owner(*key) == Some(tenant.id))
+            id.parse().ok().filter(|key: &KeyId| snapshot.key_owner(*key) == Some(tenant.id))
         };
         let key = self.key_id.as_ref().map(|id| {
             own_key(id).ok_or_else(|| {
                 Problem::invalid(field("key_id"), "the tenant has no key of this id")
             })
         });
-        let (subscription, booked_to) = self
+        let (subscription, subscription_id) = self
             .time
             .map_or_else(|| tenant.subscription_now(now), |time| tenant.subscription_at(time));
-        let item = subscription.terms.item(&snapshot.globals, &self.operation, self.quantity.0);
-        let item = item.map_err(|problem| problem.about(format_args!("events[{index}]")))?;
+        let item =
+            subscription.terms.reported_item(&snapshot.globals, &self.operation, self.quantity.0);
+        let item = item.map_err(|problem| problem.with_field(format_args!("events[{index}]")))?;
         let account = Account {
             tenant: tenant.id,
-            subscription: booked_to,
+            subscription: subscription_id,
             key: key.transpose()?,
             user: self.user.clone(),
         };
@@ -83,17 +85,21 @@ impl Event {
             id: self.id.clone(),
             content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
             usage: Usage { account, at, items: vec![item] },
-            // A refund comes off its month's usage, under whatever plan that was.
+            // Only events need a plan. A refund comes off its month's usage, whatever the plan was.
             is_out_of_service: source == Source::Reported
                 && subscription.terms.version.is_none()
-                && booked_to.is_billed(),
+                && subscription_id.is_billed(),
         })
     }
 }
 
 impl Enforcer {
-    /// Records all of them or none. Returns how many were new.
-    pub(crate) async fn record(&self, source: Source, events: &[Event]) -> Result<usize, Problem> {
+    /// Records all of the events or none. Returns how many were new.
+    pub(crate) async fn record_events(
+        &self,
+        source: Source,
+        events: &[Event],
+    ) -> Result<usize, Problem> {
         let events: Vec<_> = {
             let (snapshot, now) = (self.snapshot.read(), self.store.clock.now());
             events
@@ -102,19 +108,19 @@ impl Enforcer {
                 .map(|(index, event)| event.resolve(&snapshot, source, now, index))
                 .collect::<Result<_, _>>()?
         };
-        let quotas = self.quotas_of(events.iter().map(|event| &event.usage));
+        let quotas = self.quota_counters_of(events.iter().map(|event| &event.usage));
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let recording = self.write_usage_of(
+        let recording = self.ledger.run_for_tenant(
             events.first().map(|event| event.usage.account.tenant),
             usage_events::record(&self.store.postgres.pool, source, &events, &filters),
         );
         match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
             Recorded::Rejected(index, why) => Err(rejected(index, why)),
             Recorded::Events { new, totals } => {
-                let is_partial = source == Source::Refunded
-                    || is_carried(&quotas, events.iter().map(|event| &event.usage));
-                self.follow_ledger(&quotas, totals, is_partial, &[]).await;
-                self.watch_usage(events.iter().map(|event| &event.usage));
+                let other_parts_changed = source == Source::Refunded
+                    || predates_restart(&quotas, events.iter().map(|event| &event.usage));
+                self.raise_counters(&quotas, totals, other_parts_changed, &[]).await;
+                self.watch_reported_usage(events.iter().map(|event| &event.usage));
                 Ok(new)
             }
         }
@@ -138,5 +144,5 @@ fn rejected(index: usize, why: Rejection) -> Problem {
         ),
     };
     Problem::new(code, format_args!("{reason}; nothing was recorded"))
-        .about(format_args!("events[{index}].{field}"))
+        .with_field(format_args!("events[{index}].{field}"))
 }

@@ -1,4 +1,4 @@
-//! Answers for people, which charge nothing.
+//! Questions that the console and the portal ask the enforcer. None of them charges anything.
 
 use std::sync::Arc;
 
@@ -10,28 +10,35 @@ use kontingent_identity::{Actor, Permission};
 
 use crate::{CheckRequest, Decision, Enforcer, decide::Prepared};
 
-/// How much of a quota is used, by the ledger.
+/// How much of a quota is used, according to the ledger.
 #[derive(Debug)]
-pub struct Level {
+pub struct QuotaLevel {
     pub tenant: Name,
     pub counter: Arc<Counter>,
     pub used: i64,
     pub max: i64,
 }
 
+pub struct SoldOperation {
+    pub name: Name,
+    pub routes: Vec<Route>,
+    /// On the tenant's plan version.
+    pub cost: i64,
+}
+
 impl Enforcer {
-    /// The operations that a tenant can ask for now, with their routes and their costs.
-    pub async fn sold_to(
+    /// The operations that a tenant can ask for now.
+    pub async fn operations_sold_to(
         &self,
         tenant: &TenantScope,
-    ) -> Result<Vec<(Name, Vec<Route>, i64)>, Problem> {
+    ) -> Result<Vec<SoldOperation>, Problem> {
         self.catch_up().await;
         let snapshot = self.snapshot.read();
         let terms = &snapshot
             .tenants
             .get(&tenant.id)
             .ok_or(Code::Unavailable)?
-            .view(self.store.clock.now())
+            .limits_at(self.store.clock.now())
             .terms;
         let sold = snapshot
             .globals
@@ -39,23 +46,25 @@ impl Enforcer {
             .iter()
             .filter(|operation| !operation.public && terms.allows(operation));
         Ok(sold
-            .map(|operation| {
-                (operation.name.clone(), operation.routes.clone(), terms.cost(operation))
+            .map(|operation| SoldOperation {
+                name: operation.name.clone(),
+                routes: operation.routes.clone(),
+                cost: terms.cost(operation),
             })
             .collect())
     }
 
-    /// The decision as a dry run, with what each limit found, shadow limits too.
+    /// Decides a check as a dry run, and returns each limit's result too, including shadow limits.
     pub async fn explain(
         &self,
         actor: &Actor,
-        ask: CheckRequest<'_>,
+        request: CheckRequest<'_>,
     ) -> Result<(Decision, Vec<(Claim, ClaimResult)>), Problem> {
         actor.require(Permission::Read)?;
         self.catch_up().await;
-        let (ask, now) = (CheckRequest { dry_run: true, ..ask }, self.store.clock.now());
+        let (request, now) = (CheckRequest { dry_run: true, ..request }, self.store.clock.now());
         let Prepared { mut decision, check } =
-            self.prepare(&self.snapshot.read(), ask, now, RequestId::random())?;
+            self.prepare(&self.snapshot.read(), request, now, RequestId::random())?;
         let Some(check) = check else { return Ok((decision, Vec::new())) };
         let outcome = self.counters.decide(&check).await;
         let claim_results = check.claims.iter().cloned().zip(outcome.claim_results.clone());
@@ -68,22 +77,27 @@ impl Enforcer {
         ))
     }
 
-    /// Of each of these tenants' visible quotas that count the tenant as a whole.
-    pub async fn levels(&self, actor: &Actor, tenants: &[TenantId]) -> Result<Vec<Level>, Problem> {
+    /// The levels of these tenants' quotas, except shadow quotas and those with a `per`.
+    pub async fn quota_levels(
+        &self,
+        actor: &Actor,
+        tenants: &[TenantId],
+    ) -> Result<Vec<QuotaLevel>, Problem> {
         actor.require(Permission::Read)?;
         let (now, mut levels) = (self.store.clock.now(), Vec::new());
-        for some in tenants.chunks(500) {
+        for batch in tenants.chunks(500) {
             let (first, mut quotas) = (levels.len(), Vec::new());
-            for tenant in some.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned())
+            for tenant in
+                batch.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned())
             {
-                let view = tenant.view(now);
-                for counter in view
+                let active = tenant.limits_at(now);
+                for counter in active
                     .counters
                     .iter()
                     .filter(|counter| counter.is_visible() && counter.limit.per.is_empty())
                 {
                     let Rule::Quota(quota) = counter.limit.rule else { continue };
-                    let (operation, period) = (Claims::NO_OPERATION, view.period(counter));
+                    let (operation, period) = (Claims::NO_OPERATION, active.period(counter));
                     let claim = Claim {
                         counter: counter.clone(),
                         scope: 0,
@@ -93,8 +107,8 @@ impl Enforcer {
                         enforcement: Enforcement::Advisory,
                         leased: false,
                     };
-                    quotas.extend(claim.quota(&view.account()));
-                    levels.push(Level {
+                    quotas.extend(claim.quota(&active.account()));
+                    levels.push(QuotaLevel {
                         tenant: tenant.name.clone(),
                         counter: claim.counter,
                         used: 0,

@@ -9,8 +9,7 @@ use crate::{Decision, decision::LimitState};
 
 /// The header fields to pass on to the API's client.
 #[derive(Debug, Serialize, ToSchema)]
-#[schema(as = DecisionHeaders)]
-pub struct Fields {
+pub struct DecisionHeaders {
     #[serde(rename = "RateLimit", skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = r#""daily";r=999;t=500"#)]
     pub rate_limit: Option<String>,
@@ -22,7 +21,7 @@ pub struct Fields {
     pub retry_after: Option<String>,
 }
 
-impl Fields {
+impl DecisionHeaders {
     pub fn of(decision: &Decision) -> Self {
         let field = |write: fn(&Decision, &mut String)| {
             let mut field = String::with_capacity(48 * decision.limits.len());
@@ -37,49 +36,53 @@ impl Fields {
     }
 }
 
+/// Lists the limits that refused, or else all of them, with the least remaining first.
 pub(crate) fn rate_limit(decision: &Decision, field: &mut String) {
     let mut shown: Vec<_> = decision.violated().collect();
     if shown.is_empty() {
         shown.extend(&decision.limits);
     }
     shown.sort_by_key(|limit| limit.remaining);
-    list(shown, state, field);
+    write_list(shown, write_state, field);
 }
 
 pub(crate) fn rate_limit_policy(decision: &Decision, field: &mut String) {
-    list(&decision.limits, policy, field);
+    write_list(&decision.limits, write_policy, field);
 }
 
 pub(crate) fn retry_after(decision: &Decision, field: &mut String) {
-    decision.retry_after_ms.into_iter().for_each(|wait| parameter(field, "", seconds(wait)));
+    decision
+        .retry_after_ms
+        .into_iter()
+        .for_each(|wait| write_parameter(field, "", seconds_rounded_up(wait)));
 }
 
-fn state(limit: &LimitState, field: &mut String) {
-    parameter(field, ";r=", limit.remaining);
-    if let Some(wait) = limit.violation.map_or(limit.reset_ms, |(_, wait)| wait) {
-        parameter(field, ";t=", seconds(wait));
+fn write_state(limit: &LimitState, field: &mut String) {
+    write_parameter(field, ";r=", limit.remaining);
+    if let Some(wait) = limit.violation.map_or(limit.reset_ms, |violation| violation.wait_ms) {
+        write_parameter(field, ";t=", seconds_rounded_up(wait));
     }
 }
 
-fn policy(limit: &LimitState, field: &mut String) {
+fn write_policy(limit: &LimitState, field: &mut String) {
     match limit.window {
-        // The window must be whole seconds, so 5 in 500 ms is told as 10 in one second.
+        // The window must be whole seconds, so 5 in 500 ms is sent as 10 in one second.
         Some(window) if window.0 % 1000 != 0 => {
-            let scaled =
-                i128::from(limit.max) * i128::from(seconds(window.0) * 1000) / i128::from(window.0);
-            parameter(field, ";q=", scaled.min(MAX_COUNT.into()) as i64);
+            let scaled = i128::from(limit.max) * i128::from(seconds_rounded_up(window.0) * 1000)
+                / i128::from(window.0);
+            write_parameter(field, ";q=", scaled.min(MAX_COUNT.into()) as i64);
         }
-        _ => parameter(field, ";q=", limit.max),
+        _ => write_parameter(field, ";q=", limit.max),
     }
     if let Some(window) = limit.window {
-        parameter(field, ";w=", seconds(window.0));
+        write_parameter(field, ";w=", seconds_rounded_up(window.0));
     }
     if limit.is_concurrency {
         field.push_str(r#";qu="concurrent-requests""#);
     }
 }
 
-fn list<'a>(
+fn write_list<'a>(
     limits: impl IntoIterator<Item = &'a LimitState>,
     parameters: impl Fn(&LimitState, &mut String),
     field: &mut String,
@@ -93,11 +96,11 @@ fn list<'a>(
 }
 
 #[inline]
-fn parameter(field: &mut String, key: &str, value: i64) {
+fn write_parameter(field: &mut String, key: &str, value: i64) {
     field.push_str(key);
     field.push_str(itoa::Buffer::new().format(value));
 }
 
-fn seconds(ms: i64) -> i64 {
+fn seconds_rounded_up(ms: i64) -> i64 {
     (ms + 999) / 1000
 }

@@ -42,15 +42,15 @@ impl Quota {
 }
 
 impl QuotaLimit {
-    fn new(claim: &Claim, finding: &ClaimResult, now: Time) -> Self {
-        let (limit, remaining) = (&claim.counter.limit, finding.left.remaining);
+    fn new(claim: &Claim, claim_result: &ClaimResult, now: Time) -> Self {
+        let (limit, remaining) = (&claim.counter.limit, claim_result.left.remaining);
         let (used, resets_at) = match limit.rule {
             Rule::Quota(quota) => {
-                (finding.used, (quota.period != Period::Lifetime).then_some(claim.period.end))
+                (claim_result.used, (quota.period != Period::Lifetime).then_some(claim.period.end))
             }
             rule => (
                 rule.left([0; 3], now).remaining - remaining,
-                finding.left.reset_ms.map(|ms| now + Duration(ms)),
+                claim_result.left.reset_ms.map(|ms| now + Duration(ms)),
             ),
         };
         let (name, max) = (claim.counter.name.clone(), limit.rule.allowance().0);
@@ -68,7 +68,8 @@ impl QuotaLimit {
 }
 
 impl Enforcer {
-    /// Limits per key or per user are there only if one is given. Shadow limits are there too.
+    /// Includes shadow limits. Includes limits per key or per user only if a key or a user is
+    /// given.
     pub async fn quota(
         &self,
         scope: &TenantScope,
@@ -78,7 +79,7 @@ impl Enforcer {
         self.catch_up().await;
         let tenant =
             self.snapshot.read().tenants.get(&scope.id).cloned().ok_or(Code::Unavailable)?;
-        if key.is_some_and(|key| self.snapshot.read().owner(key) != Some(tenant.id)) {
+        if key.is_some_and(|key| self.snapshot.read().key_owner(key) != Some(tenant.id)) {
             return Err(Problem::invalid("key_id", "the tenant has no key of this id"));
         }
         let is_named = |per: &Per| key.is_some() || *per == Per::User && user.is_some();
@@ -87,6 +88,7 @@ impl Enforcer {
         Ok(quota)
     }
 
+    /// Leaves out limits per operation, address or resource, which have no single state.
     pub(crate) async fn read_quota(
         &self,
         tenant: &Tenant,
@@ -94,14 +96,15 @@ impl Enforcer {
         user: Option<Text>,
     ) -> Result<Quota, Problem> {
         let now = self.store.clock.now();
-        let view = tenant.view(now);
-        let items =
-            claims::touching(view.counters.iter().chain(self.snapshot.read().key_limits(key)));
+        let active = tenant.limits_at(now);
+        let items = claims::zero_items_for(
+            active.counters.iter().chain(self.snapshot.read().key_limits(key)),
+        );
         let has_one_state = |claim: &Claim| {
             claim.counter.limit.per.iter().all(|per| matches!(per, Per::Key | Per::User))
         };
-        let check = self.reading(
-            Usage { account: Account { key, user, ..view.account() }, at: now, items },
+        let check = self.read_only_check(
+            Usage { account: Account { key, user, ..active.account() }, at: now, items },
             has_one_state,
         );
         let outcome = self.counters.decide(&check).await;
@@ -110,18 +113,23 @@ impl Enforcer {
         }
         Ok(Quota {
             tenant: tenant.name.clone(),
-            plan: view.terms.version.as_ref().map(|version| version.plan.clone()),
+            plan: active.terms.version.as_ref().map(|version| version.plan.clone()),
             limits: check
                 .claims
                 .iter()
                 .zip(&outcome.claim_results)
-                .map(|(claim, finding)| QuotaLimit::new(claim, finding, now))
+                .map(|(claim, claim_result)| QuotaLimit::new(claim, claim_result, now))
                 .collect(),
         })
     }
 
-    /// A check that touches those of the usage's limits that are wanted, and asks for nothing.
-    pub(crate) fn reading(&self, usage: Usage, is_wanted: impl Fn(&Claim) -> bool) -> Arc<Check> {
+    /// A dry run for an amount of zero, which reads the counters that this usage touches and that
+    /// `is_wanted` picks.
+    pub(crate) fn read_only_check(
+        &self,
+        usage: Usage,
+        is_wanted: impl Fn(&Claim) -> bool,
+    ) -> Arc<Check> {
         let claims =
             claims::of_usage(&self.snapshot.read(), &usage, self.store.clock.now()).into_iter();
         let claims = claims

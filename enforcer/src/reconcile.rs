@@ -1,11 +1,12 @@
-//! Comparing quota counters with the ledger that they are a cache of.
+//! The worker's upkeep of quota counters, which are a cache of the ledger: comparing the two, and
+//! loading the next day's counters ahead of time.
 
 use std::{fmt, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use kontingent_counters::{Check, CounterState, Enforcement, Error, QuotaCounter};
-use kontingent_domain::{Amount, Duration, Name, Period, Time};
+use kontingent_domain::{Amount, Duration, KeyId, Name, Period, Text, Time};
 use kontingent_ledger::{
     Account, Entry, Item, Usage,
     totals::{self, LedgerTotal},
@@ -14,105 +15,146 @@ use tokio::time::sleep;
 
 use crate::{
     Enforcer, claims,
-    snapshot::{Tenant, View},
+    snapshot::{ActiveLimits, Tenant},
 };
 
-/// By then, what a counter had counted is in the ledger, if every enforcer is healthy.
-const POSTING: std::time::Duration = std::time::Duration::from_millis(1500);
+/// After this long, what a counter has counted is in the ledger, if every enforcer is healthy.
+const POSTING_DELAY: std::time::Duration = std::time::Duration::from_millis(1500);
 /// The next day's counters are prepared this long before it begins.
-const AHEAD: Duration = Duration(600_000);
+const PREPARE_AHEAD: Duration = Duration(600_000);
 const TENANTS_PER_ROUND: usize = 10_000;
 const COUNTERS_PER_CALL: usize = 200;
 
 #[derive(Debug, Default)]
-pub struct Reconciled {
+pub struct Reconciliation {
     pub compared: usize,
-    /// They would admit too much.
+    /// Counters below the ledger, which would admit too much.
     pub behind: Vec<Mismatch>,
-    /// They have counted checks that were never answered, or are not posted yet.
+    /// Counters above the ledger. They have counted checks that were never answered, or that are
+    /// not posted yet.
     pub drifting: Vec<Mismatch>,
 }
 
 #[derive(Debug)]
 pub struct Mismatch {
-    label: String,
+    owner: CounterOwner,
     pub counter: i64,
     pub ledger: i64,
 }
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: the counter has {}, the ledger {}", self.label, self.counter, self.ledger)
+        write!(f, "{}: the counter has {}, the ledger {}", self.owner, self.counter, self.ledger)
     }
 }
 
+/// Whose quota counter it is, and for which limit.
+#[derive(Clone, Debug)]
+struct CounterOwner {
+    tenant: Name,
+    limit: Name,
+    key: Option<KeyId>,
+    user: Option<Text>,
+}
+
+impl CounterOwner {
+    fn new(tenant: &Tenant, limit: &Name, QuotaCounter { filter, .. }: &QuotaCounter) -> Self {
+        Self {
+            tenant: tenant.name.clone(),
+            limit: limit.clone(),
+            key: filter.key_id.filter(|id| *id != 0).map(KeyId),
+            user: filter.user_id.clone().flatten(),
+        }
+    }
+}
+
+impl fmt::Display for CounterOwner {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, limit {}", self.tenant, self.limit)?;
+        if let Some(key) = self.key {
+            write!(f, ", {key}")?;
+        }
+        if let Some(user) = &self.user {
+            write!(f, ", user {:?}", &**user)?;
+        }
+        Ok(())
+    }
+}
+
+/// Usage before refunds.
 fn gross(total: LedgerTotal) -> i64 {
     total.checked + total.reported
 }
 
 impl Enforcer {
     /// Compares every counter, and changes none.
-    pub async fn verify(&self) -> Result<Reconciled, Error> {
+    pub async fn verify_counters(&self) -> Result<Reconciliation, Error> {
         self.compare(Time::EPOCH, false).await
     }
 
     /// Raises the counters that are behind, among those of tenants with usage from `since` on.
     pub async fn reconcile(&self, since: Time) -> Result<(), Error> {
-        let Reconciled { behind, drifting, .. } = self.compare(since, true).await?;
-        self.metrics.raised.inc_by(behind.len() as u64);
-        self.metrics.drifting.set(drifting.len() as i64);
+        let Reconciliation { behind, drifting, .. } = self.compare(since, true).await?;
+        self.metrics.raised_counters.inc_by(behind.len() as u64);
+        self.metrics.drifting_counters.set(drifting.len() as i64);
         self.metrics.drift.set(
-            drifting.iter().fold(0, |sum: i64, one| sum.saturating_add(one.counter - one.ledger)),
+            drifting.iter().fold(0, |sum: i64, mismatch| {
+                sum.saturating_add(mismatch.counter - mismatch.ledger)
+            }),
         );
         if let Some(first) = behind.first() {
             tracing::warn!(
                 counters = behind.len(),
-                tenant = first.label.split(',').next(),
+                tenant = &*first.owner.tenant,
                 "raised quota counters that were behind the ledger"
             );
         }
         Ok(())
     }
 
-    async fn compare(&self, since: Time, raise: bool) -> Result<Reconciled, Error> {
-        let mut all = Reconciled::default();
+    async fn compare(&self, since: Time, raise: bool) -> Result<Reconciliation, Error> {
+        let mut found = Reconciliation::default();
         for tenants in self.active_tenants(since).await?.chunks(TENANTS_PER_ROUND) {
-            let (quotas, labels): (Vec<_>, Vec<_>) =
+            let (quotas, owners): (Vec<_>, Vec<_>) =
                 self.counters_of(tenants, since).await?.into_iter().unzip();
             // Checks go on meanwhile. So a counter is too high only if it was so before the ledger
             // was read, and too low only if it still is afterwards.
             let mut before = Vec::new();
-            for some in quotas.chunks(COUNTERS_PER_CALL) {
-                before.extend(self.counters.read(some).await?);
+            for batch in quotas.chunks(COUNTERS_PER_CALL) {
+                before.extend(self.counters.read(batch).await?);
             }
-            let is_live = |count: &Option<CounterState>| count.is_some_and(|count| count.is_loaded);
-            let live: Vec<_> = (0..quotas.len()).filter(|index| is_live(&before[*index])).collect();
-            if !live.is_empty() {
-                sleep(POSTING).await;
+            let is_in_use =
+                |state: &Option<CounterState>| state.is_some_and(|state| state.is_loaded);
+            let in_use: Vec<_> =
+                (0..quotas.len()).filter(|index| is_in_use(&before[*index])).collect();
+            if !in_use.is_empty() {
+                sleep(POSTING_DELAY).await;
             }
-            for indexes in live.chunks(COUNTERS_PER_CALL) {
-                let some: Vec<_> = indexes.iter().map(|index| quotas[*index].clone()).collect();
-                let (ledger, after) = self.ledger_then_counters(&some, raise).await?;
+            for indexes in in_use.chunks(COUNTERS_PER_CALL) {
+                let batch: Vec<_> = indexes.iter().map(|index| quotas[*index].clone()).collect();
+                let (ledger, after) = self.ledger_then_counters(&batch, raise).await?;
                 for ((index, ledger), after) in indexes.iter().zip(ledger).zip(after) {
                     let (Some(before), Some(after)) =
-                        (before[*index], after.filter(|count| count.is_loaded))
+                        (before[*index], after.filter(|state| state.is_loaded))
                     else {
                         continue;
                     };
-                    let mismatch = |count: CounterState| Mismatch {
-                        label: labels[*index].clone(),
-                        counter: gross(count.parts),
+                    let mismatch = |state: CounterState| Mismatch {
+                        owner: owners[*index].clone(),
+                        counter: gross(state.parts),
                         ledger: gross(ledger),
                     };
-                    all.compared += 1;
-                    all.behind
+                    found.compared += 1;
+                    found
+                        .behind
                         .extend((gross(after.parts) < gross(ledger)).then(|| mismatch(after)));
-                    all.drifting
+                    found
+                        .drifting
                         .extend((gross(before.parts) > gross(ledger)).then(|| mismatch(before)));
                 }
             }
         }
-        Ok(all)
+        Ok(found)
     }
 
     async fn ledger_then_counters(
@@ -122,18 +164,18 @@ impl Enforcer {
     ) -> Result<(Vec<LedgerTotal>, Vec<Option<CounterState>>), Error> {
         let ledger = self.counters.ledger_totals(quotas).await?;
         // A settlement reaches the ledger a moment before it reaches the counter.
-        let is_behind = |(count, total): (&Option<CounterState>, &LedgerTotal)| {
-            count.is_some_and(|count| count.parts.reported < total.reported)
+        let is_behind = |(state, total): (&Option<CounterState>, &LedgerTotal)| {
+            state.is_some_and(|state| state.parts.reported < total.reported)
         };
         if self.counters.read(quotas).await?.iter().zip(&ledger.totals).any(is_behind) {
-            sleep(POSTING).await;
+            sleep(POSTING_DELAY).await;
         }
-        let counts = if raise {
+        let states = if raise {
             self.counters.raise(quotas, &ledger, &[]).await?
         } else {
             self.counters.read(quotas).await?
         };
-        Ok((ledger.totals, counts))
+        Ok((ledger.totals, states))
     }
 
     async fn active_tenants(&self, since: Time) -> sqlx::Result<Vec<Arc<Tenant>>> {
@@ -149,19 +191,19 @@ impl Enforcer {
         Ok(active.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned()).collect())
     }
 
-    /// The tenants' counters for the current periods, each with words for it.
+    /// The tenants' quota counters for the current periods.
     async fn counters_of(
         &self,
         tenants: &[Arc<Tenant>],
         since: Time,
-    ) -> sqlx::Result<HashMap<QuotaCounter, String>> {
+    ) -> sqlx::Result<HashMap<QuotaCounter, CounterOwner>> {
         let (postgres, now) = (&self.store.postgres, self.store.clock.now());
-        let with_key_limits: HashSet<_> = self.snapshot.read().with_key_limits().collect();
+        let with_key_limits: HashSet<_> = self.snapshot.read().tenants_with_key_limits().collect();
         let mut counters = HashMap::default();
         for tenant in tenants {
-            let view = tenant.view(now);
-            let quotas = || view.counters.iter().filter(|counter| counter.period().is_some());
-            let mut usages = vec![any_usage(&view, now)];
+            let active = tenant.limits_at(now);
+            let quotas = || active.counters.iter().filter(|counter| counter.period().is_some());
+            let mut usages = vec![zero_usage(&active, now)];
             if with_key_limits.contains(&tenant.id)
                 || quotas().any(|counter| !counter.limit.per.is_empty())
             {
@@ -172,7 +214,7 @@ impl Enforcer {
                 );
                 usages.extend(postgres.unless_down(users).await?.into_iter().map(
                     |(key, user, operation)| {
-                        let account = Account { key, user, ..view.account() };
+                        let account = Account { key, user, ..active.account() };
                         Usage {
                             account,
                             at: now,
@@ -182,13 +224,14 @@ impl Enforcer {
                 ));
             }
             for usage in &usages {
-                // Checks may be waiting for a counter on this thread.
+                // Yield now and then: a check may be waiting for a counter that this thread is to
+                // load.
                 tokio::task::coop::consume_budget().await;
                 for claim in claims::of_usage(&self.snapshot.read(), usage, now) {
                     if let Some(quota) = claim.quota(&usage.account) {
-                        counters
-                            .entry(quota)
-                            .or_insert_with_key(|quota| label(tenant, &claim.counter.name, quota));
+                        counters.entry(quota).or_insert_with_key(|quota| {
+                            CounterOwner::new(tenant, &claim.counter.name, quota)
+                        });
                     }
                 }
             }
@@ -196,14 +239,14 @@ impl Enforcer {
         Ok(counters)
     }
 
-    /// Starts the next day's counters of tenants with usage from `since` on, where that day is about
-    /// to begin, so that midnight does not send all of them to the ledger at once.
+    /// Loads the next day's counters shortly before each tenant's midnight, so that midnight does
+    /// not send all tenants to the ledger at once. Only for tenants with usage from `since` on.
     pub async fn prepare_next_day(&self, since: Time) -> Result<(), Error> {
         let now = self.store.clock.now();
         let checks = self.active_tenants(since).await?.into_iter().filter_map(|tenant| {
-            let midnight = Some(tenant.calendars.period(Period::Day, now).end)
-                .filter(|end| *end <= now + AHEAD)?;
-            let usage = any_usage(&tenant.view(midnight), midnight);
+            let midnight = Some(tenant.sources.calendars.period(Period::Day, now).end)
+                .filter(|end| *end <= now + PREPARE_AHEAD)?;
+            let usage = zero_usage(&tenant.limits_at(midnight), midnight);
             let mut claims = claims::of_usage(&self.snapshot.read(), &usage, midnight);
             claims.retain(|claim| {
                 claim.period.start == usage.at
@@ -217,21 +260,14 @@ impl Enforcer {
                 ..Check::default()
             }))
         });
-        for some in checks.collect::<Vec<_>>().chunks(COUNTERS_PER_CALL) {
-            join_all(some.iter().map(|check| self.counters.decide(check))).await;
+        for batch in checks.collect::<Vec<_>>().chunks(COUNTERS_PER_CALL) {
+            join_all(batch.iter().map(|check| self.counters.decide(check))).await;
         }
         Ok(())
     }
 }
 
-/// No usage at all, but of such operations that each of the tenant's limits covers some.
-fn any_usage(view: &View, at: Time) -> Usage {
-    Usage { account: view.account(), at, items: claims::touching(&view.counters) }
-}
-
-fn label(tenant: &Tenant, limit: &Name, QuotaCounter { filter, .. }: &QuotaCounter) -> String {
-    let key =
-        filter.key_id.filter(|id| *id != 0).map(|id| format!(", {}", kontingent_domain::KeyId(id)));
-    let user = filter.user_id.iter().flatten().next().map(|user| format!(", user {:?}", &**user));
-    format!("{}, limit {limit}{}{}", tenant.name, key.unwrap_or_default(), user.unwrap_or_default())
+/// Usage of zero that touches each of the tenant's limits.
+fn zero_usage(active: &ActiveLimits, at: Time) -> Usage {
+    Usage { account: active.account(), at, items: claims::zero_items_for(&active.counters) }
 }

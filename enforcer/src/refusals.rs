@@ -1,4 +1,4 @@
-//! Counting what each limit refuses, outside the bill.
+//! Counting what each limit refuses, for reports. Refusals are never billed.
 
 use kontingent_counters::{Check, CheckResult, Claim, Enforcement, Verdict};
 use kontingent_domain::{Duration, Mode, Time};
@@ -7,9 +7,10 @@ use kontingent_ledger::refusals::Refusal;
 use crate::Enforcer;
 
 impl Enforcer {
-    /// Each limit that refused the check; or, if none did, each shadow limit that would have.
+    /// Counts a refusal for each limit that refused the check. If the check was admitted, counts
+    /// one for each shadow limit that would have refused it.
     pub(crate) fn count_refusals(&self, check: &Check, outcome: &CheckResult, now: Time) {
-        let counts = |claim: &Claim| match outcome.verdict {
+        let is_counted = |claim: &Claim| match outcome.verdict {
             _ if check.dry_run => false,
             Verdict::Refused => claim.enforcement == Enforcement::Enforced,
             Verdict::Admitted => {
@@ -18,12 +19,12 @@ impl Enforcer {
             }
             _ => false,
         };
-        let mut last = None;
-        for (claim, finding) in check.claims.iter().zip(&outcome.claim_results) {
-            // A limit per operation has several claims, one after another.
-            if !finding.fit.is_yes()
-                && counts(claim)
-                && last.replace(&claim.counter.name) != Some(&claim.counter.name)
+        let mut last_name = None;
+        for (claim, claim_result) in check.claims.iter().zip(&outcome.claim_results) {
+            // A limit per operation has several claims in a row, and is counted once.
+            if !claim_result.fit.is_yes()
+                && is_counted(claim)
+                && last_name.replace(&claim.counter.name) != Some(&claim.counter.name)
             {
                 self.counters.count_refusal(Refusal {
                     tenant: check.entry.as_ref().map(|entry| entry.usage().account.tenant),

@@ -1,4 +1,4 @@
-//! A check, whichever route it came by.
+//! A check as the enforcer takes it, whichever route it came by.
 
 use std::net::IpAddr;
 
@@ -6,8 +6,8 @@ use kontingent_domain::{Attributes, Duration, KeyId, Text, digest};
 use kontingent_ledger::Usage;
 
 pub struct CheckRequest<'a> {
-    pub who: Caller<'a>,
-    pub what: Requested<'a>,
+    pub caller: Caller<'a>,
+    pub requested: Requested<'a>,
     pub user: Option<Text>,
     pub ip: Option<IpAddr>,
     pub resource: Option<Text>,
@@ -22,10 +22,10 @@ pub enum Caller<'a> {
     Anonymous,
     Key(&'a [u8]),
     Jwt(&'a [u8]),
-    /// From a backend that has authenticated the caller itself.
+    /// A tenant's name, from a backend that has authenticated the caller itself.
     Tenant(&'a str),
-    /// From an operator, who knows a key by its id alone.
-    KeyOf(&'a str, KeyId),
+    /// A tenant's name and a key's id. For the console, which never knows a key's secret.
+    KeyById(&'a str, KeyId),
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,9 @@ impl CheckRequest<'_> {
         Attributes { key, user, ip: self.ip, resource, anonymous }
     }
 
-    /// What makes two checks the same one. A retry may come from another address, or meet a new price.
+    /// A hash of the check's content, which tells a retry from another use of its idempotency key.
+    /// It leaves out the address and the cost, since those may change between attempts. It has 52
+    /// bits, so that Lua holds it exactly.
     pub(crate) fn fingerprint(&self, usage: &Usage) -> i64 {
         let items: Vec<_> =
             usage.items.iter().map(|item| (item.operation, item.amount.quantity)).collect();

@@ -1,5 +1,5 @@
-//! A reservation's id is signed, and carries all that settling it needs. So it can be settled at
-//! any enforcer, even after Redis has lost its hold.
+//! A reservation, and its id. The id is signed and carries all that settling needs, so any enforcer
+//! can settle it, even after Redis has lost its hold.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_domain::{Duration, OperationId, Time};
@@ -17,8 +17,8 @@ pub(crate) struct Reservation {
     reserve_ms: i64,
     /// The operations that are not billed if it expires.
     released: Vec<OperationId>,
-    /// If it has an idempotency key. In an id it follows the rest, where a reader that does not
-    /// know of it stops.
+    /// Set if the check had an idempotency key. It is packed after the other fields, where an older
+    /// release stops reading.
     #[serde(skip)]
     attempt: Option<ReservationAttempt>,
 }
@@ -33,18 +33,19 @@ impl Reservation {
         Self { id: rand::random(), estimate, reserve_ms: reserve.0, released, attempt }
     }
 
-    /// Unless it is extended.
+    /// The original expiry. Only Redis knows of an extension.
     pub fn expires_at(&self) -> Time {
         self.estimate.at + Duration(self.reserve_ms)
     }
 
+    /// How it ends if it expires: the estimate is billed, except for the `released` operations.
     pub fn expiry(&self, now: Time) -> ReservationEnd {
         let billed =
             self.estimate.items.iter().filter(|item| !self.released.contains(&item.operation));
         self.ending(billed.copied().collect(), now)
     }
 
-    /// With no items, a cancellation.
+    /// How it ends if it is settled with these items. No items means a cancellation.
     pub fn settlement(&self, items: Vec<Item>, clock: &Clock) -> ReservationEnd {
         let attempt =
             self.attempt.map(|attempt| ReservationAttempt { asked_at: clock.real(), ..attempt });
@@ -52,7 +53,7 @@ impl Reservation {
     }
 
     fn ending(&self, mut items: Vec<Item>, now: Time) -> ReservationEnd {
-        // A repeat is the same in any order.
+        // Sorted, so that a repeated settlement compares equal whatever the order of its items.
         items.sort_by_key(|item| (item.operation, item.amount.quantity));
         let billed = Usage { account: self.estimate.account.clone(), at: self.estimate.at, items };
         ReservationEnd {
@@ -88,15 +89,16 @@ impl Signer {
     }
 
     pub fn verify(&self, signed: &str) -> Option<Reservation> {
-        Reservation::unpack(self.0.verify(&bytes(signed)?)?)
+        Reservation::unpack(self.0.verify(&decode(signed)?)?)
     }
 }
 
-/// For an id from our own Redis, which must expire even if its secret has since been retired.
+/// Reads an id without checking its signature. Only for ids from our own Redis, which must expire
+/// even if the secret that signed them has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    Reservation::unpack(Keyring::unverified_content(&bytes(signed)?)?)
+    Reservation::unpack(Keyring::content(&decode(signed)?)?)
 }
 
-fn bytes(signed: &str) -> Option<Vec<u8>> {
+fn decode(signed: &str) -> Option<Vec<u8>> {
     URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()
 }

@@ -1,5 +1,8 @@
-//! A retry under an idempotency key gets the first check's reservation, unless that is void: it was
-//! cancelled, or released on expiry. Nothing would then bill the work, so the retry is decided anew.
+//! Checks with an idempotency key.
+//!
+//! A retry gets the first check's reservation, unless that is void: cancelled, or released when it
+//! expired. Work done under a void reservation would never be billed, so the retry is then decided
+//! as a new check.
 
 use std::{sync::Arc, time::Instant};
 
@@ -13,14 +16,13 @@ use crate::{
 };
 
 impl Enforcer {
-    pub(crate) async fn decide_under_key(&self, check: &Arc<Check>) -> CheckResult {
+    pub(crate) async fn decide_idempotently(&self, check: &Arc<Check>) -> CheckResult {
         let (deadline, mut check) = (Instant::now() + self.counters.deadline(), check.clone());
         loop {
             let outcome = self.counters.decide_by(&check, deadline).await;
             let Verdict::Replayed(Some(signed)) = &outcome.verdict else { return outcome };
             let Some(first) = reservation::read_trusted(signed) else { return outcome };
-            match timeout_at(deadline.into(), self.give_up_if_void(&first, outcome.degraded)).await
-            {
+            match timeout_at(deadline.into(), self.free_if_void(&first, outcome.degraded)).await {
                 Ok(Some(true)) => {}
                 Ok(Some(false)) => return outcome,
                 Ok(None) | Err(_) => return CheckResult { degraded: true, ..outcome },
@@ -38,23 +40,26 @@ impl Enforcer {
         }
     }
 
-    /// Returns whether it is void, if that can be told, and then frees whatever it still holds.
-    async fn give_up_if_void(&self, first: &Reservation, degraded: bool) -> Option<bool> {
+    /// Returns whether the reservation is void, or `None` if the stores cannot tell. If the ledger
+    /// says that it is, also frees its hold.
+    async fn free_if_void(&self, first: &Reservation, degraded: bool) -> Option<bool> {
         let (postgres, now) = (&self.store.postgres, self.store.clock.now());
         let (tenant, expiry) = (first.estimate.account.tenant, first.expiry(now));
-        // One that is made without Redis is in the ledger as expired from the start.
+        // A reservation made without Redis is recorded as expired from the start. So in a degraded
+        // decision, a recorded expiry counts only once its time has come.
         let may_have_expired = !degraded || first.expires_at() <= now;
-        let asking =
+        let query =
             postgres.unless_down(ledger::is_void(&postgres.pool, &expiry, may_have_expired));
-        match timeout(self.counters.deadline() / 4, asking).await {
+        match timeout(self.counters.deadline() / 4, query).await {
             Ok(Ok(false)) => Some(false),
             Ok(Ok(true)) => {
-                let (nothing, over) = (LedgerTotals::default(), [(tenant, first.id)]);
-                let freeing = self.counters.raise(&[], &nothing, &over);
+                let (no_totals, ended_holds) = (LedgerTotals::default(), [(tenant, first.id)]);
+                let freeing = self.counters.raise(&[], &no_totals, &ended_holds);
                 let _ = timeout(self.counters.deadline() / 4, freeing).await;
                 Some(true)
             }
-            // Without the ledger, any that has ended will do: if it was settled, the two bill as one.
+            // Without the ledger, treat any reservation that has ended as void. That is safe: if it
+            // was settled, the ledger bills it and the new one as one.
             _ => matches!(self.counters.is_held(tenant, first.id).await, Ok(false)).then_some(true),
         }
     }

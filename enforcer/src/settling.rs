@@ -1,35 +1,32 @@
-//! The end of a reservation: settled, cancelled or expired. The ledger comes first, and Redis then
-//! follows it.
+//! The end of a reservation: settled, cancelled or expired. The end is written to the ledger first.
+//! Then the counters in Redis are raised, and the reservation's hold is freed.
 
-use std::io;
-
-use kontingent_counters::{Error, QuotaCounter};
-use kontingent_domain::{Amount, Duration, TenantId, Time};
+use kontingent_counters::Error;
+use kontingent_domain::{Amount, Duration, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage,
-    settlements::{self, EndOutcome},
-    totals::LedgerTotals,
+    reported::{self, Ended},
 };
-use tokio::time::timeout;
 
 use crate::{
-    Enforcer, claims,
+    Enforcer,
+    raising::predates_restart,
     reservation::{self, Reservation},
 };
 
-/// However often it is extended. Less than `DEDUPLICATION_WINDOW`, so that its id never gets too old to settle.
-const LONGEST_LIFE: Duration = Duration::days(30);
-const LEDGER_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+/// A reservation's longest life, however often it is extended. It is less than
+/// `DEDUPLICATION_WINDOW`, so that its id never gets too old to settle.
+const MAX_LIFETIME: Duration = Duration::days(30);
 const UNFREED_PER_ROUND: i64 = 2000;
 
 impl Enforcer {
-    pub(crate) fn reservation(&self, signed: &str) -> Result<Reservation, Problem> {
-        self.signer.verify(signed).ok_or(Code::UnknownReservation.into())
+    pub(crate) fn verify_reservation(&self, signed: &str) -> Result<Reservation, Problem> {
+        self.reservation_signer.verify(signed).ok_or(Code::UnknownReservation.into())
     }
 
-    /// Prices quantities as they were priced when the reservation was made.
-    pub(crate) fn price(
+    /// Turns quantities into units, at the costs that applied when the reservation was made.
+    pub(crate) fn measure_settlement(
         &self,
         reservation: &Reservation,
         items: &[(&str, i64)],
@@ -37,12 +34,12 @@ impl Enforcer {
         let (snapshot, account) = (self.snapshot.read(), &reservation.estimate.account);
         let tenant = snapshot.tenants.get(&account.tenant).ok_or(Code::UnknownReservation)?;
         let terms = &tenant.subscription(account.subscription.billed()).terms;
-        let price = |(index, &(name, quantity))| {
+        let measure = |(index, &(name, quantity))| {
             terms
-                .item(&snapshot.globals, name, quantity)
-                .map_err(|problem| problem.about(format!("items[{index}]")))
+                .reported_item(&snapshot.globals, name, quantity)
+                .map_err(|problem| problem.with_field(format!("items[{index}]")))
         };
-        items.iter().enumerate().map(price).collect()
+        items.iter().enumerate().map(measure).collect()
     }
 
     /// Bills the items in place of the estimate. Returns their sum, and whether this is a repeat.
@@ -53,11 +50,13 @@ impl Enforcer {
     ) -> Result<(Amount, bool), Problem> {
         let now = self.store.clock.now();
         let total = items.iter().map(|item| item.amount).sum();
+        // By now the ledger may have forgotten how it ended, and would bill it a second time.
         if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
-            let kept = self
-                .write_ledger(settlements::kept_until(&self.store.postgres.pool, reservation.id))
+            let kept_until = self
+                .ledger
+                .run(reported::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
-            if kept
+            if kept_until
                 .map_err(|error| Problem::unavailable("Postgres", error))?
                 .is_none_or(|until| until < now)
             {
@@ -68,7 +67,10 @@ impl Enforcer {
             }
         }
         match self
-            .end(&[(reservation.clone(), reservation.settlement(items, &self.store.clock))])
+            .end_reservations(&[(
+                reservation.clone(),
+                reservation.settlement(items, &self.store.clock),
+            )])
             .await
             .as_deref()
         {
@@ -79,7 +81,8 @@ impl Enforcer {
             Ok(ended) => Ok((total, ended == [EndOutcome::AlreadyEnded])),
             Err(error) => {
                 let problem = Problem::unavailable("Postgres", error);
-                // The work is over, even if it cannot be billed yet.
+                // The work is over, so free its concurrency slots even though it cannot be billed
+                // yet.
                 let _ = self
                     .counters
                     .free_slots(reservation.estimate.account.tenant, reservation.id)
@@ -89,6 +92,7 @@ impl Enforcer {
         }
     }
 
+    /// Makes an open reservation expire `by` from now. Returns the new expiry.
     pub(crate) async fn extend(
         &self,
         reservation: &Reservation,
@@ -101,158 +105,90 @@ impl Enforcer {
                 "it has ended or expired; an expired one can still be settled",
             )
         };
-        if expires_at > reservation.estimate.at + LONGEST_LIFE {
+        if expires_at > reservation.estimate.at + MAX_LIFETIME {
             return Err(Problem::invalid(
                 "reserve",
-                format_args!("a reservation lasts at most {LONGEST_LIFE} in all"),
+                format_args!("a reservation lasts at most {MAX_LIFETIME} in all"),
             ));
         }
-        let open = self
+        let was_open = self
             .counters
             .extend(reservation.estimate.account.tenant, reservation.id, expires_at)
             .await;
-        open.map_err(|error| Problem::unavailable("Redis", error))?
+        was_open
+            .map_err(|error| Problem::unavailable("Redis", error))?
             .then_some(expires_at)
             .ok_or_else(ended)
     }
 
-    /// Bills the holds that have expired, and frees those that the ledger has already. Any number of
-    /// workers may.
+    /// Ends the reservations that have expired, and frees the holds of those that the ledger has
+    /// already ended. Any number of workers may run this at once.
     pub async fn expire_holds(&self) -> Result<(), Error> {
         let pool = &self.store.postgres.pool;
         loop {
-            let mut unfreed =
-                self.write_ledger(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
+            let mut unfreed = self.ledger.run(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
             let mut holds = self.counters.due_holds(&mut unfreed).await;
             holds.sort();
             holds.dedup();
-            let is_gone = |id: &u128| holds.binary_search_by_key(id, |(id, _)| *id).is_err();
-            let gone: Vec<_> = unfreed.into_iter().map(|(_, id)| id).filter(is_gone).collect();
-            if !gone.is_empty() {
-                self.write_ledger(ledger::mark_freed(pool, &gone)).await?;
+            let is_freed = |id: &u128| holds.binary_search_by_key(id, |(id, _)| *id).is_err();
+            let already_freed: Vec<_> =
+                unfreed.into_iter().map(|(_, id)| id).filter(is_freed).collect();
+            if !already_freed.is_empty() {
+                self.ledger.run(ledger::mark_freed(pool, &already_freed)).await?;
             }
 
             let now = self.store.clock.now();
             let reservations =
                 holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));
-            let expiries: Vec<_> =
-                reservations.map(|held| (held.clone(), held.expiry(now))).collect();
+            let expiries: Vec<_> = reservations
+                .map(|reservation| (reservation.clone(), reservation.expiry(now)))
+                .collect();
             let mut any_new = false;
-            for some in expiries.chunks(200) {
-                any_new |= self.end(some).await?.contains(&EndOutcome::New);
+            for batch in expiries.chunks(200) {
+                any_new |= self.end_reservations(batch).await?.contains(&Ended::Now);
             }
-            if !any_new && gone.len() < UNFREED_PER_ROUND as usize {
+            if !any_new && already_freed.len() < UNFREED_PER_ROUND as usize {
                 return Ok(());
             }
         }
     }
 
-    async fn end(
+    async fn end_reservations(
         &self,
         endings: &[(Reservation, ReservationEnd)],
-    ) -> sqlx::Result<Vec<EndOutcome>> {
-        let usages = endings.iter().flat_map(|(held, ending)| [&held.estimate, &ending.billed]);
-        let quotas = self.quotas_of(usages);
+    ) -> sqlx::Result<Vec<Ended>> {
+        let usages = endings
+            .iter()
+            .flat_map(|(reservation, ending)| [&reservation.estimate, &ending.billed]);
+        let quotas = self.quota_counters_of(usages);
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let over: Vec<_> =
-            endings.iter().map(|(held, _)| (held.estimate.account.tenant, held.id)).collect();
+        let ended_holds: Vec<_> = endings
+            .iter()
+            .map(|(reservation, _)| (reservation.estimate.account.tenant, reservation.id))
+            .collect();
         let endings: Vec<_> = endings.iter().map(|(_, ending)| ending.clone()).collect();
 
         let pool = &self.store.postgres.pool;
         let (outcomes, totals) = self
-            .write_usage_of(
-                over.first().map(|(tenant, _)| *tenant),
-                settlements::record(pool, &endings, &filters),
+            .ledger
+            .run_for_tenant(
+                ended_holds.first().map(|(tenant, _)| *tenant),
+                reported::end(pool, &endings, &filters),
             )
             .await?;
-        // If this fails, a worker finds the holds among those that are not marked.
-        let is_partial = outcomes.contains(&EndOutcome::Corrected)
-            || is_carried(&quotas, endings.iter().map(|ending| &ending.billed));
-        if self.follow_ledger(&quotas, totals, is_partial, &over).await {
+        let other_parts_changed = outcomes.contains(&Ended::Corrected)
+            || predates_restart(&quotas, endings.iter().map(|ending| &ending.billed));
+        // If the raise fails, the holds are not marked as freed, and `expire_holds` finds them.
+        if self.raise_counters(&quotas, totals, other_parts_changed, &ended_holds).await {
             let _ = self
-                .write_ledger(ledger::mark_freed(
+                .ledger
+                .run(ledger::mark_freed(
                     pool,
-                    &over.iter().map(|(_, id)| *id).collect::<Vec<_>>(),
+                    &ended_holds.iter().map(|(_, id)| *id).collect::<Vec<_>>(),
                 ))
                 .await;
         }
-        self.watch_usage(endings.iter().map(|ending| &ending.billed));
+        self.watch_reported_usage(endings.iter().map(|ending| &ending.billed));
         Ok(outcomes)
     }
-
-    pub(crate) fn quotas_of<'a>(
-        &self,
-        usages: impl IntoIterator<Item = &'a Usage>,
-    ) -> Vec<QuotaCounter> {
-        claims::quotas(&self.snapshot.read(), usages, self.store.clock.now())
-    }
-
-    /// Raises counters after usage was reported, now or else later. Returns whether it was now.
-    /// The figures have only their `reported` part, and are `is_partial` if another has changed too.
-    pub(crate) async fn follow_ledger(
-        &self,
-        quotas: &[QuotaCounter],
-        mut totals: LedgerTotals,
-        is_partial: bool,
-        over: &[(TenantId, u128)],
-    ) -> bool {
-        if is_partial {
-            // A refund counts only as far as there is usage, of which other enforcers may hold some.
-            self.counters.raise_later(quotas);
-            totals = self.write_ledger(self.counters.ledger_totals(quotas)).await.unwrap_or(totals);
-        }
-        let raising = timeout(
-            self.counters.deadline().max(LEDGER_TIMEOUT / 5),
-            self.counters.raise(quotas, &totals, over),
-        );
-        let raised = matches!(raising.await, Ok(Ok(_)));
-        if !raised {
-            self.counters.raise_later(quotas);
-        }
-        raised
-    }
-
-    /// The ledger takes a tenant's reports one after another. They wait for that here, so that a flood
-    /// of them does not take all the writers' places.
-    pub(crate) async fn write_usage_of<T>(
-        &self,
-        tenant: Option<TenantId>,
-        work: impl Future<Output = sqlx::Result<T>>,
-    ) -> sqlx::Result<T> {
-        let turns =
-            &self.tenant_turns[tenant.map_or(0, |tenant| tenant.0 as usize) % ledger::TENANT_LOCKS];
-        let _turn = timeout(LEDGER_TIMEOUT, turns.lock()).await.map_err(io::Error::from)?;
-        self.write_ledger(work).await
-    }
-
-    /// Gives work with the ledger its turn, and a limit on its time.
-    pub(crate) fn write_ledger<T>(
-        &self,
-        work: impl Future<Output = sqlx::Result<T>>,
-    ) -> impl Future<Output = sqlx::Result<T>> {
-        let work = Box::pin(work);
-        let in_turn = timeout(LEDGER_TIMEOUT, async {
-            let _turn = self.ledger_writers.acquire().await;
-            work.await
-        });
-        self.store.postgres.unless_down(async { in_turn.await.map_err(io::Error::from)? })
-    }
-}
-
-/// Whether a counter has some of this usage from before it last started again.
-pub(crate) fn is_carried<'a>(
-    quotas: &[QuotaCounter],
-    usages: impl Iterator<Item = &'a Usage>,
-) -> bool {
-    let restarted: Vec<_> = quotas
-        .iter()
-        .map(|quota| &quota.filter)
-        .filter(|filter| filter.restart.is_some())
-        .collect();
-    usages.map(|usage| &usage.account).any(|account| {
-        restarted.iter().any(|filter| {
-            filter.tenant_id == account.tenant
-                && filter.is_from_before_restart(account.subscription)
-        })
-    })
 }

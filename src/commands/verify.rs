@@ -3,7 +3,7 @@ use std::io::{Write, stdout};
 use anyhow::{Result, ensure};
 use kontingent_billing::statements::{self, Verified};
 use kontingent_domain::Duration;
-use kontingent_enforcer::Reconciled;
+use kontingent_enforcer::Reconciliation;
 use kontingent_store::{Backlog, Keyring};
 use tokio::runtime::Handle;
 
@@ -16,7 +16,7 @@ pub async fn verify(settings: &Settings) -> Result<()> {
         idempotency_window: Duration::SECOND,
     };
     let enforcer = settings.enforcer(own, Duration::SECOND, &Handle::current()).await?;
-    let Reconciled { compared, behind, drifting } = enforcer.verify().await?;
+    let Reconciliation { compared, behind, drifting } = enforcer.verify_counters().await?;
     let store = &enforcer.store;
     let set_aside = Backlog::read(&store.postgres.pool, store.clock.now()).await?.set_aside_lines;
     let Verified { statements, wrong, unclosed } = statements::verify(store).await?;

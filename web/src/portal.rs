@@ -67,7 +67,7 @@ struct Plan<'a> {
 }
 
 pub async fn plan(At(v, tenant): At) -> Shown {
-    let sold = v.site.enforcer.sold_to(&tenant).await?;
+    let sold = v.site.enforcer.operations_sold_to(&tenant).await?;
     let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
     let limits = terms
         .all_limits(versions.get(terms.plan_version_id))

@@ -1,5 +1,6 @@
 //! The OpenAPI document of both addresses. What holds for every route is added here, once.
 
+mod json;
 mod schemas;
 
 use axum::http::StatusCode;
@@ -9,7 +10,9 @@ use kontingent_http::Problem;
 use serde_json::{Value, json};
 use utoipa::{OpenApi as _, openapi::OpenApi};
 
-/// The schemas that only parameters refer to, which no route brings along.
+use self::json::{entries, without_null};
+
+/// Schemas that utoipa does not collect from the routes, because only parameters refer to them.
 #[derive(utoipa::OpenApi)]
 #[openapi(components(schemas(
     Problem,
@@ -45,57 +48,55 @@ const TAGS: [(&str, &str); 11] = [
     ("Running", "Both addresses."),
 ];
 
+/// Merges the admin API's description with the enforcer's, and fills in what they share.
 pub fn complete(control: OpenApi) -> Value {
     let (enforcer, system) = http::descriptions();
     let own_paths = |api: &OpenApi| api.paths.paths.keys().cloned().collect::<Vec<_>>();
-    let (of_control, of_enforcer) = (own_paths(&control), own_paths(&enforcer));
-    let all = Common::openapi().merge_from(control).merge_from(enforcer).merge_from(system);
-    let mut all = json!(all);
+    let (control_paths, enforcer_paths) = (own_paths(&control), own_paths(&enforcer));
+    let document = Common::openapi().merge_from(control).merge_from(enforcer).merge_from(system);
+    let mut document = json!(document);
 
-    all["info"] = json!({
+    document["info"] = json!({
         "title": "Kontingent", "version": env!("CARGO_PKG_VERSION"), "description": ABOUT,
         "license": {"name": "Apache-2.0", "identifier": env!("CARGO_PKG_LICENSE")},
     });
-    all["tags"] =
+    document["tags"] =
         TAGS.iter().map(|(name, about)| json!({"name": name, "description": about})).collect();
-    all["servers"] = json!([{"url": "/", "description": "The control address"}]);
-    all["components"]["securitySchemes"] = json!({
+    document["servers"] = json!([{"url": "/", "description": "The control address"}]);
+    document["components"]["securitySchemes"] = json!({
         "token": {"type": "http", "scheme": "bearer", "description": "A token, or a member's session"},
         "gateway_token": {"type": "apiKey", "in": "header", "name": "Kontingent-Token"},
         "api_key": {"type": "apiKey", "in": "header", "name": "X-Api-Key"},
     });
-    for (path, methods) in entries(&mut all["paths"]) {
+    for (path, methods) in entries(&mut document["paths"]) {
         for (_, operation) in entries(methods) {
-            if of_control.contains(path) {
+            if control_paths.contains(path) {
                 add_conventions(path, operation);
             }
-            name_statuses(operation);
+            describe_bare_responses(operation);
         }
-        if of_enforcer.contains(path) {
+        if enforcer_paths.contains(path) {
             methods["servers"] =
                 json!([{"url": "http://127.0.0.1:7400", "description": "The enforcer"}]);
         }
     }
-    schemas::polish(&mut all);
-    all
+    schemas::tidy_for_generators(&mut document);
+    document
 }
 
-fn entries(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
-    object.as_object_mut().into_iter().flatten()
-}
-
+/// Adds what every admin route has: its security, its path parameters and its error responses.
 fn add_conventions(path: &str, operation: &mut Value) {
-    let is_open = operation["security"] == json!([{}]);
-    operation["security"] = if is_open { json!([]) } else { json!([{"token": []}]) };
+    let needs_no_token = operation["security"] == json!([{}]);
+    operation["security"] = if needs_no_token { json!([]) } else { json!([{"token": []}]) };
 
     let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-    let mut parameters: Vec<_> = names.map(in_path).collect();
+    let mut parameters: Vec<_> = names.map(path_parameter).collect();
     let has_path_parameters = !parameters.is_empty();
-    for mut own in operation["parameters"].as_array().into_iter().flatten().cloned() {
-        own["schema"] = without_null(own["schema"].take());
-        // A filter is of no use where the path already says the same.
-        if parameters.iter().all(|other| other["name"] != own["name"]) {
-            parameters.push(own);
+    for mut parameter in operation["parameters"].as_array().into_iter().flatten().cloned() {
+        parameter["schema"] = without_null(parameter["schema"].take());
+        // Leave out a filter that has the name of a path parameter, such as `tenant`.
+        if parameters.iter().all(|other| other["name"] != parameter["name"]) {
+            parameters.push(parameter);
         }
     }
     operation["parameters"] = parameters.into();
@@ -114,7 +115,7 @@ fn add_conventions(path: &str, operation: &mut Value) {
     for (status, description, applies) in [
         ("400", "`invalid_request`: `field` and `detail` say what is wrong", true),
         ("401", "The token, password or code is missing or wrong", true),
-        ("403", "`forbidden`: the role may not do this", !is_open),
+        ("403", "`forbidden`: the role may not do this", !needs_no_token),
         ("404", "`not_found`", has_path_parameters),
         ("default", "Another problem, such as `conflict` (409) or `unavailable` (503)", true),
     ] {
@@ -124,7 +125,7 @@ fn add_conventions(path: &str, operation: &mut Value) {
     }
 }
 
-fn in_path(name: &str) -> Value {
+fn path_parameter(name: &str) -> Value {
     let (description, example) = match name {
         "tenant" => ("Its name or its id", "acme"),
         "plan" => ("Its name", "starter"),
@@ -139,18 +140,7 @@ fn in_path(name: &str) -> Value {
     json!({"name": name, "in": "path", "required": true, "description": description, "example": example, "schema": schema})
 }
 
-/// For what may be left out, but is never null.
-fn without_null(mut schema: Value) -> Value {
-    if let Some(choices) = schema["oneOf"].as_array() {
-        return choices.iter().find(|one| one["type"] != "null").cloned().unwrap_or_default();
-    }
-    if let Some(kind) = schema["type"].get(0).cloned() {
-        schema["type"] = kind;
-    }
-    schema
-}
-
-fn name_statuses(operation: &mut Value) {
+fn describe_bare_responses(operation: &mut Value) {
     for (status, response) in entries(&mut operation["responses"]) {
         if response["description"].as_str().is_none_or(str::is_empty) {
             let known =

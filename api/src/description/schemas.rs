@@ -1,41 +1,43 @@
-//! The schemas as a client's generator should find them. Their names become the names of its types.
+//! Rewrites the schemas that utoipa derives, so that generators make good clients from them. A
+//! schema's name becomes the name of a type in the client.
 
 use serde_json::{Map, Value, json};
 
-use super::{entries, without_null};
+use super::json::{entries, without_null};
 
-const SCHEMAS: &str = "#/components/schemas/";
+const REF_PREFIX: &str = "#/components/schemas/";
 
-/// The bodies that create something: each is that of a change, with a field that it must have.
+/// Schemas for creating something, which are copies of those for changing it: the new name, the
+/// schema to copy, and the field that becomes required.
 const CREATIONS: [(&str, &str, &str); 2] =
     [("NewTenant", "TenantChange", "name"), ("NewWebhook", "WebhookChange", "url")];
 
-/// The lists of values that a later release may add to, as it may to every status.
-const OPEN: [&str; 6] =
+/// The enums that a later release may add values to. So are all whose names end in `Status`.
+const EXTENSIBLE_ENUMS: [&str; 6] =
     ["ChargeModel", "Code", "LimitType", "LineKind", "PlanChangeCause", "WebhookEventType"];
 
-pub fn polish(all: &mut Value) {
-    let derived = all["components"]["schemas"].clone();
-    each_node(all, &|node| {
-        merge_parts(node, &derived);
-        if let Some(name) = target(node) {
-            node["$ref"] = format!("{SCHEMAS}{}", public_name(name)).into();
+pub fn tidy_for_generators(document: &mut Value) {
+    let derived = document["components"]["schemas"].clone();
+    each_node(document, &|node| {
+        merge_all_of(node, &derived);
+        if let Some(name) = referenced_name(node) {
+            node["$ref"] = format!("{REF_PREFIX}{}", public_name(name)).into();
         }
     });
 
     let mut schemas = Map::new();
-    for (name, schema) in entries(&mut all["components"]["schemas"]) {
+    for (name, schema) in entries(&mut document["components"]["schemas"]) {
         if let Some(item) = name.strip_prefix("Page_") {
             schema["properties"]["items"]["items"] =
-                json!({"$ref": format!("{SCHEMAS}{}", public_name(item))});
+                json!({"$ref": format!("{REF_PREFIX}{}", public_name(item))});
         } else if name.starts_with("Named_") && public_name(name) != "Plan" {
             schema["properties"].as_object_mut().and_then(|fields| fields.remove("version"));
-        } else if name.ends_with("Status") || OPEN.contains(&name.as_str()) {
-            open(schema);
+        } else if name.ends_with("Status") || EXTENSIBLE_ENUMS.contains(&name.as_str()) {
+            make_extensible(schema);
         }
         schemas.insert(public_name(name), schema.take());
     }
-    // Its only use has been merged.
+    // `merge_all_of` has inlined its only use.
     schemas.remove("Amount");
     for (name, change, needed) in CREATIONS {
         let mut new = schemas[change].clone();
@@ -44,10 +46,10 @@ pub fn polish(all: &mut Value) {
         new["properties"][needed] = without_null(new["properties"][needed].take());
         schemas.insert(name.into(), new);
     }
-    all["components"]["schemas"] = schemas.into();
+    document["components"]["schemas"] = schemas.into();
 }
 
-/// Of a generic type: `Page_Named_PlanDefinition` is a `PlanPage`.
+/// Shortens the name that utoipa gives a generic type: `Page_Named_PlanDefinition` is `PlanPage`.
 fn public_name(derived: &str) -> String {
     match derived.split_once('_') {
         Some(("Page", item)) => public_name(item) + "Page",
@@ -56,8 +58,9 @@ fn public_name(derived: &str) -> String {
     }
 }
 
-/// A client that was generated from an `enum` fails on a value that it does not know.
-fn open(schema: &mut Value) {
+/// Replaces `enum` with `x-extensible-enum`. A client that was generated from an `enum` fails on a
+/// value that it does not know.
+fn make_extensible(schema: &mut Value) {
     let Some(Value::Array(values)) = schema.as_object_mut().and_then(|own| own.remove("enum"))
     else {
         return;
@@ -71,14 +74,14 @@ fn open(schema: &mut Value) {
 }
 
 /// Makes one object of an `allOf`, whose parts would otherwise each refuse the other's fields.
-fn merge_parts(node: &mut Value, schemas: &Value) {
+fn merge_all_of(node: &mut Value, schemas: &Value) {
     let Some(Value::Array(parts)) = node.as_object_mut().and_then(|node| node.remove("allOf"))
     else {
         return;
     };
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for mut part in &parts {
-        while let Some(name) = target(part) {
+        while let Some(name) = referenced_name(part) {
             part = &schemas[name];
         }
         properties.extend(part["properties"].as_object().cloned().unwrap_or_default());
@@ -88,8 +91,8 @@ fn merge_parts(node: &mut Value, schemas: &Value) {
         ("object".into(), properties.into(), required.into());
 }
 
-fn target(node: &Value) -> Option<&str> {
-    node["$ref"].as_str()?.strip_prefix(SCHEMAS)
+fn referenced_name(node: &Value) -> Option<&str> {
+    node["$ref"].as_str()?.strip_prefix(REF_PREFIX)
 }
 
 fn each_node(node: &mut Value, visit: &impl Fn(&mut Value)) {

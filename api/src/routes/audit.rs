@@ -1,3 +1,5 @@
+//! The audit log.
+
 use axum::Json;
 use kontingent_http::{Allowed, may};
 use kontingent_identity::{

@@ -1,3 +1,5 @@
+//! The catalog as one file, and a plan's versions.
+
 use axum::{
     Json,
     extract::Request,
@@ -9,7 +11,7 @@ use kontingent_catalog::{
     plans::{self, Migrated, Migration, Version},
 };
 use kontingent_domain::{CatalogFile, Name};
-use kontingent_http::{Allowed, Body, Problem, may, read_body};
+use kontingent_http::{Allowed, JsonBody, Problem, may, read_body};
 use kontingent_identity::Actor;
 use kontingent_store::{Page, Paging};
 use tokio::task::spawn_blocking;
@@ -79,7 +81,7 @@ pub async fn migrate_plan(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(plan): Path<Name>,
-    Body(migration): Body<Migration>,
+    JsonBody(migration): JsonBody<Migration>,
 ) -> Result<Json<Migrated>> {
     Ok(Json(plans::migrate(&api.store, &actor, &plan, migration).await?))
 }

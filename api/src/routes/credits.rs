@@ -1,16 +1,18 @@
+//! What an operator gives a tenant: grants of quota, and adjustments of money.
+
 use axum::Json;
 use kontingent_billing::adjustments::{self, Adjustment, NewAdjustment};
 use kontingent_catalog::{
     TenantScope,
     tenants::grants::{self, Grant, NewGrant},
 };
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
     extract::Query,
-    reply::{Made, made},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List a tenant's grants
@@ -32,9 +34,9 @@ pub async fn list_grants(
 pub async fn create_grant(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Bill>,
-    Body(new): Body<NewGrant>,
-) -> Made<Grant> {
-    made(grants::create(&api.store, &tenant, new).await?)
+    JsonBody(new): JsonBody<NewGrant>,
+) -> CreatedReply<Grant> {
+    created_reply(grants::create(&api.store, &tenant, new).await?)
 }
 
 /// List a tenant's adjustments
@@ -56,7 +58,7 @@ pub async fn list_adjustments(
 pub async fn create_adjustment(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Bill>,
-    Body(new): Body<NewAdjustment>,
-) -> Made<Adjustment> {
-    made(adjustments::create(&api.store, &tenant, new).await?)
+    JsonBody(new): JsonBody<NewAdjustment>,
+) -> CreatedReply<Adjustment> {
+    created_reply(adjustments::create(&api.store, &tenant, new).await?)
 }

@@ -7,23 +7,24 @@ use axum::{
 };
 use kontingent_catalog::entries::{self, Definition, Filter, Named, Precondition};
 use kontingent_domain::Name;
-use kontingent_http::{Allowed, Body, Problem, may};
+use kontingent_http::{Allowed, JsonBody, Problem, may};
 use kontingent_identity::Actor;
 use kontingent_store::{Page, Paging, Store};
 use serde_json::{Map, Value};
 
 use crate::{
     Result, State,
-    extract::{IfMatch, Path, Query, misread},
+    extract::{IfMatch, Path, Query, parse_problem},
 };
 
 type Fields = Map<String, Value>;
 
-fn tagged<T: Definition>(entry: Named<T>) -> Response {
-    ([(ETAG, format!("\"{}\"", entry.etag()))], Json(entry)).into_response()
+fn with_etag<T: Definition>(entry: Named<T>) -> Response {
+    ([(ETAG, format!("\"{}\"", entry.tag()))], Json(entry)).into_response()
 }
 
-/// What was read can be sent back as it is, with its `name` and `version`.
+/// Creates or replaces an entry. The body may have `name` and `version`, so that a client can send
+/// back what it has read.
 async fn save<T: Definition>(
     store: &Store,
     actor: &Actor,
@@ -38,13 +39,14 @@ async fn save<T: Definition>(
         (name, given) => name.or(given).ok_or("is missing"),
     };
     let name = name.map_err(|reason| Problem::invalid("name", reason))?;
-    let definition: T = serde_path_to_error::deserialize(Value::from(fields)).map_err(misread)?;
+    let definition: T =
+        serde_path_to_error::deserialize(Value::from(fields)).map_err(parse_problem)?;
     let saved = entries::put(store, actor, name, definition, expected).await?;
     let status = if saved.is_new { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, tagged(saved.value)).into_response())
+    Ok((status, with_etag(saved.value)).into_response())
 }
 
-macro_rules! section {
+macro_rules! entry_routes {
     ($module:ident, $type:ident, $kind:literal, $all:literal, $one:literal, $on_put:literal $(, $on_delete:literal)?) => {
         pub mod $module {
             use kontingent_domain::$type;
@@ -69,7 +71,7 @@ macro_rules! section {
             pub async fn create(
                 api: State,
                 Allowed(actor, _): Allowed<Actor, may::Administer>,
-                Body(fields): Body<Fields>,
+                JsonBody(fields): JsonBody<Fields>,
             ) -> Result<Response> {
                 save::<$type>(&api.store, &actor, None, fields, Precondition::AbsentOrSame).await
             }
@@ -82,7 +84,7 @@ macro_rules! section {
                 Allowed(actor, _): Allowed<Actor, may::Read>,
                 Path(name): Path<Name>,
             ) -> Result<Response> {
-                Ok(tagged(entries::get::<$type>(&api.store, &actor, &name).await?))
+                Ok(with_etag(entries::get::<$type>(&api.store, &actor, &name).await?))
             }
 
             #[utoipa::path(put, path = $one, tag = "Catalog", request_body = $type,
@@ -96,7 +98,7 @@ macro_rules! section {
                 Allowed(actor, _): Allowed<Actor, may::Administer>,
                 Path(name): Path<Name>,
                 IfMatch(expected): IfMatch,
-                Body(fields): Body<Fields>,
+                JsonBody(fields): JsonBody<Fields>,
             ) -> Result<Response> {
                 save::<$type>(&api.store, &actor, Some(name), fields, expected).await
             }
@@ -119,7 +121,7 @@ macro_rules! section {
     };
 }
 
-section!(
+entry_routes!(
     operations,
     Operation,
     "operation",
@@ -128,7 +130,7 @@ section!(
     "Replaces it whole. Another cost makes a new version of each plan that has it. An operation \
      is never deleted, since the ledger names it."
 );
-section!(
+entry_routes!(
     guards,
     Guard,
     "guard",
@@ -137,7 +139,7 @@ section!(
     "Replaces it whole.",
     "It stops refusing within a second."
 );
-section!(
+entry_routes!(
     issuers,
     Issuer,
     "issuer",
@@ -146,7 +148,7 @@ section!(
     "Replaces it whole.",
     "Its JWTs stop working within a second."
 );
-section!(
+entry_routes!(
     plans,
     Plan,
     "plan",

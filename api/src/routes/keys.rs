@@ -1,15 +1,17 @@
+//! A tenant's API keys.
+
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
     TenantScope,
     keys::{self, Filter, Key, NewKey, Rotation},
 };
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query},
-    reply::{Made, made},
+    extract::{Path, Query, SecondPath},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List a tenant's keys
@@ -32,9 +34,9 @@ pub async fn list_keys(
 pub async fn create_key(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Body(new): Body<NewKey>,
-) -> Made<Key> {
-    made(keys::create(&api.store, &tenant, new).await?)
+    JsonBody(new): JsonBody<NewKey>,
+) -> CreatedReply<Key> {
+    created_reply(keys::create(&api.store, &tenant, new).await?)
 }
 
 /// Read a key
@@ -43,7 +45,7 @@ pub async fn create_key(
 pub async fn get_key(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
-    Path(key): Child,
+    Path(key): SecondPath,
 ) -> Result<Json<Key>> {
     Ok(Json(keys::get(&api.store, &tenant, &key).await?))
 }
@@ -56,7 +58,7 @@ pub async fn get_key(
 pub async fn revoke_key(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Path(key): Child,
+    Path(key): SecondPath,
 ) -> Result<StatusCode> {
     keys::revoke(&api.store, &tenant, &key).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -70,8 +72,8 @@ pub async fn revoke_key(
 pub async fn rotate_key(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Path(key): Child,
-    Body(rotation): Body<Rotation>,
+    Path(key): SecondPath,
+    JsonBody(rotation): JsonBody<Rotation>,
 ) -> Result<Json<Key>> {
     Ok(Json(keys::rotate(&api.store, &tenant, &key, rotation).await?))
 }

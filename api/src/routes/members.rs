@@ -1,5 +1,7 @@
+//! The members of the operator's team.
+
 use axum::{Json, http::StatusCode};
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::{
     Actor,
     members::{self, Filter, Member, MemberChange, NewMember},
@@ -9,7 +11,7 @@ use kontingent_store::{Page, Paging};
 use crate::{
     Result, State,
     extract::{Path, Query},
-    reply::{Made, made},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List members
@@ -32,9 +34,9 @@ pub async fn list_members(
 pub async fn invite_member(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
-    Body(new): Body<NewMember>,
-) -> Made<Member> {
-    made(members::invite(&api.store, &actor, new).await?)
+    JsonBody(new): JsonBody<NewMember>,
+) -> CreatedReply<Member> {
+    created_reply(members::invite(&api.store, &actor, new).await?)
 }
 
 /// Read a member
@@ -55,7 +57,7 @@ pub async fn update_member(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(member): Path,
-    Body(change): Body<MemberChange>,
+    JsonBody(change): JsonBody<MemberChange>,
 ) -> Result<Json<Member>> {
     Ok(Json(members::update(&api.store, &actor, &member, change).await?))
 }

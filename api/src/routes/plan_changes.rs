@@ -1,15 +1,17 @@
+//! A tenant's plan changes, past and pending.
+
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
     TenantScope,
     tenants::plan_changes::{self, Filter, NewPlanChange, PlanChange},
 };
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query},
-    reply::{Made, made},
+    extract::{Path, Query, SecondPath},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List a tenant's plan changes
@@ -35,9 +37,9 @@ pub async fn list_plan_changes(
 pub async fn change_plan(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Body(new): Body<NewPlanChange>,
-) -> Made<PlanChange> {
-    made(plan_changes::create(&api.store, &tenant, new).await?)
+    JsonBody(new): JsonBody<NewPlanChange>,
+) -> CreatedReply<PlanChange> {
+    created_reply(plan_changes::create(&api.store, &tenant, new).await?)
 }
 
 /// Cancel a plan change that is pending
@@ -46,7 +48,7 @@ pub async fn change_plan(
 pub async fn cancel_plan_change(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Path(id): Child,
+    Path(id): SecondPath,
 ) -> Result<StatusCode> {
     plan_changes::cancel(&api.store, &tenant, &id).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -1,6 +1,8 @@
+//! A member's own account: signing in and out, the password, and TOTP.
+
 use axum::{Json, http::StatusCode};
 use kontingent_control::ClientAddress;
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::members::{
     self, Acceptance, Member, PasswordChange,
     sessions::{self, Session, SignIn},
@@ -11,14 +13,17 @@ use kontingent_store::Created;
 use crate::{
     Result, State,
     extract::SignedIn,
-    reply::{Made, made},
+    reply::{CreatedReply, created_reply},
 };
 
 /// Accept an invitation, and set a password
 #[utoipa::path(post, path = "/v1/invitations/accept", tag = "Access", security(()),
     request_body = Acceptance, responses((status = 200, body = Member)))]
-pub async fn accept_invitation(api: State, Body(given): Body<Acceptance>) -> Result<Json<Member>> {
-    Ok(Json(members::accept_invitation(&api.store, given).await?))
+pub async fn accept_invitation(
+    api: State,
+    JsonBody(given): JsonBody<Acceptance>,
+) -> Result<Json<Member>> {
+    Ok(Json(members::accept(&api.store, given).await?))
 }
 
 /// Sign in
@@ -30,9 +35,9 @@ pub async fn accept_invitation(api: State, Body(given): Body<Acceptance>) -> Res
 pub async fn sign_in(
     api: State,
     ClientAddress(address): ClientAddress,
-    Body(given): Body<SignIn>,
-) -> Made<Session> {
-    made(Created::new(api.sign_in(&given, address).await?))
+    JsonBody(given): JsonBody<SignIn>,
+) -> CreatedReply<Session> {
+    created_reply(Created::new(api.sign_in(&given, address).await?))
 }
 
 /// Sign out
@@ -62,7 +67,7 @@ pub async fn get_me(
 pub async fn change_password(
     api: State,
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
-    Body(change): Body<PasswordChange>,
+    JsonBody(change): JsonBody<PasswordChange>,
 ) -> Result<StatusCode> {
     api.limit_password_attempts(&actor, members::change_password(&api.store, &actor, change))
         .await?;
@@ -77,7 +82,7 @@ pub async fn change_password(
 pub async fn enrol_totp(
     api: State,
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
-    Body(given): Body<Confirmation>,
+    JsonBody(given): JsonBody<Confirmation>,
 ) -> Result<Json<Enrolment>> {
     let enrolling = totp::enrol(&api.store, &actor, &api.keyring, given);
     Ok(Json(api.limit_password_attempts(&actor, enrolling).await?))
@@ -89,7 +94,7 @@ pub async fn enrol_totp(
 pub async fn confirm_totp(
     api: State,
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
-    Body(code): Body<Code>,
+    JsonBody(code): JsonBody<Code>,
 ) -> Result<Json<RecoveryCodes>> {
     Ok(Json(totp::confirm(&api.store, &actor, &api.keyring, code).await?))
 }
@@ -100,7 +105,7 @@ pub async fn confirm_totp(
 pub async fn disable_totp(
     api: State,
     Allowed(SignedIn(actor), _): Allowed<SignedIn, may::Read>,
-    Body(given): Body<Confirmation>,
+    JsonBody(given): JsonBody<Confirmation>,
 ) -> Result<StatusCode> {
     api.limit_password_attempts(&actor, totp::disable(&api.store, &actor, given)).await?;
     Ok(StatusCode::NO_CONTENT)

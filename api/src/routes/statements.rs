@@ -1,3 +1,5 @@
+//! Statements, as JSON or CSV.
+
 use axum::{
     Json,
     http::HeaderMap,
@@ -18,12 +20,12 @@ use utoipa::IntoParams;
 use crate::{
     Result, State,
     extract::{Path, Query},
-    reply::{Wanted, streamed},
+    reply::{FormatChoice, streamed},
 };
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Csv {
+pub struct CsvOptions {
     /// What a CSV has a row for. Default: `lines`.
     rows: Option<Rows>,
 }
@@ -33,36 +35,36 @@ pub struct Csv {
 /// The final ones by number, and then the open ones. To bill, keep the last number that you have
 /// seen, and ask with `after_number`. A CSV has all that match, without pages.
 #[utoipa::path(get, path = "/v1/statements", tag = "Billing",
-    params(Filter, Paging, Wanted, Csv),
+    params(Filter, Paging, FormatChoice, CsvOptions),
     responses((status = 200, content((Page<Statement> = "application/json"), (String = "text/csv")))))]
 pub async fn list_statements(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-    Query(wanted): Query<Wanted>,
-    Query(csv): Query<Csv>,
+    Query(choice): Query<FormatChoice>,
+    Query(csv): Query<CsvOptions>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    list(&api.store, actor, None, filter, &paging, wanted.format(&headers), csv).await
+    list(&api.store, actor, None, filter, &paging, choice.format(&headers), csv).await
 }
 
 /// List a tenant's statements
 ///
 /// An open one has the whole period's fee, and the usage so far.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/statements", tag = "Billing",
-    params(Filter, Paging, Wanted, Csv),
+    params(Filter, Paging, FormatChoice, CsvOptions),
     responses((status = 200, content((Page<Statement> = "application/json"), (String = "text/csv")))))]
 pub async fn list_tenant_statements(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
-    Query(wanted): Query<Wanted>,
-    Query(csv): Query<Csv>,
+    Query(choice): Query<FormatChoice>,
+    Query(csv): Query<CsvOptions>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let (actor, format) = (tenant.actor().clone(), wanted.format(&headers));
+    let (actor, format) = (tenant.actor().clone(), choice.format(&headers));
     list(&api.store, actor, Some(tenant), filter, &paging, format, csv).await
 }
 
@@ -84,7 +86,7 @@ async fn list(
     filter: Filter,
     paging: &Paging,
     format: Format,
-    Csv { rows }: Csv,
+    CsvOptions { rows }: CsvOptions,
 ) -> Result<Response> {
     if format == Format::Csv {
         let rows = rows.unwrap_or_default();

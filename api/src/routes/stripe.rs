@@ -1,3 +1,5 @@
+//! The records that are exported to Stripe, and what to do with one that is stuck.
+
 use axum::Json;
 use kontingent_billing::stripe::{self, Export, Filter};
 use kontingent_http::{Allowed, may};

@@ -1,3 +1,5 @@
+//! Tenants, their caps, and links to their portal.
+
 use axum::{Json, http::StatusCode};
 use kontingent_catalog::{
     TenantScope,
@@ -8,14 +10,14 @@ use kontingent_catalog::{
     },
 };
 use kontingent_domain::TenantChange;
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::{Actor, PortalRights};
 use kontingent_store::{Created, Page, Paging};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query},
-    reply::{Made, made},
+    extract::{Path, Query, SecondPath},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List tenants
@@ -40,9 +42,9 @@ pub async fn list_tenants(
 pub async fn create_tenant(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::ManageTenants>,
-    Body(new): Body<TenantChange>,
-) -> Made<Tenant> {
-    made(tenants::create(&api.store, &actor, new).await?)
+    JsonBody(new): JsonBody<TenantChange>,
+) -> CreatedReply<Tenant> {
+    created_reply(tenants::create(&api.store, &actor, new).await?)
 }
 
 /// Read a tenant
@@ -64,7 +66,7 @@ pub async fn get_tenant(
 pub async fn update_tenant(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Body(change): Body<TenantChange>,
+    JsonBody(change): JsonBody<TenantChange>,
 ) -> Result<Json<Tenant>> {
     Ok(Json(tenants::update(&api.store, &tenant, change).await?))
 }
@@ -101,9 +103,9 @@ pub async fn list_caps(
 pub async fn set_cap(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Body(cap): Body<NewCap>,
-) -> Made<NamedCap> {
-    made(caps::set(&api.store, &tenant, cap).await?)
+    JsonBody(cap): JsonBody<NewCap>,
+) -> CreatedReply<NamedCap> {
+    created_reply(caps::set(&api.store, &tenant, cap).await?)
 }
 
 /// Remove a cap
@@ -112,7 +114,7 @@ pub async fn set_cap(
 pub async fn remove_cap(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Path(id): Child,
+    Path(id): SecondPath,
 ) -> Result<StatusCode> {
     caps::remove(&api.store, &tenant, &id).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -126,7 +128,7 @@ pub async fn remove_cap(
 pub async fn create_portal_session(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
-    Body(rights): Body<PortalRights>,
-) -> Made<Link> {
-    made(Created::new(portal::create_link(&api.store, &tenant, &api.public_url, rights).await?))
+    JsonBody(rights): JsonBody<PortalRights>,
+) -> CreatedReply<Link> {
+    created_reply(Created::new(portal::link(&api.store, &tenant, &api.public_url, rights).await?))
 }

@@ -1,5 +1,7 @@
+//! Tokens for the operator's own programs.
+
 use axum::{Json, http::StatusCode};
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::{
     Actor,
     tokens::{self, Filter, NewToken, Token},
@@ -9,7 +11,7 @@ use kontingent_store::{Page, Paging};
 use crate::{
     Result, State,
     extract::{Path, Query},
-    reply::{Made, made},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List tokens
@@ -32,9 +34,9 @@ pub async fn list_tokens(
 pub async fn create_token(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
-    Body(new): Body<NewToken>,
-) -> Made<Token> {
-    made(tokens::create(&api.store, &actor, new).await?)
+    JsonBody(new): JsonBody<NewToken>,
+) -> CreatedReply<Token> {
+    created_reply(tokens::create(&api.store, &actor, new).await?)
 }
 
 /// Revoke a token

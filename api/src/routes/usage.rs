@@ -1,3 +1,5 @@
+//! What a tenant has left, has used and was refused.
+
 use axum::{Json, http::HeaderMap, response::Response};
 use kontingent_catalog::TenantScope;
 use kontingent_domain::{Calendars, Invalid, Name, Text};
@@ -16,12 +18,12 @@ use utoipa::IntoParams;
 use crate::{
     Result, State,
     extract::Query,
-    reply::{Wanted, streamed},
+    reply::{FormatChoice, streamed},
 };
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Whose {
+pub struct QuotaScope {
     /// Adds the limits that count this key alone.
     key_id: Option<Text>,
     /// Adds those that count this user alone.
@@ -46,7 +48,7 @@ pub struct Grouping {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Refuser {
+pub struct LimitFilter {
     limit_name: Option<Name>,
 }
 
@@ -54,15 +56,15 @@ pub struct Refuser {
 ///
 /// Charges nothing. Unlike the tenant's own view, it has shadow limits too.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/quota", tag = "Usage",
-    params(Whose), responses((status = 200, body = Quota)))]
+    params(QuotaScope), responses((status = 200, body = Quota)))]
 pub async fn get_tenant_quota(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
-    Query(whose): Query<Whose>,
+    Query(scope): Query<QuotaScope>,
 ) -> Result<Json<Quota>> {
-    let key = whose.key_id.map(|id| id.parse()).transpose();
+    let key = scope.key_id.map(|id| id.parse()).transpose();
     let key = key.map_err(|reason: String| Invalid::at("key_id", reason))?;
-    Ok(Json(api.enforcer.quota(&tenant, key, whose.user).await?))
+    Ok(Json(api.enforcer.quota(&tenant, key, scope.user).await?))
 }
 
 /// A tenant's usage
@@ -70,14 +72,14 @@ pub async fn get_tenant_quota(
 /// From the ledger, less refunds, in the tenant's own days and periods. It is streamed whole,
 /// without pages.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/usage", tag = "Usage",
-    params(Range, Grouping, Wanted),
+    params(Range, Grouping, FormatChoice),
     responses((status = 200, content((Report = "application/json"), (String = "text/csv")))))]
 pub async fn get_usage(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(range): Query<Range>,
     Query(grouping): Query<Grouping>,
-    Query(wanted): Query<Wanted>,
+    Query(choice): Query<FormatChoice>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
@@ -85,7 +87,7 @@ pub async fn get_usage(
         .group_by
         .map(|names| names.split(',').map(str::parse).collect::<std::result::Result<_, String>>());
     let groups = groups.transpose().map_err(|reason| Invalid::at("group_by", reason))?;
-    let (groups, format) = (groups.unwrap_or(GroupBy::DEFAULT.to_vec()), wanted.format(&headers));
+    let (groups, format) = (groups.unwrap_or(Group::USUAL.to_vec()), choice.format(&headers));
     streamed(export::usage(api.store.clone(), tenant, during, groups, format), format).await
 }
 
@@ -93,16 +95,16 @@ pub async fn get_usage(
 ///
 /// By hour and limit, with what shadow limits would have refused.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/refusals", tag = "Usage",
-    params(Range, Refuser, Paging), responses((status = 200, body = Page<RefusalCount>)))]
+    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<Line>)))]
 pub async fn list_tenant_refusals(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
     Query(range): Query<Range>,
-    Query(by): Query<Refuser>,
+    Query(filter): Query<LimitFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<RefusalCount>>> {
     let during = Bound::interval(range.from, range.to, &tenant.calendars)?;
-    let (store, limit) = (&api.store, by.limit_name.as_ref());
+    let (store, limit) = (&api.store, filter.limit_name.as_ref());
     Ok(Json(refusals::list(store, tenant.actor(), Some(&tenant), during, limit, &paging).await?))
 }
 
@@ -110,15 +112,15 @@ pub async fn list_tenant_refusals(
 ///
 /// With those of guards. Dates are in UTC.
 #[utoipa::path(get, path = "/v1/refusals", tag = "Usage",
-    params(Range, Refuser, Paging), responses((status = 200, body = Page<RefusalCount>)))]
+    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<Line>)))]
 pub async fn list_refusals(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(range): Query<Range>,
-    Query(by): Query<Refuser>,
+    Query(filter): Query<LimitFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<RefusalCount>>> {
     let during = Bound::interval(range.from, range.to, &Calendars::default())?;
-    let (store, limit) = (&api.store, by.limit_name.as_ref());
+    let (store, limit) = (&api.store, filter.limit_name.as_ref());
     Ok(Json(refusals::list(store, &actor, None, during, limit, &paging).await?))
 }

@@ -1,13 +1,15 @@
+//! Webhooks and their deliveries.
+
 use axum::{Json, http::StatusCode};
-use kontingent_http::{Allowed, Body, may};
+use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::Actor;
 use kontingent_store::{Page, Paging};
 use kontingent_webhooks::{self as webhooks, Delivery, DeliveryFilter, Webhook, WebhookChange};
 
 use crate::{
     Result, State,
-    extract::{Child, Path, Query},
-    reply::{Made, made},
+    extract::{Path, Query, SecondPath},
+    reply::{CreatedReply, created_reply},
 };
 
 /// List webhooks
@@ -29,9 +31,9 @@ pub async fn list_webhooks(
 pub async fn create_webhook(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
-    Body(new): Body<WebhookChange>,
-) -> Made<Webhook> {
-    made(webhooks::create(&api.store, &actor, &api.keyring, api.targets, new).await?)
+    JsonBody(new): JsonBody<WebhookChange>,
+) -> CreatedReply<Webhook> {
+    created_reply(webhooks::create(&api.store, &actor, &api.keyring, api.targets, new).await?)
 }
 
 /// Read a webhook
@@ -52,7 +54,7 @@ pub async fn update_webhook(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(id): Path,
-    Body(change): Body<WebhookChange>,
+    JsonBody(change): JsonBody<WebhookChange>,
 ) -> Result<Json<Webhook>> {
     Ok(Json(webhooks::update(&api.store, &actor, api.targets, &id, change).await?))
 }
@@ -104,7 +106,7 @@ pub async fn redeliver(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(webhook): Path,
-    Path(id): Child,
+    Path(id): SecondPath,
 ) -> Result<Json<Delivery>> {
     Ok(Json(webhooks::redeliver(&api.store, &actor, &webhook, &id).await?))
 }

@@ -52,7 +52,7 @@ impl Control {
         attempt: Attempt<'_>,
         guess: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Problem> {
-        attempt.admit(&self.counters).await.map_err(Problem::too_soon)?;
+        attempt.admit(&self.counters).await.map_err(Problem::too_many_attempts)?;
         let outcome = guess.await?;
         attempt.clear_backoff(&self.counters).await;
         Ok(outcome)

@@ -1,5 +1,5 @@
-//! A handler's arguments are its policy. One that takes `Allowed<Actor, may::Bill>` does not run
-//! unless the request comes from an `Actor` with the permission `Bill`.
+//! Authorization by a handler's arguments. A handler that takes `Allowed<Actor, may::Bill>` does
+//! not run unless the request comes from an `Actor` with the permission `Bill`.
 
 use axum::{extract::FromRequestParts, http::request::Parts, response::IntoResponse};
 use kontingent_identity::Permission;

@@ -14,25 +14,26 @@ use crate::{Code, Problem};
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn read_body(request: Request, most_bytes: usize) -> Result<Bytes, Problem> {
-    // A large one gets a second more for each MiB.
-    let patience = BODY_TIMEOUT + Duration::from_secs((most_bytes >> 20).saturating_sub(1) as u64);
+pub async fn read_body(request: Request, max_bytes: usize) -> Result<Bytes, Problem> {
+    // A limit above 1 MiB adds a second for each further MiB.
+    let time_allowed =
+        BODY_TIMEOUT + Duration::from_secs((max_bytes >> 20).saturating_sub(1) as u64);
     let reading =
-        tokio::time::timeout(patience, Limited::new(request.into_body(), most_bytes).collect());
+        tokio::time::timeout(time_allowed, Limited::new(request.into_body(), max_bytes).collect());
     match reading.await.map_err(|_| Code::RequestTimeout)? {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(Problem::new(
             Code::BodyTooLarge,
-            format_args!("a body has at most {} MiB", most_bytes >> 20),
+            format_args!("a body has at most {} MiB", max_bytes >> 20),
         )),
         Err(error) => Err(Problem::new(Code::InvalidRequest, error)),
     }
 }
 
 /// A JSON body, whatever its `Content-Type`. An empty one reads as `{}`.
-pub struct Body<T>(pub T);
+pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {

@@ -1,4 +1,4 @@
-//! Every stable `code`, with its status.
+//! The stable `code` of every decision and problem, with its HTTP status and its title.
 
 macro_rules! codes {
     ($($variant:ident $name:literal $status:literal $title:literal,)+) => {
@@ -36,7 +36,7 @@ codes! {
     OperationNotAllowed "operation_not_allowed" 403 "The plan does not include this operation",
     UnknownOperation "unknown_operation" 403 "There is no such operation",
     QuantityTooLarge "quantity_too_large" 413 "The quantity is too large",
-    // Where several limits refuse, the last of these is the decision's.
+    // The order matters: if several limits refuse, the decision gets the code listed last.
     ChallengeRequired "challenge_required" 429 "A challenge must be passed first",
     RateLimited "rate_limited" 429 "Too many requests",
     TooManyConcurrent "too_many_concurrent" 429 "Too much is running at once",
@@ -62,6 +62,11 @@ codes! {
     BodyTooLarge "body_too_large" 413 "The body is too large",
     PreconditionRequired "precondition_required" 428 "The request needs an If-Match",
 
-    // Our own.
+    // Our own failures.
     Internal "internal" 500 "Something has failed; the log has it under this request's id",
+}
+
+impl Code {
+    /// The codes that a decision can have. They come first in `ALL`.
+    pub const DECISIONS: &[Self] = Self::ALL.split_at(Self::Unavailable as usize + 1).0;
 }

@@ -8,16 +8,17 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// What follows a scheme in an `Authorization` value.
 pub fn after_scheme<'a>(value: &'a [u8], scheme: &str) -> Option<&'a [u8]> {
-    let (own, rest) = value.split_at_checked(scheme.len())?;
-    (own.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "))
+    let (given, rest) = value.split_at_checked(scheme.len())?;
+    (given.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "))
         .then(|| rest.trim_ascii())
 }
 
-pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+pub fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
     after_scheme(headers.get(AUTHORIZATION)?.as_bytes(), "Bearer")
 }
 
-/// Counted from the right, where the operator's own proxies append: the client writes the left.
+/// The client's address in `X-Forwarded-For`. It is counted from the right, where the operator's
+/// own proxies append, because the client can write anything on the left.
 pub fn client_address(headers: &HeaderMap, trusted_proxies: u8) -> Option<IpAddr> {
     let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
     let hop = lines

@@ -6,11 +6,13 @@ mod body;
 mod code;
 mod headers;
 mod problem;
+mod request_id;
 pub mod server;
 
 pub use authorize::{Allowed, Authorize, may};
-pub use body::{Body, read_body};
+pub use body::{JsonBody, read_body};
 pub use code::Code;
-pub use headers::{after_scheme, bearer, client_address};
-pub use problem::{Problem, RequestId};
+pub use headers::{after_scheme, bearer_token, client_address};
+pub use problem::Problem;
+pub use request_id::RequestId;
 pub use server::{Peer, serve};

@@ -1,4 +1,4 @@
-//! Problem documents (RFC 9457), for refusals at a gateway and for callers' mistakes.
+//! Problem documents (RFC 9457): the body of every error, and of a refusal at a gateway.
 
 use std::fmt;
 
@@ -11,33 +11,12 @@ use kontingent_store::Error;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::Code;
+use crate::{Code, RequestId};
 
-/// A parser's message can quote any amount of the request.
+/// Details and fields are truncated, because a parser's message can quote any amount of the
+/// request.
 const MAX_DETAIL_CHARS: usize = 600;
 const MAX_FIELD_CHARS: usize = 200;
-
-/// Names one request, in its answer, at the upstream and in the log.
-#[derive(Clone, Copy, Debug)]
-pub struct RequestId(u64);
-
-impl RequestId {
-    pub fn random() -> Self {
-        Self(rand::random())
-    }
-}
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "req_{:016x}", self.0)
-    }
-}
-
-impl Serialize for RequestId {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
 
 /// As RFC 9457 has it.
 #[derive(Debug, Serialize, ToSchema)]
@@ -63,7 +42,7 @@ pub struct Problem {
     violated: Option<Box<[Name]>>,
     #[schema(value_type = String)]
     pub request_id: RequestId,
-    /// For `invalid_request`, the same as data. A form marks its field by this.
+    /// For `invalid_request`, the field and the reason as data. A form marks its field by this.
     #[serde(skip)]
     pub invalid: Option<Box<Invalid>>,
     #[serde(skip)]
@@ -105,10 +84,10 @@ impl From<Invalid> for Problem {
     fn from(invalid: Invalid) -> Self {
         let problem = Self {
             field: (!invalid.path.is_empty())
-                .then(|| shortened(invalid.path.join("."), MAX_FIELD_CHARS)),
+                .then(|| truncated(invalid.path.join("."), MAX_FIELD_CHARS)),
             ..Self::new(Code::InvalidRequest, &invalid)
         };
-        let reason = shortened(invalid.reason, MAX_DETAIL_CHARS).into();
+        let reason = truncated(invalid.reason, MAX_DETAIL_CHARS).into();
         Self { invalid: Some(Box::new(Invalid { reason, ..invalid })), ..problem }
     }
 }
@@ -135,12 +114,10 @@ impl From<Error> for Problem {
 
 impl From<sqlx::Error> for Problem {
     fn from(error: sqlx::Error) -> Self {
-        // Connection, read-only standby, deadlock, resources, locks and shutdown: these pass.
-        let passes = |code: &str| {
-            ["08", "25", "40", "53", "55", "57"].iter().any(|class| code.starts_with(class))
-        };
         match &error {
-            sqlx::Error::Database(cause) if !cause.code().is_some_and(|code| passes(&code)) => {
+            sqlx::Error::Database(cause)
+                if !cause.code().is_some_and(|code| is_transient(&code)) =>
+            {
                 Self::internal(error)
             }
             sqlx::Error::ColumnDecode { .. }
@@ -151,9 +128,22 @@ impl From<sqlx::Error> for Problem {
     }
 }
 
+/// Whether a retry may succeed after an error with this SQLSTATE.
+fn is_transient(sqlstate: &str) -> bool {
+    const CLASSES: [&str; 6] = [
+        "08", // A connection failed.
+        "25", // The transaction's state is invalid, as on a read-only standby.
+        "40", // The transaction was rolled back, as after a deadlock.
+        "53", // Resources ran out.
+        "55", // An object is not ready, such as a lock.
+        "57", // The query was cancelled, or the server is shutting down.
+    ];
+    CLASSES.iter().any(|class| sqlstate.starts_with(class))
+}
+
 impl Problem {
     pub fn new(code: Code, detail: impl fmt::Display) -> Self {
-        Self { detail: Some(shortened(detail, MAX_DETAIL_CHARS)), ..code.into() }
+        Self { detail: Some(truncated(detail, MAX_DETAIL_CHARS)), ..code.into() }
     }
 
     pub fn invalid(field: impl fmt::Display, reason: impl fmt::Display) -> Self {
@@ -165,8 +155,8 @@ impl Problem {
         Self { violated: Some(violated), request_id, ..code.into() }
     }
 
-    pub fn about(self, field: impl fmt::Display) -> Self {
-        Self { field: Some(shortened(field, MAX_FIELD_CHARS)), ..self }
+    pub fn with_field(self, field: impl fmt::Display) -> Self {
+        Self { field: Some(truncated(field, MAX_FIELD_CHARS)), ..self }
     }
 
     /// The cause goes to the log, under the request's id, and not to the caller.
@@ -185,13 +175,13 @@ impl Problem {
         problem
     }
 
-    pub fn too_soon(wait: Duration) -> Self {
+    pub fn too_many_attempts(wait: Duration) -> Self {
         let seconds = ((wait.0 + 999) / 1000) as u32;
         let detail = format_args!("there were too many attempts; wait {seconds} s");
         Self { retry_after_s: Some(seconds), ..Self::new(Code::RateLimited, detail) }
     }
 
-    /// The cause in words.
+    /// The detail, or else the title.
     pub fn reason(&self) -> &str {
         self.detail.as_deref().unwrap_or(self.title)
     }
@@ -203,8 +193,8 @@ impl Problem {
     }
 }
 
-fn shortened(text: impl fmt::Display, most_chars: usize) -> Box<str> {
-    text.to_string().chars().take(most_chars).collect()
+fn truncated(text: impl fmt::Display, max_chars: usize) -> Box<str> {
+    text.to_string().chars().take(max_chars).collect()
 }
 
 impl IntoResponse for Problem {

@@ -1,75 +1,70 @@
-//! Notices that a quota has reached a mark, or is spent. It goes by the level and not by the step,
-//! so whatever one enforcer misses, the next check finds.
+//! Spotting quotas that have reached a threshold, and queueing their alerts in memory.
 
-use std::{sync::Arc, time::Duration};
+use std::mem;
 
 use foldhash::{HashMap, HashSet};
-use futures_util::future::join_all;
-use kontingent_counters::{Check, CheckResult, Claim, Verdict};
+use kontingent_counters::{Check, CheckResult, Claim, Enforcement, Verdict};
 use kontingent_domain::{
     Name, OperationId, Per, Rule, TenantId, Time, digest,
     rule::{Fit, Quota},
 };
-use kontingent_ledger::{
-    Account, Item, Usage,
-    alerts::{self, Alert},
-};
+use kontingent_ledger::{Account, Usage, alerts::Alert};
 use kontingent_webhooks::events::{Event, EventType};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::Enforcer;
-
-const EVERY: Duration = Duration::from_millis(250);
-/// Beyond these, a later check has to find it again.
+/// An alert that does not fit in the queue is dropped, and a later check finds it again.
 const MAX_WAITING: usize = 20_000;
 const MAX_REMEMBERED: usize = 500_000;
 
-/// A level of one counter in one period.
+/// One threshold of one counter in one period. Each causes one alert.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Mark {
+struct Threshold {
     tenant: TenantId,
     scope: u128,
     cell: i64,
-    /// `None` for the whole quota, spent.
+    /// `None` means that the quota is spent.
     percent: Option<u16>,
-    /// Where the level counts anew once the quota has grown: when it is spent, and for prepaid
-    /// credit, which has no period to wait for.
-    size: Option<i64>,
+    /// The quota's `max`, where a larger quota should alert again: for a spent quota, and for
+    /// prepaid credit, which has no next period.
+    quota_max: Option<i64>,
 }
 
 #[derive(Default)]
-pub(crate) struct Alerts(Mutex<State>);
+pub(crate) struct AlertQueue(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    seen: HashSet<Mark>,
-    waiting: Vec<Reached>,
-    /// Usage that was reported, whose counters nobody has looked at since.
+    /// Saves queueing an alert at every check. The ledger drops any repeats.
+    seen: HashSet<Threshold>,
+    waiting: Vec<PendingAlert>,
+    /// Usage that was reported without a check, with its latest time. Its counters have yet to be
+    /// read.
     unread: HashMap<(Account, OperationId), Time>,
 }
 
-struct Reached {
-    mark: Mark,
+pub(super) struct PendingAlert {
+    threshold: Threshold,
     claim: Claim,
     account: Account,
     used: i64,
 }
 
-impl Alerts {
+impl AlertQueue {
+    /// Queues an alert for each threshold that the check's quotas have reached.
     pub fn watch(&self, check: &Check, outcome: &CheckResult) {
         let Some(account) = check.entry.as_ref().map(|entry| &entry.usage().account) else {
             return;
         };
-        for (claim, finding) in check.claims.iter().zip(&outcome.claim_results) {
-            let (limit, used) = (&claim.counter.limit, finding.used);
+        for (claim, claim_result) in check.claims.iter().zip(&outcome.claim_results) {
+            let (limit, used) = (&claim.counter.limit, claim_result.used);
             let Rule::Quota(Quota { max, .. }) = limit.rule else { continue };
             let refuses = outcome.verdict == Verdict::Refused
-                && !finding.fit.is_yes()
-                && finding.fit != Fit::Never;
+                && !claim_result.fit.is_yes()
+                && claim_result.fit != Fit::Never;
             if used == 0 && !refuses
                 || !claim.counter.is_visible()
-                || claim.enforcement == kontingent_counters::Enforcement::CountOnly
+                || claim.enforcement == Enforcement::CountOnly
             {
                 continue;
             }
@@ -78,18 +73,18 @@ impl Alerts {
             });
             for percent in passed.copied().map(Some).chain((used >= max || refuses).then_some(None))
             {
-                let size = (percent.is_none() || claim.period.end == Time::END).then_some(max);
-                let mark = Mark {
+                let quota_max = (percent.is_none() || claim.period.end == Time::END).then_some(max);
+                let threshold = Threshold {
                     tenant: account.tenant,
                     scope: claim.scope,
                     cell: claim.counter.cell(claim.period),
                     percent,
-                    size,
+                    quota_max,
                 };
                 let mut state = self.0.lock();
-                if state.waiting.len() < MAX_WAITING && state.seen.insert(mark) {
-                    state.waiting.push(Reached {
-                        mark,
+                if state.waiting.len() < MAX_WAITING && state.seen.insert(threshold) {
+                    state.waiting.push(PendingAlert {
+                        threshold,
                         claim: claim.clone(),
                         account: account.clone(),
                         used,
@@ -98,77 +93,45 @@ impl Alerts {
             }
         }
     }
-}
 
-impl Enforcer {
-    /// For usage that reached the counters without a check.
-    pub(crate) fn watch_usage<'a>(&self, usages: impl Iterator<Item = &'a Usage>) {
-        if self.snapshot.read().globals.has_quota_webhooks {
-            let unread = &mut self.alerts.0.lock().unread;
-            for usage in usages.take(MAX_WAITING.saturating_sub(unread.len())) {
-                for item in &usage.items {
-                    let at =
-                        unread.entry((usage.account.clone(), item.operation)).or_insert(usage.at);
-                    *at = usage.at.max(*at);
-                }
+    pub fn add_unread<'a>(&self, usages: impl Iterator<Item = &'a Usage>) {
+        let unread = &mut self.0.lock().unread;
+        for usage in usages.take(MAX_WAITING.saturating_sub(unread.len())) {
+            for item in &usage.items {
+                let at = unread.entry((usage.account.clone(), item.operation)).or_insert(usage.at);
+                *at = usage.at.max(*at);
             }
         }
     }
 
-    pub(crate) async fn keep_alerting(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(EVERY).await;
-            self.publish_alerts().await;
-        }
+    pub(super) fn take_unread(&self) -> HashMap<(Account, OperationId), Time> {
+        mem::take(&mut self.0.lock().unread)
     }
 
-    pub async fn publish_alerts(&self) {
-        let unread = std::mem::take(&mut self.alerts.0.lock().unread);
-        let reading = |((account, operation), at)| {
-            let items = vec![Item { operation, amount: Default::default() }];
-            self.reading(Usage { account, at, items }, |claim| claim.counter.period().is_some())
-        };
-        for checks in unread.into_iter().map(reading).collect::<Vec<_>>().chunks(50) {
-            join_all(
-                checks.iter().map(async |check| {
-                    self.alerts.watch(check, &self.counters.decide(check).await)
-                }),
-            )
-            .await;
-        }
-
-        let waiting = std::mem::take(&mut self.alerts.0.lock().waiting);
-        if waiting.is_empty() {
-            return;
-        }
-        let alerts = waiting
-            .iter()
-            .map(|reached| reached.alert(self.operation_named(reached.claim.operation)))
-            .collect();
-        let published = self.write_ledger(alerts::publish(&self.store, alerts)).await;
-        let mut state = self.alerts.0.lock();
-        if published.is_err() {
-            state.waiting.extend(waiting);
-        } else if state.seen.len() > MAX_REMEMBERED {
-            state.seen.clear();
-        }
+    pub(super) fn take_waiting(&self) -> Vec<PendingAlert> {
+        mem::take(&mut self.0.lock().waiting)
     }
 
-    fn operation_named(&self, id: OperationId) -> Option<Name> {
-        self.snapshot
-            .read()
-            .globals
-            .operations
-            .iter()
-            .find(|operation| operation.id == id)
-            .map(|operation| operation.name.clone())
+    pub(super) fn put_back(&self, unpublished: Vec<PendingAlert>) {
+        self.0.lock().waiting.extend(unpublished);
+    }
+
+    pub(super) fn forget_seen_if_full(&self) {
+        let seen = &mut self.0.lock().seen;
+        if seen.len() > MAX_REMEMBERED {
+            seen.clear();
+        }
     }
 }
 
-impl Reached {
-    fn alert(&self, operation: Option<Name>) -> Alert {
+impl PendingAlert {
+    pub fn operation(&self) -> OperationId {
+        self.claim.operation
+    }
+
+    pub fn alert(&self, operation: Option<Name>) -> Alert {
         let Self {
-            mark: Mark { tenant, scope, cell, percent, size },
+            threshold: Threshold { tenant, scope, cell, percent, quota_max },
             claim: Claim { counter, period, .. },
             account,
             used,
@@ -182,13 +145,9 @@ impl Reached {
         });
         let kind = if percent.is_some() { EventType::QuotaAlert } else { EventType::QuotaSpent };
         percent.inspect(|percent| data["percent"] = json!(percent));
-        let level = [cell, &percent.map_or(-1, i64::from), &size.unwrap_or(-1)]
+        let level = [cell, &percent.map_or(-1, i64::from), &quota_max.unwrap_or(-1)]
             .map(|part| part.to_le_bytes());
-        let mark = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
-        Alert {
-            mark_hash: mark,
-            period_end: period.end,
-            event: Event { kind, tenant: *tenant, data },
-        }
+        let hash = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
+        Alert { mark: hash, period_end: period.end, event: Event { kind, tenant: *tenant, data } }
     }
 }

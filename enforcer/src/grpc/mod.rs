@@ -1,5 +1,5 @@
-//! Envoy's `ext_authz` service over gRPC. A check is put as the gateway route's headers, and gets
-//! that route's answer, so the two cannot differ.
+//! Envoy's `ext_authz` service over gRPC. A check is translated into the headers of `GET
+//! /v1/forward-auth`, and that route's answer is translated back, so the two cannot differ.
 
 mod request;
 mod response;
@@ -22,7 +22,7 @@ use crate::{Enforcer, http};
 /// Above the 96 KiB of headers that Envoy takes at the most by default.
 const MAX_MESSAGE_BYTES: usize = 256 * 1024;
 const MAX_STREAMS_PER_CONNECTION: u32 = 4096;
-const DRAIN: Duration = Duration::from_secs(15);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 
 struct Service(Arc<Enforcer>);
 
@@ -32,14 +32,14 @@ impl Authorization for Service {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckResponse>, Status> {
-        let (headers, forged) = request::read(request);
-        Ok(Response::new(response::write(http::forward(&self.0, headers).await, forged).await))
+        let (headers, forged) = request::to_headers(request);
+        Ok(Response::new(response::from_http(http::forward(&self.0, headers).await, forged).await))
     }
 }
 
 /// Serves until `stop` is cancelled, and then lets the checks in flight finish.
 ///
-/// Boxed, so that it is compiled here and at full speed, however its caller is.
+/// The future is boxed so that it is compiled at this crate's optimization level, not its caller's.
 pub fn serve(
     listener: std::net::TcpListener,
     enforcer: Arc<Enforcer>,
@@ -61,6 +61,6 @@ async fn run(
         .http2_keepalive_interval(Some(Duration::from_secs(60)));
     tokio::select! {
         served = server.serve_with_incoming_shutdown(service, incoming, stop.cancelled()) => served.map_err(io::Error::other),
-        () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
+        () = async { stop.cancelled().await; sleep(DRAIN_TIMEOUT).await } => Ok(()),
     }
 }

@@ -7,12 +7,13 @@ use envoy_types::pb::envoy::{
 };
 use tonic::Request;
 
-/// Also returns the names of the client's headers that an upstream could take for ours.
-pub fn read(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
+/// Also returns the names of any `Kontingent…` headers that the client sent. Envoy must remove
+/// those, or the upstream would take them for ours.
+pub fn to_headers(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
     let (metadata, _, check) = request.into_parts();
     let attributes = check.attributes.unwrap_or_default();
     let http = attributes.request.and_then(|request| request.http).unwrap_or_default();
-    // It fills one of the two, as `encode_raw_headers` says.
+    // Envoy fills either `header_map` or `headers`, depending on its `encode_raw_headers`.
     let raw = http
         .header_map
         .into_iter()
@@ -26,7 +27,7 @@ pub fn read(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
         if name.as_str().starts_with("kontingent") {
             forged.push(name.to_string());
         } else {
-            // One that cannot be read still counts, so that a repeated key is seen as such.
+            // An unreadable value is kept as a placeholder, so that a repeated API key is noticed.
             headers.append(name, value.try_into().unwrap_or(HeaderValue::from_static("?")));
         }
     }

@@ -1,4 +1,4 @@
-//! The gateway route's answer, as Envoy takes it.
+//! The answer of `GET /v1/forward-auth`, translated for Envoy.
 
 use axum::{
     body::to_bytes,
@@ -19,20 +19,26 @@ use envoy_types::pb::{
 };
 use tonic::Code;
 
-pub async fn write(answer: Response, mut forged: Vec<String>) -> CheckResponse {
+pub async fn from_http(answer: Response, mut forged: Vec<String>) -> CheckResponse {
     let (answer, body) = answer.into_parts();
     let (code, response) = if answer.status.is_success() {
-        let is_ours = |(name, _): &(&HeaderName, _)| name.as_str().starts_with("kontingent-");
-        // Envoy removes after it has set.
+        let is_for_upstream =
+            |(name, _): &(&HeaderName, _)| name.as_str().starts_with("kontingent-");
+        // Envoy removes headers after it has set ours, so do not list one that we overwrite.
         forged.retain(|name| !answer.headers.contains_key(name));
         let admission = OkHttpResponse {
-            headers: answer.headers.iter().filter(is_ours).map(replacing).collect(),
+            headers: answer
+                .headers
+                .iter()
+                .filter(is_for_upstream)
+                .map(overwriting_header)
+                .collect(),
             headers_to_remove: forged,
             response_headers_to_add: answer
                 .headers
                 .iter()
-                .filter(|header| !is_ours(header))
-                .map(replacing)
+                .filter(|header| !is_for_upstream(header))
+                .map(overwriting_header)
                 .collect(),
             ..Default::default()
         };
@@ -40,7 +46,7 @@ pub async fn write(answer: Response, mut forged: Vec<String>) -> CheckResponse {
     } else {
         let refusal = DeniedHttpResponse {
             status: Some(HttpStatus { code: answer.status.as_u16().into() }),
-            headers: answer.headers.iter().map(replacing).collect(),
+            headers: answer.headers.iter().map(overwriting_header).collect(),
             body: String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap_or_default())
                 .into(),
         };
@@ -54,7 +60,7 @@ pub async fn write(answer: Response, mut forged: Vec<String>) -> CheckResponse {
     }
 }
 
-fn replacing((name, value): (&HeaderName, &HeaderValue)) -> HeaderValueOption {
+fn overwriting_header((name, value): (&HeaderName, &HeaderValue)) -> HeaderValueOption {
     let (key, value) = (name.to_string(), value.to_str().unwrap_or_default().into());
     HeaderValueOption {
         header: Some(core::HeaderValue { key, value, ..Default::default() }),

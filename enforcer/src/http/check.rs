@@ -1,3 +1,5 @@
+//! `POST /v1/check`: a check and its decision, as JSON.
+
 use std::net::IpAddr;
 
 use axum::{
@@ -5,16 +7,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use kontingent_domain::{Duration, Text};
-use kontingent_http::{Allowed, Body, Code, Problem, RequestId, may};
+use kontingent_http::{Allowed, Code, JsonBody, Problem, RequestId, may};
 use kontingent_identity::{Permission, Role};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    State,
-    extract::{self, ItemBody, Quantity, Token},
+use super::extract::{self, ItemBody, State, Token};
+use crate::{
+    Caller, CheckRequest, Decision, Requested, decision::LimitState, headers::DecisionHeaders,
+    quantity::Quantity,
 };
-use crate::{Caller, CheckRequest, Decision, Requested, decision::LimitState, headers::Fields};
 
 /// Who asks: `key`, `jwt` or `tenant`. For what: `operation`, `method` and `path`, or `items`.
 #[derive(Deserialize, ToSchema)]
@@ -52,7 +54,7 @@ pub(super) struct CheckBody {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Decision)]
-struct Reply<'a> {
+struct DecisionBody<'a> {
     allowed: bool,
     /// The status for the API to answer its client with.
     status: u16,
@@ -71,12 +73,12 @@ struct Reply<'a> {
     /// Decided without Redis, or without Postgres.
     degraded: bool,
     limits: &'a [LimitState],
-    headers: Fields,
+    headers: DecisionHeaders,
     #[schema(value_type = String)]
     request_id: RequestId,
 }
 
-impl<'a> From<&'a Decision> for Reply<'a> {
+impl<'a> From<&'a Decision> for DecisionBody<'a> {
     fn from(decision: &'a Decision) -> Self {
         Self {
             allowed: decision.is_allowed(),
@@ -93,13 +95,13 @@ impl<'a> From<&'a Decision> for Reply<'a> {
             replayed: decision.replayed,
             degraded: decision.degraded,
             limits: &decision.limits,
-            headers: Fields::of(decision),
+            headers: DecisionHeaders::of(decision),
             request_id: decision.request_id,
         }
     }
 }
 
-fn who<'a>(
+fn caller<'a>(
     role: Role,
     key: &'a Option<String>,
     jwt: &'a Option<String>,
@@ -109,10 +111,8 @@ fn who<'a>(
         (None, None, None) => Ok(Caller::Anonymous),
         (Some(key), None, None) => Ok(Caller::Key(key.as_bytes())),
         (None, Some(jwt), None) => Ok(Caller::Jwt(jwt.as_bytes())),
-        (None, None, Some(tenant)) if role.may(Permission::ActForTenant) => {
-            Ok(Caller::Tenant(tenant))
-        }
-        (None, None, Some(_)) => Err(extract::forbidden(role).about("tenant")),
+        (None, None, Some(tenant)) if role.may(Permission::Vouch) => Ok(Caller::Tenant(tenant)),
+        (None, None, Some(_)) => Err(extract::forbidden(role).with_field("tenant")),
         _ => Err(Problem::new(Code::InvalidRequest, "give only one of `key`, `jwt` and `tenant`")),
     }
 }
@@ -121,22 +121,22 @@ fn who<'a>(
 ///
 /// Every decision is HTTP 200, a refusal too. Any other status is the caller's own mistake.
 #[utoipa::path(post, path = "/v1/check", tag = "Deciding", request_body = CheckBody, security(("token" = [])),
-    responses((status = 200, body = Reply), (status = "4XX", body = Problem, content_type = "application/problem+json")))]
+    responses((status = 200, body = DecisionBody), (status = "4XX", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn check(
     enforcer: State,
     Allowed(Token(role), _): Allowed<Token, may::Check>,
-    Body(body): Body<CheckBody>,
+    JsonBody(body): JsonBody<CheckBody>,
 ) -> Result<Response, Problem> {
     let (one, many);
     let quantity = body.quantity.unwrap_or_default().0;
-    let what = match (&body.operation, &body.method, &body.path, &body.items) {
+    let requested = match (&body.operation, &body.method, &body.path, &body.items) {
         (Some(operation), None, None, None) => {
             one = [(&**operation, quantity)];
             Requested::Items(&one)
         }
         (None, Some(method), Some(target), None) => Requested::Route { method, target, quantity },
         (None, None, None, Some(items)) if body.quantity.is_none() => {
-            many = extract::items(items, 1)?;
+            many = extract::valid_items(items, 1)?;
             Requested::Items(&many)
         }
         _ => {
@@ -144,21 +144,21 @@ pub(super) async fn check(
             return Err(Problem::new(Code::InvalidRequest, detail));
         }
     };
-    let ask = CheckRequest {
-        who: who(role, &body.key, &body.jwt, &body.tenant)?,
-        what,
+    let request = CheckRequest {
+        caller: caller(role, &body.key, &body.jwt, &body.tenant)?,
+        requested,
         user: body.user,
         ip: body.ip,
         resource: body.resource,
         idempotency_key: body.idempotency_key,
-        reserve: body.reserve.map(extract::reserve).transpose()?,
+        reserve: body.reserve.map(extract::valid_reserve).transpose()?,
         dry_run: body.dry_run == Some(true),
         challenge_passed: body.challenge_passed == Some(true),
     };
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(
         &mut json,
-        &Reply::from(&enforcer.decide(ask, RequestId::random()).await?),
+        &DecisionBody::from(&enforcer.decide(request, RequestId::random()).await?),
     )
     .map_err(Problem::internal)?;
     Ok((

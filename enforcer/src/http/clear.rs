@@ -1,14 +1,16 @@
+//! `POST /v1/clear`: ending a backoff.
+
 use std::net::IpAddr;
 
 use axum::Json;
 use kontingent_counters::{Claim, Claims};
 use kontingent_domain::{Attributes, Invalid, Rule, TenantId, Text};
-use kontingent_http::{Allowed, Body, Problem, may};
+use kontingent_http::{Allowed, JsonBody, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{State, extract::Token};
+use super::extract::{State, Token};
 use crate::{Enforcer, claims};
 
 /// The same values as in the checks whose backoff is to end.
@@ -40,10 +42,10 @@ pub(super) struct Cleared {
     responses((status = 200, body = Cleared), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn clear(
     enforcer: State,
-    _: Allowed<Token, may::ActForTenant>,
-    Body(body): Body<Clear>,
+    _: Allowed<Token, may::Vouch>,
+    JsonBody(body): JsonBody<Clear>,
 ) -> Result<Json<Cleared>, Problem> {
-    let (tenant, mut claims) = claims(&enforcer, &body)?;
+    let (tenant, mut claims) = find_claims(&enforcer, &body)?;
     claims.retain(|claim| matches!(claim.counter.limit.rule, Rule::Backoff(_)));
     enforcer
         .counters
@@ -55,7 +57,11 @@ pub(super) async fn clear(
     }))
 }
 
-fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Claim>), Problem> {
+/// The claims that a check with these values would make, and its tenant if it has one.
+fn find_claims(
+    enforcer: &Enforcer,
+    body: &Clear,
+) -> Result<(Option<TenantId>, Vec<Claim>), Problem> {
     let snapshot = enforcer.snapshot.read();
     let known = snapshot.globals.operations.iter().map(|operation| &operation.name);
     let operation = snapshot.globals.id_of(&body.operation);
@@ -74,7 +80,7 @@ fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Cl
         .map(str::parse)
         .transpose()
         .map_err(|reason| Problem::invalid("key_id", reason))?;
-    let of = Attributes {
+    let attributes = Attributes {
         key,
         user: body.user.as_deref(),
         ip: body.ip,
@@ -82,11 +88,13 @@ fn claims(enforcer: &Enforcer, body: &Clear) -> Result<(Option<TenantId>, Vec<Cl
         anonymous: tenant.is_none(),
     };
     let items = [Item { operation, amount: Default::default() }];
-    let mut claims = Claims::new(&items, of, false);
+    let mut claims = Claims::new(&items, attributes, false);
     match tenant {
-        Some(tenant) => {
-            claims::add_tenant(&mut claims, &snapshot, &tenant.view(enforcer.store.clock.now()))
-        }
+        Some(tenant) => claims::add_tenant(
+            &mut claims,
+            &snapshot,
+            &tenant.limits_at(enforcer.store.clock.now()),
+        ),
         None => claims.add_guards(&snapshot.globals.guards),
     }
     Ok((tenant.map(|tenant| tenant.id), claims.into_vec()))

@@ -1,10 +1,12 @@
+//! `POST /v1/events` and `POST /v1/refunds`.
+
 use axum::Json;
-use kontingent_http::{Allowed, Body, Problem, may};
+use kontingent_http::{Allowed, JsonBody, Problem, may};
 use kontingent_ledger::Source;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{State, extract::Token};
+use super::extract::{State, Token};
 use crate::{Enforcer, events::Event};
 
 const MAX_EVENTS: usize = 1000;
@@ -36,7 +38,7 @@ async fn record(
             format_args!("send at most {MAX_EVENTS} at a time"),
         ));
     }
-    let recorded = enforcer.record(source, &events).await?;
+    let recorded = enforcer.record_events(source, &events).await?;
     Ok(Json(Recorded { recorded, repeated: events.len() - recorded }))
 }
 
@@ -47,8 +49,8 @@ async fn record(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn events(
     enforcer: State,
-    _: Allowed<Token, may::ActForTenant>,
-    Body(body): Body<Events>,
+    _: Allowed<Token, may::Vouch>,
+    JsonBody(body): JsonBody<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Reported, body).await
 }
@@ -60,8 +62,8 @@ pub(super) async fn events(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn refunds(
     enforcer: State,
-    _: Allowed<Token, may::ActForTenant>,
-    Body(body): Body<Events>,
+    _: Allowed<Token, may::Vouch>,
+    JsonBody(body): JsonBody<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Refunded, body).await
 }

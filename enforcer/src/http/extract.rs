@@ -1,15 +1,17 @@
-//! A handler's arguments are its policy: who may call it, and what a body must be.
+//! What the handlers share: authorizing a token, and validating parts of a body.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use axum::http::request::Parts;
-use kontingent_domain::{self as domain, MAX_COUNT, MAX_RESERVE};
-use kontingent_http::{Authorize, Code, Problem, bearer};
+use kontingent_domain::{self as domain, MAX_RESERVE};
+use kontingent_http::{Authorize, Code, Problem, bearer_token};
 use kontingent_identity::{Permission, Role};
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, snapshot::Snapshot};
+use crate::{Enforcer, quantity::Quantity, snapshot::Snapshot};
+
+pub(super) type State = axum::extract::State<Arc<Enforcer>>;
 
 const MAX_ITEMS: usize = 100;
 
@@ -19,7 +21,7 @@ pub(super) fn authorize(
     needs: Permission,
     now: domain::Time,
 ) -> Result<Role, Problem> {
-    let role = token.and_then(|token| snapshot.role(token, now)).ok_or(Code::InvalidToken)?;
+    let role = token.and_then(|token| snapshot.token_role(token, now)).ok_or(Code::InvalidToken)?;
     if role.may(needs) { Ok(role) } else { Err(forbidden(role)) }
 }
 
@@ -39,37 +41,7 @@ impl Authorize<Arc<Enforcer>> for Token {
         needs: Permission,
     ) -> Result<Self, Problem> {
         let now = enforcer.store.clock.now();
-        authorize(&enforcer.snapshot.read(), bearer(&parts.headers), needs, now).map(Self)
-    }
-}
-
-/// A whole number from `LEAST` to just below 10¹⁵.
-#[derive(Clone, Copy)]
-pub(crate) struct Quantity<const LEAST: i64 = 1>(pub i64);
-
-impl<const LEAST: i64> Default for Quantity<LEAST> {
-    fn default() -> Self {
-        Self(1)
-    }
-}
-
-impl<'de, const LEAST: i64> Deserialize<'de> for Quantity<LEAST> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_i64(Self(0))
-    }
-}
-
-impl<const LEAST: i64> de::Visitor<'_> for Quantity<LEAST> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a whole number from {LEAST} to {MAX_COUNT}")
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
-        let within =
-            i64::try_from(number).ok().filter(|number| (LEAST..=MAX_COUNT).contains(number));
-        within.map(Self).ok_or_else(|| E::invalid_value(de::Unexpected::Unsigned(number), &self))
+        authorize(&enforcer.snapshot.read(), bearer_token(&parts.headers), needs, now).map(Self)
     }
 }
 
@@ -84,21 +56,24 @@ pub(super) struct ItemBody {
     quantity: Quantity<0>,
 }
 
-/// A check asks for at least 1 of each; a settlement may say 0.
-pub(super) fn items(items: &[ItemBody], least: i64) -> Result<Vec<(&str, i64)>, Problem> {
+/// Validates a list of items. `min_quantity` is 1 for a check, and 0 for a settlement.
+pub(super) fn valid_items(
+    items: &[ItemBody],
+    min_quantity: i64,
+) -> Result<Vec<(&str, i64)>, Problem> {
     if !(1..=MAX_ITEMS).contains(&items.len()) {
         return Err(Problem::invalid("items", format_args!("list 1 to {MAX_ITEMS} items")));
     }
-    if let Some(index) = items.iter().position(|item| item.quantity.0 < least) {
+    if let Some(index) = items.iter().position(|item| item.quantity.0 < min_quantity) {
         return Err(Problem::invalid(
             format_args!("items[{index}].quantity"),
-            format_args!("must be at least {least}"),
+            format_args!("must be at least {min_quantity}"),
         ));
     }
     Ok(items.iter().map(|item| (&*item.operation, item.quantity.0)).collect())
 }
 
-pub(super) fn reserve(duration: domain::Duration) -> Result<domain::Duration, Problem> {
+pub(super) fn valid_reserve(duration: domain::Duration) -> Result<domain::Duration, Problem> {
     let fits = duration.0 > 0 && duration <= MAX_RESERVE;
     fits.then_some(duration).ok_or_else(|| {
         Problem::invalid("reserve", format_args!("must be from 1ms to {MAX_RESERVE}"))

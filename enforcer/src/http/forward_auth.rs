@@ -11,7 +11,10 @@ use axum::{
 use kontingent_http::{Problem, RequestId};
 use kontingent_identity::Permission;
 
-use super::{State, extract::authorize, forwarded::Forwarded};
+use super::{
+    extract::{State, authorize},
+    forwarded::Forwarded,
+};
 use crate::{Decision, Enforcer, headers, jwt};
 
 const fn name(name: &'static str) -> HeaderName {
@@ -60,8 +63,8 @@ pub(super) async fn forward_for_nginx(enforcer: &Enforcer, headers: HeaderMap) -
                 .into_response();
         let headers = response.headers_mut();
         headers.insert(const { name("kontingent-status") }, status.into());
-        set(headers, const { name("kontingent-problem") }, Some(problem.to_json()));
-        set(headers, header::WWW_AUTHENTICATE, (status == 401).then(|| "Bearer".into()));
+        set_if_valid(headers, const { name("kontingent-problem") }, Some(problem.to_json()));
+        set_if_valid(headers, header::WWW_AUTHENTICATE, (status == 401).then(|| "Bearer".into()));
         response
     })
     .await
@@ -80,6 +83,7 @@ async fn answer(
         if decision.delay_ms > 0 {
             tokio::time::sleep(Duration::from_millis(decision.delay_ms.unsigned_abs())).await;
         }
+        // Reusing the request's header map saves an allocation.
         headers.clear();
         let mut response = Response::default();
         *response.headers_mut() = headers;
@@ -87,7 +91,7 @@ async fn answer(
     } else {
         refuse(Problem::from(&decision))
     };
-    describe(&decision, response.headers_mut());
+    add_decision_headers(&decision, response.headers_mut());
     response
 }
 
@@ -95,66 +99,79 @@ async fn decide(enforcer: &Enforcer, headers: &HeaderMap) -> Result<Decision, Pr
     let (mut forwarded, is_jwt) = {
         let (snapshot, now) = (enforcer.snapshot.read(), enforcer.store.clock.now());
         let token = headers.get(const { name("kontingent-token") }).map(HeaderValue::as_bytes);
-        authorize(&snapshot, token, Permission::Check, now).inspect_err(|_| warn_of_token())?;
+        authorize(&snapshot, token, Permission::Check, now)
+            .inspect_err(|_| warn_once_of_bad_token())?;
         let forwarded = Forwarded::read(headers, &snapshot.globals.gateway)?;
-        let is_jwt =
-            |credential| jwt::looks_like_one(credential) && snapshot.key(credential, now).is_none();
+        let is_jwt = |credential| {
+            jwt::looks_like_jwt(credential) && snapshot.find_key(credential, now).is_none()
+        };
         let is_jwt = forwarded.credential.as_deref().is_some_and(is_jwt);
         (forwarded, is_jwt)
     };
-    enforcer.decide(forwarded.ask(is_jwt), RequestId::random()).await
+    enforcer.decide(forwarded.take_request(is_jwt), RequestId::random()).await
 }
 
-fn warn_of_token() {
+fn warn_once_of_bad_token() {
     static ONCE: Once = Once::new();
     let warning = "a gateway has asked without a working Kontingent-Token; its clients are refused";
     ONCE.call_once(|| tracing::warn!("{warning}"));
 }
 
-/// A header, whether only an admission has it, and what writes its value. An empty one is left out.
-type Field = (HeaderName, bool, fn(&Decision, &mut String));
+#[derive(PartialEq)]
+enum Sent {
+    /// For the upstream, which never sees a refused request.
+    OnAdmission,
+    Always,
+}
 
-static FIELDS: [Field; 9] = [
-    (name("kontingent-tenant"), true, |decision, value| value.extend(decision.tenant.as_deref())),
-    (name("kontingent-key-id"), true, |decision, value| {
+/// A header's name, when it is sent, and what writes its value. An empty value is left out.
+type DecisionHeader = (HeaderName, Sent, fn(&Decision, &mut String));
+
+static DECISION_HEADERS: [DecisionHeader; 9] = [
+    (name("kontingent-tenant"), Sent::OnAdmission, |decision, value| {
+        value.extend(decision.tenant.as_deref())
+    }),
+    (name("kontingent-key-id"), Sent::OnAdmission, |decision, value| {
         decision.key_id.iter().for_each(|id| _ = write!(value, "{id}"))
     }),
-    (name("kontingent-operation"), true, |decision, value| {
+    (name("kontingent-operation"), Sent::OnAdmission, |decision, value| {
         value.extend(decision.operation.as_deref())
     }),
-    (name("kontingent-reservation"), true, |decision, value| {
+    (name("kontingent-reservation"), Sent::OnAdmission, |decision, value| {
         value.extend(decision.reservation.as_deref())
     }),
-    (name("kontingent-request-id"), false, |decision, value| {
+    (name("kontingent-request-id"), Sent::Always, |decision, value| {
         _ = write!(value, "{}", decision.request_id)
     }),
-    (name("kontingent-degraded"), false, |decision, value| {
+    (name("kontingent-degraded"), Sent::Always, |decision, value| {
         value.extend(decision.degraded.then_some("true"))
     }),
-    (name("ratelimit-policy"), false, headers::rate_limit_policy),
-    (name("ratelimit"), false, headers::rate_limit),
-    (header::RETRY_AFTER, false, headers::retry_after),
+    (name("ratelimit-policy"), Sent::Always, headers::rate_limit_policy),
+    (name("ratelimit"), Sent::Always, headers::rate_limit),
+    (header::RETRY_AFTER, Sent::Always, headers::retry_after),
 ];
 
 /// All values share one allocation.
-fn describe(decision: &Decision, headers: &mut HeaderMap) {
+fn add_decision_headers(decision: &Decision, headers: &mut HeaderMap) {
     let mut values = String::with_capacity(512);
-    let ranges = FIELDS.each_ref().map(|(_, is_for_upstream, write)| {
+    let ranges = DECISION_HEADERS.each_ref().map(|(_, sent, write)| {
         let start = values.len();
-        if decision.is_allowed() || !is_for_upstream {
+        if decision.is_allowed() || *sent == Sent::Always {
             write(decision, &mut values);
         }
         start..values.len()
     });
     let values = Bytes::from(values);
-    for ((name, ..), range) in FIELDS.iter().zip(ranges).filter(|(_, range)| !range.is_empty()) {
+    for ((name, ..), range) in
+        DECISION_HEADERS.iter().zip(ranges).filter(|(_, range)| !range.is_empty())
+    {
         if let Ok(value) = HeaderValue::from_maybe_shared(values.slice(range)) {
             headers.insert(name, value);
         }
     }
 }
 
-fn set(headers: &mut HeaderMap, name: HeaderName, value: Option<String>) {
+fn set_if_valid(headers: &mut HeaderMap, name: HeaderName, value: Option<String>) {
     if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
         headers.insert(name, value);
     }

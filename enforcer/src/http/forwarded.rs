@@ -1,4 +1,5 @@
-//! Reading the request that a gateway asks about. Only what the gateway itself sets is believed.
+//! Reading the request that a gateway asks about. Only headers that the gateway itself sets are
+//! trusted.
 
 use std::{borrow::Cow, net::IpAddr};
 
@@ -27,14 +28,14 @@ pub(super) struct Forwarded<'a> {
 
 impl<'a> Forwarded<'a> {
     pub fn read(headers: &'a HeaderMap, gateway: &Gateway) -> Result<Self, Problem> {
-        let required = |name, shown| {
-            once(headers, name, shown)?
-                .ok_or_else(|| Problem::invalid(shown, "the gateway must set this header"))
+        let required = |name, display_name| {
+            single_header(headers, name, display_name)?
+                .ok_or_else(|| Problem::invalid(display_name, "the gateway must set this header"))
         };
         let (method, target) =
             (required(METHOD, "X-Forwarded-Method")?, required(URI, "X-Forwarded-Uri")?);
         let is_count = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        let quantity = configured(headers, &gateway.quantity_from, |text| {
+        let quantity = configured_header(headers, &gateway.quantity_from, |text| {
             let quantity = text
                 .parse()
                 .ok()
@@ -46,19 +47,19 @@ impl<'a> Forwarded<'a> {
             method,
             target,
             quantity: quantity.unwrap_or(1),
-            user: configured(headers, &gateway.user_from, str::parse)?,
+            user: configured_header(headers, &gateway.user_from, str::parse)?,
             ip: client_address(headers, gateway.trusted_proxies),
-            idempotency_key: configured(headers, &gateway.idempotency_from, str::parse)?,
+            idempotency_key: configured_header(headers, &gateway.idempotency_from, str::parse)?,
         })
     }
 
-    pub fn ask(&mut self, is_jwt: bool) -> CheckRequest<'_> {
+    pub fn take_request(&mut self, is_jwt: bool) -> CheckRequest<'_> {
         CheckRequest {
-            who: self
+            caller: self
                 .credential
                 .as_deref()
                 .map_or(Caller::Anonymous, if is_jwt { Caller::Jwt } else { Caller::Key }),
-            what: Requested::Route {
+            requested: Requested::Route {
                 method: &self.method,
                 target: &self.target,
                 quantity: self.quantity,
@@ -74,33 +75,33 @@ impl<'a> Forwarded<'a> {
     }
 }
 
-fn once<'a>(
+fn single_header<'a>(
     headers: &'a HeaderMap,
     name: impl AsHeaderName,
-    shown: &str,
+    display_name: &str,
 ) -> Result<Option<Cow<'a, str>>, Problem> {
     let mut values = headers.get_all(name).into_iter();
     match (values.next(), values.next()) {
         (value, None) => Ok(value
             .filter(|value| !value.is_empty())
             .map(|value| String::from_utf8_lossy(value.as_bytes()))),
-        _ => Err(Problem::invalid(shown, "this header must not be repeated")),
+        _ => Err(Problem::invalid(display_name, "this header must not be repeated")),
     }
 }
 
-fn configured<T>(
+fn configured_header<T>(
     headers: &HeaderMap,
     source: &Option<HeaderSource>,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, Problem> {
     let Some(HeaderSource(name)) = source else { return Ok(None) };
-    once(headers, name, name)?
+    single_header(headers, name, name)?
         .map(|text| parse(&text).map_err(|reason| Problem::invalid(name, reason)))
         .transpose()
 }
 
-/// The credential in the first place that has one. If that place has two, there is none: the
-/// upstream might read the other.
+/// The credential from the first source that has one. If that source has two, there is none,
+/// because the upstream might read the other one.
 pub(super) fn credential<'a>(
     sources: &[KeySource],
     headers: &'a HeaderMap,
@@ -114,7 +115,7 @@ pub(super) fn credential<'a>(
     };
     let authorizations = || headers.get_all(AUTHORIZATION).into_iter().count();
     let found = sources.iter().find_map(|source| {
-        let (value, times): (Cow<[u8]>, _) = match source {
+        let (value, occurrences): (Cow<[u8]>, _) = match source {
             KeySource::Header(HeaderSource(name)) => {
                 let mut values = headers.get_all(name).into_iter();
                 (values.next()?.as_bytes().into(), 1 + values.count())
@@ -134,7 +135,7 @@ pub(super) fn credential<'a>(
                 (part.to_vec().into(), authorizations())
             }
         };
-        (times > 1 || !value.is_empty()).then_some((value, times))
+        (occurrences > 1 || !value.is_empty()).then_some((value, occurrences))
     });
-    found.filter(|(_, times)| *times == 1).map(|(value, _)| value)
+    found.filter(|(_, occurrences)| *occurrences == 1).map(|(value, _)| value)
 }

@@ -1,3 +1,5 @@
+//! The enforcer's HTTP routes, with a file for each resource. `router` lists them.
+
 mod check;
 mod clear;
 mod events;
@@ -9,7 +11,5 @@ mod reservations;
 mod router;
 mod system;
 
-pub(crate) use extract::Quantity;
 pub use forward_auth::forward;
-use router::State;
 pub use router::{descriptions, finish, quota_router, serve_checks};

@@ -1,3 +1,5 @@
+//! `GET /v1/quota`: a tenant reads what it has left, with its own credential.
+
 use std::sync::Arc;
 
 use axum::{
@@ -12,12 +14,12 @@ use kontingent_domain::{
 };
 use kontingent_http::{Code, Problem};
 
-use super::{State, forwarded::credential};
+use super::{extract::State, forwarded::credential};
 use crate::{Enforcer, Quota, jwt, snapshot::Tenant};
 
-/// For each tenant at each enforcer, in real time.
-const READS_A_SECOND: i64 = 10;
-const READS_AT_ONCE: i64 = 300;
+/// The rate limit on this route, for each tenant at each enforcer. It ignores the test clock.
+const READS_PER_SECOND: i64 = 10;
+const READ_BURST: i64 = 300;
 
 /// What is left
 ///
@@ -26,7 +28,7 @@ const READS_AT_ONCE: i64 = 300;
 #[utoipa::path(get, path = "/v1/quota", operation_id = "get_own_quota", tag = "Quota", security(("api_key" = [])),
     responses((status = 200, body = Quota), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn quota(enforcer: State, request: Request) -> Result<Response, Problem> {
-    let (tenant, key, user) = caller(&enforcer, request).await.ok_or(Code::InvalidKey)?;
+    let (tenant, key, user) = authenticate(&enforcer, request).await.ok_or(Code::InvalidKey)?;
     if tenant.status == Status::Suspended {
         return Err(Code::TenantSuspended.into());
     }
@@ -38,7 +40,8 @@ pub(super) async fn quota(enforcer: State, request: Request) -> Result<Response,
     Ok(([(CACHE_CONTROL, "no-store")], Json(quota)).into_response())
 }
 
-async fn caller(
+/// Looks for a key or a JWT where the catalog's `key_from` says, and then in the default places.
+async fn authenticate(
     enforcer: &Enforcer,
     request: Request,
 ) -> Option<(Arc<Tenant>, Option<KeyId>, Option<Text>)> {
@@ -47,22 +50,25 @@ async fn caller(
         [enforcer.snapshot.read().globals.gateway.key_from.clone(), Gateway::default().key_from]
             .concat();
     let secret = credential(&sources, &parts.headers, &parts.uri.to_string())?;
-    if let Some((tenant, key)) = enforcer.snapshot.read().key(&secret, enforcer.store.clock.now()) {
+    if let Some((tenant, key)) =
+        enforcer.snapshot.read().find_key(&secret, enforcer.store.clock.now())
+    {
         return Some((tenant.clone(), Some(key), None));
     }
-    jwt::looks_like_one(&secret).then_some(())?;
-    let caller = enforcer.verifier.verify(&secret, enforcer.counters.deadline()).await.ok()?;
+    jwt::looks_like_jwt(&secret).then_some(())?;
+    let identity =
+        enforcer.jwt_verifier.verify(&secret, enforcer.counters.deadline()).await.ok()?;
     Some((
-        enforcer.snapshot.read().tenant_named(&caller.tenant)?.clone(),
+        enforcer.snapshot.read().tenant_named(&identity.tenant)?.clone(),
         None,
-        caller.user.clone(),
+        identity.user.clone(),
     ))
 }
 
 fn may_read(tenant: &Tenant, now: Time) -> bool {
     let bucket = Rule::TokenBucket(TokenBucket {
-        rate: Rate::new(READS_A_SECOND, Duration::SECOND),
-        burst: READS_AT_ONCE,
+        rate: Rate::new(READS_PER_SECOND, Duration::SECOND),
+        burst: READ_BURST,
     });
     let mut state = tenant.quota_reads.lock();
     let fits = bucket.fit(*state, now, 1).is_yes();

@@ -1,3 +1,5 @@
+//! Settling, cancelling and extending a reservation.
+
 use std::sync::Arc;
 
 use axum::{
@@ -6,16 +8,13 @@ use axum::{
     http::request::Parts,
 };
 use kontingent_domain::{Amount, Duration, Time};
-use kontingent_http::{Allowed, Body, Code, Problem, may};
+use kontingent_http::{Allowed, Code, JsonBody, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    State,
-    extract::{self, ItemBody, Quantity, Token},
-};
-use crate::{Enforcer, reservation::Reservation};
+use super::extract::{self, ItemBody, State, Token};
+use crate::{Enforcer, quantity::Quantity, reservation::Reservation};
 
 impl FromRequestParts<Arc<Enforcer>> for Reservation {
     type Rejection = Problem;
@@ -25,7 +24,7 @@ impl FromRequestParts<Arc<Enforcer>> for Reservation {
         enforcer: &Arc<Enforcer>,
     ) -> Result<Self, Problem> {
         let id = Path::<String>::from_request_parts(parts, enforcer).await;
-        enforcer.reservation(&id.map_err(|_| Code::UnknownReservation)?)
+        enforcer.verify_reservation(&id.map_err(|_| Code::UnknownReservation)?)
     }
 }
 
@@ -71,11 +70,13 @@ pub(super) async fn settle(
     enforcer: State,
     _: Allowed<Token, may::ActForTenant>,
     reservation: Reservation,
-    Body(body): Body<Settlement>,
+    JsonBody(body): JsonBody<Settlement>,
 ) -> Result<Json<Billed>, Problem> {
     let items = match (body.quantity, body.items, &reservation.estimate.items[..]) {
         (None, None, estimate) => estimate.to_vec(),
-        (None, Some(items), _) => enforcer.price(&reservation, &extract::items(&items, 0)?)?,
+        (None, Some(items), _) => {
+            enforcer.measure_settlement(&reservation, &extract::valid_items(&items, 0)?)?
+        }
         (Some(quantity), None, [item]) => {
             let cost = item.amount.units / item.amount.quantity.max(1);
             let amount = Amount::of_item(item.amount.requests, quantity.0, cost)
@@ -130,9 +131,9 @@ pub(super) async fn extend(
     enforcer: State,
     _: Allowed<Token, may::ActForTenant>,
     reservation: Reservation,
-    Body(body): Body<Extension>,
+    JsonBody(body): JsonBody<Extension>,
 ) -> Result<Json<Extended>, Problem> {
     Ok(Json(Extended {
-        expires_at: enforcer.extend(&reservation, extract::reserve(body.reserve)?).await?,
+        expires_at: enforcer.extend(&reservation, extract::valid_reserve(body.reserve)?).await?,
     }))
 }

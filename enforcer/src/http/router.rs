@@ -1,4 +1,4 @@
-//! The enforcer's routes, and those that every address has.
+//! Which routes each address serves.
 
 use std::{net::TcpListener, sync::Arc};
 
@@ -23,7 +23,6 @@ use super::{
 };
 use crate::Enforcer;
 
-pub(super) type State = axum::extract::State<Arc<Enforcer>>;
 type Routes = OpenApiRouter<Arc<Enforcer>>;
 
 fn enforcer_routes() -> Routes {
@@ -48,7 +47,7 @@ fn system_routes(with_test_clock: bool) -> Routes {
     if with_test_clock { routes.routes(routes!(system::set_test_clock)) } else { routes }
 }
 
-/// Serves the enforcer's address. Checks go past the router, which costs allocations.
+/// Serves the enforcer's address. Checks bypass the router, to save its allocations.
 pub fn serve_checks(
     listener: TcpListener,
     enforcer: Arc<Enforcer>,
@@ -74,12 +73,13 @@ pub fn serve_checks(
     }))
 }
 
-/// `GET /v1/quota`, for beside the portal.
+/// `GET /v1/quota` alone, to be served at the portal's address.
 pub fn quota_router(enforcer: &Arc<Enforcer>) -> Router {
     Router::from(Routes::new().routes(routes!(quota::quota))).with_state(enforcer.clone())
 }
 
-/// Adds what operators' addresses have in common, and the answers to what they lack.
+/// Adds what the enforcer's address and the control address both have: the `system` routes, and the
+/// answers to an unknown route or method.
 pub fn finish(enforcer: &Arc<Enforcer>, router: Router) -> Router {
     let system = Router::from(system_routes(enforcer.store.clock.is_test()));
     router
@@ -88,7 +88,7 @@ pub fn finish(enforcer: &Arc<Enforcer>, router: Router) -> Router {
         .method_not_allowed_fallback(async || Problem::from(Code::MethodNotAllowed))
 }
 
-/// Of the enforcer's own routes, and of those that both addresses have.
+/// The OpenAPI descriptions of the enforcer's own routes, and of the `system` routes.
 pub fn descriptions() -> (OpenApi, OpenApi) {
     (enforcer_routes().into_openapi(), system_routes(true).into_openapi())
 }

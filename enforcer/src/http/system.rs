@@ -1,4 +1,4 @@
-//! What both addresses serve.
+//! Health, readiness, metrics and the test clock. The control address serves these too.
 
 use axum::{
     Json,
@@ -6,11 +6,11 @@ use axum::{
     response::IntoResponse,
 };
 use kontingent_domain::{OnOutage, Time};
-use kontingent_http::{Allowed, Body, Problem, may};
+use kontingent_http::{Allowed, JsonBody, Problem, may};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{State, extract::Token};
+use super::extract::{State, Token};
 
 /// Whether the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "Running", responses((status = 200, body = String)))]
@@ -77,7 +77,7 @@ pub(super) struct TestClock {
 pub(super) async fn set_test_clock(
     enforcer: State,
     _: Allowed<Token, may::Administer>,
-    Body(body): Body<TestClock>,
+    JsonBody(body): JsonBody<TestClock>,
 ) -> Json<TestClock> {
     enforcer.store.clock.set(body.now);
     Json(body)

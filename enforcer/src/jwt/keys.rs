@@ -21,29 +21,35 @@ use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::Identity;
+use super::identity::Identity;
 
-/// So that a key that was withdrawn stops working.
-const REFRESH: domain::Duration = domain::Duration(300_000);
+/// Keys are fetched again this often, so that one that was withdrawn stops working.
+const REFRESH_INTERVAL: domain::Duration = domain::Duration(300_000);
 /// Beyond a burst of three, unknown key ids cause one fetch in this time.
-const COOLDOWN: domain::Duration = domain::Duration(5000);
-const TIMEOUT: Duration = Duration::from_secs(5);
+const FETCH_COOLDOWN: domain::Duration = domain::Duration(5000);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 1024 * 1024;
 const MAX_KEYS: usize = 100;
 
-pub(super) struct Keys {
+pub(super) struct IssuerKeys {
     name: Name,
     pub issuer: Issuer,
     clock: Clock,
     current: RwLock<Option<Arc<KeySet>>>,
-    /// The bucket on fetches, and when the keys are next due.
-    schedule: Mutex<(State, Time)>,
+    schedule: Mutex<Schedule>,
     fetching: watch::Sender<bool>,
+}
+
+struct Schedule {
+    /// The token bucket that limits fetches.
+    bucket: State,
+    next_fetch: Time,
 }
 
 pub(super) struct KeySet {
     keys: Vec<(Option<String>, DecodingKey)>,
-    /// Goes with the keys, so nothing stays verified by one that is gone.
+    /// The JWTs that these keys have verified. The cache is replaced with the keys, so a withdrawn
+    /// key's JWTs stop working.
     pub verified: Mutex<HashMap<SecretHash, Arc<Identity>>>,
 }
 
@@ -59,13 +65,11 @@ impl KeySet {
     }
 }
 
-impl Keys {
+impl IssuerKeys {
     pub fn start(name: Name, issuer: Issuer, clock: Clock) -> Arc<Self> {
-        let fixed = issuer::parse_public_key(&issuer)
-            .ok()
-            .flatten()
-            .map(|key| KeySet::new(vec![(None, key)]));
-        let schedule = Mutex::new((State::default(), Time::EPOCH));
+        let fixed =
+            issuer::fixed_key(&issuer).ok().flatten().map(|key| KeySet::new(vec![(None, key)]));
+        let schedule = Mutex::new(Schedule { bucket: State::default(), next_fetch: Time::EPOCH });
         let keys = Arc::new(Self {
             name,
             issuer,
@@ -83,33 +87,35 @@ impl Keys {
     }
 
     /// Returns once the key is known, or a fetch that could have brought it is over.
-    pub async fn look_for(self: &Arc<Self>, key_id: Option<&str>) {
+    pub async fn fetch_if_unknown(self: &Arc<Self>, key_id: Option<&str>) {
         if self.current().is_none_or(|set| set.matching(key_id).next().is_none()) {
             self.fetch_if_allowed();
             let _ = self.fetching.subscribe().wait_for(|fetching| !fetching).await;
         }
     }
 
-    /// Time passes here in earnest, and also when a test clock is moved.
+    /// A time that advances with real time, and also jumps when a test clock is moved.
     fn now(&self) -> Time {
         Time(self.clock.real().0 + if self.clock.is_test() { self.clock.now().0 } else { 0 })
     }
 
     fn fetch_if_allowed(self: &Arc<Self>) {
         let Some(url) = self.issuer.jwks_url.clone() else { return };
-        let bucket = Rule::TokenBucket(TokenBucket { rate: Rate::new(1, COOLDOWN), burst: 3 });
+        let bucket =
+            Rule::TokenBucket(TokenBucket { rate: Rate::new(1, FETCH_COOLDOWN), burst: 3 });
         let (mut schedule, now) = (self.schedule.lock(), self.now());
-        if *self.fetching.borrow() || !bucket.fit(schedule.0, now, 1).is_yes() {
+        if *self.fetching.borrow() || !bucket.fit(schedule.bucket, now, 1).is_yes() {
             return;
         }
-        *schedule = (bucket.charge(schedule.0, now, 1), now + COOLDOWN);
+        schedule.bucket = bucket.charge(schedule.bucket, now, 1);
+        schedule.next_fetch = now + FETCH_COOLDOWN;
         self.fetching.send_replace(true);
         let keys = self.clone();
         tokio::spawn(async move {
             match fetch(&url).await {
                 Ok(set) => {
                     *keys.current.write() = Some(set);
-                    keys.schedule.lock().1 = now + REFRESH;
+                    keys.schedule.lock().next_fetch = now + REFRESH_INTERVAL;
                 }
                 Err(error) => tracing::warn!(
                     issuer = &*keys.name,
@@ -122,9 +128,9 @@ impl Keys {
     }
 }
 
-async fn keep_fresh(keys: Weak<Keys>) {
+async fn keep_fresh(keys: Weak<IssuerKeys>) {
     while let Some(keys) = keys.upgrade() {
-        if keys.schedule.lock().1 <= keys.now() {
+        if keys.schedule.lock().next_fetch <= keys.now() {
             keys.fetch_if_allowed();
         }
         drop(keys);
@@ -137,9 +143,10 @@ async fn fetch(url: &str) -> Result<Arc<KeySet>, Box<dyn Error + Send + Sync>> {
     struct Document {
         keys: Vec<serde_json::Value>,
     }
-    // Reading the system's certificates takes a while.
-    let builder =
-        reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+    // Building a client reads the system's certificates, which is slow and blocks.
+    let builder = reqwest::Client::builder()
+        .timeout(FETCH_TIMEOUT)
+        .redirect(reqwest::redirect::Policy::none());
     let builder = if url.starts_with("http:") { builder.tls_certs_only([]) } else { builder };
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
     let mut response = client.get(url).send().await?.error_for_status()?;

@@ -1,5 +1,7 @@
+//! Callers who present a JWT from one of the catalog's issuers.
+
+mod identity;
 mod keys;
 mod verifier;
 
-use verifier::Identity;
-pub(crate) use verifier::{Unverified, Verifier, looks_like_one};
+pub(crate) use verifier::{Unverified, Verifier, looks_like_jwt};

@@ -1,4 +1,5 @@
-//! A tenant's limits as they stand for a while: until midnight, or until a change is due.
+//! The limits that apply to a tenant at some time. They stay valid until its next midnight or its
+//! next scheduled change, so checks share them.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -7,24 +8,26 @@ use kontingent_domain::{
 };
 use kontingent_ledger::Account;
 
-use super::{Tenant, Terms, history::History};
+use super::{Terms, history::History, sources::LimitSources};
 
-/// Longer than any period but a lifetime, with room for one that was prepared ahead.
-const RETIREMENT: Duration = Duration::days(62);
-/// Every check pays for each. Any older one is left to reconciliation, should it come back.
+/// For how long a quota is still counted after its terms have ended. Longer than any period but a
+/// lifetime, with room for a period that was prepared ahead.
+const KEEP_RETIRED_FOR: Duration = Duration::days(62);
+/// Each retired counter adds work to every check. If an older one comes back into use,
+/// reconciliation raises it.
 const MAX_RETIRED: usize = 32;
 const PERIODS: [Period; 4] = [Period::Day, Period::Week, Period::Month, Period::Lifetime];
 
-pub(crate) struct View {
-    pub holds: Interval,
+pub(crate) struct ActiveLimits {
+    pub valid_during: Interval,
     tenant: TenantId,
-    /// The one that checks are booked to.
+    /// The id that checks are recorded under.
     pub subscription: SubscriptionId,
     pub terms: Arc<Terms>,
-    /// Those of the terms, raised by grants; and the caps.
+    /// The terms' limits, with grants added, and then the caps.
     pub counters: Box<[Arc<Counter>]>,
-    /// The quota counters that only earlier terms used. They are kept up, or else going from one
-    /// plan to another and back would find its counter behind.
+    /// The quota counters that only earlier terms used. Checks still charge them, so that a tenant
+    /// who goes to another plan and back finds its count complete.
     pub retired: Box<[Arc<Counter>]>,
     /// The day, the week and the month.
     periods: [Interval; 3],
@@ -32,28 +35,30 @@ pub(crate) struct View {
     resets: [Option<Arc<Restart>>; 4],
 }
 
-impl View {
-    pub(super) fn new(tenant: &Tenant, now: Time) -> Self {
-        let last =
-            tenant.subscriptions.iter().rposition(|one| !one.scheduled || one.starts_at <= now);
-        let (begun, pending) = tenant.subscriptions.split_at(last.unwrap_or(0) + 1);
+impl ActiveLimits {
+    pub(super) fn new(tenant: TenantId, sources: &LimitSources, now: Time) -> Self {
+        let last = sources
+            .subscriptions
+            .iter()
+            .rposition(|subscription| !subscription.scheduled || subscription.starts_at <= now);
+        let (begun, pending) = sources.subscriptions.split_at(last.unwrap_or(0) + 1);
         let current = &begun[begun.len() - 1];
         let periods = [Period::Day, Period::Week, Period::Month]
-            .map(|period| tenant.calendars.period(period, now));
+            .map(|period| sources.calendars.period(period, now));
         let changes = [Some(current).filter(|current| current.scheduled), pending.first()];
         let changes = changes
             .into_iter()
             .flatten()
             .map(|change| change.starts_at)
-            .chain([tenant.checks_billed_from]);
-        let holds = changes.fold(periods[0], |holds, change| match change <= now {
-            true => Interval { start: holds.start.max(change), ..holds },
-            false => Interval { end: holds.end.min(change), ..holds },
+            .chain([sources.checks_billed_from]);
+        let valid_during = changes.fold(periods[0], |valid_during, change| match change <= now {
+            true => Interval { start: valid_during.start.max(change), ..valid_during },
+            false => Interval { end: valid_during.end.min(change), ..valid_during },
         });
-        let mut view = Self {
-            holds,
-            tenant: tenant.id,
-            subscription: if now < tenant.checks_billed_from {
+        let mut active = Self {
+            valid_during,
+            tenant,
+            subscription: if now < sources.checks_billed_from {
                 current.id.unbilled()
             } else {
                 current.id
@@ -64,27 +69,29 @@ impl View {
             periods,
             resets: Default::default(),
         };
-        let history = History { subscriptions: begun, grants: &tenant.grants };
-        view.resets = PERIODS.map(|period| history.last_reset(view.interval(period)));
-        let own = current.terms.counters.iter().map(|counter| view.with_history(counter, history));
-        let caps = tenant.caps.iter().filter(|cap| cap.removed_at.is_none());
-        view.counters = own.chain(caps.map(|cap| view.of_cap(cap, history))).collect();
-        view.retired = view.retired(history, &tenant.caps, now).into();
-        view
+        let history = History { subscriptions: begun, grants: &sources.grants };
+        active.resets = PERIODS.map(|period| history.last_reset(active.interval(period)));
+        let own =
+            current.terms.counters.iter().map(|counter| active.with_history(counter, history));
+        let caps = sources.caps.iter().filter(|cap| cap.removed_at.is_none());
+        active.counters = own.chain(caps.map(|cap| active.cap_counter(cap, history))).collect();
+        active.retired = active.retired_counters(history, &sources.caps, now).into();
+        active
     }
 
     fn with_history(&self, counter: &Arc<Counter>, history: History) -> Arc<Counter> {
         let own = counter.period().map(|_| history.apply(counter, self.period(counter)));
-        // Most tenants can share their plan's.
+        // Most tenants have no grants or resets, and share the plan's `Counter`.
         let differs = |own: &Counter| {
             own.restart.is_some() || (own.id, &own.limit) != (counter.id, &counter.limit)
         };
         own.filter(differs).map_or_else(|| counter.clone(), Arc::new)
     }
 
-    /// A cap counts its whole period. It shares the count of the plan's quota, unless a reset had
-    /// left that count behind before the cap was there to keep it up.
-    fn of_cap(&self, cap: &Cap, history: History) -> Arc<Counter> {
+    /// A cap counts its whole period, whatever the resets. It shares the counter of a plan quota
+    /// that counts the same, unless a reset abandoned that counter before the cap was set: that
+    /// counter has missed usage since.
+    fn cap_counter(&self, cap: &Cap, history: History) -> Arc<Counter> {
         let mut counter = Counter::new(cap.name(), cap.limit(), |_| None);
         if let Some(first_reset) = history.resets(self.interval(cap.period)).next() {
             let mut before = history.subscriptions[..first_reset].iter();
@@ -95,20 +102,21 @@ impl View {
         Arc::new(counter)
     }
 
-    /// The latest first. Terms from before the last reset never had a count that is still of use.
-    fn retired(&self, history: History, caps: &[Cap], now: Time) -> Vec<Arc<Counter>> {
+    /// The counters of removed caps, then those of earlier terms, latest first. Terms from before
+    /// the last reset are skipped, since their counts are of no further use.
+    fn retired_counters(&self, history: History, caps: &[Cap], now: Time) -> Vec<Arc<Counter>> {
         let since = history.resets(Interval::ALWAYS).next_back().unwrap_or(0);
         let is_kept = |counter: &Counter, ended_at: Time| {
-            counter
-                .period()
-                .is_some_and(|period| period == Period::Lifetime || now < ended_at + RETIREMENT)
+            counter.period().is_some_and(|period| {
+                period == Period::Lifetime || now < ended_at + KEEP_RETIRED_FOR
+            })
         };
-        // Credit counts nothing while its tenant is on other terms.
+        // Prepaid credit counts nothing while its tenant is on other terms.
         let is_credit = |counter: &Counter| {
             counter.holds_only_grants && counter.period() == Some(Period::Lifetime)
         };
         let of_caps =
-            caps.iter().filter_map(|cap| Some((self.of_cap(cap, history), cap.removed_at?)));
+            caps.iter().filter_map(|cap| Some((self.cap_counter(cap, history), cap.removed_at?)));
         let of_terms = history.subscriptions[since..].windows(2).rev().flat_map(|pair| {
             pair[0]
                 .terms
@@ -133,7 +141,7 @@ impl View {
         retired
     }
 
-    /// For usage without a key or a user.
+    /// The account for usage without a key or a user.
     pub fn account(&self) -> Account {
         Account { tenant: self.tenant, subscription: self.subscription, key: None, user: None }
     }
@@ -146,17 +154,18 @@ impl View {
         self.periods.get(period as usize).copied().unwrap_or(Interval::ALWAYS)
     }
 
-    /// A key's own limit, as it applies beside the tenant's.
-    pub fn of_key<'a>(&self, counter: &'a Arc<Counter>) -> Cow<'a, Arc<Counter>> {
-        let is_taken = self.counters.iter().any(|other| other.name == counter.name);
+    /// Adapts a key's own limit to this tenant: it follows the tenant's resets, and is renamed if
+    /// one of the tenant's limits has the same name.
+    pub fn key_counter<'a>(&self, counter: &'a Arc<Counter>) -> Cow<'a, Arc<Counter>> {
+        let is_name_taken = self.counters.iter().any(|other| other.name == counter.name);
         let reset = self.last_reset(counter);
-        if !is_taken && reset.is_none() {
+        if !is_name_taken && reset.is_none() {
             return Cow::Borrowed(counter);
         }
-        // One that shares a count with the tenant's must see it the same way.
+        // Two limits that share a counter must agree on when it restarted.
         let shared = self.counters.iter().find(|other| other.id == counter.id);
         let restart = shared.map_or(reset, |shared| shared.restart.clone());
-        let name = if is_taken { counter.name.of_key() } else { counter.name.clone() };
+        let name = if is_name_taken { counter.name.of_key() } else { counter.name.clone() };
         Cow::Owned(Arc::new(Counter { name, restart, ..Counter::clone(counter) }))
     }
 

@@ -1,17 +1,20 @@
+//! The part of the catalog that all tenants share: operations and their routes, guards, issuers and
+//! the gateway's settings.
+
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use kontingent_domain::{
     self as domain, Counter, Gateway, Issuer, Name, OperationId, Router, Unrouted,
 };
 
-/// What all tenants share: operations and their routes, guards, and the gateway's settings.
 #[derive(Default)]
 pub(crate) struct Globals {
-    /// By name, as the router numbers them.
+    /// Sorted by name. The router returns an index into this.
     pub operations: Vec<Operation>,
     router: Router,
-    /// On checks without a valid credential.
+    /// The guards on checks that have no tenant.
     pub guards: Vec<Arc<Counter>>,
+    /// The guards on the service as a whole.
     pub service_guards: Vec<Arc<Counter>>,
     pub issuers: BTreeMap<Name, Issuer>,
     pub gateway: Gateway,
@@ -21,6 +24,7 @@ pub(crate) struct Globals {
 pub(crate) struct Operation {
     pub id: OperationId,
     pub name: Name,
+    /// Its cost when it was created, which applies on plan versions that are older than it is.
     pub first_cost: i64,
     definition: domain::Operation,
 }

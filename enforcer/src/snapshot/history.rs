@@ -1,9 +1,13 @@
-//! What a tenant's past means for a quota: its grants, and which of the earlier usage it counts.
+//! What a tenant's past means for a quota: which grants raise it, and which earlier usage it
+//! counts.
 //!
-//! Most quotas count all that they cover since the period began or usage was reset, and share that
-//! count with any other of their shape. Two kinds have a count of their own: one that had grants
-//! before a reset, as what was drawn from them stays drawn; and prepaid credit, a lifetime quota
-//! that has or had `max: 0`, which counts only the usage that it covered at the time.
+//! Most quotas count all the usage that they cover since the period began or was reset. They share
+//! that counter with any other quota that counts the same thing. Two kinds need a counter of their
+//! own:
+//!
+//! - A quota that had grants before a reset, because usage drawn from a grant stays drawn.
+//! - Prepaid credit (a lifetime quota that has or had `max: 0`), which counts only the usage
+//!   that it covered at the time.
 
 use std::sync::Arc;
 
@@ -12,27 +16,29 @@ use kontingent_domain::{
     Counter, Covered, Ended, Interval, MAX_COUNT, Mode, Period, Restart, Rule, SubscriptionId,
 };
 
-use super::tenant::Subscription;
+use super::sources::Subscription;
 
-/// The subscriptions that have begun, with the last one in force.
+/// A tenant's grants, and its subscriptions that have begun. The last of those is in force.
 #[derive(Clone, Copy)]
 pub(super) struct History<'a> {
     pub subscriptions: &'a [Subscription],
     pub grants: &'a [GrantSum],
 }
 
-/// One quota of the terms in force, followed back through the earlier ones. Subscriptions go by
-/// their positions here.
+/// One quota of the terms in force, traced back through the earlier terms. Each `usize` here is a
+/// position in `History::subscriptions`.
 struct Lineage<'a> {
     history: History<'a>,
     quota: &'a Counter,
     period: Interval,
-    /// What it was under each subscription that had it.
+    /// The quota as it was under each subscription, or `None` where there was no such quota.
     forms: Vec<Option<&'a Counter>>,
-    /// The earliest of them that no other quota in force has come from.
+    /// The earliest of `forms` from which no other current quota descends. If the quota needs its
+    /// own counter, that is named after this form.
     origin: &'a Counter,
-    /// Up to this subscription it counts as the first release did, whose grants it has.
-    old_until: Option<usize>,
+    /// Set if the quota has grants from the first release, which tied a grant to a counter id and
+    /// not to a name. Up to this subscription, the quota counts as that release did.
+    legacy_until: Option<usize>,
     is_prepaid: bool,
 }
 
@@ -46,7 +52,7 @@ impl<'a> History<'a> {
         self.subscriptions[index].reset_usage && self.subscriptions[index].starts_at >= period.start
     }
 
-    /// For a quota that has no count of its own.
+    /// The period's last reset, as the `Restart` of a quota that has no counter of its own.
     pub fn last_reset(self, period: Interval) -> Option<Arc<Restart>> {
         let index = self.resets(period).next_back()?;
         let (by, earlier) = (Some(self.subscriptions[index].id), self.ids(0, index));
@@ -57,7 +63,8 @@ impl<'a> History<'a> {
         self.subscriptions[start..end].iter().map(|subscription| subscription.id).collect()
     }
 
-    /// One that has begun only by a clock that is ahead of ours is taken for the one in force.
+    /// An unknown id is taken as the subscription in force. It comes from a process whose clock is
+    /// ahead of ours, for which a scheduled subscription has already begun.
     fn position(self, id: SubscriptionId) -> usize {
         let known = self.subscriptions.iter().position(|known| known.id == id);
         known.unwrap_or(self.subscriptions.len() - 1)
@@ -67,26 +74,31 @@ impl<'a> History<'a> {
         self.grants.iter().filter(move |grant| grant.period_start == period.start)
     }
 
-    /// A quota of the terms in force, raised by its grants, and counting what it should.
+    /// Returns the quota with its grants added to `max`, and with the counter that its history
+    /// calls for.
     pub fn apply(self, quota: &'a Counter, period: Interval) -> Counter {
-        let (forms, origin) = self.follow_back(quota);
-        let old_until = self.grants_in(period).filter_map(|grant| grant.bound_under);
-        let old_until =
-            old_until.map(|id| self.position(id)).max().filter(|at| forms[*at].is_some());
+        let (forms, origin) = self.trace_back(quota);
+        let legacy_until = self.grants_in(period).filter_map(|grant| grant.bound_under);
+        let legacy_until =
+            legacy_until.map(|id| self.position(id)).max().filter(|at| forms[*at].is_some());
         let is_prepaid = quota.period() == Some(Period::Lifetime)
             && forms.iter().flatten().any(|form| form.holds_only_grants);
-        Lineage { history: self, quota, period, forms, origin, old_until, is_prepaid }.counter()
+        Lineage { history: self, quota, period, forms, origin, legacy_until, is_prepaid }.counter()
     }
 
-    /// It is the earlier quota of the same name and period. Failing that, it is one that counted the
-    /// same and whose name is gone; or, for a shadow quota, any that counted the same.
-    fn follow_back(self, quota: &'a Counter) -> (Vec<Option<&'a Counter>>, &'a Counter) {
+    /// Returns `Lineage::forms` and `Lineage::origin`.
+    ///
+    /// A quota's predecessor is the earlier quota of the same name and period. Failing that, it is
+    /// one that counted the same thing and whose name is no longer used. For a shadow quota, any
+    /// that counted the same thing will do.
+    fn trace_back(self, quota: &'a Counter) -> (Vec<Option<&'a Counter>>, &'a Counter) {
         let mut forms = vec![None; self.subscriptions.len()];
-        let (mut later, mut beside) = (quota, &self.subscriptions[forms.len() - 1].terms.counters);
+        let (mut later, mut siblings) =
+            (quota, &self.subscriptions[forms.len() - 1].terms.counters);
         let (mut origin, mut has_branched) = (quota, false);
         for (form, subscription) in forms.iter_mut().zip(self.subscriptions).rev() {
             let earlier = || subscription.terms.counters.iter().map(Arc::as_ref);
-            let is_gone = |old: &Counter| beside.iter().all(|other| other.name != old.name);
+            let is_gone = |old: &Counter| siblings.iter().all(|other| other.name != old.name);
             let named =
                 earlier().find(|old| old.name == later.name && old.period() == later.period());
             *form = named.or_else(|| {
@@ -95,11 +107,11 @@ impl<'a> History<'a> {
                 })
             });
             if let Some(form) = form {
-                let named = beside.iter().find(|other| other.name == form.name);
-                let heir = named.or_else(|| beside.iter().find(|other| other.id == form.id));
-                has_branched |= heir.is_some_and(|heir| heir.name != later.name);
+                let named = siblings.iter().find(|other| other.name == form.name);
+                let successor = named.or_else(|| siblings.iter().find(|other| other.id == form.id));
+                has_branched |= successor.is_some_and(|successor| successor.name != later.name);
                 origin = if has_branched { origin } else { form };
-                (later, beside) = (form, &subscription.terms.counters);
+                (later, siblings) = (form, &subscription.terms.counters);
             }
         }
         (forms, origin)
@@ -108,7 +120,7 @@ impl<'a> History<'a> {
 
 impl Lineage<'_> {
     fn counter(&self) -> Counter {
-        let grants = self.history.grants_in(self.period).filter(|grant| self.has(grant));
+        let grants = self.history.grants_in(self.period).filter(|grant| self.has_grant(grant));
         let grants: Vec<_> = grants
             .map(|grant| (self.history.position(grant.subscription_id), grant.count))
             .collect();
@@ -118,7 +130,7 @@ impl Lineage<'_> {
             counter.holds_only_grants |= rule.max == 0;
         }
         let reset = self.history.resets(self.period).next_back().unwrap_or(0);
-        if !self.is_prepaid && grants.iter().all(|(made, _)| *made >= reset) {
+        if !self.is_prepaid && grants.iter().all(|(granted_under, _)| *granted_under >= reset) {
             counter.restart = self.history.last_reset(self.period);
             return counter;
         }
@@ -126,20 +138,25 @@ impl Lineage<'_> {
         let changes: Vec<_> =
             (1..self.forms.len()).filter(|index| self.changes_at(*index)).collect();
         counter.restart = self.restart(&changes, reset, &grants).map(Arc::new);
-        // One that has not changed since the first release goes on with that release's count.
-        if self.old_until.is_none_or(|old| changes.last() > Some(&old)) {
+        // A quota that has not changed since the first release keeps that release's counter.
+        if self.legacy_until.is_none_or(|old| changes.last() > Some(&old)) {
             counter.id = self.origin.own_id();
         }
         counter
     }
 
     fn restart(&self, changes: &[usize], reset: usize, grants: &[(usize, i64)]) -> Option<Restart> {
-        let anew = changes.iter().copied().rfind(|index| self.starts_anew_at(*index));
-        // Any other quota counts all that it covers now, back to the reset.
-        let (ended_at, current) =
-            if self.is_prepaid { (anew.unwrap_or(0), *changes.last()?) } else { (reset, reset) };
-        let (by, earlier) =
-            (anew.map(|index| self.history.subscriptions[index].id), self.history.ids(0, current));
+        let last_restart = changes.iter().copied().rfind(|index| self.restarts_at(*index));
+        // Except for prepaid credit, a quota counts all that it covers now, back to the reset.
+        let (ended_at, current) = if self.is_prepaid {
+            (last_restart.unwrap_or(0), *changes.last()?)
+        } else {
+            (reset, reset)
+        };
+        let (by, earlier) = (
+            last_restart.map(|index| self.history.subscriptions[index].id),
+            self.history.ids(0, current),
+        );
         let mut restart = Restart {
             by,
             earlier,
@@ -162,45 +179,49 @@ impl Lineage<'_> {
         (current > 0).then_some(restart)
     }
 
-    fn has(&self, grant: &GrantSum) -> bool {
-        if let (Some(_), Some(old)) = (grant.bound_under, self.old_until) {
+    fn has_grant(&self, grant: &GrantSum) -> bool {
+        if let (Some(_), Some(old)) = (grant.bound_under, self.legacy_until) {
             return self.forms[old].is_some_and(|form| form.id == grant.counter_id);
         }
-        let made = self.history.position(grant.subscription_id);
-        // A shadow quota tries out the limit beside it, so it has that one's grants.
-        let tries_it_out = |form: &Counter| {
-            let mut beside = self.history.subscriptions[made].terms.counters.iter();
+        let granted_under = self.history.position(grant.subscription_id);
+        // A shadow quota is a trial of the quota that counts the same, so it gets that one's
+        // grants.
+        let is_trial_of_it = |form: &Counter| {
+            let mut siblings = self.history.subscriptions[granted_under].terms.counters.iter();
             form.limit.mode == Mode::Shadow
-                && beside.any(|other| other.name == grant.limit_name && other.id == form.id)
+                && siblings.any(|other| other.name == grant.limit_name && other.id == form.id)
         };
-        self.forms[made].is_some_and(|form| form.name == grant.limit_name || tries_it_out(form))
+        self.forms[granted_under]
+            .is_some_and(|form| form.name == grant.limit_name || is_trial_of_it(form))
     }
 
-    fn is_old(&self, index: usize) -> bool {
-        self.old_until.is_some_and(|old| index <= old)
+    fn is_legacy(&self, index: usize) -> bool {
+        self.legacy_until.is_some_and(|old| index <= old)
     }
 
-    /// Whether it has another size, or covers something else, from this subscription on.
+    /// Whether this subscription resets the quota, or changes its size or what it covers.
     fn changes_at(&self, index: usize) -> bool {
         let shape = |index: usize| self.forms[index].map(|form| (form.id, max_of(form)));
         self.history.resets_at(index, self.period)
-            || !self.is_old(index) && shape(index) != shape(index - 1)
+            || !self.is_legacy(index) && shape(index) != shape(index - 1)
     }
 
-    /// Whether its counter cannot simply go on. Credit goes on through a change of what it covers,
-    /// with its open reservations, and any other quota through a change of its size.
-    fn starts_anew_at(&self, index: usize) -> bool {
-        let goes_on = self.forms[index - 1].zip(self.forms[index]).is_some_and(|(old, new)| {
+    /// Whether the counter must restart with this subscription. A reset always restarts it. Prepaid
+    /// credit keeps its counter, and so its open reservations, through a change of what it covers.
+    /// Any other quota keeps it through a change of size.
+    fn restarts_at(&self, index: usize) -> bool {
+        let continues = self.forms[index - 1].zip(self.forms[index]).is_some_and(|(old, new)| {
             match self.is_prepaid {
                 true => (max_of(old), &old.limit.per) == (max_of(new), &new.limit.per),
                 false => old.id == new.id,
             }
         });
-        self.history.resets_at(index, self.period) || !goes_on
+        self.history.resets_at(index, self.period) || !continues
     }
 
+    /// The usage that the quota counts from the subscriptions `start..end`.
     fn covered(&self, start: usize, end: usize) -> Covered {
-        let form = match self.old_until {
+        let form = match self.legacy_until {
             _ if !self.is_prepaid => Some(self.quota),
             Some(old) => self.forms[start.max(old)],
             None => self.forms[start],
@@ -217,8 +238,9 @@ fn max_of(quota: &Counter) -> i64 {
     quota.limit.rule.allowance().0
 }
 
-/// Of grants, each with the subscription that it was made under.
+/// The sum of the grants made under subscriptions before `end`. Each is a position and a count.
 fn sum_before(grants: &[(usize, i64)], end: usize) -> i64 {
-    let counts = grants.iter().filter(|(made, _)| *made < end).map(|(_, count)| *count);
+    let counts =
+        grants.iter().filter(|(granted_under, _)| *granted_under < end).map(|(_, count)| *count);
     counts.fold(0, i64::saturating_add).clamp(-MAX_COUNT, MAX_COUNT)
 }

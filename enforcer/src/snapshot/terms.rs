@@ -1,3 +1,5 @@
+//! What a subscription allows: its operations, their costs, and its limits.
+
 use std::sync::Arc;
 
 use kontingent_catalog::feed;
@@ -12,24 +14,25 @@ use super::{Globals, Operation};
 pub(crate) struct Terms {
     /// `None` without a plan.
     pub version: Option<Arc<Version>>,
-    /// By name.
+    /// Sorted by name.
     pub counters: Vec<Arc<Counter>>,
 }
 
-/// What a plan version sells. Both lists are in order.
+/// What a plan version sells. Both lists are sorted by operation id.
 pub(crate) struct Version {
     pub plan: Name,
+    /// `None` allows every operation.
     operations: Option<Box<[OperationId]>>,
-    /// Where it is not the operation's first cost.
+    /// Only the costs that differ from the operation's `first_cost`.
     costs: Box<[(OperationId, i64)]>,
 }
 
 impl Terms {
-    /// Shares the limits that have not changed with the version `before` it.
-    pub fn of_plan(stored: feed::PlanVersion, before: Option<&Self>, globals: &Globals) -> Self {
+    /// To save memory, shares each unchanged limit with the `previous` version.
+    pub fn of_plan(stored: feed::PlanVersion, previous: Option<&Self>, globals: &Globals) -> Self {
         let feed::PlanVersion { plan, limits, operations, costs, .. } = stored;
         let counter = |(name, limit)| {
-            let mut known = before.into_iter().flat_map(|before| &before.counters);
+            let mut known = previous.into_iter().flat_map(|previous| &previous.counters);
             let known = known.find(|known| known.name == name && known.limit == limit).cloned();
             known.unwrap_or_else(|| Arc::new(Counter::new(name, limit, |name| globals.id_of(name))))
         };
@@ -41,7 +44,7 @@ impl Terms {
         }
     }
 
-    pub fn with(&self, own: &OwnLimits, globals: &Globals) -> Self {
+    pub fn with_own_limits(&self, own: &OwnLimits, globals: &Globals) -> Self {
         let added = own.iter().filter_map(|(name, limit)| {
             Some(Arc::new(Counter::new(name.clone(), limit.clone()?, |name| globals.id_of(name))))
         });
@@ -63,8 +66,14 @@ impl Terms {
         found.map_or(operation.first_cost, |index| costs[index].1)
     }
 
-    /// Prices usage that has already happened, which no plan or `max_quantity` can refuse.
-    pub fn item(&self, globals: &Globals, name: &str, quantity: i64) -> Result<Item, Problem> {
+    /// Works out the units of usage that has already happened, which neither the plan nor
+    /// `max_quantity` can refuse.
+    pub fn reported_item(
+        &self,
+        globals: &Globals,
+        name: &str,
+        quantity: i64,
+    ) -> Result<Item, Problem> {
         let wrong = |reason: String| Problem::new(Code::InvalidRequest, reason);
         let known = globals
             .operations

@@ -8,7 +8,7 @@ use std::{
 use askama::Template;
 use kontingent_billing::overview::{DAYS, Overview};
 use kontingent_domain::{Calendars, Time};
-use kontingent_enforcer::Level;
+use kontingent_enforcer::QuotaLevel;
 use kontingent_identity::Actor;
 use kontingent_store::Backlog;
 use tokio::sync::Mutex;
@@ -30,7 +30,7 @@ pub struct Cache {
 
 struct Figures {
     all: Overview,
-    near: Vec<Level>,
+    near: Vec<QuotaLevel>,
     as_of: Time,
     made: Instant,
     took: Duration,
@@ -52,7 +52,7 @@ async fn make(site: Site, actor: Actor) -> Result<Arc<Figures>> {
     let mut all = Overview::read(&site.store, &actor).await?;
     let mut near = site
         .enforcer
-        .levels(&actor, &all.busy.iter().map(|(id, ..)| *id).collect::<Vec<_>>())
+        .quota_levels(&actor, &all.busy.iter().map(|(id, ..)| *id).collect::<Vec<_>>())
         .await?;
     near.retain(|level| level.used > 0 && percent(level) >= NEAR_PERCENT);
     near.sort_by_key(|level| -percent(level));
@@ -69,7 +69,7 @@ fn sum(days: &[i64]) -> i128 {
     days.iter().copied().map(i128::from).sum()
 }
 
-fn percent(level: &Level) -> i128 {
+fn percent(level: &QuotaLevel) -> i128 {
     i128::from(level.used) * 100 / i128::from(level.max.max(1))
 }
 

@@ -61,7 +61,7 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
         (Some(tenant), Some(key)) => {
             let key = keys::get(v.store(), tenant, key).await.map_err(as_field("key"))?;
             if key.is_active(v.now()) {
-                Caller::KeyOf(tenant.label(), key.id)
+                Caller::KeyById(tenant.label(), key.id)
             } else {
                 Caller::Anonymous
             }
@@ -94,8 +94,8 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
     };
     let (user, ip) = (form.optional("user", Kind::Text)?, form.optional("ip", Kind::Text)?);
     let ask = CheckRequest {
-        who,
-        what,
+        caller: who,
+        requested: what,
         user,
         ip,
         resource: form.optional("resource", Kind::Text)?,

@@ -1,0 +1,56 @@
+//! The state that all of the enforcer's work shares. Other files add its methods, by topic.
+
+use std::sync::Arc;
+
+use kontingent_counters::Counters;
+use kontingent_domain::Duration;
+use kontingent_store::{Keyring, Store};
+use parking_lot::RwLock;
+use tokio::{sync::watch, time::timeout};
+
+use crate::{
+    alerts::AlertQueue, jwt::Verifier, ledger_access::LedgerAccess, metrics::Metrics,
+    reservation::Signer, snapshot::Snapshot,
+};
+
+pub struct Settings {
+    pub keyring: Keyring,
+    /// For how long an admitted idempotency key is remembered.
+    pub idempotency_window: Duration,
+}
+
+pub struct Enforcer {
+    pub store: Store,
+    pub counters: Arc<Counters>,
+    pub settings: Settings,
+    pub(crate) reservation_signer: Signer,
+    pub(crate) snapshot: RwLock<Snapshot>,
+    pub(crate) snapshot_changed: watch::Sender<()>,
+    pub(crate) alerts: AlertQueue,
+    pub(crate) jwt_verifier: Verifier,
+    pub(crate) ledger: LedgerAccess,
+    pub(crate) metrics: Metrics,
+}
+
+impl Enforcer {
+    /// Waits until the snapshot has every catalog change committed so far. Gives up after a second,
+    /// or after a check's deadline if that is longer.
+    pub async fn catch_up(&self) {
+        let waiting = async {
+            let revision = self.store.revision().await.ok()?;
+            self.snapshot_changed
+                .subscribe()
+                .wait_for(|()| self.snapshot.read().revision >= revision)
+                .await
+                .ok()
+                .map(drop)
+        };
+        let _ = timeout(self.counters.deadline().max(Duration::SECOND.into()), waiting).await;
+    }
+
+    /// Posts the segments that dead or paused enforcers have left in Redis.
+    pub async fn recover_segments(&self) -> Result<(), kontingent_counters::Error> {
+        self.metrics.recovered_segments.inc_by(self.counters.recover().await? as u64);
+        Ok(())
+    }
+}

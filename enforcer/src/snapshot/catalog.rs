@@ -1,0 +1,184 @@
+//! The snapshot's lookup tables, and how a change to the catalog is applied to them.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use kontingent_catalog::feed::{self, Update};
+use kontingent_domain::{Counter, KeyId, Name, OperationId, Subscription, TenantId, Time};
+use kontingent_identity::Role;
+use kontingent_store::SecretHash;
+use parking_lot::{RwLock, RwLockWriteGuard};
+
+use super::{Globals, Tenant, Terms};
+
+/// A large update releases the lock after this many rows, to let waiting checks through.
+const ROWS_PER_STEP: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub revision: i64,
+    pub globals: Arc<Globals>,
+    /// By plan version id. Tenants without limits of their own share these.
+    plans: HashMap<i32, Arc<Terms>>,
+    latest_versions: HashMap<Name, i32>,
+    pub tenants: HashMap<TenantId, Arc<Tenant>>,
+    tenant_ids: HashMap<Name, TenantId>,
+    /// The keys that are not revoked.
+    keys: HashMap<SecretHash, Key>,
+    /// The secrets in `keys` that a rotation has replaced. They work for a while longer.
+    retired_secrets: HashSet<SecretHash>,
+    /// Includes revoked keys, since events may still name them.
+    key_owners: HashMap<KeyId, TenantId>,
+    key_limits: HashMap<KeyId, Vec<Arc<Counter>>>,
+    /// Only for keys that are restricted to some operations.
+    key_operations: HashMap<KeyId, Box<[OperationId]>>,
+    /// Each token's role, and the time at which it stops working.
+    tokens: HashMap<SecretHash, (Role, Time)>,
+}
+
+struct Key {
+    id: KeyId,
+    tenant: TenantId,
+    works_until: Time,
+}
+
+impl Snapshot {
+    pub fn token_role(&self, token: &[u8], now: Time) -> Option<Role> {
+        self.tokens
+            .get(&SecretHash::of(token))
+            .filter(|(_, until)| now < *until)
+            .map(|(role, _)| *role)
+    }
+
+    pub fn find_key(&self, secret: &[u8], now: Time) -> Option<(&Arc<Tenant>, KeyId)> {
+        let key = self.keys.get(&SecretHash::of(secret)).filter(|key| now < key.works_until)?;
+        Some((self.tenants.get(&key.tenant).filter(|tenant| !tenant.is_deleted)?, key.id))
+    }
+
+    pub fn key_allows(&self, key: Option<KeyId>, operation: OperationId) -> bool {
+        key.and_then(|key| self.key_operations.get(&key))
+            .is_none_or(|allowed| allowed.contains(&operation))
+    }
+
+    pub fn key_owner(&self, key: KeyId) -> Option<TenantId> {
+        self.key_owners.get(&key).copied()
+    }
+
+    pub fn key_limits(&self, key: Option<KeyId>) -> &[Arc<Counter>] {
+        key.and_then(|key| self.key_limits.get(&key)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The tenants that have a key with limits of its own. A tenant may appear more than once.
+    pub fn tenants_with_key_limits(&self) -> impl Iterator<Item = TenantId> {
+        self.key_limits.keys().filter_map(|key| self.key_owner(*key))
+    }
+
+    pub fn tenant_named(&self, name: &str) -> Option<&Arc<Tenant>> {
+        self.tenants.get(self.tenant_ids.get(name)?)
+    }
+
+    /// Drops the rotated secrets that have stopped working.
+    pub fn forget_retired_secrets(&mut self, now: Time) {
+        let works =
+            |hash: &SecretHash| self.keys.get(hash).is_some_and(|key| now < key.works_until);
+        let ended: Vec<_> = self.retired_secrets.extract_if(|hash| !works(hash)).collect();
+        ended.iter().for_each(|hash| _ = self.keys.remove(hash));
+    }
+
+    fn add_plan(&mut self, version: feed::PlanVersion) {
+        let (id, plan) = (version.id, version.plan.0.clone());
+        let before = self.latest_versions.insert(plan, id).and_then(|id| self.plans.get(&id));
+        let terms = Terms::of_plan(version, before.map(Arc::as_ref), &self.globals);
+        self.plans.insert(id, Arc::new(terms));
+    }
+
+    fn add_tenant(&mut self, row: feed::Tenant) {
+        let terms = |own: &Subscription| {
+            let plan =
+                own.plan_version_id.and_then(|id| self.plans.get(&id)).cloned().unwrap_or_default();
+            if own.limits.is_empty() {
+                plan
+            } else {
+                Arc::new(plan.with_own_limits(&own.limits, &self.globals))
+            }
+        };
+        let tenant = Arc::new(Tenant::new(row, terms));
+        let before = self.tenants.insert(tenant.id, tenant.clone());
+        if !tenant.is_deleted {
+            self.tenant_ids.insert(tenant.name.clone(), tenant.id);
+        } else if let Some(before) =
+            before.filter(|before| self.tenant_ids.get(&before.name) == Some(&before.id))
+        {
+            self.tenant_ids.remove(&before.name);
+        }
+    }
+
+    fn add_key(&mut self, row: feed::Key) {
+        self.key_owners.insert(row.id, row.tenant_id);
+        if row.revoked {
+            self.keys.remove(&row.secret_hash);
+            self.key_limits.remove(&row.id);
+            self.key_operations.remove(&row.id);
+            return;
+        }
+        self.retired_secrets.extend(row.is_retired.then_some(row.secret_hash));
+        let works_until = row.works_until.unwrap_or(Time::END);
+        self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id, works_until });
+        if let Some(names) = row.operations {
+            self.key_operations
+                .insert(row.id, names.iter().filter_map(|name| self.globals.id_of(name)).collect());
+        }
+        if let Some(limits) = row.limits {
+            let counter = |(name, limit)| {
+                Arc::new(Counter::of_key(name, limit, |name| self.globals.id_of(name)))
+            };
+            self.key_limits.insert(row.id, limits.0.into_iter().map(counter).collect());
+        }
+    }
+}
+
+pub(crate) fn update(lock: &RwLock<Snapshot>, update: Update) {
+    if update.is_whole {
+        let mut fresh = Snapshot::default();
+        // A table that grows is in memory twice for a moment, and these two are the largest.
+        fresh.keys.reserve(update.keys.len());
+        fresh.key_owners.reserve(update.keys.len());
+        let fresh = RwLock::new(fresh);
+        apply(&fresh, update);
+        // The old snapshot is dropped after the lock is released.
+        let _outdated = std::mem::replace(&mut *lock.write(), fresh.into_inner());
+    } else {
+        apply(lock, update);
+    }
+}
+
+/// Each row is added after those that it refers to, so a check that runs between two steps finds no
+/// dangling reference.
+fn apply(lock: &RwLock<Snapshot>, update: Update) {
+    fn in_steps<T>(
+        snapshot: &mut RwLockWriteGuard<Snapshot>,
+        rows: Vec<T>,
+        add: fn(&mut Snapshot, T),
+    ) {
+        for (index, row) in rows.into_iter().enumerate() {
+            add(snapshot, row);
+            if index % ROWS_PER_STEP == ROWS_PER_STEP - 1 {
+                RwLockWriteGuard::bump(snapshot);
+            }
+        }
+    }
+    let globals = update.globals.map(Globals::new);
+    let mut snapshot = lock.write();
+    if let Some(globals) = globals {
+        snapshot.globals = Arc::new(globals);
+    }
+    in_steps(&mut snapshot, update.plan_versions, Snapshot::add_plan);
+    in_steps(&mut snapshot, update.tenants, Snapshot::add_tenant);
+    in_steps(&mut snapshot, update.keys, Snapshot::add_key);
+    for token in update.tokens {
+        snapshot
+            .tokens
+            .insert(token.secret_hash, (token.role, token.works_until.unwrap_or(Time::END)));
+    }
+    snapshot.revision = update.revision;
+}

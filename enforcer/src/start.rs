@@ -1,0 +1,57 @@
+//! Starting an enforcer and its background tasks.
+
+use std::sync::Arc;
+
+use kontingent_catalog::feed::Feed;
+use kontingent_counters::Counters;
+use kontingent_store::Store;
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use crate::{
+    Enforcer, Settings, alerts::AlertQueue, jwt::Verifier, ledger_access::LedgerAccess,
+    metrics::Metrics, reservation::Signer, snapshot,
+};
+
+impl Enforcer {
+    /// Loads the catalog, and follows its changes from then on.
+    pub async fn start(
+        store: Store,
+        counters: Arc<Counters>,
+        settings: Settings,
+    ) -> sqlx::Result<Arc<Self>> {
+        let (feed, whole_catalog) = Feed::open(&store.postgres, counters.deadline()).await?;
+        let snapshot = RwLock::default();
+        snapshot::update(&snapshot, whole_catalog);
+        let enforcer = Arc::new(Self {
+            jwt_verifier: Verifier::new(store.clock.clone()),
+            reservation_signer: Signer::new(&settings.keyring),
+            snapshot_changed: watch::Sender::new(()),
+            alerts: AlertQueue::default(),
+            ledger: LedgerAccess::new(store.clone()),
+            store,
+            counters,
+            settings,
+            snapshot,
+            metrics: Metrics::new(),
+        });
+        enforcer.jwt_verifier.set_issuers(&enforcer.snapshot.read().globals.issuers);
+        tokio::spawn(enforcer.clone().follow_catalog(feed));
+        tokio::spawn(enforcer.clone().keep_publishing_alerts());
+        Ok(enforcer)
+    }
+
+    async fn follow_catalog(self: Arc<Self>, mut feed: Feed) {
+        loop {
+            let update = feed.next().await;
+            if !update.keys.is_empty() {
+                self.snapshot.write().forget_retired_secrets(self.store.clock.now());
+            }
+            if let Some(globals) = &update.globals {
+                self.jwt_verifier.set_issuers(&globals.issuers);
+            }
+            snapshot::update(&self.snapshot, update);
+            self.snapshot_changed.send_replace(());
+        }
+    }
+}

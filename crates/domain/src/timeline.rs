@@ -1,14 +1,16 @@
 //! A tenant's subscriptions over time. Future changes, such as a trial's end, are stored ahead, so
 //! that they take effect by the clock and need no worker.
 
+use std::collections::BTreeMap;
+
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Calendars, Limits, Name, OwnLimits, Period, PlanVersion, Pricing, SubscriptionId, Text, Time,
-    Versions,
+    Calendars, Limit, Limits, Name, OwnLimits, Period, PlanVersion, Pricing, SubscriptionId, Text,
+    Time, Versions,
 };
 
 /// A tenant's plan version, own limits and own prices, until the next subscription starts. Once it
@@ -80,10 +82,24 @@ impl Subscription {
     /// The limits of the plan version, overridden by the tenant's own.
     pub fn all_limits(&self, version: Option<&PlanVersion>) -> Limits {
         let of_plan = version.iter().flat_map(|version| &version.definition.limits);
-        let mut limits: OwnLimits =
-            of_plan.map(|(name, limit)| (name.clone(), Some(limit.clone()))).collect();
-        limits.extend(self.limits.clone());
-        limits.into_iter().filter_map(|(name, limit)| Some((name, limit?))).collect()
+        let of_plan = of_plan.map(|(name, limit)| (name.clone(), limit.clone())).collect();
+        self.override_limits(of_plan, |_, limit| limit.clone())
+    }
+
+    /// Adds, replaces and removes a plan's `limits` as the tenant's own say. They can be in any
+    /// form, which `convert` makes of a limit.
+    pub fn override_limits<T>(
+        &self,
+        mut limits: BTreeMap<Name, T>,
+        convert: impl Fn(&Name, &Limit) -> T,
+    ) -> BTreeMap<Name, T> {
+        for (name, own) in &self.limits {
+            match own {
+                Some(limit) => limits.insert(name.clone(), convert(name, limit)),
+                None => limits.remove(name),
+            };
+        }
+        limits
     }
 
     /// The tenant's own limits, leaving out removals of limits that its plan does not have.

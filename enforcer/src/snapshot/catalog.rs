@@ -99,7 +99,7 @@ impl Snapshot {
             if own.limits.is_empty() {
                 plan
             } else {
-                Arc::new(plan.with_own_limits(&own.limits, &self.globals))
+                Arc::new(plan.with_own_limits(own, &self.globals))
             }
         };
         let tenant = Arc::new(Tenant::new(row, terms));

@@ -80,8 +80,7 @@ impl Tenant {
         (self.subscription(id.billed()), id)
     }
 
-    /// Like `subscription_now`, for any time. The first subscription also covers all time before
-    /// it.
+    /// Like `subscription_now`, for any time. The first subscription also covers all earlier time.
     pub fn subscription_at(&self, at: Time) -> (&Subscription, SubscriptionId) {
         let begun =
             self.sources.subscriptions.iter().rfind(|subscription| subscription.starts_at <= at);

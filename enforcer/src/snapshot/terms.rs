@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kontingent_catalog::feed;
-use kontingent_domain::{Amount, Counter, Invalid, Name, OperationId, OwnLimits};
+use kontingent_domain::{Amount, Counter, Invalid, Name, OperationId, Subscription};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::Item;
 
@@ -44,14 +44,12 @@ impl Terms {
         }
     }
 
-    pub fn with_own_limits(&self, own: &OwnLimits, globals: &Globals) -> Self {
-        let added = own.iter().filter_map(|(name, limit)| {
-            Some(Arc::new(Counter::new(name.clone(), limit.clone()?, |name| globals.id_of(name))))
+    pub fn with_own_limits(&self, subscription: &Subscription, globals: &Globals) -> Self {
+        let of_plan = self.counters.iter().map(|counter| (counter.name.clone(), counter.clone()));
+        let counters = subscription.override_limits(of_plan.collect(), |name, limit| {
+            Arc::new(Counter::new(name.clone(), limit.clone(), |name| globals.id_of(name)))
         });
-        let kept = self.counters.iter().filter(|counter| !own.contains_key(&counter.name));
-        let mut counters: Vec<_> = kept.cloned().chain(added).collect();
-        counters.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { version: self.version.clone(), counters }
+        Self { version: self.version.clone(), counters: counters.into_values().collect() }
     }
 
     pub fn allows(&self, operation: &Operation) -> bool {

@@ -1,4 +1,5 @@
-//! How other commands find a running `dev`: by a file that it keeps locked.
+//! How other commands find the stores of a running `kontingent dev`. Each `dev` writes their URLs
+//! to a file, which it keeps locked for as long as it runs.
 
 use std::{
     env,
@@ -18,29 +19,30 @@ pub struct Stores {
     pub database_url: String,
     pub redis_url: String,
     pub secret: String,
-    /// Where its test clock stands, if it has one.
+    /// The time on its test clock, if it has one.
     pub test_clock: Option<Time>,
 }
 
-pub fn home() -> Result<PathBuf> {
+pub fn data_home() -> Result<PathBuf> {
     let data = env::var_os("XDG_DATA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
     Ok(data.context("there is no home directory; give --data")?.join("kontingent"))
 }
 
-/// The entry counts for as long as the clock lasts, which keeps its file open.
-pub fn enter(stores: Stores, clock: &Clock) -> Result<()> {
+/// Registers this process. The clock owns the locked file, so the entry lasts as long as the clock.
+pub fn register(stores: Stores, clock: &Clock) -> Result<()> {
     let stores = Stores { test_clock: clock.is_test().then(|| clock.now()), ..stores };
-    let directory = home()?.join("running");
+    let directory = data_home()?.join("running");
     private_directory(&directory)?;
-    for ended in entries().filter(|path| !is_held(path)) {
+    for ended in entries().filter(|path| !is_locked(path)) {
         let _ = fs::remove_file(ended);
     }
     let file = write_private(&directory.join(format!("{}.json", std::process::id())), &stores)?;
     file.lock()?;
     clock.on_set(move |now| {
         let moved = serde_json::json!(Stores { test_clock: Some(now), ..stores.clone() });
-        // In one write, with spaces over what a longer time has left.
+        // One write, so that no reader sees half of it. The spaces cover the end of a longer, older
+        // text.
         if let Err(error) = file.write_all_at(format!("{moved:#}{:16}", "").as_bytes(), 0) {
             tracing::warn!(%error, "other commands will not follow the test clock");
         }
@@ -48,10 +50,10 @@ pub fn enter(stores: Stores, clock: &Clock) -> Result<()> {
     Ok(())
 }
 
-/// Of several, the one that was started, or had its clock moved, last.
-pub fn running() -> Option<Stores> {
+/// If several run, the one that was started, or had its test clock moved, most recently.
+pub fn find_running() -> Option<Stores> {
     let latest = entries()
-        .filter(|path| is_held(path))
+        .filter(|path| is_locked(path))
         .max_by_key(|path| path.metadata().and_then(|file| file.modified()).ok())?;
     serde_json::from_slice(&fs::read(latest).ok()?).ok()
 }
@@ -63,11 +65,11 @@ pub fn write_private(path: &Path, value: &impl Serialize) -> Result<File> {
 }
 
 fn entries() -> impl Iterator<Item = PathBuf> {
-    let directory = home().ok().and_then(|home| fs::read_dir(home.join("running")).ok());
+    let directory = data_home().ok().and_then(|home| fs::read_dir(home.join("running")).ok());
     directory.into_iter().flatten().filter_map(|entry| Some(entry.ok()?.path()))
 }
 
-fn is_held(path: &Path) -> bool {
+fn is_locked(path: &Path) -> bool {
     File::open(path)
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

@@ -1,3 +1,5 @@
+//! The log, on standard error.
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::{Args, ValueEnum};
@@ -9,7 +11,7 @@ use tracing_subscriber::{
 
 static LOGGING: AtomicBool = AtomicBool::new(true);
 
-/// For when the stores are about to be stopped on purpose.
+/// Silences the log, for example before the stores are stopped on purpose.
 pub fn stop() {
     LOGGING.store(false, Relaxed);
 }
@@ -43,7 +45,7 @@ enum LogFormat {
 
 impl Logging {
     pub fn start(&self) {
-        // Libraries could log a URL with its password.
+        // Only our own crates log, as a library could log a URL with its password.
         let ours = Targets::new().with_target("kontingent", self.log_level);
         let lines =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);

@@ -1,6 +1,11 @@
+//! The `kontingent` binary: parses the command line, and runs a command. `serve/` and `dev/` start
+//! the long-running processes, and `commands/` has the rest.
+
+mod arguments;
 mod commands;
 mod dev;
 mod dev_registry;
+mod errors;
 mod logging;
 mod schema;
 mod serve;
@@ -48,7 +53,7 @@ enum Command {
     )]
     Serve(serve::Serve),
     /// Bring the database's schema up to date
-    Migrate(schema::Migrate),
+    Migrate(commands::Migrate),
     /// Set what a catalog file names, and print the difference
     #[command(after_help = "Example:\n  kontingent apply catalog.yaml --dry-run")]
     Apply(commands::Apply),
@@ -118,12 +123,12 @@ async fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
-    // A reader such as `head` has had enough.
+    // A broken pipe only means that a reader such as `head` has stopped reading.
     if error
         .downcast_ref::<io::Error>()
         .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
     {
-        eprintln!("error: {}", describe(&error));
+        eprintln!("error: {}", errors::describe(&error));
     }
     ExitCode::FAILURE
 }
@@ -132,11 +137,4 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kontingent", &mut script);
     Ok(io::stdout().write_all(&script)?)
-}
-
-/// An error with its causes, each said once.
-fn describe(error: &anyhow::Error) -> String {
-    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
-        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
-    })
 }

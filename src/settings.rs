@@ -1,4 +1,4 @@
-//! What every command can be told: where the stores are, and what time it is.
+//! The settings that every command takes, and the connections that are made from them.
 
 use std::sync::Arc;
 
@@ -71,18 +71,19 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// All from `dev` or nothing, so that stores of two installations are never mixed.
+    /// Uses the stores of a running `kontingent dev`, but only if neither store is set, so that the
+    /// stores of two installations are never mixed.
     pub fn or_dev(self) -> Self {
         match (self.database_url.is_none() && self.redis_url.is_none())
-            .then(dev_registry::running)
+            .then(dev_registry::find_running)
             .flatten()
         {
-            Some(stores) => self.with(stores),
+            Some(stores) => self.with_stores(stores),
             None => self,
         }
     }
 
-    pub fn with(self, stores: dev_registry::Stores) -> Self {
+    pub fn with_stores(self, stores: dev_registry::Stores) -> Self {
         let dev_registry::Stores { database_url, redis_url, secret, test_clock } = stores;
         Self {
             database_url: Some(database_url),
@@ -100,7 +101,7 @@ impl Settings {
         Ok(Postgres::connect(self.database_url.as_deref().context(missing)?).await?)
     }
 
-    /// On a database whose schema is this release's.
+    /// Fails unless the database's schema is this release's.
     pub async fn store(&self) -> Result<Store> {
         let postgres = self.postgres().await?;
         schema::check(&postgres).await?;
@@ -124,7 +125,7 @@ impl Settings {
             .redis_url
             .as_deref()
             .context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;
-        // Only a comma before a scheme separates: a password may have one too.
+        // Split only at a comma before a scheme, as a password may contain commas.
         let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
         Ok(RedisSettings {
             urls: urls.lines().map(Into::into).collect(),
@@ -133,16 +134,17 @@ impl Settings {
         })
     }
 
-    /// Checks are to be decided on the runtime `fast`.
+    /// Starts an enforcer that decides its checks on `check_runtime`.
     pub async fn enforcer(
         &self,
-        own: kontingent_enforcer::Settings,
+        enforcer_settings: kontingent_enforcer::Settings,
         deadline: Duration,
-        fast: &Handle,
+        check_runtime: &Handle,
     ) -> Result<Arc<Enforcer>> {
         let (store, redis) = (self.store().await?, self.redis()?);
         let installation = Installation::load(&store.postgres.pool).await?;
-        let counters = Counters::start(&store, &installation, redis, deadline, fast).await?;
-        Enforcer::start(store, counters, own).await.context("cannot load the catalog")
+        let counters =
+            Counters::start(&store, &installation, redis, deadline, check_runtime).await?;
+        Enforcer::start(store, counters, enforcer_settings).await.context("cannot load the catalog")
     }
 }

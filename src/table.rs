@@ -1,3 +1,5 @@
+//! Prints a command's results as a table or as JSON.
+
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -10,7 +12,7 @@ pub fn print<T: Serialize>(columns: &[&str], rows: &[T]) -> io::Result<()> {
     ];
     let mut numeric = vec![false; columns.len()];
     for row in rows {
-        // By way of text, which any integer survives.
+        // Through JSON text, because `Value` cannot hold every 128-bit integer.
         let row: std::collections::BTreeMap<String, Box<serde_json::value::RawValue>> =
             serde_json::from_str(&serde_json::to_string(row)?)?;
         let cell = |(index, column): (usize, &&str)| {
@@ -45,7 +47,7 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
 }
 
-/// As JSON with all of their fields, or as a table with some.
+/// Prints all fields of the rows as JSON, or the given columns as a table.
 pub fn show<T: Serialize>(as_json: bool, columns: &[&str], rows: &[T]) -> io::Result<()> {
     if as_json { print_json(&rows) } else { print(columns, rows) }
 }

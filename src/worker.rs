@@ -1,4 +1,4 @@
-//! The worker's schedule. Every job is safe with any number of workers.
+//! The worker's background jobs, and how often each runs. Every job is safe with any number of workers.
 
 use std::{fmt::Display, panic::AssertUnwindSafe, sync::Arc};
 
@@ -15,20 +15,20 @@ use kontingent_enforcer::Enforcer;
 use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup};
 use kontingent_webhooks::{TargetPolicy, WebhookSender};
 
-use crate::serve::between;
+use crate::arguments::duration_between;
 
 const TICK: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct Worker {
     /// How often the quota counters in use are compared with the ledger
-    #[arg(long, env = "KONTINGENT_RECONCILE_EVERY", default_value = "1m", value_name = "DURATION", value_parser = between("1s", "1d"))]
+    #[arg(long, env = "KONTINGENT_RECONCILE_EVERY", default_value = "1m", value_name = "DURATION", value_parser = duration_between("1s", "1d"))]
     reconcile_every: Duration,
     /// Usage older than this is kept by the day, and no longer by the quarter-hour
-    #[arg(long, env = "KONTINGENT_KEEP_DETAIL", default_value = "90d", value_name = "DURATION", value_parser = between("2d", "3660d"))]
+    #[arg(long, env = "KONTINGENT_KEEP_DETAIL", default_value = "90d", value_name = "DURATION", value_parser = duration_between("2d", "3660d"))]
     keep_detail: Duration,
     /// A statement becomes final this long after its period ends
-    #[arg(long, env = "KONTINGENT_STATEMENT_GRACE", default_value = "1h", value_name = "DURATION", value_parser = between("0s", "28d"))]
+    #[arg(long, env = "KONTINGENT_STATEMENT_GRACE", default_value = "1h", value_name = "DURATION", value_parser = duration_between("0s", "28d"))]
     statement_grace: Duration,
     /// With it, workers export the tenants that have `stripe` set
     #[arg(long, env = "KONTINGENT_STRIPE_KEY", hide_env_values = true, value_name = "TEXT")]
@@ -51,14 +51,15 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
-        self.keep_counts(enforcer);
-        self.bill(enforcer, targets)
+    pub fn start(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+        self.start_usage_jobs(enforcer);
+        self.start_billing_jobs(enforcer, targets)
     }
 
-    /// On connections of its own, so that a month's end keeps no posting waiting.
-    fn bill(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
-        // The jobs last as long as the process.
+    /// Statements, webhooks, Stripe and clean-ups. They have their own connection pool, so that
+    /// closing a month's statements does not delay postings.
+    fn start_billing_jobs(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+        // Leaked, because the jobs run for as long as the process does.
         let store = &*Box::leak(Box::new(enforcer.store.with_own_pool()));
         let sender = &*Box::leak(Box::new(WebhookSender::new(
             store.clone(),
@@ -90,7 +91,7 @@ impl Worker {
         Ok(())
     }
 
-    fn keep_counts(&self, enforcer: &Arc<Enforcer>) {
+    fn start_usage_jobs(&self, enforcer: &Arc<Enforcer>) {
         let Self { reconcile_every, keep_detail, .. } = *self;
         repeat(enforcer, "recover segments", Duration::SECOND, |enforcer| async move {
             enforcer.recover_segments().await
@@ -103,7 +104,8 @@ impl Worker {
                 .reconcile(enforcer.store.clock.now() - reconcile_every - Duration::QUARTER_HOUR)
                 .await
         });
-        // A Redis that we meet anew may have lost anything, also of tenants who are idle now.
+        // After a reconnect Redis may have lost any counter, even those of tenants who are idle
+        // now.
         repeat_on_change(
             enforcer,
             "reconcile all counters",
@@ -123,7 +125,8 @@ impl Worker {
     }
 }
 
-/// Runs a job at once, and then whenever either clock has entered a new interval.
+/// Runs a job at once, and then whenever the real clock or the business clock (which a test can
+/// set) enters a new interval of length `every`.
 fn repeat<F, E: Display>(
     enforcer: &Arc<Enforcer>,
     name: &'static str,
@@ -138,11 +141,11 @@ fn repeat<F, E: Display>(
     repeat_on_change(enforcer, name, intervals, job);
 }
 
-/// Runs a job until it has succeeded for the current value of `occasion`.
+/// Runs a job whenever the value of `trigger` changes, and retries until it succeeds.
 fn repeat_on_change<T: PartialEq + Send, F, E: Display>(
     enforcer: &Arc<Enforcer>,
     name: &'static str,
-    occasion: impl Fn(&Enforcer) -> T + Send + 'static,
+    trigger: impl Fn(&Enforcer) -> T + Send + 'static,
     job: impl Fn(Arc<Enforcer>) -> F + Send + 'static,
 ) where
     F: Future<Output = Result<(), E>> + Send,
@@ -151,7 +154,7 @@ fn repeat_on_change<T: PartialEq + Send, F, E: Display>(
     tokio::spawn(async move {
         let (mut done, mut failing) = (None, false);
         loop {
-            let due = Some(occasion(&enforcer));
+            let due = Some(trigger(&enforcer));
             if done != due && !enforcer.store.postgres.is_down() {
                 // A panic must not end the job for the life of the process.
                 let outcome = AssertUnwindSafe(job(enforcer.clone())).catch_unwind().await;

@@ -1,4 +1,5 @@
-//! Handlers that do next to nothing, on tokio's default runtime. Speeds are ratios of theirs.
+//! Handlers that do next to nothing, on tokio's default runtime. Their speed is the ceiling, and ours
+//! is reported as a ratio to it.
 
 use anyhow::Result;
 use axum::{
@@ -8,11 +9,11 @@ use axum::{
 use kontingent_servers::Launch;
 use tokio::net::TcpListener;
 
-use crate::testbed::{Server, Stage};
+use crate::testbed::{Server, Testbed};
 
-pub fn start(stage: &Stage) -> Result<Server> {
-    let launch = Launch::new(std::env::current_exe()?, &stage.scratch.join("ceiling.log"));
-    Server::start(&launch.args(["ceiling", &stage.redis.url()]))
+pub fn start(testbed: &Testbed) -> Result<Server> {
+    let launch = Launch::new(std::env::current_exe()?, &testbed.scratch.join("ceiling.log"));
+    Server::start(&launch.args(["ceiling", &testbed.redis.url()]))
 }
 
 pub async fn serve(redis_url: &str) -> Result<()> {

@@ -12,21 +12,21 @@ use prost::Message;
 
 use crate::{
     ceiling,
-    measure::{Verdicts, medians},
-    workload::{Arena, Rounds},
+    measure::{Targets, medians},
+    workload::{Rounds, Workload},
     wrk::Measured,
 };
 
 pub async fn run(
-    arena: &Arena,
+    workload: &Workload,
     Rounds { runs, seconds }: Rounds,
-    verdicts: &mut Verdicts,
+    targets: &mut Targets,
 ) -> Result<()> {
-    let (stage, ceiling) = (&arena.stage, ceiling::start(&arena.stage)?);
+    let (testbed, ceiling) = (&workload.testbed, ceiling::start(&workload.testbed)?);
     let nginx = |name: &str, asked: &str| {
         let port = free_port();
         let listen = format!("127.0.0.1:{port}");
-        stage.run(&[
+        testbed.run(&[
             "gateway",
             "nginx",
             "--out",
@@ -38,36 +38,38 @@ pub async fn run(
             "--enforcer-addr",
             asked,
             "--token",
-            &stage.token,
+            &testbed.token,
         ])?;
         anyhow::Ok((
             format!("http://{listen}"),
-            Gateway::Nginx.start(&stage.scratch.join(name), port)?,
+            Gateway::Nginx.start(&testbed.scratch.join(name), port)?,
         ))
     };
     let ((with_us, _first), (with_empty, _second)) =
-        (nginx("with-us", &arena.server.url)?, nginx("with-empty", &ceiling.url)?);
-    let (through, direct) =
-        (arena.load("items/42", &arena.keys[..1])?, arena.load("forward-auth", &arena.keys[..1])?);
+        (nginx("with-us", &workload.server.url)?, nginx("with-empty", &ceiling.url)?);
+    let (through, direct) = (
+        workload.load("items/42", &workload.keys[..1])?,
+        workload.load("forward-auth", &workload.keys[..1])?,
+    );
     let [ours, empty, http, grpc] = medians(runs, async |which| {
         let run = match which {
-            0 => arena.measure(&through, &with_us, seconds).await,
+            0 => workload.measure(&through, &with_us, seconds).await,
             1 => through.run(&with_empty, seconds),
-            2 => arena.measure(&direct, &arena.server.url, seconds).await,
-            _ => over_grpc(arena, seconds).inspect(|run| arena.count(run)),
+            2 => workload.measure(&direct, &workload.server.url, seconds).await,
+            _ => over_grpc(workload, seconds).inspect(|run| workload.count(run)),
         };
         Ok(run?.per_second)
     })
     .await?;
-    verdicts.at_least("nginx asking us, to asking an empty handler (a second)", ours, empty, 0.75);
+    targets.at_least("nginx asking us, to asking an empty handler (a second)", ours, empty, 0.75);
     println!("Hot checks a second: {grpc:.0} over gRPC, and {http:.0} over HTTP/1.1.");
-    arena.compare_with_ledger().await
+    workload.compare_with_ledger().await
 }
 
 /// As many at once as `wrk` has, on the two connections that an Envoy with two workers would keep.
 /// A refusal is a 200 here too, but would be missing from the ledger.
-fn over_grpc(arena: &Arena, seconds: u32) -> Result<Measured> {
-    let headers = [("x-api-key".into(), arena.keys[0].clone())].into();
+fn over_grpc(workload: &Workload, seconds: u32) -> Result<Measured> {
+    let headers = [("x-api-key".into(), workload.keys[0].clone())].into();
     let http = HttpRequest {
         method: "GET".into(),
         path: "/v1/items/42".into(),
@@ -80,7 +82,7 @@ fn over_grpc(arena: &Arena, seconds: u32) -> Result<Measured> {
     };
     let (message, file) = (
         CheckRequest { attributes: Some(attributes) }.encode_to_vec(),
-        arena.stage.scratch.join("check.grpc"),
+        workload.testbed.scratch.join("check.grpc"),
     );
     fs::write(&file, [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat())?;
 
@@ -94,9 +96,9 @@ fn over_grpc(arena: &Arena, seconds: u32) -> Result<Measured> {
         "-H",
         "te: trailers",
     ]);
-    h2load.args(["-H", &format!("kontingent-token: {}", arena.stage.token), "-d"]).arg(file);
+    h2load.args(["-H", &format!("kontingent-token: {}", workload.testbed.token), "-d"]).arg(file);
     let url =
-        format!("{}/envoy.service.auth.v3.Authorization/Check", arena.server.address("grpc")?);
+        format!("{}/envoy.service.auth.v3.Authorization/Check", workload.server.address("grpc")?);
     let printed = String::from_utf8(h2load.arg(url).output().context("cannot run h2load")?.stdout)?;
     let done = printed
         .split(", ")

@@ -4,30 +4,30 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::{
     ceiling,
-    measure::{Verdicts, medians},
-    workload::{Arena, Rounds},
+    measure::{Targets, medians},
+    workload::{Rounds, Workload},
 };
 
 pub async fn run(
-    arena: &Arena,
+    workload: &Workload,
     Rounds { runs, seconds }: Rounds,
-    verdicts: &mut Verdicts,
+    targets: &mut Targets,
 ) -> Result<()> {
-    let (url, ceiling) = (&arena.server.url, ceiling::start(&arena.stage)?);
+    let (url, ceiling) = (&workload.server.url, ceiling::start(&workload.testbed)?);
     let (quiet, ping) = (
-        arena.load("forward-auth", &arena.keys[1..2])?.on_connections(1),
-        arena.load("ping", &arena.keys[..1])?.on_connections(1),
+        workload.load("forward-auth", &workload.keys[1..2])?.on_connections(1),
+        workload.load("ping", &workload.keys[..1])?.on_connections(1),
     );
     let [ours, pinging] = medians(runs, async |which| match which {
-        0 => Ok(arena.measure(&quiet, url, seconds).await?.median_us),
+        0 => Ok(workload.measure(&quiet, url, seconds).await?.median_us),
         _ => Ok(ping.run(&ceiling.url, seconds)?.median_us),
     })
     .await?;
-    verdicts.at_most("one connection's median, to a handler's PING (µs)", ours, pinging, 1.5);
+    targets.at_most("one connection's median, to a handler's PING (µs)", ours, pinging, 1.5);
 
     let floods = [
-        arena.load("forward-auth", &[arena.stage.key("spent").await?])?,
-        arena.load("forward-auth", &arena.keys[..1])?,
+        workload.load("forward-auth", &[workload.testbed.key("spent").await?])?,
+        workload.load("forward-auth", &workload.keys[..1])?,
     ];
     let [refused, admitted] = medians(runs, async |which| {
         let (flood, own) = std::thread::scope(|scope| {
@@ -36,10 +36,10 @@ pub async fn run(
             anyhow::Ok((flood.join().map_err(|_| anyhow!("the flood failed"))??, own))
         })?;
         ensure!(own.refused == 0, "the quiet tenant was refused");
-        [&flood, &own].into_iter().for_each(|run| arena.count(run));
+        [&flood, &own].into_iter().for_each(|run| workload.count(run));
         Ok(own.p99_us)
     })
     .await?;
-    verdicts.at_most("p99 beside a refused flood, to an admitted one (µs)", refused, admitted, 2.0);
-    arena.compare_with_ledger().await
+    targets.at_most("p99 beside a refused flood, to an admitted one (µs)", refused, admitted, 2.0);
+    workload.compare_with_ledger().await
 }

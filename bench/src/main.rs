@@ -22,8 +22,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::{
-    measure::{Ticks, Verdicts},
-    workload::{Arena, Rounds},
+    measure::{CpuTime, Targets},
+    workload::{Rounds, Workload},
 };
 
 /// As in `kontingent`, so that the ceiling is not held back by its allocator.
@@ -70,7 +70,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let (Cli { command, rounds }, mut verdicts) = (Cli::parse(), Verdicts::default());
+    let (Cli { command, rounds }, mut targets) = (Cli::parse(), Targets::default());
     let all = || {
         vec![
             Command::Speed,
@@ -81,27 +81,27 @@ async fn main() -> Result<()> {
             Command::Pages,
         ]
     };
-    let arena = tokio::sync::OnceCell::new();
-    let arena = || arena.get_or_try_init(|| Arena::new(10_000, 1));
+    let workload = tokio::sync::OnceCell::new();
+    let workload = || workload.get_or_try_init(|| Workload::new(10_000, 1));
     for command in command.map_or_else(all, |one| vec![one]) {
-        let began = Ticks::now();
+        let began = CpuTime::now();
         match command {
-            Command::Speed => speed::run(arena().await?, rounds, &mut verdicts).await,
-            Command::Latency => latency::run(arena().await?, rounds, &mut verdicts).await,
-            Command::Gateways => gateways::run(arena().await?, rounds, &mut verdicts).await,
-            Command::Peer => peer::run(arena().await?, rounds, &mut verdicts).await,
-            Command::Scale => scale::run(arena().await?, rounds, &mut verdicts).await,
-            Command::Pages => pages::run(&mut verdicts).await,
-            Command::Growth => growth::run(rounds, &mut verdicts).await,
+            Command::Speed => speed::run(workload().await?, rounds, &mut targets).await,
+            Command::Latency => latency::run(workload().await?, rounds, &mut targets).await,
+            Command::Gateways => gateways::run(workload().await?, rounds, &mut targets).await,
+            Command::Peer => peer::run(workload().await?, rounds, &mut targets).await,
+            Command::Scale => scale::run(workload().await?, rounds, &mut targets).await,
+            Command::Pages => pages::run(&mut targets).await,
+            Command::Growth => growth::run(rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,
-            Command::Admin => admin::run(&mut verdicts).await,
-            Command::Billing => billing::run(&mut verdicts).await,
+            Command::Admin => admin::run(&mut targets).await,
+            Command::Billing => billing::run(&mut targets).await,
             Command::Ceiling { redis_url } => ceiling::serve(&redis_url).await,
         }?;
         if let Ok(stolen) = began.and_then(|began| began.percent_stolen_since()) {
             println!("The host took {stolen:.0}% of the cores' time.");
         }
     }
-    verdicts.finish()
+    targets.finish()
 }

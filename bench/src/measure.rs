@@ -28,8 +28,8 @@ pub async fn medians<const N: usize>(
     Ok(results.map(median))
 }
 
-/// Their median milliseconds.
-pub async fn interleave<const N: usize>(
+/// The median times of `N` jobs that take turns.
+pub async fn median_milliseconds<const N: usize>(
     rounds: u32,
     job: impl AsyncFn(usize) -> Result<()>,
 ) -> Result<[f64; N]> {
@@ -41,12 +41,12 @@ pub async fn interleave<const N: usize>(
 }
 
 /// The cores' time so far, and how much of it a virtual machine's host has given to others.
-pub struct Ticks {
+pub struct CpuTime {
     all: f64,
     stolen: f64,
 }
 
-impl Ticks {
+impl CpuTime {
     pub fn now() -> Result<Self> {
         let stat = std::fs::read_to_string("/proc/stat")?;
         let ticks = stat.split_whitespace().skip(1).take(8).map(str::parse);
@@ -61,11 +61,11 @@ impl Ticks {
 }
 
 #[derive(Default)]
-pub struct Verdicts {
+pub struct Targets {
     missed: usize,
 }
 
-impl Verdicts {
+impl Targets {
     pub fn at_most(&mut self, what: &str, ours: f64, base: f64, most: f64) {
         self.print(what, ours, base, &format!("≤ {most}"), ours / base <= most);
     }

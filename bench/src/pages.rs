@@ -1,4 +1,5 @@
-//! Pages and reseeding with a year of usage beside five weeks of it, and a draft's impact.
+//! The speed of pages and of loading counters, with a year of usage against five weeks of it. Also
+//! the speed of a draft plan's impact preview.
 
 use std::time::Instant;
 
@@ -8,14 +9,14 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    measure::{Verdicts, interleave, milliseconds},
-    testbed::{Control, Stage, tenants},
+    measure::{Targets, median_milliseconds, milliseconds},
+    testbed::{Control, Testbed, tenants},
 };
 
 struct Console {
     control: Control,
     cookie: String,
-    stage: Stage,
+    testbed: Testbed,
 }
 
 impl Console {
@@ -24,15 +25,16 @@ impl Console {
         eprintln!("Setting up {count} tenants with {days} days of usage");
         let since = kontingent_store::Clock::new(None).now() - Duration::days(400);
         let tenants = tenants(count).replace('}', &format!(", starts_at: {since}}}"));
-        let stage = Stage::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
+        let testbed =
+            Testbed::new(&format!("{}{tenants}", include_str!("workload.yaml")), 64).await?;
         let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
         select t.id, date_trunc('day', now()) - day * interval '1 day', 1, 0, 900, 900, 900, o.id, 'checked', ''
             from generate_series($1 - 1, 0, -1) as day, tenants t, operations o where o.name <> 'other' order by day desc";
-        sqlx::query(usage).bind(days).execute(&stage.store.postgres.pool).await?;
+        sqlx::query(usage).bind(days).execute(&testbed.store.postgres.pool).await?;
 
         let (control, email, password) =
-            (stage.control().await?, "admin@example.com", "a password for the bench");
-        let invitation = stage.run(&["members", "invite", email, "--role=admin"])?;
+            (testbed.control().await?, "admin@example.com", "a password for the bench");
+        let invitation = testbed.run(&["members", "invite", email, "--role=admin"])?;
         control
             .send(
                 Method::POST,
@@ -46,7 +48,7 @@ impl Console {
         Ok(Self {
             cookie: format!("kontingent_session={}", session["token"].as_str().unwrap_or_default()),
             control,
-            stage,
+            testbed,
         })
     }
 
@@ -76,23 +78,23 @@ impl Console {
     }
 }
 
-pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
+pub async fn run(targets: &mut Targets) -> Result<()> {
     let consoles = [Console::new(10_000, 365).await?, Console::new(10_000, 35).await?];
     let tenant = || format!("tenants/t{}", rand::random_range(0..10_000));
-    let [year, weeks] = interleave(100, async |which| {
+    let [year, weeks] = median_milliseconds(100, async |which| {
         consoles[which].page(&format!("/{}", tenant()), None, "Units a day").await.map(drop)
     })
     .await?;
-    verdicts.at_most("a tenant's page with a year of usage, to five weeks (ms)", year, weeks, 2.0);
+    targets.at_most("a tenant's page with a year of usage, to five weeks (ms)", year, weeks, 2.0);
 
     for console in &consoles {
-        console.stage.redis.cli("FLUSHALL")?;
+        console.testbed.redis.cli("FLUSHALL")?;
     }
-    let [year, weeks] = interleave(100, async |which| {
+    let [year, weeks] = median_milliseconds(100, async |which| {
         consoles[which].control.get(&format!("/v1/{}/quota", tenant())).await.map(drop)
     })
     .await?;
-    verdicts.at_most("reading a quota whose counters are missing, likewise", year, weeks, 2.0);
+    targets.at_most("reading a quota whose counters are missing, likewise", year, weeks, 2.0);
 
     let mut first = Vec::new();
     for console in &consoles {
@@ -100,16 +102,16 @@ pub async fn run(verdicts: &mut Verdicts) -> Result<()> {
         console.page("/", None, "Top tenants").await?;
         first.push(milliseconds(began));
     }
-    verdicts.at_most("making the overview's figures, likewise", first[0], first[1], 2.0);
-    let [year, weeks] = interleave(100, async |which| {
+    targets.at_most("making the overview's figures, likewise", first[0], first[1], 2.0);
+    let [year, weeks] = median_milliseconds(100, async |which| {
         consoles[which].page("/", None, "Top tenants").await.map(drop)
     })
     .await?;
-    verdicts.at_most("the overview, likewise", year, weeks, 2.0);
+    targets.at_most("the overview, likewise", year, weeks, 2.0);
 
     let [many, _] = consoles;
     let consoles = [many, Console::new(1000, 365).await?];
-    let [many, few] = interleave(3, async |which| consoles[which].preview().await).await?;
-    verdicts.at_most("a draft's impact on 10,000 tenants, to 1,000", many, few, 12.0);
+    let [many, few] = median_milliseconds(3, async |which| consoles[which].preview().await).await?;
+    targets.at_most("a draft's impact on 10,000 tenants, to 1,000", many, few, 12.0);
     Ok(())
 }

@@ -6,68 +6,69 @@ use anyhow::{Result, ensure};
 use kontingent_servers::Launch;
 
 use crate::{
-    measure::{Verdicts, medians},
+    measure::{Targets, medians},
     testbed::Server,
-    workload::{Arena, Rounds},
+    workload::{Rounds, Workload},
 };
 
 const MODES: [&str; 3] = ["redis", "cached", "memory"];
 
-fn start(arena: &Arena, mode: &str, max: u64) -> Result<Server> {
+fn start(workload: &Workload, mode: &str, max: u64) -> Result<Server> {
     let program = std::env::current_exe()?.with_file_name("kontingent-peer");
     ensure!(program.exists(), "{} is not built; use ./run bench", program.display());
     let launch = Launch::new(
         program,
-        &arena.stage.scratch.join(format!("peer-{}.log", rand::random::<u32>())),
+        &workload.testbed.scratch.join(format!("peer-{}.log", rand::random::<u32>())),
     );
-    Server::start(&launch.args([mode, &max.to_string(), &arena.stage.redis.url()]))
+    Server::start(&launch.args([mode, &max.to_string(), &workload.testbed.redis.url()]))
 }
 
 pub async fn run(
-    arena: &Arena,
+    workload: &Workload,
     Rounds { runs, seconds }: Rounds,
-    verdicts: &mut Verdicts,
+    targets: &mut Targets,
 ) -> Result<()> {
-    for (name, keys) in [("hot", &arena.keys[..1]), ("spread", &arena.keys)] {
-        let load = arena.load("forward-auth", keys)?;
+    for (name, keys) in [("hot", &workload.keys[..1]), ("spread", &workload.keys)] {
+        let load = workload.load("forward-auth", keys)?;
         let [redis, cached, memory, ours] = medians(runs, async |which| match MODES.get(which) {
             // One at a time, as the cached one goes on writing to Redis after its load.
             Some(mode) => {
-                let peer = start(arena, mode, 100_000_000_000)?;
+                let peer = start(workload, mode, 100_000_000_000)?;
                 load.run(&peer.url, 2)?;
                 let run = load.run(&peer.url, seconds)?;
                 Ok(run.per_second)
             }
-            None => Ok(arena.measure(&load, &arena.server.url, seconds).await?.per_second),
+            None => Ok(workload.measure(&load, &workload.server.url, seconds).await?.per_second),
         })
         .await?;
-        verdicts.at_least(&format!("{name}, to Limitador on Redis (a second)"), ours, redis, 3.0);
+        targets.at_least(&format!("{name}, to Limitador on Redis (a second)"), ours, redis, 3.0);
         println!("  Limitador cached: {cached:.0}. In memory: {memory:.0}.");
     }
 
     println!("Admitted under a limit of 100, by two processes with 64 connections each:");
     for mode in MODES {
-        let peers = [start(arena, mode, 100)?, start(arena, mode, 100)?];
+        let peers = [start(workload, mode, 100)?, start(workload, mode, 100)?];
         let admitted: Result<Vec<_>> = (0..runs)
-            .map(|run| race(arena, &format!("limited-{run}"), [&peers[0], &peers[1]]))
+            .map(|run| race(workload, &format!("limited-{run}"), [&peers[0], &peers[1]]))
             .collect();
         println!("  Limitador, {mode}: {:?}", admitted?);
     }
-    let (second, mut admitted) = (arena.stage.serve("second", &["--roles=enforcer"])?, Vec::new());
+    let (second, mut admitted) =
+        (workload.testbed.serve("second", &["--roles=enforcer"])?, Vec::new());
     for _ in 0..runs {
-        let key = arena.stage.key("limited").await?;
+        let key = workload.testbed.key("limited").await?;
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        admitted.push(race(arena, &key, [&arena.server, &second])?);
-        arena.count(&crate::wrk::Measured { admitted: 100, ..Default::default() });
+        admitted.push(race(workload, &key, [&workload.server, &second])?);
+        workload.count(&crate::wrk::Measured { admitted: 100, ..Default::default() });
     }
     println!("  Kontingent: {admitted:?}");
     ensure!(admitted.iter().all(|count| *count == 100), "Kontingent was not exact");
-    arena.stage.posted(&second).await?;
-    arena.compare_with_ledger().await
+    workload.testbed.posted(&second).await?;
+    workload.compare_with_ledger().await
 }
 
-fn race(arena: &Arena, key: &String, servers: [&Server; 2]) -> Result<u64> {
-    let load = &arena.load("forward-auth", slice::from_ref(key))?;
+fn race(workload: &Workload, key: &String, servers: [&Server; 2]) -> Result<u64> {
+    let load = &workload.load("forward-auth", slice::from_ref(key))?;
     std::thread::scope(|scope| {
         let runs =
             servers.map(|server| &server.url).map(|url| scope.spawn(move || load.run(url, 2)));

@@ -4,27 +4,27 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    measure::{Verdicts, interleave, medians},
-    workload::{Arena, Rounds},
+    measure::{Targets, median_milliseconds, medians},
+    workload::{Rounds, Workload},
 };
 
 pub async fn run(
-    usual: &Arena,
+    usual: &Workload,
     Rounds { runs, seconds }: Rounds,
-    verdicts: &mut Verdicts,
+    targets: &mut Targets,
 ) -> Result<()> {
-    let large = Arena::new(100_000, 10).await?;
+    let large = Workload::new(100_000, 10).await?;
     let loads = [
         (&large, large.load("forward-auth", &large.keys)?),
         (usual, usual.load("forward-auth", &usual.keys)?),
     ];
     let [of_large, of_usual] = medians(runs, async |which| {
-        let (arena, load) = &loads[which];
-        Ok(arena.measure(load, &arena.server.url, seconds).await?.per_second)
+        let (workload, load) = &loads[which];
+        Ok(workload.measure(load, &workload.server.url, seconds).await?.per_second)
     })
     .await?;
-    verdicts.at_least("spread over 100,000 tenants, to 10,000 (a second)", of_large, of_usual, 0.6);
-    verdicts.at_most(
+    targets.at_least("spread over 100,000 tenants, to 10,000 (a second)", of_large, of_usual, 0.6);
+    targets.at_most(
         "most memory with a million keys, to 500 (MB)",
         large.server.megabytes("VmHWM")?,
         500.0,
@@ -33,9 +33,9 @@ pub async fn run(
     large.compare_with_ledger().await?;
 
     // The API answers once its own process has the change in force.
-    let small = Arena::new(100, 10).await?;
-    let controls = [large.stage.control().await?, small.stage.control().await?];
-    let [with_many, with_few] = interleave(50, async |which| {
+    let small = Workload::new(100, 10).await?;
+    let controls = [large.testbed.control().await?, small.testbed.control().await?];
+    let [with_many, with_few] = median_milliseconds(50, async |which| {
         let limits =
             json!({"daily": {"type": "quota", "max": rand::random::<u32>(), "period": "day"}});
         controls[which]
@@ -44,7 +44,7 @@ pub async fn run(
             .map(drop)
     })
     .await?;
-    verdicts.at_most(
+    targets.at_most(
         "a change to one of 100,000 tenants, to one of 100 (ms)",
         with_many,
         with_few,

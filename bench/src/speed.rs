@@ -4,35 +4,35 @@ use anyhow::{Result, ensure};
 
 use crate::{
     ceiling,
-    measure::{Verdicts, median},
-    workload::{Arena, Rounds},
+    measure::{Targets, median},
+    workload::{Rounds, Workload},
 };
 
-pub async fn run(arena: &Arena, rounds: Rounds, verdicts: &mut Verdicts) -> Result<()> {
-    let (stage, keys) = (&arena.stage, &arena.keys);
-    let (windows, spent) = ([stage.key("windows").await?], [stage.key("spent").await?]);
+pub async fn run(workload: &Workload, rounds: Rounds, targets: &mut Targets) -> Result<()> {
+    let (testbed, keys) = (&workload.testbed, &workload.keys);
+    let (windows, spent) = ([testbed.key("windows").await?], [testbed.key("spent").await?]);
     // A name, a load, and whether it is admitted.
     let rows = [
-        ("spread", arena.load("forward-auth", keys)?, true),
-        ("hot", arena.load("forward-auth", &keys[..1])?, true),
-        ("hot, by POST /v1/check", arena.load("check", &keys[..1])?, true),
-        ("hot, refused", arena.load("forward-auth", &spent)?, false),
-        ("unknown key", arena.load("forward-auth", &["ktg_unknown".into()])?, false),
-        ("hot, every windowed type", arena.load("forward-auth", &windows)?, true),
+        ("spread", workload.load("forward-auth", keys)?, true),
+        ("hot", workload.load("forward-auth", &keys[..1])?, true),
+        ("hot, by POST /v1/check", workload.load("check", &keys[..1])?, true),
+        ("hot, refused", workload.load("forward-auth", &spent)?, false),
+        ("unknown key", workload.load("forward-auth", &["ktg_unknown".into()])?, false),
+        ("hot, every windowed type", workload.load("forward-auth", &windows)?, true),
     ];
-    let (ceiling, mut all) = (ceiling::start(stage)?, rows.each_ref().map(|_| Vec::new()));
+    let (ceiling, mut all) = (ceiling::start(testbed)?, rows.each_ref().map(|_| Vec::new()));
     for _ in 0..rounds.runs {
         let empty = rows[1].1.run(&ceiling.url, rounds.seconds)?.per_second;
         let empty_spread = rows[0].1.run(&ceiling.url, rounds.seconds)?.per_second;
         for ((name, load, is_admitted), runs) in rows.iter().zip(&mut all) {
-            let before = stage.redis_microseconds()?;
-            let ours = arena.measure(load, &arena.server.url, rounds.seconds).await?;
+            let before = testbed.redis_microseconds()?;
+            let ours = workload.measure(load, &workload.server.url, rounds.seconds).await?;
             ensure!(
                 (ours.admitted > 0) == *is_admitted,
                 "{name}: the answers were not the expected ones"
             );
             let redis =
-                (stage.redis_microseconds()? - before) / (ours.admitted + ours.refused) as f64;
+                (testbed.redis_microseconds()? - before) / (ours.admitted + ours.refused) as f64;
             runs.push([
                 ours.per_second,
                 if *name == "spread" { empty_spread } else { empty },
@@ -51,15 +51,15 @@ pub async fn run(arena: &Arena, rounds: Rounds, verdicts: &mut Verdicts) -> Resu
         println!("{name:26}{ours:>10.0}{empty:>11.0}{least:>8.2}–{most:.2}{redis:>10.1}");
     }
     let [spread, hot, posted, refused, unknown, _] = medians;
-    verdicts.at_least("hot, to the ceiling (a second)", hot[0], hot[1], 0.65);
-    verdicts.at_least("spread, to the ceiling", spread[0], spread[1], 0.45);
-    verdicts.at_least("POST /v1/check, to the gateway route", posted[0], hot[0], 0.8);
-    verdicts.at_least("refusals, to admissions", refused[0], hot[0], 0.9);
-    verdicts.at_least("unknown keys, to admissions", unknown[0], hot[0], 0.9);
-    let bytes = stage.redis.cli(&format!("MEMORY USAGE {}", stage.redis.cli("KEYS *:t7")?))?;
+    targets.at_least("hot, to the ceiling (a second)", hot[0], hot[1], 0.65);
+    targets.at_least("spread, to the ceiling", spread[0], spread[1], 0.45);
+    targets.at_least("POST /v1/check, to the gateway route", posted[0], hot[0], 0.8);
+    targets.at_least("refusals, to admissions", refused[0], hot[0], 0.9);
+    targets.at_least("unknown keys, to admissions", unknown[0], hot[0], 0.9);
+    let bytes = testbed.redis.cli(&format!("MEMORY USAGE {}", testbed.redis.cli("KEYS *:t7")?))?;
     println!(
         "A tenant takes {bytes} bytes in Redis. The enforcer took {:.0} MB at the most.",
-        arena.server.megabytes("VmHWM")?
+        workload.server.megabytes("VmHWM")?
     );
-    arena.compare_with_ledger().await
+    workload.compare_with_ledger().await
 }

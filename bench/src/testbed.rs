@@ -1,4 +1,4 @@
-//! Private stores with a catalog, and servers on them.
+//! A private Postgres and Redis with a catalog, and `kontingent` processes on them.
 
 use std::{
     env, fs,
@@ -15,7 +15,7 @@ use kontingent_store::{Clock, Store};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
-pub struct Stage {
+pub struct Testbed {
     pub postgres: Postgres,
     pub redis: Redis,
     pub store: Store,
@@ -48,8 +48,8 @@ fn kontingent() -> Result<PathBuf> {
     Ok(program)
 }
 
-impl Stage {
-    /// Postgres writes to disk in earnest, as it would in production.
+impl Testbed {
+    /// Postgres syncs to disk, as it would in production.
     pub async fn new(catalog_file: &str, partitions: u16) -> Result<Self> {
         let scratch = Scratch::new()?;
         let postgres = Postgres::start(&scratch.join("postgres"), Durability::Durable)?;
@@ -63,11 +63,11 @@ impl Stage {
             .tls_certs_only([])
             .timeout(Duration::from_secs(10))
             .build()?;
-        let mut stage = Self { postgres, redis, store, token: String::new(), client, scratch };
-        stage.run(&["migrate", &format!("--partitions={partitions}")])?;
-        stage.apply(catalog_file, &[])?;
-        stage.token = stage.run(&["tokens", "create", "--role=backend"])?;
-        Ok(stage)
+        let mut testbed = Self { postgres, redis, store, token: String::new(), client, scratch };
+        testbed.run(&["migrate", &format!("--partitions={partitions}")])?;
+        testbed.apply(catalog_file, &[])?;
+        testbed.token = testbed.run(&["tokens", "create", "--role=backend"])?;
+        Ok(testbed)
     }
 
     fn environment(&self) -> [(String, String); 3] {
@@ -149,7 +149,7 @@ impl Stage {
         self.until_zero(server, "unposted_usage_age_seconds").await
     }
 
-    /// Waits for the second look at the ledger that follows each start of a counter.
+    /// Waits until each newly loaded counter has been raised to its ledger total a second time.
     pub async fn caught_up(&self, server: &Server) -> Result<()> {
         self.until_zero(server, "counters_to_raise").await
     }
@@ -212,7 +212,7 @@ impl Server {
         Ok(Self { process, url })
     }
 
-    /// One that it has printed under this name.
+    /// The address that the server printed under this name.
     pub fn address(&self, name: &str) -> Result<String> {
         let found = self
             .process
@@ -222,7 +222,7 @@ impl Server {
         found.with_context(|| format!("it has no {name} address"))
     }
 
-    /// `VmRSS` now, or `VmHWM` at the most.
+    /// The current memory (`VmRSS`) or the peak (`VmHWM`).
     pub fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
         let kilobytes = status.lines().find_map(|line| {

@@ -1,4 +1,5 @@
-//! The workload's tenants with warm counters, an enforcer, and a tally of what it has admitted.
+//! The standard set-up for measuring speed: the tenants of `workload.yaml` with their counters loaded,
+//! an enforcer, and a tally of what it has admitted.
 
 use std::{cell::Cell, fmt::Write, fs};
 
@@ -6,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::{
-    testbed::{Server, Stage, tenants},
+    testbed::{Server, Testbed, tenants},
     wrk::{CONNECTIONS, Load, Measured},
 };
 
@@ -20,39 +21,41 @@ pub struct Rounds {
     pub seconds: u32,
 }
 
-pub struct Arena {
+pub struct Workload {
     pub server: Server,
-    /// One of each usual tenant's.
+    /// One key for each tenant on the plan `usual`.
     pub keys: Vec<String>,
-    pub stage: Stage,
-    /// Admissions that were read, and how many more can have been left on the wire.
+    pub testbed: Testbed,
+    /// The admissions that the load generator saw, and how many more answers it may have left
+    /// unread.
     tally: Cell<(u64, u64)>,
 }
 
-impl Arena {
+impl Workload {
     pub async fn new(count: usize, keys_each: usize) -> Result<Self> {
         eprintln!("Setting up {count} tenants");
-        let stage =
-            Stage::new(&format!("{}{}", include_str!("workload.yaml"), tenants(count)), 64).await?;
+        let testbed =
+            Testbed::new(&format!("{}{}", include_str!("workload.yaml"), tenants(count)), 64)
+                .await?;
         let (mut file, mut keys) = ("name,key,tenant\n".to_owned(), Vec::new());
         for index in 0..count * keys_each {
             let key = format!("ktg_{:032x}", rand::random::<u128>());
             writeln!(file, "k,{key},t{}", index % count)?;
             keys.extend((index < count).then_some(key));
         }
-        fs::write(stage.scratch.join("keys.csv"), file)?;
-        stage.run(&["keys", "import", "keys.csv"])?;
-        sqlx::raw_sql("vacuum analyze").execute(&stage.store.postgres.pool).await?;
-        let server = stage.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
-        let arena = Self { server, keys, stage, tally: Cell::default() };
-        let spread = arena.load("forward-auth", &arena.keys)?;
-        arena.count(&spread.run(&arena.server.url, 6 + count as u32 / 2500)?);
-        arena.stage.posted(&arena.server).await?;
-        Ok(arena)
+        fs::write(testbed.scratch.join("keys.csv"), file)?;
+        testbed.run(&["keys", "import", "keys.csv"])?;
+        sqlx::raw_sql("vacuum analyze").execute(&testbed.store.postgres.pool).await?;
+        let server = testbed.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
+        let workload = Self { server, keys, testbed, tally: Cell::default() };
+        let spread = workload.load("forward-auth", &workload.keys)?;
+        workload.count(&spread.run(&workload.server.url, 6 + count as u32 / 2500)?);
+        workload.testbed.posted(&workload.server).await?;
+        Ok(workload)
     }
 
     pub fn load(&self, route: &str, keys: &[String]) -> Result<Load> {
-        Load::new(&self.stage, route, keys)
+        Load::new(&self.testbed, route, keys)
     }
 
     pub fn count(&self, run: &Measured) {
@@ -60,7 +63,8 @@ impl Arena {
         self.tally.set((seen + run.admitted, unread + CONNECTIONS));
     }
 
-    /// A load whose answers must all be alike. What follows it does not share the cores with its posting.
+    /// Runs a load that must be admitted or refused as a whole. Then waits until its usage is
+    /// posted, so that posting does not slow the next measurement.
     pub async fn measure(&self, load: &Load, url: &str, seconds: u32) -> Result<Measured> {
         let run = load.run(url, seconds)?;
         ensure!(
@@ -70,12 +74,12 @@ impl Arena {
             run.refused
         );
         self.count(&run);
-        self.stage.posted(&self.server).await?;
+        self.testbed.posted(&self.server).await?;
         Ok(run)
     }
 
     pub async fn compare_with_ledger(&self) -> Result<()> {
         let (seen, unread) = self.tally.get();
-        self.stage.compare_with_ledger(&self.server, seen, unread).await
+        self.testbed.compare_with_ledger(&self.server, seen, unread).await
     }
 }

@@ -1,8 +1,10 @@
+//! Runs the load generator `wrk`, and reads its results.
+
 use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::testbed::Stage;
+use crate::testbed::Testbed;
 
 pub const CONNECTIONS: u64 = 64;
 
@@ -24,16 +26,16 @@ pub struct Measured {
 }
 
 impl Load {
-    pub fn new(stage: &Stage, route: &str, keys: &[String]) -> Result<Self> {
+    pub fn new(testbed: &Testbed, route: &str, keys: &[String]) -> Result<Self> {
         let (script, file) = (
-            stage.scratch.join("load.lua"),
-            stage.scratch.join(format!("{}.keys", rand::random::<u64>())),
+            testbed.scratch.join("load.lua"),
+            testbed.scratch.join(format!("{}.keys", rand::random::<u64>())),
         );
         fs::write(&script, include_str!("load.lua"))?;
         fs::write(&file, keys.join("\n"))?;
         Ok(Self {
             script,
-            arguments: [route.into(), stage.token.clone(), file.display().to_string()],
+            arguments: [route.into(), testbed.token.clone(), file.display().to_string()],
             connections: CONNECTIONS,
         })
     }

@@ -1,3 +1,5 @@
+//! `kontingent apply` and `kontingent export`: the catalog as a file.
+
 use std::{
     io::{Write, stdout},
     path::PathBuf,
@@ -8,7 +10,7 @@ use clap::Args;
 use kontingent_catalog::{self as catalog, Applied, ApplyOptions};
 use kontingent_identity::Actor;
 
-use super::input_file::Given;
+use super::input_file::InputFile;
 use crate::{settings::Settings, table};
 
 #[derive(Args)]
@@ -25,12 +27,14 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(&self, settings: &Settings) -> Result<()> {
-        let given = Given::read(&self.file)?;
-        let (file, actor) = (given.parse()?, Actor::command_line());
+        let input = InputFile::read(&self.file)?;
+        let (file, actor) = (input.parse()?, Actor::command_line());
         let options = ApplyOptions { dry_run: self.dry_run, migrate: self.migrate };
         let Applied { changes, warnings } =
             match catalog::apply(&settings.store().await?, &actor, file, options).await {
-                Err(kontingent_store::Error::Invalid(invalid)) => return Err(given.fault(invalid)),
+                Err(kontingent_store::Error::Invalid(invalid)) => {
+                    return Err(input.locate_error(invalid));
+                }
                 result => result?,
             };
         changes.iter().try_for_each(|change| writeln!(stdout(), "{change}"))?;

@@ -1,4 +1,4 @@
-//! Whether an installation is fit to serve, and what to do where it is not.
+//! `kontingent doctor`: checks that an installation is fit to serve, and says how to mend each fault.
 
 use std::io::{Write, stdout};
 
@@ -8,7 +8,7 @@ use kontingent_domain::{Duration, Time};
 use kontingent_store::{Backlog, Clock, Installation, Store, is_timeout};
 use tokio::runtime::Handle;
 
-use crate::{logging, schema, settings::Settings};
+use crate::{errors, logging, schema, settings::Settings};
 
 const MAX_CLOCK_OFFSET_MS: i64 = 1000;
 const MAX_UNPOSTED_MS: i64 = 30_000;
@@ -20,18 +20,20 @@ struct Report(Vec<(String, Option<&'static str>)>);
 pub async fn doctor(settings: &Settings) -> Result<()> {
     logging::stop();
     let mut report = Report::default();
-    if report.attempt(settings.keyring(), "Give every process the same one.").is_some() {
+    if report.record_error(settings.keyring(), "Give every process the same one.").is_some() {
         report.0.push(("The secret is set".into(), None));
     }
     let store = report.postgres(settings).await?;
     let servers =
         async { anyhow::Ok(kontingent_counters::inspect(settings.redis()?).await?) }.await;
-    let servers = report
-        .attempt(servers, "Check the URL and its password, and that Redis 7 or later runs there.");
+    let servers = report.record_error(
+        servers,
+        "Check the URL and its password, and that Redis 7 or later runs there.",
+    );
     servers.iter().flatten().for_each(|server| report.redis(server));
     if let (Some(store), Some(_)) = (store, servers) {
         let usage = report.usage(settings, &store).await;
-        report.attempt(usage, "Mend the other faults first, and run this again.");
+        report.record_error(usage, "Mend the other faults first, and run this again.");
     }
 
     for (finding, advice) in &report.0 {
@@ -46,62 +48,63 @@ pub async fn doctor(settings: &Settings) -> Result<()> {
 }
 
 impl Report {
-    fn judge(&mut self, is_well: bool, finding: String, advice: &'static str) {
-        self.0.push((finding, (!is_well).then_some(advice)));
+    fn record(&mut self, is_ok: bool, finding: String, advice: &'static str) {
+        self.0.push((finding, (!is_ok).then_some(advice)));
     }
 
     fn attempt<T>(&mut self, result: Result<T>, advice: &'static str) -> Option<T> {
-        result.inspect_err(|error| self.judge(false, crate::describe(error), advice)).ok()
+        result.inspect_err(|error| self.record(false, errors::describe(error), advice)).ok()
     }
 
     fn clock(&mut self, of: &str, offset_ms: i64) {
         let finding = format!("The clock of {of} is {} ms from this machine's", offset_ms.abs());
-        self.judge(
+        self.record(
             offset_ms.abs() <= MAX_CLOCK_OFFSET_MS,
             finding,
             "Run NTP on both: periods go by Redis's clock, and commands by this one.",
         );
     }
 
-    /// Returns the catalog, if its schema is this release's.
+    /// Returns the store, if the database's schema is this release's.
     async fn postgres(&mut self, settings: &Settings) -> Result<Option<Store>> {
         let advice =
             "Check the URL and its password, and that Postgres accepts connections from here.";
-        let Some(postgres) = self.attempt(settings.postgres().await, advice) else {
+        let Some(postgres) = self.record_error(settings.postgres().await, advice) else {
             return Ok(None);
         };
         let query = "select current_setting('server_version_num')::int / 10000,
             current_setting('transaction_read_only')::bool, clock_timestamp()";
         let (version, is_read_only, time): (i32, bool, Time) =
             sqlx::query_as(query).fetch_one(&postgres.pool).await?;
-        self.judge(
+        self.record(
             version >= 15,
             format!("Postgres {version} answers"),
             "Upgrade it to 15 or later.",
         );
         if is_read_only {
             let advice = "Give the primary's URL, or turn default_transaction_read_only off.";
-            self.judge(false, "Postgres is read-only".into(), advice);
+            self.record(false, "Postgres is read-only".into(), advice);
         }
         self.clock("Postgres", time.0 - Clock::new(None).real().0);
         let advice =
             "Back the database up, and then run `kontingent migrate` of the latest release.";
         let store = self
-            .attempt(schema::check(&postgres).await, advice)
+            .record_error(schema::check(&postgres).await, advice)
             .map(|()| Store { postgres, clock: Clock::new(None) });
         self.0.extend(store.as_ref().map(|_| ("No migration is pending".into(), None)));
         if let Some(store) = store.as_ref().filter(|_| !is_read_only) {
-            self.write(store, "the catalog", "update installation set revision = revision").await?;
+            self.try_write(store, "the catalog", "update installation set revision = revision")
+                .await?;
             let to_ledger =
                 "insert into segments (writer, serial, ends_at, posted_by_writer) values (0, 0, now(), true) on conflict do nothing;
                 insert into usage (tenant_id) select tenant_id from usage where false";
-            self.write(store, "the ledger", to_ledger).await?;
+            self.try_write(store, "the ledger", to_ledger).await?;
         }
         Ok(store)
     }
 
-    /// Makes the change, and takes it back.
-    async fn write(&mut self, store: &Store, what: &str, change: &'static str) -> Result<()> {
+    /// Makes the change in a transaction, and rolls it back.
+    async fn try_write(&mut self, store: &Store, what: &str, change: &'static str) -> Result<()> {
         let mut tx = store.postgres.pool.begin_with("begin; set local lock_timeout = '2s'").await?;
         let written = sqlx::raw_sql(change).execute(&mut *tx).await;
         tx.rollback().await?;
@@ -127,7 +130,7 @@ impl Report {
             "Redis {version} at {address} {}",
             if *takes_writes { "takes writes" } else { "refuses our scripts" }
         );
-        self.judge(
+        self.record(
             *takes_writes,
             finding,
             "It must be Redis 7 or later, a primary, and have memory to spare.",
@@ -135,7 +138,7 @@ impl Report {
         let policy = eviction_policy.as_deref().unwrap_or("hidden");
         let advice =
             "Set maxmemory-policy to noeviction: any other can drop counters and unposted usage.";
-        self.judge(policy == "noeviction", format!("Its eviction policy is {policy}"), advice);
+        self.record(policy == "noeviction", format!("Its eviction policy is {policy}"), advice);
         self.clock("Redis", *clock_offset_ms);
     }
 
@@ -157,13 +160,13 @@ impl Report {
         };
         let advice = "Start a process with the role `worker`, which posts it. \
             Do not flush Redis before that.";
-        self.judge(age_ms <= MAX_UNPOSTED_MS, finding, advice);
+        self.record(age_ms <= MAX_UNPOSTED_MS, finding, advice);
         let Backlog { set_aside_lines, unclosable_tenants, .. } =
             Backlog::read(pool, clock.now()).await?;
         let finding = format!(
             "Lines set aside: {set_aside_lines}. Tenants whose statement cannot close: {unclosable_tenants}"
         );
-        self.judge(
+        self.record(
             set_aside_lines + unclosable_tenants == 0,
             finding,
             "`kontingent verify` names them.",

@@ -1,4 +1,17 @@
-//! The configurations in `deploy/`, with the addresses filled in.
+//! `kontingent gateway`: prints a gateway's configuration from `deploy/`, with the addresses and the
+//! token filled in.
+//!
+//! To add a gateway:
+//!
+//! 1. Write its configuration in `deploy/`, with the example addresses and `GATEWAY_TOKEN` that
+//!    `fill` replaces. It should ask the enforcer's `/v1/forward-auth`, as `deploy/Caddyfile` does.
+//! 2. Add a variant to `GatewayKind` below, and list its files in `GatewayKind::files`. If it spells
+//!    an address in a new way, add that spelling to `fill`.
+//! 3. Only if it cannot pass the enforcer's refusals on as they are, give it a route of its own in
+//!    `enforcer/src/http/forward_auth.rs`, as nginx has. (Envoy asks over gRPC instead.)
+//! 4. To test it, say how it is started in `crates/servers/src/gateways.rs`, add it to
+//!    `through_each!` in `tests/kontingent/gateways/suite.rs`, and have `./run` install it.
+//! 5. Describe it in the manual, beside the other gateways.
 
 use std::{
     fmt, fs,
@@ -12,7 +25,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use url::Host;
 
-macro_rules! deployed {
+macro_rules! deploy_file {
     ($directory:literal, $name:literal) => {
         ($name, include_str!(concat!("../../deploy/", $directory, $name)))
     };
@@ -20,7 +33,7 @@ macro_rules! deployed {
 
 #[derive(Args)]
 pub struct Gateway {
-    name: Name,
+    name: GatewayKind,
     /// Where the gateway listens
     #[arg(long, default_value = "0.0.0.0:8080", value_name = "HOST:PORT")]
     listen: Address,
@@ -52,11 +65,31 @@ pub struct Gateway {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Name {
+enum GatewayKind {
     Nginx,
     Caddy,
     Traefik,
     Envoy,
+}
+
+impl GatewayKind {
+    /// The names and contents of its files. Without `--out`, only the first is printed.
+    fn files(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Nginx => &[deploy_file!("", "nginx.conf")],
+            Self::Caddy => &[deploy_file!("", "Caddyfile")],
+            Self::Envoy => &[deploy_file!("", "envoy.yaml")],
+            Self::Traefik => &[
+                deploy_file!("traefik/", "kontingent.yaml"),
+                deploy_file!("traefik/", "traefik.yaml"),
+                deploy_file!(
+                    "traefik/",
+                    "plugins-local/src/kontingent/ratelimitfields/.traefik.yml"
+                ),
+                deploy_file!("traefik/", "plugins-local/src/kontingent/ratelimitfields/fields.go"),
+            ],
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -84,7 +117,8 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    /// The same setting tells `serve` where to listen, which may be everywhere.
+    /// The address to connect to. `serve` reads the same setting, in which `0.0.0.0` means every
+    /// interface. That becomes localhost here.
     fn reachable(&self) -> Self {
         let is_any = ["0.0.0.0", "::"].contains(&&*self.bare_host());
         Self(
@@ -104,17 +138,7 @@ impl Address {
 
 impl Gateway {
     pub fn run(self) -> Result<()> {
-        let files: &[_] = match self.name {
-            Name::Nginx => &[deployed!("", "nginx.conf")],
-            Name::Caddy => &[deployed!("", "Caddyfile")],
-            Name::Envoy => &[deployed!("", "envoy.yaml")],
-            Name::Traefik => &[
-                deployed!("traefik/", "kontingent.yaml"),
-                deployed!("traefik/", "traefik.yaml"),
-                deployed!("traefik/", "plugins-local/src/kontingent/ratelimitfields/.traefik.yml"),
-                deployed!("traefik/", "plugins-local/src/kontingent/ratelimitfields/fields.go"),
-            ],
-        };
+        let files = self.name.files();
         let is_token = |token: &String| {
             token.starts_with("ktt_")
                 && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -141,7 +165,7 @@ impl Gateway {
             let path = directory.join(name);
             let write = || {
                 fs::create_dir_all(path.parent().unwrap_or(directory))?;
-                // It holds the token.
+                // Not readable by everybody, as it holds the token.
                 fs::File::options()
                     .write(true)
                     .create_new(true)
@@ -155,7 +179,8 @@ impl Gateway {
         Ok(())
     }
 
-    /// A line changes once at the most, so that one address is never taken for another's example.
+    /// Replaces the example values. Each line gets at most one replacement, so that an address just
+    /// filled in is never mistaken for another example.
     fn fill(&self, content: &str) -> String {
         let changes = [
             ("0.0.0.0:8080", self.listen.to_string()),

@@ -1,4 +1,4 @@
-//! Moving in from another system.
+//! `kontingent import` and `kontingent keys import`: plans and keys from another system.
 
 use std::{
     io::{Write, stdout},
@@ -16,7 +16,7 @@ use kontingent_domain::Name;
 use kontingent_identity::Actor;
 use kontingent_store::Store;
 
-use super::input_file::Given;
+use super::input_file::InputFile;
 
 #[derive(Subcommand)]
 pub enum Import {
@@ -33,8 +33,9 @@ pub enum Import {
 impl Import {
     pub fn run(self) -> Result<()> {
         let Self::AwsUsagePlans { file, keys } = self;
-        let given = Given::read(&file)?;
-        let mut converted = aws::convert(given.parse()?).map_err(|invalid| given.fault(invalid))?;
+        let input = InputFile::read(&file)?;
+        let mut converted =
+            aws::convert(input.parse()?).map_err(|invalid| input.locate_error(invalid))?;
         if let Some(keys) = keys {
             converted.add_tenants(read_keys(&keys)?).with_context(|| keys.display().to_string())?;
         }
@@ -88,5 +89,5 @@ impl ImportKeys {
 }
 
 fn read_keys(path: &Path) -> Result<KeyFile> {
-    KeyFile::read(&Given::read(path)?.bytes).with_context(|| path.display().to_string())
+    KeyFile::read(&InputFile::read(path)?.bytes).with_context(|| path.display().to_string())
 }

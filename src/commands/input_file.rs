@@ -1,4 +1,4 @@
-//! A file that somebody has named, and errors that say where in it.
+//! A file that is named on the command line, with errors that give its path and line.
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -7,12 +7,12 @@ use kontingent_catalog::{self as catalog, MAX_FILE_BYTES};
 use kontingent_domain::Invalid;
 use serde::de::DeserializeOwned;
 
-pub struct Given<'a> {
+pub struct InputFile<'a> {
     path: &'a Path,
     pub bytes: Vec<u8>,
 }
 
-impl<'a> Given<'a> {
+impl<'a> InputFile<'a> {
     pub fn read(path: &'a Path) -> Result<Self> {
         let mut bytes = Vec::new();
         File::open(path)
@@ -29,14 +29,14 @@ impl<'a> Given<'a> {
 
     /// As YAML or JSON.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        catalog::parse(&self.bytes).map_err(|(line, invalid)| self.fault_at(line, invalid))
+        catalog::parse(&self.bytes).map_err(|(line, invalid)| self.error_at_line(line, invalid))
     }
 
-    pub fn fault(&self, invalid: Invalid) -> Error {
-        self.fault_at(catalog::locate(&self.bytes, &invalid.path), invalid)
+    pub fn locate_error(&self, invalid: Invalid) -> Error {
+        self.error_at_line(catalog::locate(&self.bytes, &invalid.path), invalid)
     }
 
-    fn fault_at(&self, line: Option<u64>, invalid: Invalid) -> Error {
+    fn error_at_line(&self, line: Option<u64>, invalid: Invalid) -> Error {
         let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
         anyhow!("{}{line}: {invalid}", self.path.display())
     }

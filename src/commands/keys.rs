@@ -1,3 +1,5 @@
+//! `kontingent keys`: a tenant's API keys.
+
 use std::io::{Write, stdout};
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `kontingent members`: the people who sign in to the console.
+
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};

@@ -1,4 +1,4 @@
-//! The commands that run and end: thin faces on the catalog's and the ledger's functions.
+//! The commands that run once and exit. Most only parse arguments, call another crate, and print.
 
 mod apply;
 mod doctor;
@@ -7,6 +7,7 @@ mod import;
 mod input_file;
 mod keys;
 mod members;
+mod migrate;
 mod range;
 mod refusals;
 mod secrets;
@@ -19,8 +20,8 @@ pub use doctor::doctor;
 pub use gateway::Gateway;
 pub use import::Import;
 pub use keys::Keys;
-
 pub use members::Members;
+pub use migrate::Migrate;
 pub use refusals::Refusals;
 pub use secrets::Secrets;
 pub use tokens::Tokens;

@@ -1,3 +1,5 @@
+//! The `--from` and `--to` arguments.
+
 use anyhow::{Context, Result};
 use clap::Args;
 use kontingent_domain::{Calendars, Interval};

@@ -1,3 +1,5 @@
+//! `kontingent refusals`: what limits have refused, by hour.
+
 use anyhow::Result;
 use clap::Args;
 use kontingent_catalog::TenantScope;

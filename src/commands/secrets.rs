@@ -1,3 +1,5 @@
+//! `kontingent secrets rotate`: encrypts the stored secrets under a new key.
+
 use std::io::{Write, stdout};
 
 use anyhow::Result;

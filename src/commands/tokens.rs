@@ -1,3 +1,5 @@
+//! `kontingent tokens`: credentials for the operator's own programs.
+
 use std::io::{Write, stdout};
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `kontingent usage`: a tenant's usage, from the ledger.
+
 use std::io::{Write, stdout};
 
 use anyhow::Result;

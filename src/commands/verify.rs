@@ -1,3 +1,5 @@
+//! `kontingent verify`: compares the quota counters and the final statements with the ledger.
+
 use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
@@ -10,13 +12,14 @@ use tokio::runtime::Handle;
 use crate::settings::Settings;
 
 pub async fn verify(settings: &Settings) -> Result<()> {
-    // It decides nothing, so it needs no secret.
-    let own = kontingent_enforcer::Settings {
+    // This enforcer decides no checks, so it needs no secret.
+    let enforcer_settings = kontingent_enforcer::Settings {
         keyring: Keyring::new("", None),
         idempotency_window: Duration::SECOND,
     };
-    let enforcer = settings.enforcer(own, Duration::SECOND, &Handle::current()).await?;
-    let Reconciliation { compared, behind, drifting } = enforcer.verify_counters().await?;
+    let enforcer =
+        settings.enforcer(enforcer_settings, Duration::SECOND, &Handle::current()).await?;
+    let Reconciled { compared, behind, drifting } = enforcer.verify().await?;
     let store = &enforcer.store;
     let set_aside = Backlog::read(&store.postgres.pool, store.clock.now()).await?.set_aside_lines;
     let Verified { statements, wrong, unclosed } = statements::verify(store).await?;

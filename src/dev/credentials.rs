@@ -1,4 +1,4 @@
-//! What `dev` makes at its first start, and prints at each.
+//! The secret, admin and tokens that `dev` creates at its first start, and prints at every start.
 
 use std::{fs, path::Path};
 
@@ -24,13 +24,14 @@ pub struct Credentials {
     admin: String,
     backend: String,
     gateway: String,
-    /// Of the demo's tenant `acme`.
+    /// The key of the demo's tenant `acme`. `None` without the demo.
     pub key: Option<String>,
 }
 
 impl Credentials {
-    /// Later starts leave the catalog as it has become.
-    pub async fn keep(file: &Path, store: &Store, with_demo: bool) -> Result<Self> {
+    /// Only the first start creates the credentials and the demo. Later ones leave the catalog
+    /// alone.
+    pub async fn load_or_create(file: &Path, store: &Store, with_demo: bool) -> Result<Self> {
         if file.exists() {
             return serde_json::from_slice(&fs::read(file)?)
                 .with_context(|| format!("cannot read {}", file.display()));

@@ -33,9 +33,10 @@ const ZONES: [&str; 5] =
 const PLANS: [&str; 9] =
     ["pro", "starter", "scale", "starter", "pro", "free", "starter", "pro", "free"];
 /// Operations with their shares of the units, in percent.
-const MIX: [(&str, i64); 4] = [("search", 46), ("lookup", 27), ("enrich", 17), ("export", 10)];
+const OPERATION_MIX: [(&str, i64); 4] =
+    [("search", 46), ("lookup", 27), ("enrich", 17), ("export", 10)];
 
-/// Lives through those months on a clock of its own, so that statements and the audit log have them too.
+/// Replays those months on a test clock, so that statements and the audit log cover them too.
 pub async fn fill(real: &Store) -> Result<()> {
     let now = real.clock.now();
     let day = |ago| (now - Duration::days(ago)).max(Time::EPOCH);
@@ -55,11 +56,11 @@ pub async fn fill(real: &Store) -> Result<()> {
         }
     }
 
-    let (_, everything) = Feed::open(&past.postgres, Default::default()).await?;
+    let (_, whole_catalog) = Feed::open(&past.postgres, Default::default()).await?;
     let (mut history, mut random) = (SegmentContents::default(), StdRng::seed_from_u64(7));
-    for tenant in everything.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
+    for tenant in whole_catalog.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
         let versions = plans::versions_of(&past.postgres.pool, [&*tenant.record]).await?;
-        live(&tenant.record, &versions, &everything, now, &mut random, &mut history)?;
+        generate_usage(&tenant.record, &versions, &whole_catalog, now, &mut random, &mut history)?;
     }
     segments::post(
         &past.postgres.pool,
@@ -107,18 +108,22 @@ async fn raise_prices(store: &Store, actor: &Actor, file: &mut CatalogFile) -> R
     Ok(())
 }
 
-/// A tenant's days: growing, quiet at weekends, and stopped by its quotas.
-fn live(
+/// Adds a tenant's daily usage to `history`: growing, lower at weekends, and capped by its quotas.
+fn generate_usage(
     tenant: &TenantRecord,
     versions: &Versions,
-    everything: &Update,
+    whole_catalog: &Update,
     now: Time,
     random: &mut StdRng,
     history: &mut SegmentContents,
 ) -> Result<()> {
-    let globals = everything.globals.as_ref().context("no catalog")?;
-    let keys: Vec<_> =
-        everything.keys.iter().filter(|key| key.tenant_id == tenant.id).map(|key| key.id).collect();
+    let globals = whole_catalog.globals.as_ref().context("no catalog")?;
+    let keys: Vec<_> = whole_catalog
+        .keys
+        .iter()
+        .filter(|key| key.tenant_id == tenant.id)
+        .map(|key| key.id)
+        .collect();
     let (size, mut this_month) = (random.random_range(0.3..1.35), 0);
     let days = std::iter::successors(Some(tenant.created_at), |at| {
         Some(tenant.calendars.period(Period::Day, *at).end)
@@ -161,7 +166,7 @@ fn live(
             history.add_checked(&Usage {
                 account,
                 at,
-                items: MIX.iter().filter_map(item).collect(),
+                items: OPERATION_MIX.iter().filter_map(item).collect(),
             });
         }
     }

@@ -1,4 +1,4 @@
-//! Everything in one command, on private stores.
+//! `kontingent dev`: starts a private Postgres and Redis, fills them with a demo, and serves every role.
 
 mod credentials;
 mod demo;
@@ -36,7 +36,7 @@ pub struct Dev {
 impl Dev {
     pub async fn run(mut self, settings: Settings) -> Result<()> {
         let data = std::path::absolute(
-            self.data.map_or_else(|| dev_registry::home().map(|home| home.join("dev")), Ok)?,
+            self.data.map_or_else(|| dev_registry::data_home().map(|home| home.join("dev")), Ok)?,
         )?;
         private_directory(&data)?;
         let lock = File::create(data.join("lock"))
@@ -44,7 +44,7 @@ impl Dev {
         lock.try_lock()
             .ok()
             .with_context(|| format!("another `kontingent dev` is using {}", data.display()))?;
-        // A taken address shows now, and not after the demo is made.
+        // Fail now if an address is taken, rather than after generating the demo.
         self.serve.listen()?;
         let postgres = Postgres::start(&data.join("postgres"), Durability::Durable)?;
         let redis = Redis::start(&data.join("redis"), Durability::Durable)?;
@@ -55,9 +55,9 @@ impl Dev {
             secret: String::new(),
             test_clock: None,
         };
-        let settings = settings.with(stores.clone());
+        let settings = settings.with_stores(stores.clone());
         self.serve.migrate.run(&settings).await?;
-        let credentials = Credentials::keep(
+        let credentials = Credentials::load_or_create(
             &data.join("credentials.json"),
             &settings.store().await?,
             !self.no_demo,
@@ -65,8 +65,8 @@ impl Dev {
         .await?;
         self.serve.pages.is_demo = credentials.key.is_some();
         stores.secret.clone_from(&credentials.secret);
-        let running = self.serve.start(&settings.with(stores.clone())).await?;
-        if let Err(error) = dev_registry::enter(stores, &running.enforcer.store.clock) {
+        let running = self.serve.start(&settings.with_stores(stores.clone())).await?;
+        if let Err(error) = dev_registry::register(stores, &running.enforcer.store.clock) {
             tracing::warn!(%error, "other commands will not find this `dev`");
         }
 

@@ -30,16 +30,16 @@ pub struct Addresses {
     portal_addr: Option<SocketAddr>,
 }
 
-/// One thing for each address that is in use.
-pub struct Each<T> {
+/// A value for each address. `None` where this process does not listen.
+pub struct PerAddress<T> {
     pub enforcer: Option<T>,
     pub grpc: Option<T>,
     pub control: Option<T>,
     pub portal: Option<T>,
 }
 
-pub type Listeners = Each<TcpListener>;
-pub type Urls = Each<String>;
+pub type Listeners = PerAddress<TcpListener>;
+pub type Urls = PerAddress<String>;
 
 impl Addresses {
     pub fn listen(&self, is_enforcer: bool, is_control: bool) -> Result<Listeners> {
@@ -51,7 +51,7 @@ impl Addresses {
             true => self.control_addr.or(Some((Ipv4Addr::LOCALHOST, 7401).into())),
             false => self.control_addr.filter(|_| !is_enforcer),
         };
-        Ok(Each {
+        Ok(PerAddress {
             enforcer: on(is_enforcer.then_some(self.enforcer_addr), "--enforcer-addr")?,
             grpc: on(self.grpc_addr.filter(|_| is_enforcer), "--grpc-addr")?,
             control: on(control, "--control-addr")?,
@@ -75,7 +75,7 @@ impl Listeners {
                 .map(|listener| listener.local_addr().map(|address| format!("http://{address}")))
                 .transpose()
         };
-        Ok(Each {
+        Ok(PerAddress {
             enforcer: url(&self.enforcer)?,
             grpc: url(&self.grpc)?,
             control: url(&self.control)?,

@@ -1,4 +1,4 @@
-//! Starts the roles, and stops them in order.
+//! `kontingent serve`: starts the chosen roles (enforcer, control, worker), and shuts them down in order.
 
 mod addresses;
 mod pages;
@@ -25,10 +25,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::addresses::{Addresses, Listeners, Urls};
-use crate::{schema::Migrate, settings::Settings, worker::Worker};
+use crate::{arguments::duration_between, commands::Migrate, settings::Settings, worker::Worker};
 
-/// For Postgres to take the last usage, once the last request is answered.
-const LAST_POSTING: std::time::Duration = std::time::Duration::from_secs(10);
+/// How long shutdown waits for Postgres to take the last usage, after the last request is answered.
+const FINAL_POSTING_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Serve {
@@ -42,7 +42,7 @@ pub struct Serve {
     #[command(flatten)]
     addresses: Addresses,
     #[command(flatten)]
-    pub pages: pages::Pages,
+    pub pages: pages::PageSettings,
     /// How many of your own proxies stand before the control address, each adding to X-Forwarded-For
     #[arg(
         long,
@@ -60,10 +60,10 @@ pub struct Serve {
     #[command(flatten)]
     pub migrate: Migrate,
     /// Every check is answered within this time
-    #[arg(long, env = "KONTINGENT_DEADLINE", default_value = "250ms", value_name = "DURATION", value_parser = between("10ms", "1m"))]
+    #[arg(long, env = "KONTINGENT_DEADLINE", default_value = "250ms", value_name = "DURATION", value_parser = duration_between("10ms", "1m"))]
     deadline: Duration,
     /// For how long an admitted idempotency key is remembered
-    #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = between("1s", "7d"))]
+    #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = duration_between("1s", "7d"))]
     idempotency_window: Duration,
     /// Threads that answer checks [default: half the cores]
     #[arg(long, env = "KONTINGENT_THREADS", value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
@@ -77,19 +77,6 @@ enum Role {
     Enforcer,
     Control,
     Worker,
-}
-
-pub fn between(
-    least: &'static str,
-    most: &'static str,
-) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    move |text| {
-        let duration = text.parse()?;
-        (least.parse::<Duration>()?..=most.parse()?)
-            .contains(&duration)
-            .then_some(duration)
-            .ok_or(format!("must be from {least} to {most}"))
-    }
 }
 
 pub struct Running {
@@ -114,7 +101,7 @@ impl Serve {
 
     pub async fn start(self, settings: &Settings) -> Result<Running> {
         let has = |role| self.roles.contains(&role);
-        let own = kontingent_enforcer::Settings {
+        let enforcer_settings = kontingent_enforcer::Settings {
             keyring: settings.keyring()?,
             idempotency_window: self.idempotency_window,
         };
@@ -123,8 +110,8 @@ impl Serve {
         }
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        let fast = self.runtime_for_checks()?;
-        let enforcer = settings.enforcer(own, self.deadline, &fast).await?;
+        let check_runtime = self.runtime_for_checks()?;
+        let enforcer = settings.enforcer(enforcer_settings, self.deadline, &check_runtime).await?;
 
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         let listeners = self.listen()?;
@@ -138,19 +125,26 @@ impl Serve {
             public_url: self.pages.public_url(&urls),
         });
         let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;
-        let (own, public) = self.pages.routers(&control, &enforcer, &urls);
-        let own =
-            http::finish(&enforcer, if has(Role::Control) { own } else { axum::Router::new() });
+        let (control_router, portal_router) = self.pages.routers(&control, &enforcer, &urls);
+        let control_router = http::finish(
+            &enforcer,
+            if has(Role::Control) { control_router } else { axum::Router::new() },
+        );
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         if let Some(listener) = for_checks {
-            servers.spawn_on(http::serve_checks(listener, enforcer.clone(), stop.clone()), &fast);
+            servers.spawn_on(
+                http::serve_checks(listener, enforcer.clone(), stop.clone()),
+                &check_runtime,
+            );
         }
         if let Some(listener) = grpc {
-            servers.spawn_on(grpc::serve(listener, enforcer.clone(), stop.clone()), &fast);
+            servers.spawn_on(grpc::serve(listener, enforcer.clone(), stop.clone()), &check_runtime);
         }
-        for (listener, router) in
-            for_operators.zip(Some(own)).into_iter().chain(portal.zip(Some(public)))
+        for (listener, router) in for_operators
+            .zip(Some(control_router))
+            .into_iter()
+            .chain(portal.zip(Some(portal_router)))
         {
             servers.spawn(kontingent_http::serve(listener, router, stop.clone()));
         }
@@ -160,8 +154,8 @@ impl Serve {
         Ok(Running { enforcer, urls, servers, stop, signals })
     }
 
-    /// Checks get threads of their own, where no posting or catalog update holds them up. Waking a
-    /// task on another thread is dear, so there are few.
+    /// Checks get threads of their own, where no posting or catalog update can delay them. There
+    /// are few, because waking a task on another thread is expensive.
     fn runtime_for_checks(&self) -> Result<Handle> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let runtime = match self.threads.map_or(cores / 2, usize::from) {
@@ -196,11 +190,11 @@ impl Running {
         servers.join_all().await;
         let posting = async {
             while enforcer.counters.close().await.is_err() {
-                sleep(LAST_POSTING / 100).await;
+                sleep(FINAL_POSTING_TIMEOUT / 100).await;
             }
             enforcer.publish_alerts().await;
         };
-        timeout(LAST_POSTING, posting).await.ok().context(
+        timeout(FINAL_POSTING_TIMEOUT, posting).await.ok().context(
             "Postgres did not take the last usage; a worker will post what Redis has of it",
         )?;
         Ok(ended??)

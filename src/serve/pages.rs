@@ -1,4 +1,4 @@
-//! The console and the portal, and which address has which.
+//! The settings of the console and the portal, and the routers of the control and portal addresses.
 
 use std::sync::Arc;
 
@@ -11,10 +11,10 @@ use kontingent_enforcer::{Enforcer, http};
 use kontingent_web::{Brand, Colour, Logo};
 use url::Url;
 
-use super::Urls;
+use super::addresses::Urls;
 
 #[derive(Args)]
-pub struct Pages {
+pub struct PageSettings {
     /// Where tenants reach the portal, such as https://usage.example.com [default: its address]
     #[arg(long, env = "KONTINGENT_PUBLIC_URL", value_name = "URL", value_parser = origin)]
     public_url: Option<String>,
@@ -44,7 +44,7 @@ fn origin(text: &str) -> Result<String, &'static str> {
     Ok(url.origin().ascii_serialization())
 }
 
-impl Pages {
+impl PageSettings {
     pub fn public_url(&self, urls: &Urls) -> String {
         self.public_url
             .as_ref()
@@ -54,18 +54,19 @@ impl Pages {
             .unwrap_or_default()
     }
 
-    /// What the control address serves, and what the portal's own would.
+    /// The routers for the control address and for the portal address. The second is used only if
+    /// the portal has an address of its own.
     pub fn routers(
         self,
         control: &Arc<Control>,
         enforcer: &Arc<Enforcer>,
         urls: &Urls,
     ) -> (Router, Router) {
-        let (is_apart, enforcer_url) =
+        let (portal_has_own_address, enforcer_url) =
             (urls.portal.is_some(), urls.enforcer.as_deref().unwrap_or("http://ENFORCER:7400"));
         let brand =
             Brand { name: self.brand_name, colour: self.brand_color, logo: self.brand_logo };
-        let pages = kontingent_web::Site::new(
+        let site = kontingent_web::Site::new(
             control.clone(),
             enforcer.clone(),
             brand,
@@ -74,8 +75,12 @@ impl Pages {
         );
         let quota = http::quota_router(enforcer);
         let api = Api { control: control.clone(), enforcer: enforcer.clone() };
-        let own = kontingent_api::router(api).merge(pages.router(true, !is_apart));
-        let public = pages.router(false, true).merge(quota.clone()).route("/healthz", get("ok\n"));
-        (if is_apart { own } else { own.merge(quota) }, public)
+        let api = kontingent_api::router(api);
+        let control_router = match portal_has_own_address {
+            true => api.merge(site.console_router()),
+            false => api.merge(site.console_and_portal_router()).merge(quota.clone()),
+        };
+        let portal_router = site.portal_router().merge(quota).route("/healthz", get("ok\n"));
+        (control_router, portal_router)
     }
 }

@@ -1,7 +1,8 @@
 // Every page works without this. It adds what only a script can do.
 "use strict";
 
-// An editor's sentences and its example bill follow the typing. The server words them.
+// While somebody types in an editor, the server renders it again. The parts marked `data-live`, such
+// as a limit's sentence and the example bill, are then replaced.
 for (const form of document.querySelectorAll("form[data-preview]")) {
   let timer, latest;
   const refresh = async () => {
@@ -50,6 +51,7 @@ const scrolling = new ResizeObserver((entries) => {
 });
 document.querySelectorAll(".table").forEach((table) => scrolling.observe(table));
 
+// On a narrow screen a wide table's rows become blocks, so each cell needs its column's heading.
 for (const table of document.querySelectorAll("table.wide, table:not(.dense):has(th:nth-child(4))")) {
   const labels = [...table.tHead.rows[0].cells].map((cell) => (cell.children.length ? "" : cell.textContent));
   for (const cell of table.querySelectorAll("td")) cell.dataset.label = labels[cell.cellIndex];

@@ -2,16 +2,8 @@
 
 use std::{path::Path, str::FromStr};
 
-use axum::{
-    body::Bytes,
-    extract::State,
-    http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE},
-    response::IntoResponse,
-};
+use axum::body::Bytes;
 use kontingent_domain::Text;
-use kontingent_http::Code;
-
-use crate::{Shown, Site};
 
 const MAX_LOGO_BYTES: u64 = 1024 * 1024;
 
@@ -26,8 +18,8 @@ pub struct Colour(u32);
 
 #[derive(Clone)]
 pub struct Logo {
-    kind: &'static str,
-    content: Bytes,
+    pub(crate) content_type: &'static str,
+    pub(crate) content: Bytes,
 }
 
 impl FromStr for Colour {
@@ -45,6 +37,12 @@ impl FromStr for Colour {
 }
 
 impl Colour {
+    /// CSS that makes this the accent colour.
+    pub(crate) fn css(self) -> String {
+        let text = if self.is_light() { "#000" } else { "#fff" };
+        format!(":root {{ --accent: #{:06x}; --on-accent: {text}; }}", self.0)
+    }
+
     /// Whether black text has more contrast on it than white, by WCAG's luminance.
     fn is_light(self) -> bool {
         let [_, red, green, blue] =
@@ -58,44 +56,23 @@ impl FromStr for Logo {
 
     fn from_str(file: &str) -> Result<Self, String> {
         let extension = Path::new(file).extension().unwrap_or_default().to_ascii_lowercase();
-        let kinds = [
+        let types = [
             ("svg", "image/svg+xml"),
             ("png", "image/png"),
             ("jpg", "image/jpeg"),
             ("jpeg", "image/jpeg"),
             ("webp", "image/webp"),
         ];
-        let (_, kind) = kinds
+        let (_, content_type) = types
             .into_iter()
             .find(|(known, _)| extension == *known)
             .ok_or("name a .svg, .png, .jpg or .webp file")?;
         if std::fs::metadata(file).is_ok_and(|file| file.len() > MAX_LOGO_BYTES) {
             return Err("a logo has at most 1 MiB".into());
         }
-        Ok(Self { kind, content: std::fs::read(file).map_err(|error| error.to_string())?.into() })
+        Ok(Self {
+            content_type,
+            content: std::fs::read(file).map_err(|error| error.to_string())?.into(),
+        })
     }
-}
-
-pub async fn style(site: State<Site>) -> impl IntoResponse {
-    let rule = |colour: Colour| {
-        format!(
-            ":root {{ --accent: #{:06x}; --on-accent: {}; }}",
-            colour.0,
-            if colour.is_light() { "#000" } else { "#fff" }
-        )
-    };
-    (
-        [(CONTENT_TYPE, "text/css"), (CACHE_CONTROL, "max-age=300")],
-        site.brand.colour.map(rule).unwrap_or_default(),
-    )
-}
-
-pub async fn logo(site: State<Site>) -> Shown {
-    let Logo { kind, content } = site.brand.logo.clone().ok_or(Code::NotFound)?;
-    let policy = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
-    Ok((
-        [(CONTENT_TYPE, kind), (CACHE_CONTROL, "max-age=300"), (CONTENT_SECURITY_POLICY, policy)],
-        content,
-    )
-        .into_response())
 }

@@ -1,12 +1,13 @@
-//! Stacked bars by day. Only the bars are SVG, so that labels stay text at any width.
+//! A chart of stacked bars, one for each day. Only the bars are SVG, so that the labels stay
+//! readable text at any width.
 
 use askama::Template;
 use kontingent_domain::Date;
 
 use crate::humanize;
 
-/// The others are added up.
-const MOST_SERIES: usize = 5;
+/// Series beyond this many are added up into one.
+const MAX_SERIES: usize = 5;
 
 #[derive(Template)]
 #[template(path = "parts/chart.html")]
@@ -14,7 +15,7 @@ pub struct Chart {
     caption: String,
     days: Vec<Date>,
     series: Vec<(String, Vec<i128>)>,
-    /// The style of the first series; those after it count on.
+    /// The number in the first series' CSS class, such as 0 for `s0`. The others count up from it.
     first_style: usize,
 }
 
@@ -32,23 +33,23 @@ impl Chart {
     /// Each series has a value for each day.
     pub fn new(caption: &str, days: Vec<Date>, mut series: Vec<(String, Vec<i128>)>) -> Self {
         series.sort_by_key(|(_, values)| -values.iter().sum::<i128>());
-        if series.len() > MOST_SERIES + 1 {
-            let rest = series.split_off(MOST_SERIES);
+        if series.len() > MAX_SERIES + 1 {
+            let rest = series.split_off(MAX_SERIES);
             let sums = (0..days.len()).map(|day| rest.iter().map(|(_, values)| values[day]).sum());
             series.push((format!("{} others", rest.len()), sums.collect()));
         }
         Self { caption: caption.into(), days, series, first_style: 0 }
     }
 
-    pub fn of_refusals(self) -> Self {
-        Self { first_style: MOST_SERIES + 1, ..self }
+    pub fn in_refusal_colour(self) -> Self {
+        Self { first_style: MAX_SERIES + 1, ..self }
     }
 
     fn total(&self, day: usize) -> i128 {
         self.series.iter().map(|(_, values)| values[day].max(0)).sum()
     }
 
-    /// An even, round number at or above the highest bar.
+    /// The top of the y axis: an even, round number at or above the highest bar.
     fn top(&self) -> i128 {
         let highest = (0..self.days.len()).map(|day| self.total(day)).max().unwrap_or(0).max(2);
         let step = 10_i128.pow(highest.ilog10());
@@ -59,7 +60,7 @@ impl Chart {
             .unwrap_or(highest)
     }
 
-    fn ticks(&self) -> [String; 3] {
+    fn y_labels(&self) -> [String; 3] {
         let short = |value: i128| match [(1_000_000_000, "B"), (1_000_000, "M"), (1000, "K")]
             .iter()
             .find(|(size, _)| value >= *size)
@@ -95,7 +96,7 @@ impl Chart {
         bars
     }
 
-    /// For those who cannot see it.
+    /// For screen readers.
     fn summary(&self) -> String {
         let highest = (0..self.days.len()).max_by_key(|day| self.total(*day));
         highest.map_or_else(String::new, |day| {
@@ -107,7 +108,7 @@ impl Chart {
         })
     }
 
-    fn marks(&self) -> Vec<String> {
+    fn x_labels(&self) -> Vec<String> {
         let at = [0, self.days.len() / 2, self.days.len().saturating_sub(1)];
         at.iter().filter_map(|day| self.days.get(*day)).map(humanize::date).collect()
     }

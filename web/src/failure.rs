@@ -1,4 +1,4 @@
-//! A page in place of the one that was asked for.
+//! What a handler returns, and the page that is shown when it cannot show the one asked for.
 
 use askama::Template;
 use axum::{
@@ -7,14 +7,19 @@ use axum::{
 };
 use kontingent_http::{Code, Problem};
 
+use crate::{humanize::sentence, links};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub type PageResult = Result<Response>;
+
 pub enum Failure {
     Problem(Box<Problem>),
-    /// With the page to come back to.
-    SignIn(String),
-    /// A tenant cannot sign in here.
-    PortalEnded,
-    /// The page that asks whether to go ahead.
-    Unconfirmed(Box<Response>),
+    /// No member is signed in. Holds the path to return to after signing in.
+    SignInRequired(String),
+    /// The portal link or session is no longer valid. The portal has no sign-in page.
+    PortalSessionEnded,
+    /// The action needs confirming. Holds the page that asks.
+    ConfirmationRequired(Box<Response>),
 }
 
 impl<E: Into<Problem>> From<E> for Failure {
@@ -31,7 +36,8 @@ struct Notice<'a> {
     can_go_back: bool,
 }
 
-/// Names no product and links nowhere, as it serves console and portal alike.
+/// A page with one message. It names no product and has no links, so it suits both the console and
+/// the portal.
 pub fn notice(status: u16, title: &str, text: &str) -> Response {
     let can_go_back = !matches!(status, 200 | 401);
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
@@ -42,12 +48,12 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let problem = match self {
             Self::Problem(problem) => problem,
-            Self::Unconfirmed(question) => return *question,
-            Self::SignIn(back) => {
-                return Redirect::to(&crate::humanize::link("/sign-in", &[("next", &back)]))
+            Self::ConfirmationRequired(question) => return *question,
+            Self::SignInRequired(back) => {
+                return Redirect::to(&links::with_query("/sign-in", &[("next", &back)]))
                     .into_response();
             }
-            Self::PortalEnded => {
+            Self::PortalSessionEnded => {
                 return notice(
                     401,
                     "This visit has ended",
@@ -56,8 +62,8 @@ impl IntoResponse for Failure {
             }
         };
         let (title, text) = match problem.code {
-            Code::Forbidden => ("Not allowed", crate::humanize::sentence(problem.reason())),
-            Code::NotFound => ("Not found", crate::humanize::sentence(problem.reason())),
+            Code::Forbidden => ("Not allowed", sentence(problem.reason())),
+            Code::NotFound => ("Not found", sentence(problem.reason())),
             Code::Internal | Code::Unavailable => (
                 "Something went wrong",
                 format!(
@@ -65,7 +71,7 @@ impl IntoResponse for Failure {
                     problem.request_id
                 ),
             ),
-            _ => ("That did not work", crate::humanize::sentence(problem.reason())),
+            _ => ("That did not work", sentence(problem.reason())),
         };
         notice(problem.code.status(), title, &text)
     }

@@ -1,19 +1,16 @@
-//! The frame around a page, the pages that any step can end in, and what templates ask of a visitor.
+//! Renders a page within the common frame of menu, tabs and banners. Also has the three ways in
+//! which an action ends: a redirect with a notice, a request to confirm, and a new secret.
 
 use askama::{Template, filters::Safe};
 use axum::{
     http::StatusCode,
     response::{Html, IntoResponse, Redirect},
 };
-use kontingent_domain::{Calendars, Duration, Time};
+use kontingent_domain::Duration;
 use kontingent_http::Problem;
 
 use crate::{
-    Result, Shown,
-    failure::Failure,
-    forms::Form,
-    security::{self, CookieKind},
-    visitor::Visitor,
+    PageResult, Result, cookies::CookieKind, failure::Failure, forms::Form, visitor::Visitor,
 };
 
 /// The console's pages, under their headings.
@@ -51,60 +48,14 @@ struct Confirm<'a> {
 }
 
 impl Visitor {
-    /// The hidden field that each form has.
-    pub fn token(&self) -> Safe<String> {
-        Safe(format!(
-            r#"<input type="hidden" name="token" value="{}">"#,
-            security::form_token(&self.session)
-        ))
-    }
-
-    /// An id for what a form creates, so that sending it twice creates one.
-    pub fn once(&self, prefix: &str) -> Safe<String> {
-        Safe(format!(
-            r#"<input type="hidden" name="id" value="{}">"#,
-            kontingent_store::new_id(prefix)
-        ))
-    }
-
-    fn subject(&self) -> &str {
+    fn tenant_name(&self) -> &str {
         self.tenant
             .as_ref()
             .map_or("", |tenant| tenant.display_name.as_deref().unwrap_or(tenant.label()))
     }
 
-    pub fn zone(&self, at: &Time) -> String {
-        self.calendars().zone(*at).to_string()
-    }
-
-    /// On a tenant's pages its own, and otherwise UTC's.
-    pub fn calendars(&self) -> Calendars {
-        self.tenant.as_ref().map(|tenant| tenant.calendars.clone()).unwrap_or_default()
-    }
-
-    pub fn format(&self, at: Time, pattern: &str) -> String {
-        self.calendars().format(at, pattern)
-    }
-
-    pub fn day(&self, at: &Time) -> String {
-        self.format(*at, "%-d %b %Y")
-    }
-
-    pub fn time(&self, at: &Time) -> String {
-        self.format(*at, "%-d %b %Y, %H:%M")
-    }
-
-    pub fn time_or(&self, at: &Option<Time>, otherwise: &str) -> String {
-        at.as_ref().map_or(otherwise.into(), |at| self.time(at))
-    }
-
-    /// This page with another `cursor`.
-    pub fn at_cursor(&self, cursor: &str) -> String {
-        let kept = self.query.pairs().filter(|(name, _)| *name != "cursor");
-        crate::humanize::link("", &kept.chain([("cursor", cursor)]).collect::<Vec<_>>())
-    }
-
-    fn current(&self, link: &str, is_exact: bool) -> Safe<&'static str> {
+    /// The attribute that highlights the link to the current page. `/new/plan` counts as `/plans`.
+    fn aria_current(&self, link: &str, is_exact: bool) -> Safe<&'static str> {
         let path =
             self.path.strip_prefix("/new").map_or(self.path.clone(), |kind| format!("{kind}s"));
         let is_current = path
@@ -113,31 +64,37 @@ impl Visitor {
         Safe(if is_current { r#" aria-current="page""# } else { "" })
     }
 
-    /// A tenant's name needs no escaping.
+    /// A link to one of the tenant's pages. The tenant's name in it needs no escaping.
     fn tab(&self, path: &str, name: &str) -> Safe<String> {
-        let link = self.base() + path;
-        Safe(format!(r#"<a href="{link}"{}>{name}</a>"#, self.current(&link, path.is_empty()).0))
+        let link = self.tenant_path() + path;
+        Safe(format!(
+            r#"<a href="{link}"{}>{name}</a>"#,
+            self.aria_current(&link, path.is_empty()).0
+        ))
     }
 
-    pub fn page(&self, title: &str, body: impl Template) -> Shown {
+    pub fn page(&self, title: &str, body: impl Template) -> PageResult {
         self.form_page(title, &Form::default(), body)
     }
 
-    /// Says at the top what is wrong with the form, if anything is.
-    pub fn form_page(&self, title: &str, form: &Form, body: impl Template) -> Shown {
+    /// A page with a form. If the form has an error, a banner shows it and the status is the
+    /// error's.
+    pub fn form_page(&self, title: &str, form: &Form, body: impl Template) -> PageResult {
         let body = body.render().map_err(Problem::internal)?;
         let page = Frame { v: self, title, form, body }.render().map_err(Problem::internal)?;
         let response = (form.status(), Html(page)).into_response();
         Ok(if self.notice.is_some() { CookieKind::Notice.clear(response) } else { response })
     }
 
-    /// After a change: on to a page that says what was done.
-    pub async fn done(&self, notice: &str, next: &str) -> Shown {
+    /// Ends a change. First waits until this process's enforcer has it, so that the next page shows
+    /// it.
+    pub async fn redirect_with_notice(&self, notice: &str, next: &str) -> PageResult {
         self.site.enforcer.catch_up().await;
         Ok(CookieKind::Notice.set(Redirect::to(next).into_response(), notice, Duration(30_000)))
     }
 
-    /// Ends in a page that asks first, unless the form has been through it.
+    /// Passes if the form has been confirmed. Otherwise fails with a page that asks the question,
+    /// and whose button sends the same form again.
     pub fn confirm(
         &self,
         form: &Form,
@@ -145,21 +102,21 @@ impl Visitor {
         consequence: &str,
         back: &str,
     ) -> Result<()> {
-        if form.is("confirmed") {
+        if form.is_true("confirmed") {
             return Ok(());
         }
         let page = self.page(question, Confirm { v: self, form, question, consequence, back })?;
-        Err(Failure::Unconfirmed(page.into()))
+        Err(Failure::ConfirmationRequired(page.into()))
     }
 
-    /// Shows a secret or a link that has just been made, this one time.
-    pub async fn reveal(
+    /// Shows a secret or a link that has just been made, and is never shown again.
+    pub async fn show_secret(
         &self,
         title: &str,
         secret: Option<String>,
         advice: &str,
         back: &str,
-    ) -> Shown {
+    ) -> PageResult {
         #[derive(Template)]
         #[template(path = "secret.html")]
         struct Secret<'a> {

@@ -1,4 +1,4 @@
-//! Numbers, limits and prices as people say them.
+//! Turns numbers, durations, limits and prices into text for people.
 
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -8,7 +8,7 @@ use kontingent_domain::{
 };
 use serde::Serialize;
 
-/// With commas between its thousands.
+/// Such as `1,234.5`.
 pub fn number(value: impl Display) -> String {
     let text = value.to_string();
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
@@ -21,7 +21,7 @@ pub fn money(amount: impl Display, currency: &Currency) -> String {
     format!("{}\u{a0}{currency}", number(amount))
 }
 
-/// With at least its currency's decimals.
+/// Shows all decimals of the price, and at least as many as its currency has.
 pub fn price(price: Money, currency: Currency) -> String {
     money(
         Some(price.round(currency)).filter(|rounded| *rounded == price).unwrap_or(price),
@@ -58,62 +58,70 @@ const UNITS: [(&str, i64); 5] = [
     ("millisecond", 1),
 ];
 
-pub fn duration(duration: &Duration) -> String {
-    let ms = duration.0;
+/// A count of the largest unit that divides the duration.
+fn in_whole_units(Duration(ms): Duration) -> (i64, &'static str) {
     let (unit, size) =
         UNITS.into_iter().find(|(_, size)| ms >= *size && ms % size == 0).unwrap_or(UNITS[3]);
-    plural(ms / size, unit)
+    (ms / size, unit)
 }
 
-/// In its largest unit that it has two of, rounded up.
-pub fn roughly(ms: i64) -> String {
+pub fn duration(duration: &Duration) -> String {
+    let (count, unit) = in_whole_units(*duration);
+    plural(count, unit)
+}
+
+/// Rounded up, in the largest unit that fits at least twice.
+pub fn rough_duration(ms: i64) -> String {
     let (unit, size) = UNITS[..4].iter().find(|(_, size)| ms >= 2 * size).unwrap_or(&UNITS[3]);
     plural((ms + size - 1) / size, unit)
 }
 
+/// "an hour", "a minute" or "every 10 seconds".
 fn every(window: Duration) -> String {
-    match duration(&window) {
-        hour if hour == "1 hour" => "an hour".into(),
-        other => {
-            other.strip_prefix("1 ").map_or(format!("every {other}"), |unit| format!("a {unit}"))
-        }
+    match in_whole_units(window) {
+        _ if window == Duration::HOUR => "an hour".into(),
+        (1, unit) => format!("a {unit}"),
+        (count, unit) => format!("every {}", plural(count, unit)),
     }
 }
 
+/// "in any minute" or "in any 10 seconds".
+fn in_any(window: Duration) -> String {
+    match in_whole_units(window) {
+        (1, unit) => format!("in any {unit}"),
+        (count, unit) => format!("in any {}", plural(count, unit)),
+    }
+}
+
+/// "a, b and c".
 pub fn list(items: impl IntoIterator<Item: Display>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     let last = items.pop().unwrap_or_default();
     if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
-/// The name that the API has for a value, with spaces.
-pub fn name(value: impl Serialize) -> String {
+/// An enum variant's name in the API, with spaces for underscores.
+pub fn variant_name(value: impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().replace('_', " ")
 }
 
-pub fn capital(text: impl Display) -> String {
+pub fn capitalize(text: impl Display) -> String {
     let text = text.to_string();
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// One of the API's messages, as a page says it.
+/// An API error message as a sentence: capitalised, with a full stop, and without backticks.
 pub fn sentence(message: &str) -> String {
-    format!("{}.", capital(message.replace('`', "")).trim_end_matches('.'))
+    format!("{}.", capitalize(message.replace('`', "")).trim_end_matches('.'))
 }
 
-pub fn link(path: &str, query: &[(&str, &str)]) -> String {
-    format!(
-        "{path}?{}",
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()
-    )
-}
-
-pub fn on(operations: &Option<BTreeSet<Name>>) -> String {
+/// ", on search and export", to end a sentence. Empty if all operations are meant.
+pub fn on_operations(operations: &Option<BTreeSet<Name>>) -> String {
     operations.as_ref().map(|names| format!(", on {}", list(names))).unwrap_or_default()
 }
 
-/// Without its note, so that tenants can read it.
+/// A limit as a sentence. It leaves out the note, which tenants must not see.
 pub fn limit(limit: &Limit) -> String {
     let n = |max| counted(max, &limit.counts);
     let rule = match limit.rule {
@@ -137,14 +145,8 @@ pub fn limit(limit: &Limit) -> String {
             duration(&bucket.max_delay)
         ),
         Rule::FixedWindow(rule) => format!("{} {}, by the clock", n(rule.max), every(rule.window)),
-        Rule::SlidingWindow(rule) => format!(
-            "About {} in any {}",
-            n(rule.max),
-            duration(&rule.window).trim_start_matches("1 ")
-        ),
-        Rule::SlidingLog(rule) => {
-            format!("{} in any {}", n(rule.max), duration(&rule.window).trim_start_matches("1 "))
-        }
+        Rule::SlidingWindow(rule) => format!("About {} {}", n(rule.max), in_any(rule.window)),
+        Rule::SlidingLog(rule) => format!("{} {}", n(rule.max), in_any(rule.window)),
         Rule::Concurrency(rule) => format!("{} running at once", number(rule.max)),
         Rule::Backoff(rule) => format!(
             "{}, then a wait that doubles from {} to {}",
@@ -153,13 +155,11 @@ pub fn limit(limit: &Limit) -> String {
             duration(&rule.max_delay)
         ),
     };
+    let scope_name = |per: &Per| if *per == Per::Ip { "address".into() } else { variant_name(per) };
     let per = match limit.per.first() {
         None => String::new(),
         Some(Per::Service) => ", for the whole service".into(),
-        Some(_) => format!(
-            ", for each {}",
-            list(limit.per.iter().map(|per| name(per).replace("ip", "address")))
-        ),
+        Some(_) => format!(", for each {}", list(limit.per.iter().map(scope_name))),
     };
     let mode = match limit.mode {
         Mode::Enforce => "",
@@ -167,7 +167,7 @@ pub fn limit(limit: &Limit) -> String {
         Mode::Shadow => "; in shadow, so it refuses nothing",
         Mode::Challenge => "; more takes a challenge",
     };
-    format!("{rule}{per}{}{mode}", on(&limit.operations))
+    format!("{rule}{per}{}{mode}", on_operations(&limit.operations))
 }
 
 pub fn fee(pricing: &Pricing) -> String {
@@ -186,7 +186,7 @@ pub fn fee(pricing: &Pricing) -> String {
 pub fn pricing(pricing: &Pricing) -> Vec<String> {
     let minimum = (pricing.minimum != Money::ZERO)
         .then(|| format!("At least {} a month in all", price(pricing.minimum, pricing.currency)));
-    let charges = pricing.charges.values().map(|own| capital(charge(own, pricing.currency)));
+    let charges = pricing.charges.values().map(|own| capitalize(charge(own, pricing.currency)));
     [fee(pricing)].into_iter().chain(charges).chain(minimum).collect()
 }
 
@@ -226,11 +226,11 @@ fn charge(charge: &Charge, currency: Currency) -> String {
         (Model::Graduated, ..) => format!("{noun}s are {tiers}"),
         (Model::Volume, ..) => format!("by the month's total, all {noun}s are {tiers}"),
     };
-    rule + &on(&charge.operations)
+    rule + &on_operations(&charge.operations)
 }
 
 /// Such as `2,000 × 0.002`.
-pub fn part(part: &Part) -> String {
+fn price_part(part: &Part) -> String {
     let counted = match part {
         _ if part.price == Money::ZERO => format!("{} free", number(part.count)),
         Part { per: 1, .. } => format!("{} × {}", number(part.billed), number(part.price)),
@@ -243,6 +243,6 @@ pub fn part(part: &Part) -> String {
     }
 }
 
-pub fn parts(parts: &[Part]) -> String {
-    parts.iter().map(part).collect::<Vec<_>>().join(", ")
+pub fn price_parts(parts: &[Part]) -> String {
+    parts.iter().map(price_part).collect::<Vec<_>>().join(", ")
 }

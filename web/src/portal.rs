@@ -1,32 +1,37 @@
-//! The pages that only a tenant has. Its others are under `tenant/`.
+//! The pages that only the portal has. Those that it shares with the console are in `tenant/`.
 
 use askama::Template;
 use axum::{
     extract::State,
-    http::Method,
+    http::{
+        Method,
+        header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE},
+    },
     response::{IntoResponse, Redirect},
 };
 use kontingent_catalog::{portal, tenants::Tenant};
 use kontingent_domain::{Limit, Mode, Name, Pricing};
+use kontingent_http::Code;
 use kontingent_store::Error;
 
 use crate::{
-    Shown, Site,
+    PageResult, Site,
+    brand::{Colour, Logo},
+    cookies::CookieKind,
     failure::{Failure, notice},
     forms::Form,
     humanize,
-    security::CookieKind,
     tenant::{quotas::Quotas, usage::Usage},
-    visitor::{At, Last, Visitor},
+    visitor::{LastParam, TenantPage, Visitor},
 };
 
-pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown {
+pub async fn enter(site: State<Site>, method: Method, LastParam(link): LastParam) -> PageResult {
     // Link checkers ask with HEAD, and must not use the link up.
     if method == Method::HEAD {
         return Ok(().into_response());
     }
-    let session = match portal::start_session(&site.store, &link).await {
-        Err(Error::UnknownToken) => return Err(Failure::PortalEnded),
+    let session = match portal::enter(&site.store, &link).await {
+        Err(Error::UnknownToken) => return Err(Failure::PortalSessionEnded),
         session => session?,
     };
     Ok(CookieKind::Portal.set(
@@ -36,8 +41,8 @@ pub async fn enter(site: State<Site>, method: Method, Last(link): Last) -> Shown
     ))
 }
 
-pub async fn sign_out(v: Visitor, _: Form) -> Shown {
-    portal::end_session(v.store(), &v.session).await?;
+pub async fn sign_out(v: Visitor, _: Form) -> PageResult {
+    portal::leave(v.store(), &v.session).await?;
     Ok(CookieKind::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
 }
 
@@ -48,7 +53,7 @@ struct Home<'a> {
     usage: Usage<'a>,
 }
 
-pub async fn home(At(v, tenant): At) -> Shown {
+pub async fn home(TenantPage(v, tenant): TenantPage) -> PageResult {
     v.page(
         "Usage",
         Home { quotas: Quotas::read(&v, &tenant).await?, usage: Usage::read(&v, &tenant).await? },
@@ -57,7 +62,7 @@ pub async fn home(At(v, tenant): At) -> Shown {
 
 #[derive(Template)]
 #[template(path = "tenant/plan.html")]
-struct Plan<'a> {
+struct PlanPage<'a> {
     v: &'a Visitor,
     tenant: Tenant,
     limits: Vec<(Name, Limit)>,
@@ -66,8 +71,8 @@ struct Plan<'a> {
     operations: Vec<(Name, String, i64)>,
 }
 
-pub async fn plan(At(v, tenant): At) -> Shown {
-    let sold = v.site.enforcer.operations_sold_to(&tenant).await?;
+pub async fn plan(TenantPage(v, tenant): TenantPage) -> PageResult {
+    let sold = v.site.enforcer.sold_to(&tenant).await?;
     let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
     let limits = terms
         .all_limits(versions.get(terms.plan_version_id))
@@ -78,5 +83,20 @@ pub async fn plan(At(v, tenant): At) -> Shown {
     let tenant = kontingent_catalog::tenants::get(v.store(), &tenant).await?;
     let operations =
         sold.into_iter().map(|(name, routes, cost)| (name, humanize::list(routes), cost)).collect();
-    v.page("Plan", Plan { v: &v, tenant, limits, pricing, operations })
+    v.page("Plan", PlanPage { v: &v, tenant, limits, pricing, operations })
+}
+
+pub async fn brand_css(site: State<Site>) -> impl IntoResponse {
+    let css = site.brand.colour.map(Colour::css).unwrap_or_default();
+    ([(CONTENT_TYPE, "text/css"), (CACHE_CONTROL, "max-age=300")], css)
+}
+
+pub async fn logo(site: State<Site>) -> PageResult {
+    let Logo { content_type, content } = site.brand.logo.clone().ok_or(Code::NotFound)?;
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CACHE_CONTROL, "max-age=300"),
+        (CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; sandbox"),
+    ];
+    Ok((headers, content).into_response())
 }

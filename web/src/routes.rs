@@ -1,25 +1,62 @@
-use axum::routing::{MethodRouter, get, post};
+//! Every page's path and handler.
+
+use axum::{
+    Router,
+    middleware::from_fn_with_state,
+    routing::{MethodRouter, get, post},
+};
 
 use crate::{
-    Routes, Site, brand,
+    Site, assets,
     console::{
         account, audit, guards, members, operations, overview, own_limits, plan_editor, plans,
         sign_in, tenant_plan, tenants, tokens, webhooks, why,
     },
-    portal,
+    portal, security,
     tenant::{caps, keys, statements, usage},
 };
 
-fn under(
+type Routes = Vec<(String, MethodRouter<Site>)>;
+
+impl Site {
+    pub fn console_router(&self) -> Router {
+        self.router(console_routes())
+    }
+
+    pub fn portal_router(&self) -> Router {
+        self.router(portal_routes())
+    }
+
+    /// For an address that serves both.
+    pub fn console_and_portal_router(&self) -> Router {
+        self.router([console_routes(), portal_routes()].concat())
+    }
+
+    /// Adds the assets and the security headers.
+    fn router(&self, pages: Routes) -> Router {
+        let routes = assets::routes().into_iter().chain(pages);
+        routes
+            .fold(Router::new(), |router, (path, route)| router.route(&path, route))
+            .route_layer(from_fn_with_state(self.clone(), security::protect))
+            .with_state(self.clone())
+    }
+}
+
+/// The path of every page, so that a test can try each with every kind of visitor.
+pub fn paths() -> Vec<String> {
+    console_routes().into_iter().chain(portal_routes()).map(|(path, _)| path).collect()
+}
+
+fn with_prefix(
     base: &str,
     routes: impl IntoIterator<Item = (&'static str, MethodRouter<Site>)>,
 ) -> Routes {
     routes.into_iter().map(|(path, route)| (format!("{base}{path}"), route)).collect()
 }
 
-/// The pages that an operator and the tenant itself both have.
-fn of_tenant(base: &str) -> Routes {
-    under(
+/// The pages about one tenant that the console and the portal both have.
+fn tenant_routes(base: &str) -> Routes {
+    with_prefix(
         base,
         [
             ("/usage.csv", get(usage::csv)),
@@ -34,8 +71,8 @@ fn of_tenant(base: &str) -> Routes {
     )
 }
 
-pub fn console() -> Routes {
-    let own = under(
+fn console_routes() -> Routes {
+    let own = with_prefix(
         "",
         [
             ("/", get(overview::show)),
@@ -66,7 +103,7 @@ pub fn console() -> Routes {
             ("/tenants/{tenant}", get(tenants::show)),
             ("/tenants/{tenant}/settings", get(tenants::settings).post(tenants::update)),
             ("/tenants/{tenant}/status", post(tenants::set_status)),
-            ("/tenants/{tenant}/portal", post(tenants::open_portal)),
+            ("/tenants/{tenant}/portal", post(tenants::create_portal_link)),
             ("/tenants/{tenant}/delete", post(tenants::delete)),
             ("/tenants/{tenant}/plan", get(tenant_plan::show).post(tenant_plan::change_plan)),
             ("/tenants/{tenant}/plan/cancel", post(tenant_plan::cancel)),
@@ -78,28 +115,28 @@ pub fn console() -> Routes {
             ("/statements.csv", get(statements::csv)),
             ("/statements/{id}", get(statements::show_any)),
             ("/webhooks", get(webhooks::list).post(webhooks::create)),
-            ("/webhooks/{id}", get(webhooks::show).post(webhooks::act)),
+            ("/webhooks/{id}", get(webhooks::show).post(webhooks::handle_button)),
             ("/members", get(members::list).post(members::invite)),
-            ("/members/{id}", post(members::act)),
+            ("/members/{id}", post(members::handle_button)),
             ("/tokens", get(tokens::list).post(tokens::create)),
             ("/tokens/{id}/revoke", post(tokens::revoke)),
             ("/audit", get(audit::list)),
         ],
     );
-    own.into_iter().chain(of_tenant("/tenants/{tenant}")).collect()
+    own.into_iter().chain(tenant_routes("/tenants/{tenant}")).collect()
 }
 
-pub fn portal() -> Routes {
-    let own = under(
+fn portal_routes() -> Routes {
+    let own = with_prefix(
         "/portal",
         [
             ("", get(portal::home)),
             ("/enter/{link}", get(portal::enter)),
             ("/sign-out", post(portal::sign_out)),
             ("/plan", get(portal::plan)),
-            ("/brand.css", get(brand::style)),
-            ("/logo", get(brand::logo)),
+            ("/brand.css", get(portal::brand_css)),
+            ("/logo", get(portal::logo)),
         ],
     );
-    own.into_iter().chain(of_tenant("/portal")).collect()
+    own.into_iter().chain(tenant_routes("/portal")).collect()
 }

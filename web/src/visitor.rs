@@ -1,4 +1,4 @@
-//! Who is looking, and what they may do.
+//! Extractors that say who is viewing a page, which tenant it is about, and what they may do.
 
 use std::str::FromStr;
 
@@ -7,17 +7,12 @@ use axum::{
     http::{Uri, request::Parts},
 };
 use kontingent_catalog::{TenantScope, portal};
-use kontingent_domain::{Text, Time};
+use kontingent_domain::{Duration, Interval, Text, Time};
 use kontingent_http::{Authorize, Code};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Error, Store};
 
-use crate::{
-    Result, Site,
-    failure::Failure,
-    forms::Form,
-    security::{self, CookieKind},
-};
+use crate::{Result, Site, cookies::CookieKind, failure::Failure, forms::Form, security};
 
 /// A member in the console, or a tenant in its portal.
 pub struct Visitor {
@@ -26,26 +21,30 @@ pub struct Visitor {
     pub is_portal: bool,
     pub path: String,
     pub query: Form,
+    /// The scheme and host at which the browser reached us.
     pub origin: String,
+    /// The value of the session cookie.
     pub session: String,
+    /// A message from the request that redirected here.
     pub notice: Option<String>,
-    /// The one that the page is about.
+    /// The tenant that the page is about.
     pub tenant: Option<TenantScope>,
 }
 
-/// A visitor on a page about a tenant.
-pub struct At(pub Visitor, pub TenantScope);
+/// The visitor and the tenant, for a page about one tenant. In the console the path names the
+/// tenant, and in the portal the session does.
+pub struct TenantPage(pub Visitor, pub TenantScope);
 
 /// The path's last parameter.
-pub struct Last<T = Text>(pub T);
+pub struct LastParam<T = Text>(pub T);
 
 impl FromRequestParts<Site> for Visitor {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
-        let (kept, store) = (CookieKind::for_path(parts.uri.path()), &site.store);
-        let (session, is_portal) =
-            (kept.read(&parts.headers).unwrap_or_default(), matches!(kept, CookieKind::Portal));
+        let (cookie, store) = (CookieKind::session_for_path(parts.uri.path()), &site.store);
+        let session = cookie.read(&parts.headers).unwrap_or_default();
+        let is_portal = cookie == CookieKind::Portal;
         let found = match is_portal {
             true => portal::authenticate(store, &session)
                 .await
@@ -56,9 +55,9 @@ impl FromRequestParts<Site> for Visitor {
         };
         let (actor, mut tenant) = match found {
             Ok(found) if is_portal || found.0.member_id().is_some() => found,
-            Err(Error::UnknownToken) if is_portal => return Err(Failure::PortalEnded),
+            Err(Error::UnknownToken) if is_portal => return Err(Failure::PortalSessionEnded),
             Ok(_) | Err(Error::UnknownToken) => {
-                // A form leads back to the page that it was on.
+                // After signing in, return to this page or, for a form, to the page that it was on.
                 let referrer =
                     parts.headers.get("referer").and_then(|page| page.to_str().ok()?.parse().ok());
                 let back: Uri = if parts.method.is_safe() {
@@ -66,7 +65,7 @@ impl FromRequestParts<Site> for Visitor {
                 } else {
                     referrer.unwrap_or_default()
                 };
-                return Err(Failure::SignIn(
+                return Err(Failure::SignInRequired(
                     back.path_and_query().map_or("/", |back| back.as_str()).into(),
                 ));
             }
@@ -91,7 +90,7 @@ impl FromRequestParts<Site> for Visitor {
     }
 }
 
-impl FromRequestParts<Site> for At {
+impl FromRequestParts<Site> for TenantPage {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
@@ -101,7 +100,7 @@ impl FromRequestParts<Site> for At {
     }
 }
 
-impl<T: FromStr> FromRequestParts<Site> for Last<T> {
+impl<T: FromStr> FromRequestParts<Site> for LastParam<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> Result<Self> {
@@ -120,7 +119,7 @@ impl Authorize<Site> for Visitor {
     }
 }
 
-impl Authorize<Site> for At {
+impl Authorize<Site> for TenantPage {
     type Rejection = Failure;
 
     async fn authorize(parts: &mut Parts, site: &Site, needs: Permission) -> Result<Self> {
@@ -139,6 +138,10 @@ impl Visitor {
         self.store().clock.now()
     }
 
+    pub fn last_seven_days(&self) -> Interval {
+        Interval { start: self.now() - Duration::days(7), ..Interval::ALWAYS }
+    }
+
     pub fn may(&self, permission: Permission) -> bool {
         self.actor.require(permission).is_ok()
     }
@@ -147,12 +150,12 @@ impl Visitor {
         self.may(Permission::Administer)
     }
 
-    pub fn manages(&self) -> bool {
+    pub fn manages_tenants(&self) -> bool {
         self.may(Permission::ManageTenants)
     }
 
-    /// What the paths of the tenant's pages start with.
-    pub fn base(&self) -> String {
+    /// The prefix of the paths of the tenant's pages.
+    pub fn tenant_path(&self) -> String {
         match &self.tenant {
             Some(tenant) if !self.is_portal => format!("/tenants/{}", tenant.label()),
             _ => "/portal".into(),

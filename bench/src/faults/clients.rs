@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    RESERVE_MS, WORK_PER_TENANT,
+    parameters::{RESERVE_MS, WORK_PER_TENANT},
     work::{Answer, Attempt, Kind, Work},
 };
-use crate::testbed::Stage;
+use crate::testbed::Testbed;
 
 const RETRIES_UNDER_A_KEY: usize = 3;
 /// Each tenant has this many users who share a quota among many pieces of work.
@@ -45,8 +45,8 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(stage: &Stage, seed: u64, most: u64) -> Self {
-        let (http, token) = (stage.client.clone(), stage.token.clone());
+    pub fn new(testbed: &Testbed, seed: u64, most: u64) -> Self {
+        let (http, token) = (testbed.client.clone(), testbed.token.clone());
         Self {
             enforcers: RwLock::default(),
             http,
@@ -227,8 +227,8 @@ fn choose(number: u64, random: &mut SmallRng) -> (Work, Value) {
         _ => Some(number.to_string()),
     };
     let (tenant, quantity) = (number / WORK_PER_TENANT, random.random_range(1..=4));
-    let is_lenient = random.random_ratio(1, if has_key { 2 } else { 5 });
-    let operation = if is_lenient { "lenient" } else { "strict" };
+    let allows_on_outage = random.random_ratio(1, if has_key { 2 } else { 5 });
+    let operation = if allows_on_outage { "lenient" } else { "strict" };
     let mut body = json!({"tenant": format!("t{tenant}"), "operation": operation, "quantity": quantity, "user": user});
     match kind {
         Kind::Check => {}
@@ -247,7 +247,7 @@ fn choose(number: u64, random: &mut SmallRng) -> (Work, Value) {
             has_key,
             follows_cancellation,
             quantity,
-            is_lenient,
+            allows_on_outage,
             attempts,
             settled,
         },

@@ -1,3 +1,5 @@
+//! Injects faults into the enforcers and the stores, and records each in the `History`.
+
 use std::{
     collections::BTreeMap,
     fs,
@@ -12,15 +14,15 @@ use rustix::process::Signal;
 use tokio::time::sleep;
 
 use super::{
-    RESERVE_MS,
     clients::Clients,
     history::{Death, History, Loss},
+    parameters::RESERVE_MS,
     periods::Periods,
 };
-use crate::testbed::{Server, Stage};
+use crate::testbed::{Server, Testbed};
 
 const ENFORCERS: usize = 3;
-/// For an answer to reach its client, and for clocks that are read in turn.
+/// Slack for an answer to reach its client, and for clocks that are read one after another.
 const MARGIN: Duration = Duration::from_millis(100);
 /// The enforcers' deadline, and the second for which a segment is open.
 const LONGEST_SEGMENT: Duration = Duration::from_millis(1250);
@@ -67,7 +69,7 @@ pub struct Injector {
     workers: Vec<Server>,
     to_redis: Proxy,
     to_postgres: Proxy,
-    stage: Stage,
+    testbed: Testbed,
     clients: Arc<Clients>,
     random: SmallRng,
     round: Vec<Fault>,
@@ -79,13 +81,13 @@ pub struct Injector {
 }
 
 impl Injector {
-    pub fn new(stage: Stage, clients: Arc<Clients>, seed: u64) -> Result<Self> {
+    pub fn new(testbed: Testbed, clients: Arc<Clients>, seed: u64) -> Result<Self> {
         let mut injector = Self {
             enforcers: Vec::new(),
             workers: Vec::new(),
-            to_redis: Proxy::start(stage.redis.port)?,
-            to_postgres: Proxy::start(stage.postgres.port)?,
-            stage,
+            to_redis: Proxy::start(testbed.redis.port)?,
+            to_postgres: Proxy::start(testbed.postgres.port)?,
+            testbed,
             clients,
             random: SmallRng::seed_from_u64(seed),
             round: Vec::new(),
@@ -115,10 +117,10 @@ impl Injector {
         if self.postgres_stopped.is_none() {
             let after = kontingent_domain::Duration(self.random.random_range(0..1000));
             self.periods
-                .cut(&self.stage.store, &format!("t{}", self.clients.tenant()), after)
+                .cut(&self.testbed.store, &format!("t{}", self.clients.tenant()), after)
                 .await?;
         }
-        // Now and then there is a calm, in which nothing can excuse an overshoot.
+        // Now and then there is a spell without faults, in which no overshoot is allowed.
         let calm =
             if self.random.random_ratio(1, 6) { 3000 } else { self.random.random_range(50..900) };
         sleep(Duration::from_millis(calm)).await;
@@ -134,7 +136,7 @@ impl Injector {
             }
             Fault::KillWorker => {
                 if self.postgres_stopped.is_none() {
-                    self.periods.fall_behind(&self.stage.store).await?;
+                    self.periods.fall_behind(&self.testbed.store).await?;
                 }
                 self.workers
                     .drain(..)
@@ -146,8 +148,8 @@ impl Injector {
             Fault::StopPostgres if self.postgres_stopped.is_some() => {}
             Fault::StopPostgres => {
                 // An immediate shutdown, which is a crash as far as its clients and its disk can tell.
-                self.stage.postgres.process.signal(Signal::QUIT)?;
-                self.stage.postgres.process.wait()?;
+                self.testbed.postgres.process.signal(Signal::QUIT)?;
+                self.testbed.postgres.process.wait()?;
                 self.postgres_stopped = Some(began);
             }
             Fault::DropRedisReply => drop_reply(&self.to_redis, "Checked").await,
@@ -167,7 +169,7 @@ impl Injector {
     pub async fn heal(&mut self) -> Result<()> {
         if let Some(since) = self.postgres_stopped.take() {
             sleep(Duration::from_millis(self.random.random_range(0..2000))).await;
-            self.stage.postgres.resume()?;
+            self.testbed.postgres.resume()?;
             self.history.troubles.push((since, Instant::now()));
         }
         self.restaff()
@@ -177,17 +179,21 @@ impl Injector {
         let through = |flag, url: String, port, proxy: &Proxy| {
             format!("{flag}={}", url.replace(&format!(":{port}"), &format!(":{}", proxy.port)))
         };
-        let redis =
-            through("--redis-url", self.stage.redis.url(), self.stage.redis.port, &self.to_redis);
+        let redis = through(
+            "--redis-url",
+            self.testbed.redis.url(),
+            self.testbed.redis.port,
+            &self.to_redis,
+        );
         let postgres = through(
             "--database-url",
-            self.stage.postgres.url("postgres"),
-            self.stage.postgres.port,
+            self.testbed.postgres.url("postgres"),
+            self.testbed.postgres.port,
             &self.to_postgres,
         );
         while self.enforcers.len() < ENFORCERS {
             let number = self.history.deaths.len();
-            let server = self.stage.serve(
+            let server = self.testbed.serve(
                 &format!("enforcer{number}"),
                 &["--roles=enforcer", &format!("--threads={}", number % 2 + 1), &redis, &postgres],
             )?;
@@ -197,7 +203,7 @@ impl Injector {
         while self.workers.len() < 2 {
             let name = format!("worker{}-{}", self.struck(), self.workers.len());
             self.workers.push(
-                self.stage
+                self.testbed
                     .serve(&name, &["--roles=worker", "--statement-grace=0s", &redis, &postgres])?,
             );
         }
@@ -215,7 +221,7 @@ impl Injector {
 
     async fn posted_until(&self, enforcer: &Enforcer) -> Result<Instant> {
         let asked = Instant::now();
-        let age = self.stage.metric(&enforcer.server, "own_unposted_usage_age_seconds").await?;
+        let age = self.testbed.metric(&enforcer.server, "own_unposted_usage_age_seconds").await?;
         Ok(asked - Duration::from_secs_f64(age) - MARGIN)
     }
 
@@ -229,7 +235,7 @@ impl Injector {
     }
 
     async fn lose_redis(&mut self, fault: Fault) -> Result<()> {
-        let snapshot = self.stage.scratch.join("redis/dump.rdb");
+        let snapshot = self.testbed.scratch.join("redis/dump.rdb");
         let mut began = Instant::now();
         let (segments_from, holds_from) = (
             self.oldest("segments")? - LONGEST_SEGMENT,
@@ -248,17 +254,17 @@ impl Injector {
         }
         if fault == Fault::FlushRedis {
             began = Instant::now();
-            self.stage.redis.cli("FLUSHALL")?;
+            self.testbed.redis.cli("FLUSHALL")?;
         } else {
             if fault == Fault::FailOverRedis {
                 // What comes back is a copy that has fallen behind, as a replica may have.
-                self.stage.redis.cli("SAVE")?;
+                self.testbed.redis.cli("SAVE")?;
                 sleep(Duration::from_millis(self.random.random_range(0..1500))).await;
             }
-            self.stage.redis.process.signal(Signal::KILL)?;
-            self.stage.redis.process.wait()?;
+            self.testbed.redis.process.signal(Signal::KILL)?;
+            self.testbed.redis.process.wait()?;
             sleep(Duration::from_millis(self.random.random_range(0..800))).await;
-            self.stage.redis.resume()?;
+            self.testbed.redis.resume()?;
             let _ = fs::remove_file(snapshot);
         }
         self.history.losses.push(Loss { began, ended: Instant::now(), posted_until, holds_from });
@@ -267,7 +273,7 @@ impl Injector {
 
     /// The earliest time in any partition's sorted set of this name; or, with none, the far future.
     fn oldest(&self, set: &str) -> Result<Instant> {
-        let mut redis = redis::Client::open(self.stage.redis.url())?.get_connection()?;
+        let mut redis = redis::Client::open(self.testbed.redis.url())?.get_connection()?;
         let keys: Vec<String> = redis::cmd("KEYS").arg(format!("*:{set}")).query(&mut redis)?;
         let mut oldest = Instant::now() + Duration::from_secs(3600);
         for key in keys {
@@ -283,26 +289,27 @@ impl Injector {
     }
 
     /// Stops the enforcers gently, and waits until the workers have nothing left to do.
-    pub async fn settle(mut self) -> Result<(History, Periods, Stage, Vec<Server>)> {
+    pub async fn settle(mut self) -> Result<(History, Periods, Testbed, Vec<Server>)> {
         for enforcer in &mut self.enforcers {
             ensure!(enforcer.server.process.stop()?.success(), "{}", enforcer.server.process.log());
         }
         // A new worker reconciles all counters, and is rid of the proxies.
-        self.workers = vec![self.stage.serve(
+        self.workers = vec![self.testbed.serve(
             "last worker",
             &["--roles=worker", "--statement-grace=0s", "--reconcile-every=2s"],
         )?];
         let began = Instant::now();
-        let has = |set| self.stage.redis.cli(&format!("KEYS *:{set}")).map(|keys| !keys.is_empty());
-        while has("segments")? || has("holds")? || self.stage.run(&["verify"]).is_err() {
+        let has =
+            |set| self.testbed.redis.cli(&format!("KEYS *:{set}")).map(|keys| !keys.is_empty());
+        while has("segments")? || has("holds")? || self.testbed.run(&["verify"]).is_err() {
             ensure!(
                 began.elapsed() < Duration::from_secs(90),
                 "segments, holds or low counters remain: {:?}",
-                self.stage.run(&["verify"]).err()
+                self.testbed.run(&["verify"]).err()
             );
             sleep(Duration::from_millis(500)).await;
         }
-        Ok((self.history, self.periods, self.stage, self.workers))
+        Ok((self.history, self.periods, self.testbed, self.workers))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use super::{
-    QUOTA, RESERVE_MS, USER_QUOTA,
     history::{History, Loss},
+    parameters::{QUOTA, RESERVE_MS, USER_QUOTA},
     plans::Changes,
     work::{Answer, Attempt, Kind, Work},
 };
@@ -31,7 +31,8 @@ impl Attempt {
 impl Work {
     /// "Billed once": the units that the ledger may have of it.
     fn may_be_billed(&self, history: &History) -> RangeInclusive<i64> {
-        // A replay that neither store could vouch for may be of the cancelled reservation.
+        // A degraded replay could not be checked against the stores, so it may replay the cancelled
+        // reservation.
         let is_doubtful = |attempt: &Attempt| {
             attempt.answer == Answer::Admitted { replayed: true } && attempt.degraded
         };
@@ -41,7 +42,7 @@ impl Work {
             return units..=units;
         }
         let is_safe = |attempt: &&Attempt| {
-            let only_in_memory = self.is_lenient && attempt.degraded;
+            let only_in_memory = self.allows_on_outage && attempt.degraded;
             let hold_lost = self.kind == Kind::Reservation
                 && history.losses.iter().any(|loss| attempt.held_at(loss));
             let both_lost = attempt.died_with(history)
@@ -53,7 +54,9 @@ impl Work {
             Answer::Unavailable => self.has_key || attempt.died_with(history),
             // One that was refused without Redis may have reached it all the same.
             Answer::Refused { .. } | Answer::Conflict => {
-                self.is_lenient && attempt.degraded && (self.has_key || attempt.died_with(history))
+                self.allows_on_outage
+                    && attempt.degraded
+                    && (self.has_key || attempt.died_with(history))
             }
         };
         let least = self.attempts.iter().find(is_safe).map_or(0, |_| self.quantity);

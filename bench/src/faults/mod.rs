@@ -7,6 +7,7 @@ mod clients;
 mod history;
 mod injector;
 mod judge;
+mod parameters;
 mod periods;
 mod plans;
 mod work;
@@ -17,16 +18,11 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use tokio::task::JoinSet;
 
-use self::{clients::Clients, injector::Injector};
-use crate::testbed::Stage;
+use self::{clients::Clients, injector::Injector, parameters::WORK_PER_TENANT};
+use crate::testbed::Testbed;
 
 const CLIENTS: u64 = 48;
-/// Each tenant gets this many pieces of work, which ask for somewhat more than its quota.
-const WORK_PER_TENANT: u64 = 600;
-const QUOTA: i64 = 1000;
-const USER_QUOTA: i64 = 80;
 const PARTITIONS: u16 = 4;
-const RESERVE_MS: u64 = 2000;
 
 #[derive(Args)]
 pub struct Faults {
@@ -43,10 +39,10 @@ pub struct Faults {
 impl Faults {
     pub async fn run(self) -> Result<()> {
         let tenants = (2 * self.checks + 15_000 * self.faults) / WORK_PER_TENANT + 10;
-        let stage = Stage::new(&plans::store(tenants), PARTITIONS).await?;
-        let clients = Arc::new(Clients::new(&stage, self.seed, tenants * WORK_PER_TENANT));
-        let store = stage.store.clone();
-        let mut injector = Injector::new(stage, clients.clone(), self.seed)?;
+        let testbed = Testbed::new(&plans::catalog_file(tenants), PARTITIONS).await?;
+        let clients = Arc::new(Clients::new(&testbed, self.seed, tenants * WORK_PER_TENANT));
+        let store = testbed.store.clone();
+        let mut injector = Injector::new(testbed, clients.clone(), self.seed)?;
 
         let began = Instant::now();
         let working: JoinSet<_> = (0..CLIENTS).map(|_| clients.clone().work()).collect();
@@ -68,19 +64,19 @@ impl Faults {
             injector.summary()
         );
 
-        let (history, periods, stage, _servers) = injector.settle().await?;
+        let (history, periods, testbed, _servers) = injector.settle().await?;
         let ledger = sqlx::query_as(
             "select substr(name, 2)::bigint, user_id, sum(case source when 'refunded' then -units else units end)::bigint
              from usage join tenants on tenants.id = tenant_id group by 1, 2",
         );
-        let ledger = ledger.fetch_all(&stage.store.postgres.pool).await?;
+        let ledger = ledger.fetch_all(&testbed.store.postgres.pool).await?;
         let mut violations = judge::judge(&work, &history, &changes, ledger);
-        violations.extend(periods.judge(&stage.store).await?);
+        violations.extend(periods.judge(&testbed.store).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());
         println!(
             "{}",
-            stage
+            testbed
                 .run(&["verify"])?
                 .lines()
                 .filter(|line| !line.starts_with("drift"))

@@ -12,7 +12,7 @@ use kontingent_identity::Actor;
 use kontingent_store::Store;
 use serde_json::{from_value, json};
 
-/// A cut takes two changes, and both must be made before it is due.
+/// A cut (see `cut`) takes two plan changes, and both must be made before it is due.
 const LEAD: Duration = Duration(4000);
 
 /// When each tenant's periods were cut. It must come to have a statement for each, and for each month.

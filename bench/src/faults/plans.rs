@@ -11,21 +11,24 @@ use kontingent_identity::Actor;
 use kontingent_store::Store;
 use serde_json::{from_value, json};
 
-use super::{QUOTA, USER_QUOTA, clients::Clients};
+use super::{
+    clients::Clients,
+    parameters::{QUOTA, USER_QUOTA},
+};
 
 /// Two plans that sell the same for the same price, by other names and with other limits beside it.
-pub fn store(tenants: u64) -> String {
+pub fn catalog_file(tenants: u64) -> String {
     let quota = format!("{{type: quota, max: {QUOTA}, period: lifetime}}");
     let each = format!("each: {{type: quota, max: {USER_QUOTA}, period: lifetime, per: user}}");
     let pricing = "{currency: JPY, charges: {all: {model: per_unit, price: '1'}}}";
-    let mut store = format!(
+    let mut file = format!(
         "operations: {{strict: {{}}, lenient: {{on_outage: allow}}}}\nplans:\n  \
          plan: {{limits: {{total: {quota}, {each}}}, pricing: {pricing}}}\n  \
          other: {{limits: {{all: {quota}, {each}, wide: {{type: quota, max: 999999, period: month}}}}, pricing: {pricing}}}\n\
          tenants:\n"
     );
-    store.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: plan}}\n")));
-    store
+    file.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: plan}}\n")));
+    file
 }
 
 #[derive(Default)]

@@ -6,14 +6,14 @@ use std::time::Instant;
 #[derive(Clone, Debug)]
 pub struct Work {
     pub tenant: u64,
-    /// Often its own, so that the ledger tells of that piece alone.
+    /// Often a user that no other work has, so that its ledger lines belong to this work alone.
     pub user: Option<String>,
     pub kind: Kind,
     pub has_key: bool,
     /// Its idempotency key was that of a reservation which had been cancelled.
     pub follows_cancellation: bool,
     pub quantity: i64,
-    pub is_lenient: bool,
+    pub allows_on_outage: bool,
     pub attempts: Vec<Attempt>,
     /// For a reservation that was settled or cancelled: at what, and when that was answered.
     pub settled: Option<(i64, Instant)>,

@@ -10,8 +10,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    measure::{Verdicts, interleave, medians, milliseconds},
-    testbed::{Stage, tenants},
+    measure::{Targets, median_milliseconds, medians, milliseconds},
+    testbed::{Testbed, tenants},
     workload::Rounds,
     wrk::{CONNECTIONS, Load},
 };
@@ -20,7 +20,7 @@ const TENANTS: usize = 20;
 
 /// Tenants who use three operations every four hours.
 struct Aged {
-    stage: Stage,
+    testbed: Testbed,
     open: Cell<Interval>,
 }
 
@@ -31,11 +31,11 @@ impl Aged {
         let start = (0..months).fold(open.start, |start, _| month(start - Duration(1)).start);
         let tenants =
             tenants(TENANTS).replace('}', &format!(", starts_at: {start}, bill_from: {start}}}"));
-        let stage =
-            Stage::new(&format!("{}{tenants}", include_str!("../workload.yaml")), 64).await?;
-        let aged = Self { stage, open: open.into() };
+        let testbed =
+            Testbed::new(&format!("{}{tenants}", include_str!("../workload.yaml")), 64).await?;
+        let aged = Self { testbed, open: open.into() };
         aged.fill(Interval { start, ..open }).await?;
-        close_due(&aged.stage.store, Duration(0)).await?;
+        close_due(&aged.testbed.store, Duration(0)).await?;
         Ok(aged)
     }
 
@@ -43,14 +43,14 @@ impl Aged {
         let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
         select t.id, at, 1, 0, 90, 90, 90, o.id, 'checked', ''
             from generate_series($1, $2 - interval '1 second', '4 hours') as at, tenants t, operations o where t.name like 't%'";
-        let pool = &self.stage.store.postgres.pool;
+        let pool = &self.testbed.store.postgres.pool;
         sqlx::query(usage).bind(start).bind(end).execute(pool).await?;
         Ok(sqlx::raw_sql("vacuum analyze").execute(pool).await.map(drop)?)
     }
 
     /// Returns the milliseconds that it took, without the rest that follows.
     async fn close_a_month(&self) -> Result<f64> {
-        let (end, postgres) = (self.open.get().end, self.stage.store.postgres.with_own_pool());
+        let (end, postgres) = (self.open.get().end, self.testbed.store.postgres.with_own_pool());
         let began = Instant::now();
         close_due(&Store { postgres, clock: Clock::new(Some(end)) }, Duration(0)).await?;
         let took = milliseconds(began) / 2.0;
@@ -59,23 +59,23 @@ impl Aged {
     }
 }
 
-pub async fn statements(verdicts: &mut Verdicts) -> Result<()> {
+pub async fn statements(targets: &mut Targets) -> Result<()> {
     let aged = [Aged::new(36).await?, Aged::new(3).await?];
-    let controls = [aged[0].stage.control().await?, aged[1].stage.control().await?];
-    let [old, young] = interleave(100, async |which| {
+    let controls = [aged[0].testbed.control().await?, aged[1].testbed.control().await?];
+    let [old, young] = median_milliseconds(100, async |which| {
         let open = controls[which].get("/v1/tenants/t7/statements?status=open").await?;
         ensure!(open.contains("Usage on usual"), "{open}");
         Ok(())
     })
     .await?;
-    verdicts.at_most("an open statement at 36 months, to 3 (ms)", old, young, 1.5);
+    targets.at_most("an open statement at 36 months, to 3 (ms)", old, young, 1.5);
     let [old, young] = medians(3, async |which| aged[which].close_a_month().await).await?;
-    verdicts.at_most("closing 20 tenants' month, likewise", old, young, 1.5);
-    println!("{}", aged[0].stage.run(&["verify"])?);
+    targets.at_most("closing 20 tenants' month, likewise", old, young, 1.5);
+    println!("{}", aged[0].testbed.run(&["verify"])?);
     Ok(())
 }
 
-pub async fn resets(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> Result<()> {
+pub async fn resets(Rounds { runs, seconds }: Rounds, targets: &mut Targets) -> Result<()> {
     let quota = |n| {
         format!(
             "q{n}: {{type: quota, max: 1000000000000, period: lifetime, operations: [search, o{n}]}}, "
@@ -83,19 +83,19 @@ pub async fn resets(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -
     };
     let (operations, limits): (String, String) =
         (0..8).map(|n| (format!("o{n}: , "), quota(n))).unzip();
-    let store = format!(
+    let catalog = format!(
         "operations: {{{operations}search: {{routes: ['GET /v1/items/{{id}}']}}}}\nplans: {{usual: {{limits: {{{limits}}}}}}}\ntenants:\n{}",
         tenants(2)
     );
-    let stage = Stage::new(&store, 64).await?;
+    let testbed = Testbed::new(&catalog, 64).await?;
     let (server, control) =
-        (stage.serve("enforcer", &["--roles=enforcer"])?, stage.control().await?);
+        (testbed.serve("enforcer", &["--roles=enforcer"])?, testbed.control().await?);
     for _ in 0..500 {
         let reset = json!({"plan": "usual", "reset_usage": true});
         control.send(Method::POST, "/v1/tenants/t0/plan-changes", reset).await?;
         control.get("/v1/tenants/t0/quota").await?;
     }
-    let load = async |tenant| Load::new(&stage, "forward-auth", &[stage.key(tenant).await?]);
+    let load = async |tenant| Load::new(&testbed, "forward-auth", &[testbed.key(tenant).await?]);
     let (loads, seen) = ([load("t0").await?, load("t1").await?], Cell::new(0));
     let [after, without] = medians(runs, async |which| {
         let run = loads[which].run(&server.url, seconds)?;
@@ -103,6 +103,6 @@ pub async fn resets(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -
         Ok(run.admitted as f64 / f64::from(seconds))
     })
     .await?;
-    verdicts.at_least("checks after 500 resets, to none (a second)", after, without, 0.9);
-    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * CONNECTIONS).await
+    targets.at_least("checks after 500 resets, to none (a second)", after, without, 0.9);
+    testbed.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * CONNECTIONS).await
 }

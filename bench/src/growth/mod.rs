@@ -1,4 +1,4 @@
-//! What must cost no more as tenants get large and old, and as the catalog is edited.
+//! Costs that must not grow as tenants get large and old, or as the catalog is edited.
 
 mod age;
 mod edits;
@@ -6,13 +6,13 @@ mod users;
 
 use anyhow::Result;
 
-use crate::{measure::Verdicts, workload::Rounds};
+use crate::{measure::Targets, workload::Rounds};
 
-pub async fn run(rounds: Rounds, verdicts: &mut Verdicts) -> Result<()> {
-    users::after_a_restart(rounds, verdicts).await?;
-    users::many(rounds, verdicts).await?;
-    age::statements(verdicts).await?;
-    age::resets(rounds, verdicts).await?;
-    edits::costs(verdicts).await?;
-    edits::revocations(verdicts).await
+pub async fn run(rounds: Rounds, targets: &mut Targets) -> Result<()> {
+    users::after_a_restart(rounds, targets).await?;
+    users::many(rounds, targets).await?;
+    age::statements(targets).await?;
+    age::resets(rounds, targets).await?;
+    edits::costs(targets).await?;
+    edits::revocations(targets).await
 }

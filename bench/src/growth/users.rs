@@ -7,8 +7,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    measure::{Verdicts, interleave, median, medians},
-    testbed::{Server, Stage, tenants},
+    measure::{Targets, median, median_milliseconds, medians},
+    testbed::{Server, Testbed, tenants},
     workload::Rounds,
     wrk::{CONNECTIONS, Load, Measured},
 };
@@ -29,34 +29,34 @@ tenants:
 "#;
 
 /// Puts a new tenant on `per_user`, with this many lines this month for each user. Returns a key.
-async fn add_tenant(stage: &Stage, name: &str, users: i32, lines: i32) -> Result<String> {
-    stage.apply(&format!("tenants: {{{name}: {{plan: per_user}}}}"), &[])?;
-    // They count no request, so that the ledger can still be compared with the checks.
+async fn add_tenant(testbed: &Testbed, name: &str, users: i32, lines: i32) -> Result<String> {
+    testbed.apply(&format!("tenants: {{{name}: {{plan: per_user}}}}"), &[])?;
+    // These lines have 0 requests, so that the ledger's requests still equal the admitted checks.
     let usage = "insert into usage (tenant_id, quarter_hour, subscription_id, key_id, requests, quantity, units, operation_id, source, user_id)
         select t.id, date_trunc('month', now(), 'UTC') + line * interval '15 minutes', 1, 0, 0, 1, 1, o.id, 'checked', 'u' || n
         from generate_series(0, $3 - 1) line, generate_series(1, $2) n, tenants t, operations o where t.name = $1 order by line";
-    let pool = &stage.store.postgres.pool;
+    let pool = &testbed.store.postgres.pool;
     sqlx::query(usage).bind(name).bind(users).bind(lines).execute(pool).await?;
     sqlx::raw_sql("vacuum analyze").execute(pool).await?;
-    stage.key(name).await
+    testbed.key(name).await
 }
 
 /// Two loads at once, on a new process and an empty Redis: 100 small tenants, and one with 1,000 users.
 pub async fn after_a_restart(
     Rounds { runs, seconds }: Rounds,
-    verdicts: &mut Verdicts,
+    targets: &mut Targets,
 ) -> Result<()> {
-    let stage = Stage::new(&format!("{CATALOG}{}", tenants(101)), 64).await?;
-    let mut keys = vec![add_tenant(&stage, "large", 1000, 100).await?];
+    let testbed = Testbed::new(&format!("{CATALOG}{}", tenants(101)), 64).await?;
+    let mut keys = vec![add_tenant(&testbed, "large", 1000, 100).await?];
     for index in 0..101 {
-        keys.push(stage.key(&format!("t{index}")).await?);
+        keys.push(testbed.key(&format!("t{index}")).await?);
     }
     let of_users = |key: &String| {
         let users: Vec<_> = (1..=1000).map(|user| format!("{key} u{user}")).collect();
-        Load::new(&stage, "forward-auth", &users)
+        Load::new(&testbed, "forward-auth", &users)
     };
     let (large, usual) = (of_users(&keys[0])?, of_users(&keys[1])?);
-    let others = Load::new(&stage, "forward-auth", &keys[2..])?.on_connections(8);
+    let others = Load::new(&testbed, "forward-auth", &keys[2..])?.on_connections(8);
     let seen = Cell::new(0);
     let beside = |busy: &Load, server: &Server| {
         let both = std::thread::scope(|threads| {
@@ -71,8 +71,8 @@ pub async fn after_a_restart(
     };
     let restart = |before: Option<Server>| {
         before.map(|mut server| server.process.stop()).transpose()?;
-        stage.redis.cli("FLUSHALL")?;
-        stage.serve(&format!("server{}", rand::random::<u32>()), &[])
+        testbed.redis.cli("FLUSHALL")?;
+        testbed.serve(&format!("server{}", rand::random::<u32>()), &[])
     };
     let (mut results, mut server) = ([(); 4].map(|()| Vec::new()), restart(None)?);
     let [usual_start, cold, late, warm] = &mut results;
@@ -87,20 +87,22 @@ pub async fn after_a_restart(
         late.push(beside(&large, &server)?);
         warm.push(beside(&large, &server)?);
     }
-    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 5 * (CONNECTIONS + 8)).await?;
+    testbed
+        .compare_with_ledger(&server, seen.get(), u64::from(runs) * 5 * (CONNECTIONS + 8))
+        .await?;
 
     let least_admitted = |which: usize| {
         let percent =
             |run: &Measured| 100.0 * run.admitted as f64 / (run.admitted + run.refused) as f64;
         cold.iter().map(|both| percent(&both[which])).fold(100.0, f64::min)
     };
-    verdicts.at_least(
+    targets.at_least(
         "after a restart, 1,000 users' checks admitted (%, worst run)",
         least_admitted(1),
         100.0,
         0.95,
     );
-    verdicts.at_least(
+    targets.at_least(
         "other tenants' checks admitted meanwhile (%, worst run)",
         least_admitted(0),
         100.0,
@@ -108,13 +110,13 @@ pub async fn after_a_restart(
     );
     let [usual_start, cold, late, warm] =
         results.map(|runs| median(runs.iter().map(|both| both[0].p99_us)));
-    verdicts.at_most(
+    targets.at_most(
         "their p99, to a restart beside a tenant without users (µs)",
         cold,
         usual_start,
         2.0,
     );
-    verdicts.at_most(
+    targets.at_most(
         "their p99 once their own counters are back, to all warm (µs)",
         late,
         warm,
@@ -123,37 +125,37 @@ pub async fn after_a_restart(
     Ok(())
 }
 
-pub async fn many(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> Result<()> {
-    let stage = Stage::new(CATALOG, 64).await?;
+pub async fn many(Rounds { runs, seconds }: Rounds, targets: &mut Targets) -> Result<()> {
+    let testbed = Testbed::new(CATALOG, 64).await?;
     // A run adds users, so each small one has a new tenant.
-    let (many, mut few) = (add_tenant(&stage, "many", 100_000, 1).await?, Vec::new());
+    let (many, mut few) = (add_tenant(&testbed, "many", 100_000, 1).await?, Vec::new());
     for round in 0..runs {
-        few.push(add_tenant(&stage, &format!("few{round}"), 1000, 1).await?);
+        few.push(add_tenant(&testbed, &format!("few{round}"), 1000, 1).await?);
     }
-    let (server, round) = (stage.serve("enforcer", &["--roles=enforcer"])?, Cell::new(0));
+    let (server, round) = (testbed.serve("enforcer", &["--roles=enforcer"])?, Cell::new(0));
     let (seen, refused) = (Cell::new(0), Cell::new(0));
     let [with_many, with_few] = medians(runs, async |which| {
         let key = if which == 0 { &many } else { &few[round.replace(round.get() + 1)] };
-        let run =
-            Load::new(&stage, "forward-auth", &[format!("{key} *")])?.run(&server.url, seconds)?;
+        let run = Load::new(&testbed, "forward-auth", &[format!("{key} *")])?
+            .run(&server.url, seconds)?;
         seen.set(seen.get() + run.admitted);
         refused.set(refused.get() + run.refused);
-        stage.caught_up(&server).await?;
+        testbed.caught_up(&server).await?;
         Ok(run.admitted as f64 / f64::from(seconds))
     })
     .await?;
-    verdicts.at_least(
+    targets.at_least(
         "ever new users, from 100,000 to from 1,000 (a second)",
         with_many,
         with_few,
         0.7,
     );
     let began = Instant::now();
-    stage.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * CONNECTIONS).await?;
+    testbed.compare_with_ledger(&server, seen.get(), u64::from(runs) * 2 * CONNECTIONS).await?;
     println!("{} were not admitted. `verify` took {:.1?}.", refused.get(), began.elapsed());
 
-    add_tenant(&stage, "few", 1000, 1).await?;
-    let [with_many, with_few] = interleave(5, async |which| {
+    add_tenant(&testbed, "few", 1000, 1).await?;
+    let [with_many, with_few] = median_milliseconds(5, async |which| {
         let event = |_| {
             let id = rand::random::<u64>().to_string();
             let tenant = ["many", "few"][which];
@@ -161,16 +163,16 @@ pub async fn many(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> 
         };
         let events = json!({"events": (0..500).map(event).collect::<Vec<_>>()});
         let request =
-            stage.client.post(format!("{}/v1/events", server.url)).bearer_auth(&stage.token);
+            testbed.client.post(format!("{}/v1/events", server.url)).bearer_auth(&testbed.token);
         Ok(request.json(&events).send().await?.error_for_status().map(drop)?)
     })
     .await?;
-    verdicts.at_most("500 events of new users, likewise (ms)", with_many, with_few, 2.0);
+    targets.at_most("500 events of new users, likewise (ms)", with_many, with_few, 2.0);
 
-    add_tenant(&stage, "large", 1000, 100).await?;
-    add_tenant(&stage, "larger", 10_000, 100).await?;
-    let (control, user) = (stage.control().await?, Cell::new(0));
-    let [larger, large] = interleave(200, async |which| {
+    add_tenant(&testbed, "large", 1000, 100).await?;
+    add_tenant(&testbed, "larger", 10_000, 100).await?;
+    let (control, user) = (testbed.control().await?, Cell::new(0));
+    let [larger, large] = median_milliseconds(200, async |which| {
         user.set(user.get() + 1);
         let path = format!("/v1/tenants/{}/quota?user=u{}", ["larger", "large"][which], user.get());
         // The tenant's own counter may take more than one deadline, the first time.
@@ -183,7 +185,7 @@ pub async fn many(Rounds { runs, seconds }: Rounds, verdicts: &mut Verdicts) -> 
         anyhow::bail!("the tenant's counter was never loaded")
     })
     .await?;
-    verdicts.at_most(
+    targets.at_most(
         "loading a user's counter among 1,000,000 lines, to 100,000 (ms)",
         larger,
         large,

@@ -9,8 +9,8 @@ use kontingent_identity::members::{
 use qrcodegen::{QrCode, QrCodeEcc};
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     visitor::Visitor,
 };
 
@@ -30,7 +30,7 @@ struct Enrolment<'a> {
 }
 
 impl Enrolment<'_> {
-    /// Its width, and an SVG path of its dark squares.
+    /// The QR code's width, and an SVG path of its dark squares.
     fn qr_code(&self) -> Option<(i32, String)> {
         let code = QrCode::encode_text(self.form.get("url"), QrCodeEcc::Medium).ok()?;
         let squares = (0..code.size()).flat_map(|y| (0..code.size()).map(move |x| (x, y)));
@@ -41,60 +41,64 @@ impl Enrolment<'_> {
     }
 }
 
-async fn page(v: &Visitor, form: &Form) -> Shown {
+async fn page(v: &Visitor, form: &Form) -> PageResult {
     let member = members::get(v.store(), &v.actor, v.actor.member_id().unwrap_or_default()).await?;
     v.form_page("Your account", form, Account { v, form, member })
 }
 
-pub async fn show(v: Visitor) -> Shown {
+pub async fn show(v: Visitor) -> PageResult {
     page(&v, &Form::default()).await
 }
 
-pub async fn change_password(v: Visitor, form: Form) -> Shown {
+pub async fn change_password(v: Visitor, form: Form) -> PageResult {
     let [password, new_password] =
-        ["password", "new_password"].map(|name| Password(form.exactly(name).into()));
+        ["password", "new_password"].map(|name| Password(form.untrimmed(name).into()));
     let changing =
         members::change_password(v.store(), &v.actor, PasswordChange { password, new_password });
     match v.site.limit_password_attempts(&v.actor, changing).await {
         Ok(()) => {
-            v.done("Your password is changed, and your other sessions have ended.", "/account")
-                .await
+            v.redirect_with_notice(
+                "Your password is changed, and your other sessions have ended.",
+                "/account",
+            )
+            .await
         }
-        Err(problem) => page(&v, &form.failed(problem)?).await,
+        Err(problem) => page(&v, &form.with_error(problem)?).await,
     }
 }
 
 fn confirmation(form: &Form) -> Confirmation {
-    Confirmation { password: Password(form.exactly("totp_password").into()) }
+    Confirmation { password: Password(form.untrimmed("totp_password").into()) }
 }
 
-async fn refused(v: &Visitor, form: Form, problem: Problem) -> Shown {
+/// The page has two password fields, so a wrong password must mark the right one.
+async fn show_totp_error(v: &Visitor, form: Form, problem: Problem) -> PageResult {
     let problem = if problem.invalid.is_some() {
         Problem::invalid("totp_password", "this is not your password")
     } else {
         problem
     };
-    page(v, &form.failed(problem)?).await
+    page(v, &form.with_error(problem)?).await
 }
 
-pub async fn enrol(v: Visitor, mut form: Form) -> Shown {
+pub async fn enrol(v: Visitor, mut form: Form) -> PageResult {
     let enrolling = totp::enrol(v.store(), &v.actor, &v.site.keyring, confirmation(&form));
     match v.site.limit_password_attempts(&v.actor, enrolling).await {
         Ok(enrolment) => {
             form.fill("", &enrolment);
             v.page("Set up your authenticator", Enrolment { v: &v, form: &form })
         }
-        Err(problem) => refused(&v, form, problem).await,
+        Err(problem) => show_totp_error(&v, form, problem).await,
     }
 }
 
-pub async fn confirm(v: Visitor, form: Form) -> Shown {
+pub async fn confirm(v: Visitor, form: Form) -> PageResult {
     let codes: Result<_> = async {
         Ok(totp::confirm(
             v.store(),
             &v.actor,
             &v.site.keyring,
-            form.read("", &[("code", Kind::Text)])?,
+            form.read("", &[("code", FieldType::Text)])?,
         )
         .await?)
     }
@@ -102,7 +106,7 @@ pub async fn confirm(v: Visitor, form: Form) -> Shown {
     match codes {
         Ok(codes) => {
             let advice = "Two-step sign-in is on. Keep these somewhere safe: each works once in place of a code, and they are not shown again.";
-            v.reveal(
+            v.show_secret(
                 "Your recovery codes",
                 Some(codes.recovery_codes.join("\n")),
                 advice,
@@ -111,19 +115,16 @@ pub async fn confirm(v: Visitor, form: Form) -> Shown {
             .await
         }
         Err(failure) => {
-            let form = form.failed(failure)?;
+            let form = form.with_error(failure)?;
             v.form_page("Set up your authenticator", &form, Enrolment { v: &v, form: &form })
         }
     }
 }
 
-pub async fn disable(v: Visitor, form: Form) -> Shown {
-    match v
-        .site
-        .limit_password_attempts(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form)))
-        .await
+pub async fn disable(v: Visitor, form: Form) -> PageResult {
+    match v.site.confirming(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form))).await
     {
-        Ok(()) => v.done("Two-step sign-in is off.", "/account").await,
-        Err(problem) => refused(&v, form, problem).await,
+        Ok(()) => v.redirect_with_notice("Two-step sign-in is off.", "/account").await,
+        Err(problem) => show_totp_error(&v, form, problem).await,
     }
 }

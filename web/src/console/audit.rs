@@ -1,9 +1,11 @@
+//! The audit log.
+
 use askama::Template;
 use kontingent_identity::audit::{self, Entry};
 use kontingent_store::{Page, differences};
 use serde_json::Value;
 
-use crate::{Shown, forms::Kind, visitor::Visitor};
+use crate::{PageResult, forms::FieldType, visitor::Visitor};
 
 #[derive(Template)]
 #[template(path = "console/audit.html")]
@@ -12,6 +14,7 @@ struct List<'a> {
     page: Page<Entry>,
 }
 
+/// Leaves out fields that were added or removed with an empty value.
 fn changes(entry: &Entry) -> Vec<String> {
     let [before, after] =
         [&entry.before, &entry.after].map(|state| state.as_ref().unwrap_or(&Value::Null));
@@ -31,9 +34,11 @@ fn verb(entry: &Entry) -> &'static str {
     }
 }
 
-pub async fn list(v: Visitor) -> Shown {
-    let filter =
-        v.query.read("", &[("kind", Kind::Text), ("tenant", Kind::Text), ("actor", Kind::Text)])?;
+pub async fn list(v: Visitor) -> PageResult {
+    let filter = v.query.read(
+        "",
+        &[("kind", FieldType::Text), ("tenant", FieldType::Text), ("actor", FieldType::Text)],
+    )?;
     let page = audit::list(v.store(), &v.actor, &filter, &v.query.paging()?).await?;
     v.page("Audit log", List { v: &v, page })
 }

@@ -1,4 +1,4 @@
-//! What stands in for the overview until something has been admitted.
+//! The checklist that replaces the overview until the first check has been admitted.
 
 use askama::Template;
 use kontingent_catalog::{TenantScope, entries, keys, tenants};
@@ -6,22 +6,22 @@ use kontingent_domain::{Operation, Plan};
 use kontingent_identity::{Permission, tokens};
 use kontingent_store::Paging;
 
-use crate::{Shown, visitor::Visitor};
+use crate::{PageResult, visitor::Visitor};
 
 #[derive(Template)]
 #[template(path = "console/first_steps.html")]
 struct FirstSteps<'a> {
     v: &'a Visitor,
-    /// An operation, a plan, a tenant, a key, a token for a gateway.
+    /// Whether each of `steps` is done.
     done: [bool; 5],
     tenant: String,
     operation: String,
 }
 
 impl FirstSteps<'_> {
-    /// Each with its reason, its page, and whether this member can take it.
+    /// Each step's title, explanation and link, and whether this member may take it.
     fn steps(&self) -> [(&str, &str, String, bool); 5] {
-        let (is_admin, manages) = (self.v.is_admin(), self.v.manages());
+        let (is_admin, manages) = (self.v.is_admin(), self.v.manages_tenants());
         [
             (
                 "Add an operation",
@@ -52,7 +52,7 @@ impl FirstSteps<'_> {
     }
 }
 
-pub async fn show(v: &Visitor) -> Shown {
+pub async fn show(v: &Visitor) -> PageResult {
     let (store, actor, paging) = (v.store(), &v.actor, Paging::default());
     let operation = entries::all::<Operation>(store, actor).await?.into_keys().next();
     let has_plan = !entries::all::<Plan>(store, actor).await?.is_empty();

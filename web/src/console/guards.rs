@@ -1,3 +1,5 @@
+//! The list of guards, and their editor.
+
 use std::collections::BTreeMap;
 
 use askama::Template;
@@ -6,11 +8,12 @@ use kontingent_domain::{Guard, Name};
 use kontingent_http::{Allowed, may};
 use kontingent_ledger::refusals::{self, RefusalTotal};
 
+use super::entry_forms;
 use crate::{
-    Shown,
-    forms::{Form, limits},
+    PageResult,
+    forms::{Button, Form, limits},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
 #[derive(Template)]
@@ -22,7 +25,7 @@ struct List<'a> {
 }
 
 impl List<'_> {
-    fn refused(&self, name: &str) -> i64 {
+    fn refused_checks(&self, name: &str) -> i64 {
         self.refusals.iter().filter(|total| total.limit == name).map(|total| total.checks).sum()
     }
 }
@@ -34,47 +37,53 @@ struct Editor<'a> {
     form: &'a Form,
 }
 
-pub async fn list(v: Visitor) -> Shown {
-    let refusals = refusals::totals(v.store(), &v.actor, None, None, super::last_week(&v)).await?;
+pub async fn list(v: Visitor) -> PageResult {
+    let refusals = refusals::totals(v.store(), &v.actor, None, None, v.last_seven_days()).await?;
     v.page("Guards", List { v: &v, guards: entries::all(v.store(), &v.actor).await?, refusals })
 }
 
-fn editor(v: &Visitor, form: &Form) -> Shown {
+fn editor(v: &Visitor, form: &Form) -> PageResult {
     v.form_page("Guard", form, Editor { v, form })
 }
 
-pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> PageResult {
     editor(&v, &Form::parse(b"type=token_bucket&per=ip"))
 }
 
 pub async fn edit(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
-) -> Shown {
-    editor(&v, &super::form_of(&entries::get::<Guard>(v.store(), &v.actor, &name).await?))
+    LastParam(name): LastParam<Name>,
+) -> PageResult {
+    editor(&v, &entry_forms::form_of(&entries::get::<Guard>(v.store(), &v.actor, &name).await?))
 }
 
-pub async fn submit(Allowed(v, _): Allowed<Visitor, may::Administer>, mut form: Form) -> Shown {
-    if !form.is_to_be_saved() {
+pub async fn submit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    mut form: Form,
+) -> PageResult {
+    if form.button() != Button::Save {
+        form.apply_row_button();
         return editor(&v, &form);
     }
-    match super::save(&v, &form, || limits::one(&form, "").map(Guard)).await {
-        Ok(saved) => v.done(&format!("The guard {} is saved.", saved.name), "/guards").await,
-        Err(failure) => editor(&v, &form.failed(failure)?),
+    match entry_forms::save(&v, &form, || limits::read_one(&form, "").map(Guard)).await {
+        Ok(saved) => {
+            v.redirect_with_notice(&format!("The guard {} is saved.", saved.name), "/guards").await
+        }
+        Err(failure) => editor(&v, &form.with_error(failure)?),
     }
 }
 
 pub async fn delete(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
+    LastParam(name): LastParam<Name>,
     form: Form,
-) -> Shown {
+) -> PageResult {
     v.confirm(
         &form,
         &format!("Delete the guard {name}?"),
         "It stops refusing within a second.",
         "/guards",
     )?;
-    entries::delete::<Guard>(v.store(), &v.actor, &name, Precondition::Unconditional).await?;
-    v.done("The guard is deleted.", "/guards").await
+    entries::delete::<Guard>(v.store(), &v.actor, &name, Expected::Nothing).await?;
+    v.redirect_with_notice("The guard is deleted.", "/guards").await
 }

@@ -1,25 +1,28 @@
+//! The list of operations, and their editor.
+
 use askama::Template;
 use kontingent_catalog::entries::{self, Named};
 use kontingent_domain::{Name, OnOutage, Operation};
 use kontingent_http::{Allowed, may};
 use kontingent_store::Page;
 
+use super::entry_forms;
 use crate::{
-    Shown,
-    forms::{Form, Kind},
+    PageResult,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
-const FIELDS: [(&str, Kind); 8] = [
-    ("routes", Kind::Lines),
-    ("cost", Kind::Count),
-    ("requests", Kind::Count),
-    ("max_quantity", Kind::Count),
-    ("reserve", Kind::Duration),
-    ("on_expiry", Kind::Text),
-    ("on_outage", Kind::Text),
-    ("public", Kind::Flag),
+const FIELDS: [(&str, FieldType); 8] = [
+    ("routes", FieldType::Lines),
+    ("cost", FieldType::Count),
+    ("requests", FieldType::Count),
+    ("max_quantity", FieldType::Count),
+    ("reserve", FieldType::Duration),
+    ("on_expiry", FieldType::Text),
+    ("on_outage", FieldType::Text),
+    ("public", FieldType::Flag),
 ];
 
 #[derive(Template)]
@@ -36,31 +39,35 @@ struct Editor<'a> {
     form: &'a Form,
 }
 
-pub async fn list(v: Visitor) -> Shown {
+pub async fn list(v: Visitor) -> PageResult {
     let page = entries::list(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.page("Operations", List { v: &v, page })
 }
 
-fn editor(v: &Visitor, form: &Form) -> Shown {
+fn editor(v: &Visitor, form: &Form) -> PageResult {
     v.form_page("Operation", form, Editor { v, form })
 }
 
-pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> PageResult {
     editor(&v, &Form::parse(b"cost=1"))
 }
 
 pub async fn edit(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
-) -> Shown {
-    editor(&v, &super::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?))
+    LastParam(name): LastParam<Name>,
+) -> PageResult {
+    editor(&v, &entry_forms::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?))
 }
 
-pub async fn save(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
-    match super::save::<Operation>(&v, &form, || form.read("", &FIELDS)).await {
+pub async fn save(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
+    match entry_forms::save::<Operation>(&v, &form, || form.read("", &FIELDS)).await {
         Ok(saved) => {
-            v.done(&format!("The operation {} is saved.", saved.name), "/operations").await
+            v.redirect_with_notice(
+                &format!("The operation {} is saved.", saved.name),
+                "/operations",
+            )
+            .await
         }
-        Err(failure) => editor(&v, &form.failed(failure)?),
+        Err(failure) => editor(&v, &form.with_error(failure)?),
     }
 }

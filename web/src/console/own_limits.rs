@@ -1,4 +1,4 @@
-//! The limits that a tenant has in place of its plan's, or besides them.
+//! The editor of a tenant's own limits, which replace or add to those of its plan.
 
 use askama::Template;
 use kontingent_catalog::{TenantScope, tenants};
@@ -6,30 +6,36 @@ use kontingent_domain::{Limits, OwnLimits, TenantChange};
 use kontingent_http::{Allowed, may};
 
 use crate::{
-    Result, Shown,
-    forms::{Form, limits},
+    PageResult, Result,
+    forms::{Button, Form, limits},
     humanize,
-    visitor::{At, Visitor},
+    visitor::{TenantPage, Visitor},
 };
 
 #[derive(Template)]
 #[template(path = "console/own_limits.html")]
-struct Own<'a> {
+struct Editor<'a> {
     v: &'a Visitor,
     form: &'a Form,
-    of_plan: Limits,
+    plan_limits: Limits,
 }
 
-async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let versions = tenant.versions(v.store()).await?;
-    let of_plan =
-        tenant.plan_version_at(&versions, v.now()).map(|version| version.definition.limits.clone());
-    v.form_page("Own limits", form, Own { v, form, of_plan: of_plan.unwrap_or_default() })
+    let plan_limits =
+        tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
+    v.form_page(
+        "Own limits",
+        form,
+        Editor { v, form, plan_limits: plan_limits.unwrap_or_default() },
+    )
 }
 
-pub async fn edit(Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>) -> Shown {
+pub async fn edit(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
+) -> PageResult {
     let (own, mut form) = (&tenant.timeline.current(v.now()).limits, Form::default());
-    form.remember(own);
+    form.set_tag(own);
     form.fill_rows("limits", own.iter().filter_map(|(name, limit)| Some((name, limit.as_ref()?))));
     own.iter()
         .filter(|(_, limit)| limit.is_none())
@@ -38,10 +44,11 @@ pub async fn edit(Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>) ->
 }
 
 pub async fn submit(
-    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
     mut form: Form,
-) -> Shown {
-    if !form.is_to_be_saved() {
+) -> PageResult {
+    if form.button() != Button::Save {
+        form.apply_row_button();
         return editor(&v, &tenant, &form).await;
     }
     let saved: Result<_> = async {
@@ -49,7 +56,7 @@ pub async fn submit(
         let removed =
             form.pairs().filter_map(|(name, _)| name.strip_prefix("without.")?.parse().ok());
         let mut own: OwnLimits = removed.map(|name| (name, None)).collect();
-        own.extend(limits::all(&form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
+        own.extend(limits::read_all(&form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
         Ok(tenants::update(
             v.store(),
             &tenant,
@@ -59,7 +66,10 @@ pub async fn submit(
     }
     .await;
     match saved {
-        Ok(_) => v.done("The limits are in force.", &format!("{}/plan", v.base())).await,
-        Err(failure) => editor(&v, &tenant, &form.failed(failure)?).await,
+        Ok(_) => {
+            v.redirect_with_notice("The limits are in force.", &format!("{}/plan", v.tenant_path()))
+                .await
+        }
+        Err(failure) => editor(&v, &tenant, &form.with_error(failure)?).await,
     }
 }

@@ -1,4 +1,4 @@
-//! A plan as a form, with an example bill, and with what it would have done to real usage.
+//! The plan editor, with an example bill and a preview of what the draft would have done to real usage.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,15 @@ use kontingent_domain::{
 };
 use kontingent_http::{Allowed, may};
 
+use super::entry_forms;
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind, limits, pricing},
+    PageResult, Result,
+    forms::{Button, FieldType, Form, limits, pricing},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
-const MOST_ROWS: usize = 100;
+const MAX_ROWS: usize = 100;
 
 #[derive(Template)]
 #[template(path = "console/plan_editor.html")]
@@ -34,12 +35,12 @@ struct Editor<'a> {
 struct Preview {
     plan: Name,
     tenants: usize,
-    /// Those whom it would have affected, the refused first.
+    /// The tenants that the draft would have affected. Those it would have refused come first.
     affected: Vec<Impact>,
-    /// All bills together, before and after.
+    /// The sum of all bills, under the current plan and under the draft.
     sums: BTreeMap<Currency, [Money; 2]>,
-    /// The rows of new limits that the ledger cannot judge, with their names.
-    unjudged: Vec<(String, Name)>,
+    /// The row prefix and name of each new or changed limit whose effect the ledger cannot show.
+    unpredictable_limits: Vec<(String, Name)>,
 }
 
 impl askama::filters::HtmlSafe for Preview {}
@@ -49,15 +50,15 @@ impl Editor<'_> {
         self.form.rows(&format!("{charge}tiers"))
     }
 
-    fn sold(&self) -> impl Iterator<Item = &Name> {
+    fn billed_operations(&self) -> impl Iterator<Item = &Name> {
         self.operations.iter().filter(|(_, operation)| !operation.public).map(|(name, _)| name)
     }
 
     fn may_be_used_up_cheaply(&self) -> bool {
-        read(self.form, self.operations).is_ok_and(|plan| plan.may_be_used_up_cheaply())
+        read_plan(self.form, self.operations).is_ok_and(|plan| plan.may_be_used_up_cheaply())
     }
 
-    fn example(&self) -> Result<Option<(Currency, Estimate)>, Invalid> {
+    fn example_bill(&self) -> Result<Option<(Currency, Estimate)>, Invalid> {
         let Some(pricing) = pricing::read(self.form)? else { return Ok(None) };
         pricing.check(self.operations)?;
         let mut usage = BTreeMap::new();
@@ -65,10 +66,10 @@ impl Editor<'_> {
         if let Some((name, operation)) =
             chosen.or(self.operations.iter().find(|(_, operation)| !operation.public))
         {
-            let count = self.form.optional("example.count", Kind::Count)?.unwrap_or(0).max(0);
+            let count = self.form.optional("example.count", FieldType::Count)?.unwrap_or(0).max(0);
             let cost = self
                 .form
-                .optional(&format!("costs.{name}"), Kind::Count)?
+                .optional(&format!("costs.{name}"), FieldType::Count)?
                 .unwrap_or(operation.cost);
             let amount = Amount::of_item(count * operation.requests, count, cost.max(0));
             usage.insert(
@@ -83,47 +84,49 @@ impl Editor<'_> {
     }
 }
 
+/// The bill under the current plan, and under the draft.
 fn bills(impact: &Impact) -> [Option<(Currency, Money)>; 2] {
     [impact.before, impact.after]
 }
 
-fn read(form: &Form, operations: &Operations) -> Result<Plan, Invalid> {
+fn read_plan(form: &Form, operations: &Operations) -> Result<Plan, Invalid> {
     let listed = (form.get("includes") == "listed")
-        .then(|| form.optional("operations", Kind::Names))
+        .then(|| form.optional("operations", FieldType::Names))
         .transpose()?;
     let ends = (!form.get("ends.after").is_empty())
-        .then(|| form.read("ends.", &[("after", Kind::Duration), ("then", Kind::Text)]));
+        .then(|| form.read("ends.", &[("after", FieldType::Duration), ("then", FieldType::Text)]));
     let mut plan = Plan {
         operations: listed.map(Option::unwrap_or_default),
         costs: BTreeMap::new(),
-        limits: limits::all(form)?,
+        limits: limits::read_all(form)?,
         pricing: pricing::read(form)?,
         ends: ends.transpose()?,
     };
     for name in operations.keys() {
-        let cost =
-            form.optional(&format!("costs.{name}"), Kind::Count)?.filter(|_| plan.allows(name));
+        let cost = form
+            .optional(&format!("costs.{name}"), FieldType::Count)?
+            .filter(|_| plan.allows(name));
         plan.costs.extend(cost.map(|cost| (name.clone(), cost)));
     }
     plan.check(operations).map(|()| plan)
 }
 
-async fn editor(v: &Visitor, mut form: Form) -> Shown {
+async fn editor(v: &Visitor, mut form: Form) -> PageResult {
     let (operations, plans) = (
         entries::all(v.store(), &v.actor).await?,
         entries::all::<Plan>(v.store(), &v.actor).await?,
     );
     let stored = plans.get(form.get("name")).map(|plan| plan.limits.clone()).unwrap_or_default();
-    if let Some(row) = form.get("do").strip_prefix("shadow:").map(String::from) {
-        put_in_shadow(&mut form, &row, &stored);
+    let button = form.button();
+    if let Button::TryInShadow(row) = &button {
+        put_in_shadow(&mut form, row, &stored);
     }
-    pricing::complete(&mut form);
+    pricing::add_starting_tiers(&mut form);
     let mut preview = None;
-    if form.fault.is_none() && (form.get("do") == "impact" || form.get("do").starts_with("shadow:"))
-    {
-        match judge(v, &form, &operations, &stored).await {
-            Ok(judged) => preview = Some(judged),
-            Err(failure) => form = form.failed(failure)?,
+    if form.error.is_none() && matches!(button, Button::PreviewImpact | Button::TryInShadow(_)) {
+        match preview_impact(v, &form, &operations, &stored).await {
+            Ok(impact) => preview = Some(impact),
+            Err(failure) => form = form.with_error(failure)?,
         }
     }
     v.form_page(
@@ -133,7 +136,8 @@ async fn editor(v: &Visitor, mut form: Form) -> Shown {
     )
 }
 
-/// The limit that it changes stays in force beside it.
+/// Puts the limit in `row` in shadow mode. If it edits a stored limit, the stored one stays in
+/// force, and the edited one runs beside it under a trial name.
 fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
     form.set(format!("{row}mode"), "shadow");
     if let Some((name, limit)) = stored
@@ -144,7 +148,7 @@ fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
         if let Some(earlier) =
             form.rows("limits").into_iter().find(|other| form.get(&format!("{other}name")) == trial)
         {
-            form.remove(&earlier);
+            form.remove_prefixed(&earlier);
         }
         form.set(format!("{row}name"), trial);
         let old = form.add_row("limits", "name");
@@ -153,13 +157,14 @@ fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
     }
 }
 
-async fn judge(
+async fn preview_impact(
     v: &Visitor,
     form: &Form,
     operations: &Operations,
     stored: &Limits,
 ) -> Result<Preview> {
-    let (draft, plan): (_, Name) = (read(form, operations)?, form.required("compare", Kind::Text)?);
+    let (draft, plan): (_, Name) =
+        (read_plan(form, operations)?, form.required("compare", FieldType::Text)?);
     let mut affected = impact::preview(v.store(), &v.actor, &plan, &draft, operations).await?;
     let (tenants, mut sums) = (affected.len(), BTreeMap::<_, [Money; 2]>::new());
     for (side, bill) in affected.iter().flat_map(|impact| bills(impact).into_iter().enumerate()) {
@@ -178,27 +183,33 @@ async fn judge(
     affected.sort_by_key(|impact| {
         (impact.hits.is_empty() && impact.dropped.is_empty(), std::cmp::Reverse(rise(impact)))
     });
-    let unjudged = form.rows("limits").into_iter().filter_map(|row| {
+    let unpredictable_limits = form.rows("limits").into_iter().filter_map(|row| {
         let (name, limit) = draft.limits.get_key_value(form.get(&format!("{row}name")))?;
         let is_new = !matches!(limit.rule, Rule::Quota(_))
             && limit.mode == Mode::Enforce
             && stored.get(name) != Some(limit);
         is_new.then(|| (row, name.clone()))
     });
-    Ok(Preview { plan, tenants, affected, sums, unjudged: unjudged.collect() })
+    Ok(Preview {
+        plan,
+        tenants,
+        affected,
+        sums,
+        unpredictable_limits: unpredictable_limits.collect(),
+    })
 }
 
-pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> Shown {
+pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> PageResult {
     editor(&v, Form::parse(b"limits.0.name=monthly&limits.0.period=month&example.count=100,000"))
         .await
 }
 
 pub async fn edit(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
-) -> Shown {
+    LastParam(name): LastParam<Name>,
+) -> PageResult {
     let entry = entries::get::<Plan>(v.store(), &v.actor, &name).await?;
-    let (mut form, plan) = (super::form_of(&entry), &entry.definition);
+    let (mut form, plan) = (entry_forms::form_of(&entry), &entry.definition);
     form.fill_rows("limits", &plan.limits);
     plan.pricing.iter().for_each(|own| pricing::fill(&mut form, own));
     form.set("includes", if plan.operations.is_some() { "listed" } else { "all" });
@@ -207,19 +218,23 @@ pub async fn edit(
     editor(&v, form).await
 }
 
-pub async fn submit(Allowed(v, _): Allowed<Visitor, may::Administer>, mut form: Form) -> Shown {
-    if !form.is_to_be_saved() {
+pub async fn submit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    mut form: Form,
+) -> PageResult {
+    if form.button() != Button::Save {
+        form.apply_row_button();
         return editor(&v, form).await;
     }
     let operations = entries::all(v.store(), &v.actor).await?;
-    match super::save(&v, &form, || read(&form, &operations)).await {
+    match entry_forms::save(&v, &form, || read_plan(&form, &operations)).await {
         Ok(saved) => {
-            v.done(
+            v.redirect_with_notice(
                 &format!("Saved as version {}.", saved.version.unwrap_or(1)),
                 &format!("/plans/{}", saved.name),
             )
             .await
         }
-        Err(failure) => editor(&v, form.failed(failure)?).await,
+        Err(failure) => editor(&v, form.with_error(failure)?).await,
     }
 }

@@ -1,4 +1,4 @@
-//! Plans as they are: their versions, and who is on each.
+//! The list of plans, and a plan's page with its versions and their tenants.
 
 use askama::Template;
 use kontingent_catalog::{
@@ -11,10 +11,10 @@ use kontingent_ledger::refusals::{self, RefusalTotal};
 use kontingent_store::{Page, differences};
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
 #[derive(Template)]
@@ -27,7 +27,7 @@ struct List<'a> {
 
 #[derive(Template)]
 #[template(path = "console/plan.html")]
-struct One<'a> {
+struct Detail<'a> {
     v: &'a Visitor,
     form: &'a Form,
     name: &'a Name,
@@ -36,7 +36,7 @@ struct One<'a> {
     refusals: Vec<RefusalTotal>,
 }
 
-impl One<'_> {
+impl Detail<'_> {
     fn changes(&self, after: &Version) -> Vec<String> {
         let describe =
             |version: &Version| plans::describe(&version.definition, &version.operation_costs);
@@ -44,7 +44,7 @@ impl One<'_> {
         before.map(|before| differences(&describe(before), &describe(after))).unwrap_or_default()
     }
 
-    fn refused(&self, limit: &str, mode: Mode) -> String {
+    fn refusal_summary(&self, limit: &str, mode: Mode) -> String {
         let total = self
             .refusals
             .iter()
@@ -67,7 +67,7 @@ async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
     Ok(versions.into_iter().rev().collect())
 }
 
-pub async fn list(v: Visitor) -> Shown {
+pub async fn list(v: Visitor) -> PageResult {
     let Page { items, next } =
         entries::list::<Plan>(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     let mut page = Page { items: Vec::new(), next };
@@ -79,21 +79,21 @@ pub async fn list(v: Visitor) -> Shown {
     v.page("Plans", List { v: &v, page })
 }
 
-async fn page(v: &Visitor, name: &Name, form: &Form) -> Shown {
+async fn page(v: &Visitor, name: &Name, form: &Form) -> PageResult {
     let refusals =
-        refusals::totals(v.store(), &v.actor, None, Some(name), super::last_week(v)).await?;
-    v.form_page(name, form, One { v, form, name, versions: &versions(v, name).await?, refusals })
+        refusals::totals(v.store(), &v.actor, None, Some(name), v.last_seven_days()).await?;
+    v.form_page(name, form, Detail { v, form, name, versions: &versions(v, name).await?, refusals })
 }
 
-pub async fn show(v: Visitor, Last(name): Last<Name>) -> Shown {
+pub async fn show(v: Visitor, LastParam(name): LastParam<Name>) -> PageResult {
     page(&v, &name, &Form::default()).await
 }
 
 pub async fn migrate(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
+    LastParam(name): LastParam<Name>,
     form: Form,
-) -> Shown {
+) -> PageResult {
     let back = format!("/plans/{name}");
     let question = format!("Move every tenant of {name} to version {}?", form.get("version"));
     if form.get("tenants").is_empty() {
@@ -105,14 +105,20 @@ pub async fn migrate(
         )?;
     }
     let moved: Result<_> = async {
-        let migration = form
-            .read("", &[("version", Kind::Count), ("tenants", Kind::Names), ("at", Kind::Text)])?;
+        let migration = form.read(
+            "",
+            &[
+                ("version", FieldType::Count),
+                ("tenants", FieldType::Names),
+                ("at", FieldType::Text),
+            ],
+        )?;
         Ok(plans::migrate(v.store(), &v.actor, &name, migration).await?)
     }
     .await;
     match moved {
         Ok(moved) => {
-            v.done(
+            v.redirect_with_notice(
                 &format!(
                     "Moving to version {}: {}.",
                     moved.version,
@@ -122,36 +128,40 @@ pub async fn migrate(
             )
             .await
         }
-        Err(failure) => page(&v, &name, &form.failed(failure)?).await,
+        Err(failure) => page(&v, &name, &form.with_error(failure)?).await,
     }
 }
 
 pub async fn enforce(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
+    LastParam(name): LastParam<Name>,
     form: Form,
-) -> Shown {
-    let (limit, back): (Name, _) = (form.required("limit", Kind::Text)?, format!("/plans/{name}"));
+) -> PageResult {
+    let (limit, back): (Name, _) =
+        (form.required("limit", FieldType::Text)?, format!("/plans/{name}"));
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
     let moved = plans::enforce(v.store(), &v.actor, &name, &limit).await?;
-    v.done(&format!("The limit is enforced for {}.", humanize::plural(moved, "tenant")), &back)
-        .await
+    v.redirect_with_notice(
+        &format!("The limit is enforced for {}.", humanize::plural(moved, "tenant")),
+        &back,
+    )
+    .await
 }
 
 pub async fn delete(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(name): Last<Name>,
+    LastParam(name): LastParam<Name>,
     form: Form,
-) -> Shown {
+) -> PageResult {
     v.confirm(
         &form,
         &format!("Delete the plan {name}?"),
         "All of its versions go with it.",
         &format!("/plans/{name}"),
     )?;
-    match entries::delete::<Plan>(v.store(), &v.actor, &name, Precondition::Unconditional).await {
-        Ok(()) => v.done("The plan is deleted.", "/plans").await,
-        Err(error) => page(&v, &name, &form.failed(error)?).await,
+    match entries::delete::<Plan>(v.store(), &v.actor, &name, Expected::Nothing).await {
+        Ok(()) => v.redirect_with_notice("The plan is deleted.", "/plans").await,
+        Err(error) => page(&v, &name, &form.with_error(error)?).await,
     }
 }

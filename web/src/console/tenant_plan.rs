@@ -1,4 +1,4 @@
-//! A tenant's plan and its grants.
+//! A tenant's plan, its plan changes and its grants.
 
 use askama::Template;
 use kontingent_catalog::{
@@ -15,15 +15,15 @@ use kontingent_identity::Permission;
 use kontingent_store::Page;
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{At, Visitor},
+    visitor::{TenantPage, Visitor},
 };
 
 #[derive(Template)]
 #[template(path = "console/tenant_plan.html")]
-struct Terms<'a> {
+struct TenantPlan<'a> {
     v: &'a Visitor,
     form: &'a Form,
     tenant: Tenant,
@@ -34,7 +34,7 @@ struct Terms<'a> {
     grants: Vec<Grant>,
 }
 
-impl Terms<'_> {
+impl TenantPlan<'_> {
     fn is_own(&self, limit: &str) -> bool {
         self.tenant.limits.contains_key(limit)
     }
@@ -48,10 +48,10 @@ impl Terms<'_> {
     }
 }
 
-async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let store = v.store();
     let (versions, terms) = (tenant.versions(store).await?, tenant.timeline.current(v.now()));
-    let page = Terms {
+    let page = TenantPlan {
         v,
         form,
         tenant: tenants::get(store, tenant).await?,
@@ -67,7 +67,7 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     v.form_page("Plan", form, page)
 }
 
-pub async fn show(At(v, tenant): At) -> Shown {
+pub async fn show(TenantPage(v, tenant): TenantPage) -> PageResult {
     let mut form = Form::default();
     tenants::get(v.store(), &tenant)
         .await?
@@ -77,23 +77,25 @@ pub async fn show(At(v, tenant): At) -> Shown {
     page(&v, &tenant, &form).await
 }
 
-async fn finish<T>(
+async fn show_outcome<T>(
     v: &Visitor,
     tenant: &TenantScope,
     form: Form,
     outcome: Result<T>,
     notice: impl FnOnce(T) -> String,
-) -> Shown {
+) -> PageResult {
     match outcome {
-        Ok(made) => v.done(&notice(made), &format!("{}/plan", v.base())).await,
-        Err(failure) => page(v, tenant, &form.failed(failure)?).await,
+        Ok(made) => {
+            v.redirect_with_notice(&notice(made), &format!("{}/plan", v.tenant_path())).await
+        }
+        Err(failure) => page(v, tenant, &form.with_error(failure)?).await,
     }
 }
 
 pub async fn change_plan(
-    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
     form: Form,
-) -> Shown {
+) -> PageResult {
     let (name, has_prices) = (tenant.label(), tenant.timeline.current(v.now()).pricing.is_some());
     let is_same = tenants::get(v.store(), &tenant).await?.plan.as_deref() == Some(form.get("plan"));
     let (question, consequences) = match form.get("plan") {
@@ -105,7 +107,7 @@ pub async fn change_plan(
             let all = [
                 (is_same, "It is on that plan already, and moves to the latest version."),
                 (has_prices, "Its own prices end, and the plan's apply."),
-                (form.is("reset_usage"), "Its quotas and tiers start again."),
+                (form.is_true("reset_usage"), "Its quotas and tiers start again."),
             ];
             (
                 format!("Move {name} to {plan}?"),
@@ -114,48 +116,57 @@ pub async fn change_plan(
         }
     };
     if !consequences.is_empty() {
-        v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.base()))?;
+        v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.tenant_path()))?;
     }
     let outcome = async {
         let (id, plan, at) = (
-            form.optional("id", Kind::Text)?,
-            form.optional("plan", Kind::Text)?,
-            form.required("at", Kind::Text)?,
+            form.optional("id", FieldType::Text)?,
+            form.optional("plan", FieldType::Text)?,
+            form.required("at", FieldType::Text)?,
         );
         let new = NewPlanChange {
             id,
             plan,
             at,
-            reset_usage: form.is("reset_usage"),
+            reset_usage: form.is_true("reset_usage"),
             limits: None,
             pricing: None,
         };
         Ok(plan_changes::create(v.store(), &tenant, new).await?.value.at)
     }
     .await;
-    finish(&v, &tenant, form, outcome, |at| format!("The change takes effect on {}.", v.time(&at)))
-        .await
+    show_outcome(&v, &tenant, form, outcome, |at| {
+        format!("The change takes effect on {}.", v.time(&at))
+    })
+    .await
 }
 
 pub async fn cancel(
-    Allowed(At(v, tenant), _): Allowed<At, may::ManageTenants>,
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
     form: Form,
-) -> Shown {
+) -> PageResult {
     v.confirm(
         &form,
         "Cancel this plan change?",
         "The tenant stays on the plan before it.",
-        &format!("{}/plan", v.base()),
+        &format!("{}/plan", v.tenant_path()),
     )?;
     let outcome =
         plan_changes::cancel(v.store(), &tenant, form.get("change")).await.map_err(Into::into);
-    finish(&v, &tenant, form, outcome, |()| "The change is cancelled.".into()).await
+    show_outcome(&v, &tenant, form, outcome, |()| "The change is cancelled.".into()).await
 }
 
-pub async fn grant(Allowed(At(v, tenant), _): Allowed<At, may::Bill>, form: Form) -> Shown {
-    let fields =
-        [("id", Kind::Text), ("limit", Kind::Text), ("count", Kind::Count), ("reason", Kind::Text)];
+pub async fn grant(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::Bill>,
+    form: Form,
+) -> PageResult {
+    let fields = [
+        ("id", FieldType::Text),
+        ("limit", FieldType::Text),
+        ("count", FieldType::Count),
+        ("reason", FieldType::Text),
+    ];
     let outcome =
         async { Ok(grants::create(v.store(), &tenant, form.read("", &fields)?).await?) }.await;
-    finish(&v, &tenant, form, outcome, |_| "The grant is in force.".into()).await
+    show_outcome(&v, &tenant, form, outcome, |_| "The grant is in force.".into()).await
 }

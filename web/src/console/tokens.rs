@@ -1,3 +1,5 @@
+//! Listing, creating and revoking tokens.
+
 use askama::Template;
 use kontingent_domain::Date;
 use kontingent_http::{Allowed, may};
@@ -5,10 +7,10 @@ use kontingent_identity::tokens::{self, NewToken, Token};
 use kontingent_store::Page;
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
 #[derive(Template)]
@@ -19,28 +21,31 @@ struct List<'a> {
     page: Page<Token>,
 }
 
-async fn page(v: &Visitor, form: &Form) -> Shown {
+async fn page(v: &Visitor, form: &Form) -> PageResult {
     let page = tokens::list(v.store(), &v.actor, &Default::default(), &v.query.paging()?).await?;
     v.form_page("Tokens", form, List { v, form, page })
 }
 
-pub async fn list(v: Visitor) -> Shown {
+pub async fn list(v: Visitor) -> PageResult {
     page(&v, &Form::default()).await
 }
 
-pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
+pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
     let made: Result<_> = async {
-        let (name, role) =
-            (Some(form.required("name", Kind::Text)?), form.required("role", Kind::Text)?);
-        let expires_at =
-            form.optional::<Date>("expires_at", Kind::Text)?.map(|day| v.calendars().start_of(day));
+        let (name, role) = (
+            Some(form.required("name", FieldType::Text)?),
+            form.required("role", FieldType::Text)?,
+        );
+        let expires_at = form
+            .optional::<Date>("expires_at", FieldType::Text)?
+            .map(|day| v.calendars().start_of(day));
         let made = tokens::create(v.store(), &v.actor, NewToken { role, name, expires_at }).await?;
         Ok(made.only_new("name", "another token has this name")?)
     }
     .await;
     match made {
         Ok(token) => {
-            v.reveal(
+            v.show_secret(
                 "The new token",
                 token.secret,
                 "Copy it now: it is not shown again.",
@@ -48,17 +53,17 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
             )
             .await
         }
-        Err(failure) => page(&v, &form.failed(failure)?).await,
+        Err(failure) => page(&v, &form.with_error(failure)?).await,
     }
 }
 
 pub async fn revoke(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(id): Last,
+    LastParam(id): LastParam,
     form: Form,
-) -> Shown {
+) -> PageResult {
     let consequence = "Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.";
     v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")?;
     tokens::revoke(v.store(), &v.actor, &id).await?;
-    v.done("The token is revoked.", "/tokens").await
+    v.redirect_with_notice("The token is revoked.", "/tokens").await
 }

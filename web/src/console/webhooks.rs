@@ -1,3 +1,5 @@
+//! Webhook endpoints and their deliveries.
+
 use askama::Template;
 use kontingent_http::{Allowed, Code, may};
 use kontingent_store::{Page, Paging};
@@ -6,10 +8,10 @@ use kontingent_webhooks::{
 };
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{Last, Visitor},
+    visitor::{LastParam, Visitor},
 };
 
 #[derive(Template)]
@@ -22,37 +24,40 @@ struct List<'a> {
 
 #[derive(Template)]
 #[template(path = "console/webhook.html")]
-struct One<'a> {
+struct Detail<'a> {
     v: &'a Visitor,
     webhook: Webhook,
     page: Page<Delivery>,
 }
 
 fn all_events() -> [String; EventType::ALL.len()] {
-    EventType::ALL.map(humanize::name)
+    EventType::ALL.map(humanize::variant_name)
 }
 
 fn events(webhook: &Webhook) -> String {
-    webhook
-        .events
-        .as_ref()
-        .map_or("All events".into(), |events| humanize::list(events.iter().map(humanize::name)))
+    webhook.events.as_ref().map_or("All events".into(), |events| {
+        humanize::list(events.iter().map(humanize::variant_name))
+    })
 }
 
-async fn page(v: &Visitor, form: &Form) -> Shown {
+async fn page(v: &Visitor, form: &Form) -> PageResult {
     let webhooks = webhooks::list(v.store(), &v.actor, &Paging::default()).await?.items;
     v.form_page("Webhooks", form, List { v, form, webhooks })
 }
 
-pub async fn list(v: Visitor) -> Shown {
+pub async fn list(v: Visitor) -> PageResult {
     page(&v, &Form::default()).await
 }
 
-pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> Shown {
+pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
     let made: Result<_> = async {
         let new = form.read(
             "",
-            &[("url", Kind::Text), ("description", Kind::Text), ("events", Kind::Names)],
+            &[
+                ("url", FieldType::Text),
+                ("description", FieldType::Text),
+                ("events", FieldType::Names),
+            ],
         )?;
         let made =
             webhooks::create(v.store(), &v.actor, &v.site.keyring, v.site.targets, new).await?;
@@ -61,7 +66,7 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
     .await;
     match made {
         Ok(made) => {
-            v.reveal(
+            v.show_secret(
                 "The webhook's secret",
                 made.secret,
                 "Copy it now: it is not shown again. Verify each event's signature with it.",
@@ -69,37 +74,35 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
             )
             .await
         }
-        Err(failure) => page(&v, &form.failed(failure)?).await,
+        Err(failure) => page(&v, &form.with_error(failure)?).await,
     }
 }
 
-pub async fn show(v: Visitor, Last(id): Last) -> Shown {
-    let page = webhooks::list_deliveries(
-        v.store(),
-        &v.actor,
-        &id,
-        &Default::default(),
-        &v.query.paging()?,
+pub async fn show(v: Visitor, LastParam(id): LastParam) -> PageResult {
+    let page =
+        webhooks::deliveries(v.store(), &v.actor, &id, &Default::default(), &v.query.paging()?)
+            .await?;
+    v.page(
+        "Webhook",
+        Detail { v: &v, webhook: webhooks::get(v.store(), &v.actor, &id).await?, page },
     )
-    .await?;
-    v.page("Webhook", One { v: &v, webhook: webhooks::get(v.store(), &v.actor, &id).await?, page })
 }
 
-pub async fn act(
+pub async fn handle_button(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
-    Last(id): Last,
+    LastParam(id): LastParam,
     form: Form,
-) -> Shown {
+) -> PageResult {
     let (store, actor, here) = (v.store(), &v.actor, v.path.as_str());
     match form.get("do") {
         "test" => webhooks::send_test(store, actor, &id)
             .await
-            .map(|_| v.done("A test event is on its way.", here)),
+            .map(|_| v.redirect_with_notice("A test event is on its way.", here)),
         "redeliver" => {
-            let event: kontingent_domain::Text = form.required("event", Kind::Text)?;
+            let event: kontingent_domain::Text = form.required("event", FieldType::Text)?;
             webhooks::redeliver(store, actor, &id, &event)
                 .await
-                .map(|_| v.done("The event is on its way again.", here))
+                .map(|_| v.redirect_with_notice("The event is on its way again.", here))
         }
         action @ ("enable" | "disable") => {
             if action == "disable" {
@@ -114,7 +117,7 @@ pub async fn act(
                 WebhookChange { enabled: Some(action == "enable"), ..WebhookChange::default() };
             webhooks::update(store, actor, v.site.targets, &id, change)
                 .await
-                .map(|_| v.done("Saved.", here))
+                .map(|_| v.redirect_with_notice("Saved.", here))
         }
         "delete" => {
             v.confirm(
@@ -125,7 +128,7 @@ pub async fn act(
             )?;
             webhooks::delete(store, actor, &id)
                 .await
-                .map(|()| v.done("The webhook is deleted.", "/webhooks"))
+                .map(|()| v.redirect_with_notice("The webhook is deleted.", "/webhooks"))
         }
         _ => return Err(Code::InvalidRequest.into()),
     }?

@@ -7,50 +7,56 @@ use kontingent_enforcer::{Caller, CheckRequest, Claim, ClaimResult, Decision, Re
 use kontingent_store::Error;
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
     visitor::Visitor,
 };
 
-type Answer = (Decision, Vec<(Claim, ClaimResult)>);
+type Explanation = (Decision, Vec<(Claim, ClaimResult)>);
 
 #[derive(Template)]
 #[template(path = "console/why.html")]
 struct Why<'a> {
     v: &'a Visitor,
     form: &'a Form,
-    answer: Option<Answer>,
+    answer: Option<Explanation>,
 }
 
-/// Its style, and its words.
-fn verdict(claim: &Claim, finding: &ClaimResult) -> (&'static str, String) {
+/// A CSS class and a text for one limit's result.
+fn verdict(claim: &Claim, result: &ClaimResult) -> (&'static str, String) {
     let (style, verb) = match claim.counter.limit.mode {
         Mode::Enforce | Mode::Challenge => ("bad", "Refuses"),
         Mode::Soft | Mode::Shadow => ("warn", "Would refuse"),
     };
-    match finding.fit {
+    match result.fit {
         Fit::Yes { delay_ms: 0 } => ("good", "Admits".into()),
-        Fit::Yes { delay_ms } => ("good", format!("Admits after {}", humanize::roughly(delay_ms))),
-        Fit::NotYet { wait_ms } => (style, format!("{verb} for {}", humanize::roughly(wait_ms))),
+        Fit::Yes { delay_ms } => {
+            ("good", format!("Admits after {}", humanize::rough_duration(delay_ms)))
+        }
+        Fit::NotYet { wait_ms } => {
+            (style, format!("{verb} for {}", humanize::rough_duration(wait_ms)))
+        }
         Fit::Spent => (style, format!("{verb}: it is spent")),
         Fit::Never => (style, format!("{verb}: it can never fit")),
     }
 }
 
-pub async fn show(v: Visitor) -> Shown {
+pub async fn show(v: Visitor) -> PageResult {
     v.page("Why was this refused?", Why { v: &v, form: &v.query, answer: None })
 }
 
-async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
+async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
     let as_field = |field| {
         move |error| match error {
             Error::NotFound(reason) | Error::Conflict(reason) => Invalid::at(field, reason).into(),
             other => other,
         }
     };
-    let (tenant, key) =
-        (form.optional::<Text>("tenant", Kind::Text)?, form.optional::<Text>("key", Kind::Text)?);
+    let (tenant, key) = (
+        form.optional::<Text>("tenant", FieldType::Text)?,
+        form.optional::<Text>("key", FieldType::Text)?,
+    );
     let tenant = match tenant {
         Some(name) => {
             Some(TenantScope::find(v.store(), &v.actor, &name).await.map_err(as_field("tenant"))?)
@@ -71,8 +77,8 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
         (None, None) => Caller::Anonymous,
     };
     let (request, quantity): (String, _) = (
-        form.required("request", Kind::Text)?,
-        form.optional("quantity", Kind::Count)?.unwrap_or(1),
+        form.required("request", FieldType::Text)?,
+        form.optional("quantity", FieldType::Count)?.unwrap_or(1),
     );
     if quantity < 1 {
         return Err(Invalid::at("quantity", "must be at least 1").into());
@@ -92,29 +98,30 @@ async fn ask(v: &Visitor, form: &Form) -> Result<Answer> {
     } else {
         Requested::Items(&items)
     };
-    let (user, ip) = (form.optional("user", Kind::Text)?, form.optional("ip", Kind::Text)?);
-    let ask = CheckRequest {
-        caller: who,
-        requested: what,
+    let (user, ip) =
+        (form.optional("user", FieldType::Text)?, form.optional("ip", FieldType::Text)?);
+    let check = CheckRequest {
+        who,
+        what,
         user,
         ip,
-        resource: form.optional("resource", Kind::Text)?,
+        resource: form.optional("resource", FieldType::Text)?,
         idempotency_key: None,
         reserve: None,
         dry_run: true,
         challenge_passed: false,
     };
-    Ok(v.site.enforcer.explain(&v.actor, ask).await?)
+    Ok(v.site.enforcer.explain(&v.actor, check).await?)
 }
 
-pub async fn explain(v: Visitor, form: Form) -> Shown {
-    let (mut form, answer) = match ask(&v, &form).await {
+pub async fn explain(v: Visitor, form: Form) -> PageResult {
+    let (mut form, answer) = match dry_run(&v, &form).await {
         Ok(answer) => (form, Some(answer)),
-        Err(failure) => (form.failed(failure)?, None),
+        Err(failure) => (form.with_error(failure)?, None),
     };
-    // Without a tenant it is a secret.
+    // Without a tenant, the field holds the key's secret, which must not be shown again.
     if form.get("tenant").is_empty() {
-        form.remove("key");
+        form.remove_prefixed("key");
     }
     v.form_page("Why was this refused?", &form, Why { v: &v, form: &form, answer })
 }

@@ -13,17 +13,19 @@ pub fn convert<T: DeserializeOwned>(
     object: Map<String, Value>,
 ) -> Result<T, Invalid> {
     let fields = Fields { rest: object.into_iter(), current: Default::default() };
-    T::deserialize(MapAccessDeserializer::new(fields)).map_err(|invalid| under(prefix, invalid))
+    T::deserialize(MapAccessDeserializer::new(fields))
+        .map_err(|invalid| with_prefix(prefix, invalid))
 }
 
-/// The same error, about the fields whose names start with `prefix`.
-pub fn under(prefix: &str, invalid: Invalid) -> Invalid {
+/// Puts `prefix` before the error's path.
+pub fn with_prefix(prefix: &str, invalid: Invalid) -> Invalid {
     match prefix.trim_end_matches('.') {
         "" => invalid,
         object => invalid.within(object),
     }
 }
 
+/// Feeds an object to serde with `Invalid` as the error type, so that an error keeps its field.
 struct Fields {
     rest: map::IntoIter,
     current: (String, Value),

@@ -1,8 +1,32 @@
-//! One field as a page shows it: its label, what was typed, and what is wrong with it.
+//! Renders one form field: its label, its value and its error. Templates build one by chaining, as
+//! in `form.field("fee", "Fee").money().placeholder("49.00")`.
 
 use askama::Template;
 
 use super::{Form, field_type::is_ambiguous};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Widget {
+    /// Holds the `type` of the `<input>`.
+    Input(&'static str),
+    Password,
+    Select,
+    Checkboxes,
+    Textarea,
+}
+
+impl Widget {
+    /// The field's CSS class, and for an `<input>` also its `type`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Input(input_type) => input_type,
+            Self::Password => "password",
+            Self::Select => "select",
+            Self::Checkboxes => "boxes",
+            Self::Textarea => "lines",
+        }
+    }
+}
 
 #[derive(Template)]
 #[template(path = "parts/field.html")]
@@ -10,89 +34,107 @@ pub struct Field<'a> {
     form: &'a Form,
     name: String,
     label: String,
-    /// An input's `type`, or `select`, `boxes` or `lines`.
-    kind: &'static str,
+    widget: Widget,
     hint: &'static str,
-    example: String,
+    placeholder: String,
     autocomplete: &'static str,
     /// Values with their labels.
     choices: Vec<(String, String)>,
-    /// The choices of its row's `type` or `model` with which it is shown.
-    only_for: &'static str,
+    /// If not empty, the stylesheet shows the field only while its row's `type` or `model` is one
+    /// of these. They are separated by spaces.
+    only_for: String,
     is_money: bool,
 }
 
 impl askama::filters::HtmlSafe for Field<'_> {}
 
 impl Form {
-    pub fn text(&self, name: impl AsRef<str>, label: impl ToString) -> Field<'_> {
+    pub fn field(&self, name: impl AsRef<str>, label: impl ToString) -> Field<'_> {
         Field {
             form: self,
             name: name.as_ref().into(),
             label: label.to_string(),
-            kind: "text",
+            widget: Widget::Input("text"),
             hint: "",
-            example: String::new(),
+            placeholder: String::new(),
             autocomplete: "off",
             choices: Vec::new(),
-            only_for: "",
+            only_for: String::new(),
             is_money: false,
         }
     }
 
-    /// A field of a row.
-    pub fn of(&self, row: &str, name: &str, label: &str) -> Field<'_> {
-        self.text(format!("{row}{name}"), label)
+    pub fn row_field(&self, row: &str, name: &str, label: &str) -> Field<'_> {
+        self.field(format!("{row}{name}"), label)
     }
 }
 
 impl Field<'_> {
-    pub fn kind(self, kind: &'static str) -> Self {
-        Self { kind, ..self }
+    /// Such as `email` or `date`.
+    pub fn input_type(self, input_type: &'static str) -> Self {
+        Self { widget: Widget::Input(input_type), ..self }
+    }
+
+    pub fn password(self) -> Self {
+        Self { widget: Widget::Password, ..self }
+    }
+
+    /// Shows the choices from `select` or `select_from` as checkboxes.
+    pub fn checkboxes(self) -> Self {
+        Self { widget: Widget::Checkboxes, ..self }
+    }
+
+    pub fn textarea(self) -> Self {
+        Self { widget: Widget::Textarea, ..self }
     }
 
     pub fn hint(self, hint: &'static str) -> Self {
         Self { hint, ..self }
     }
 
-    pub fn example(self, example: impl ToString) -> Self {
-        Self { example: example.to_string(), ..self }
+    pub fn placeholder(self, placeholder: impl ToString) -> Self {
+        Self { placeholder: placeholder.to_string(), ..self }
     }
 
-    pub fn complete(self, autocomplete: &'static str) -> Self {
+    pub fn autocomplete(self, autocomplete: &'static str) -> Self {
         Self { autocomplete, ..self }
     }
 
-    pub fn only_for(self, only_for: &'static str) -> Self {
-        Self { only_for, ..self }
+    pub fn only_for(self, only_for: impl ToString) -> Self {
+        Self { only_for: only_for.to_string(), ..self }
     }
 
     pub fn money(self) -> Self {
         Self { is_money: true, ..self }
     }
 
-    /// Choices such as `deny=Refuse|allow=Admit`; one without `=` is its own label.
+    /// Adds choices, written as `deny=Refuse|allow=Admit`. One without `=` is its own label.
     pub fn select(mut self, choices: &str) -> Self {
         let choice = |choice: &str| {
             choice
                 .split_once('=')
-                .map_or((choice.into(), crate::humanize::capital(choice)), |(value, label)| {
+                .map_or((choice.into(), crate::humanize::capitalize(choice)), |(value, label)| {
                     (value.into(), label.into())
                 })
         };
         self.choices.extend(choices.split_terminator('|').map(choice));
-        self.kind("select")
+        Self { widget: Widget::Select, ..self }
     }
 
-    pub fn among(mut self, names: impl IntoIterator<Item: ToString>) -> Self {
+    pub fn select_from(mut self, names: impl IntoIterator<Item: ToString>) -> Self {
         self.choices.extend(names.into_iter().map(|name| (name.to_string(), name.to_string())));
-        self.kind("select")
+        Self { widget: Widget::Select, ..self }
     }
 
     fn value(&self) -> String {
-        match self.form.all(&self.name).join(if self.kind == "lines" { "\n" } else { ", " }) {
-            _ if self.kind == "password" => String::new(),
-            // A stored 1.234 must come back as what it is. Nothing that was typed is changed.
+        match self.form.values(&self.name).join(if self.widget == Widget::Textarea {
+            "\n"
+        } else {
+            ", "
+        }) {
+            _ if self.widget == Widget::Password => String::new(),
+            // A stored 1.234 would be refused as ambiguous when it is sent back, so show 1.2340. A
+            // form with a CSRF token was typed by somebody, and is left as it is.
             amount
                 if self.is_money && is_ambiguous(&amount) && self.form.get("token").is_empty() =>
             {
@@ -106,24 +148,24 @@ impl Field<'_> {
     fn options(&self) -> Vec<(String, String)> {
         let is_other = |value: &&String| !self.choices.iter().any(|(own, _)| own == *value);
         let others =
-            self.form.all(&self.name).iter().filter(is_other).filter(|value| !value.is_empty());
+            self.form.values(&self.name).iter().filter(is_other).filter(|value| !value.is_empty());
         self.choices
             .iter()
             .cloned()
-            .chain(others.map(|value| (value.clone(), crate::humanize::capital(value))))
+            .chain(others.map(|value| (value.clone(), crate::humanize::capitalize(value))))
             .collect()
     }
 
-    fn has(&self, value: &str) -> bool {
-        self.form.all(&self.name).iter().any(|own| own == value)
+    fn is_chosen(&self, value: &str) -> bool {
+        self.form.values(&self.name).iter().any(|own| own == value)
     }
 
     fn error(&self) -> Option<&str> {
         self.form
-            .fault
+            .error
             .as_ref()
-            .filter(|fault| fault.field.as_ref() == Some(&self.name))
-            .map(|fault| &*fault.message)
+            .filter(|error| error.field.as_ref() == Some(&self.name))
+            .map(|error| &*error.message)
     }
 
     fn has_focus(&self) -> bool {

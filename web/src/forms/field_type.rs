@@ -1,21 +1,23 @@
-//! Numbers and durations as people type them.
+//! Parses numbers, amounts, durations and lists as people type them, into the JSON that the API takes.
 
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FieldType {
     Text,
     Count,
     Money,
     Duration,
     Flag,
-    /// Names, from boxes or with commas.
+    /// From checkboxes, or separated by commas.
     Names,
-    Counts,
+    /// Such as `80%, 100%`.
+    Percentages,
+    /// One text on each line.
     Lines,
 }
 
-impl Kind {
+impl FieldType {
     /// `None` for a field that was left empty.
     pub(super) fn read(self, values: &[String]) -> Result<Option<Value>, String> {
         let all = values.join("\n");
@@ -29,7 +31,7 @@ impl Kind {
             Self::Duration => duration(text)?.into(),
             Self::Flag => (text == "true").into(),
             Self::Names => words().collect(),
-            Self::Counts => words()
+            Self::Percentages => words()
                 .filter(|word| *word != "%")
                 .map(|word| count(word.trim_end_matches('%')))
                 .collect::<Result<_, _>>()?,
@@ -38,13 +40,14 @@ impl Kind {
     }
 }
 
-fn signed(text: &str) -> (&str, &str) {
+fn split_sign(text: &str) -> (&str, &str) {
     text.strip_prefix(['-', '−'])
         .map_or(("", text.trim_start_matches('+')), |rest| ("-", rest.trim_start()))
 }
 
-/// The digits of a whole number, which one kind of mark may group by thousands, or as in India.
-fn ungrouped(text: &str) -> Option<String> {
+/// The digits of a whole number. One kind of separator may group them, by thousands (1,234,567) or
+/// as in India (12,34,567).
+fn ungrouped_digits(text: &str) -> Option<String> {
     let mark = text
         .chars()
         .find(|c| !c.is_ascii_digit())
@@ -66,19 +69,19 @@ fn ungrouped(text: &str) -> Option<String> {
 }
 
 fn count(text: &str) -> Result<i64, String> {
-    let (sign, rest) = signed(text);
-    let digits = ungrouped(rest).ok_or("write a whole number, such as 20000 or 20,000")?;
+    let (sign, rest) = split_sign(text);
+    let digits = ungrouped_digits(rest).ok_or("write a whole number, such as 20000 or 20,000")?;
     format!("{sign}{digits}").parse().map_err(|_| "is too large".into())
 }
 
-/// Whether its one mark could be a decimal point as well as one between thousands.
+/// Whether the amount's only separator could mark either decimals or thousands, as in `1,500`.
 pub(super) fn is_ambiguous(amount: &str) -> bool {
-    let rest = signed(amount).1;
-    rest.matches([',', '.']).count() == 1 && ungrouped(rest).is_some()
+    let rest = split_sign(amount).1;
+    rest.matches([',', '.']).count() == 1 && ungrouped_digits(rest).is_some()
 }
 
 fn money(text: &str) -> Result<String, String> {
-    let (sign, rest) = signed(text);
+    let (sign, rest) = split_sign(text);
     if is_ambiguous(rest) {
         let (whole, decimal) = (rest.replace([',', '.'], ""), rest.replace(',', "."));
         return Err(format!("could be read in two ways: write {sign}{whole}, or {sign}{decimal}0"));
@@ -90,14 +93,14 @@ fn money(text: &str) -> Result<String, String> {
             && fraction.bytes().all(|byte| byte.is_ascii_digit());
         Some(format!(
             "{}.{fraction}",
-            if whole.is_empty() { "0".into() } else { ungrouped(whole)? }
+            if whole.is_empty() { "0".into() } else { ungrouped_digits(whole)? }
         ))
         .filter(|_| is_plain)
     };
-    let digits = ungrouped(rest)
+    let digits = ungrouped_digits(rest)
         .or_else(decimal)
         .ok_or("write an amount without its currency, such as 49.00")?;
-    // The zero that was added to make it unambiguous is no part of the price.
+    // `1.500` is ambiguous, so people are told to write `1.5000`. That last zero is not stored.
     let digits =
         digits.strip_suffix('0').filter(|shorter| is_ambiguous(shorter)).unwrap_or(&digits);
     Ok(format!("{sign}{digits}"))
@@ -110,7 +113,7 @@ fn duration(text: &str) -> Result<String, String> {
             .to_owned()
     };
     let (times, unit) = match &*unit.to_lowercase() {
-        // It could be a month.
+        // `M` could mean minutes or months.
         _ if unit == "M" => return Err(wrong()),
         "ms" | "millisecond" | "milliseconds" => (1, "ms"),
         "s" | "sec" | "secs" | "second" | "seconds" => (1, "s"),

@@ -1,64 +1,29 @@
+//! The fields of a form or of a query string, and how they convert to and from the API's types.
+
 use std::collections::BTreeMap;
 
-use axum::extract::{FromRequest, Request};
-use kontingent_catalog::entries::Expected;
 use kontingent_domain::Invalid;
-use kontingent_http::{Code, Problem, read_body};
 use kontingent_store::Paging;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Kind, convert::convert};
-use crate::{
-    Result, Site,
-    failure::Failure,
-    security::{self, CookieKind},
-};
-
-const MAX_BYTES: usize = 1024 * 1024;
+use super::{FieldType, convert::convert};
 
 #[derive(Clone, Default)]
 pub struct Form {
     pub(super) fields: BTreeMap<String, Vec<String>>,
-    pub fault: Option<Fault>,
-    /// The field that a button has just added.
+    pub error: Option<FormError>,
+    /// The field that gets the cursor, because a button has just added its row.
     pub(super) focus: Option<String>,
 }
 
 /// What is wrong with a form, for its page to show.
 #[derive(Clone)]
-pub struct Fault {
+pub struct FormError {
+    /// The field to mark, if one is to blame.
     pub field: Option<String>,
     pub message: String,
     pub(super) status: u16,
-}
-
-/// A form from before there is a session.
-pub struct Anonymous(pub Form);
-
-impl FromRequest<Site> for Anonymous {
-    type Rejection = Failure;
-
-    async fn from_request(request: Request, _: &Site) -> Result<Self> {
-        Ok(Self(Form::parse(&read_body(request, MAX_BYTES).await?)))
-    }
-}
-
-impl FromRequest<Site> for Form {
-    type Rejection = Failure;
-
-    async fn from_request(request: Request, site: &Site) -> Result<Self> {
-        let session = CookieKind::for_path(request.uri().path()).read(request.headers());
-        let Anonymous(form) = Anonymous::from_request(request, site).await?;
-        if session.is_none_or(|session| security::form_token(&session) != form.get("token")) {
-            return Err(Problem::new(
-                Code::Forbidden,
-                "this form is from another session; load its page again",
-            )
-            .into());
-        }
-        Ok(form)
-    }
 }
 
 impl Form {
@@ -76,20 +41,21 @@ impl Form {
             .flat_map(|(name, values)| values.iter().map(move |value| (&**name, &**value)))
     }
 
-    pub fn all(&self, name: &str) -> &[String] {
+    pub fn values(&self, name: &str) -> &[String] {
         self.fields.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Spaces and all, as a password has them.
-    pub fn exactly(&self, name: &str) -> &str {
-        self.all(name).first().map_or("", String::as_str)
+    /// For passwords, in which spaces count.
+    pub fn untrimmed(&self, name: &str) -> &str {
+        self.values(name).first().map_or("", String::as_str)
     }
 
+    /// The first value, trimmed. Empty if the field was not sent.
     pub fn get(&self, name: &str) -> &str {
-        self.exactly(name).trim()
+        self.untrimmed(name).trim()
     }
 
-    pub fn is(&self, name: &str) -> bool {
+    pub fn is_true(&self, name: &str) -> bool {
         self.get(name) == "true"
     }
 
@@ -97,7 +63,7 @@ impl Form {
         self.fields.insert(name.into(), vec![value.to_string()]);
     }
 
-    /// Enters the fields of a value as the API has it. A list of objects becomes rows.
+    /// Fills the form from a value's JSON. A list of objects becomes numbered rows.
     pub fn fill(&mut self, prefix: &str, value: &impl serde::Serialize) {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         for (name, value) in serde_json::json!(value).as_object().into_iter().flatten() {
@@ -118,30 +84,32 @@ impl Form {
         }
     }
 
+    /// The rest of each field name that starts with `prefix`.
     pub(super) fn names_under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
         self.fields.range(prefix.to_owned()..).map_while(move |(name, _)| name.strip_prefix(prefix))
     }
 
-    /// Whether any field is filled in whose name starts so.
+    /// Whether any field whose name starts with `prefix` is filled in.
     pub fn has_any(&self, prefix: &str) -> bool {
         self.names_under(prefix).any(|rest| !self.get(&format!("{prefix}{rest}")).is_empty())
     }
 
-    pub fn remove(&mut self, prefix: &str) {
+    pub fn remove_prefixed(&mut self, prefix: &str) {
         self.fields.retain(|name, _| !name.starts_with(prefix));
     }
 
-    /// The fields that are not empty, as the API has them.
-    pub fn object(
+    /// The given fields as a JSON object, without those that are empty.
+    pub fn read_object(
         &self,
         prefix: &str,
-        fields: &[(&str, Kind)],
+        fields: &[(&str, FieldType)],
     ) -> Result<Map<String, Value>, Invalid> {
         let mut object = Map::new();
-        for (field, kind) in fields {
+        for (field, field_type) in fields {
             let name = format!("{prefix}{field}");
             object.extend(
-                kind.read(self.all(&name))
+                field_type
+                    .read(self.values(&name))
                     .map_err(|reason| Invalid::at(&name, reason))?
                     .map(|value| (field.to_string(), value)),
             );
@@ -152,48 +120,31 @@ impl Form {
     pub fn read<T: DeserializeOwned>(
         &self,
         prefix: &str,
-        fields: &[(&str, Kind)],
+        fields: &[(&str, FieldType)],
     ) -> Result<T, Invalid> {
-        convert(prefix, self.object(prefix, fields)?)
+        convert(prefix, self.read_object(prefix, fields)?)
     }
 
     pub fn optional<T: DeserializeOwned>(
         &self,
         name: &str,
-        kind: Kind,
+        field_type: FieldType,
     ) -> Result<Option<T>, Invalid> {
-        let value = kind.read(self.all(name)).and_then(|value| {
+        let value = field_type.read(self.values(name)).and_then(|value| {
             value.map(serde_json::from_value).transpose().map_err(|error| error.to_string())
         });
         value.map_err(|reason| Invalid::at(name, reason))
     }
 
-    pub fn required<T: DeserializeOwned>(&self, name: &str, kind: Kind) -> Result<T, Invalid> {
-        self.optional(name, kind)?.ok_or_else(|| Invalid::missing(name))
+    pub fn required<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        field_type: FieldType,
+    ) -> Result<T, Invalid> {
+        self.optional(name, field_type)?.ok_or_else(|| Invalid::missing(name))
     }
 
     pub fn paging(&self) -> Result<Paging, Invalid> {
-        Ok(Paging { cursor: self.optional("cursor", Kind::Text)?, limit: Some(50) })
+        Ok(Paging { cursor: self.optional("cursor", FieldType::Text)?, limit: Some(50) })
     }
-
-    /// The state that its author has seen, by the hidden `tag`; or none, for a new entry.
-    pub fn expected(&self) -> Expected {
-        match self.get("tag") {
-            "" => Expected::Absent,
-            tag => Expected::Tagged(vec![tag.into()]),
-        }
-    }
-
-    /// Notes in the hidden `tag` which state its author sees.
-    pub fn remember(&mut self, state: &impl serde::Serialize) {
-        self.set("tag", tag(state));
-    }
-
-    pub fn check_unchanged(&self, state: &impl serde::Serialize) -> kontingent_store::Result<()> {
-        (self.get("tag") == tag(state)).then_some(()).ok_or(kontingent_store::Error::Stale)
-    }
-}
-
-fn tag(state: &impl serde::Serialize) -> String {
-    kontingent_domain::digest([serde_json::json!(state).to_string().as_bytes()]).to_string()
 }

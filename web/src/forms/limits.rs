@@ -1,47 +1,55 @@
-//! Limits as rows of a form: for plans, for a tenant's own, and for guards.
+//! Limits as rows of a form: a plan's limits, a tenant's own, or a guard.
 
 use askama::Template;
 use kontingent_domain::{Invalid, Limit, LimitFields, Limits};
 
-use super::{Form, Kind, convert::under};
+use super::{FieldType, Form, convert::with_prefix};
 use crate::humanize;
 
-const WINDOWED: &str = "token_bucket leaky_bucket fixed_window sliding_window sliding_log";
-const COUNTING: &str = "quota token_bucket leaky_bucket fixed_window sliding_window sliding_log";
-const BOUNDED: &str =
-    "quota token_bucket leaky_bucket fixed_window sliding_window sliding_log concurrency";
+const WINDOWED: &[&str] =
+    &["token_bucket", "leaky_bucket", "fixed_window", "sliding_window", "sliding_log"];
+const COUNTING: &[&str] =
+    &["quota", "token_bucket", "leaky_bucket", "fixed_window", "sliding_window", "sliding_log"];
+const BOUNDED: &[&str] = &[
+    "quota",
+    "token_bucket",
+    "leaky_bucket",
+    "fixed_window",
+    "sliding_window",
+    "sliding_log",
+    "concurrency",
+];
+const ALL_TYPES: &[&str] = &[];
 
-/// Each with the types that have it; all have one with none.
-const FIELDS: [(&str, Kind, &str); 15] = [
-    ("type", Kind::Text, ""),
-    ("max", Kind::Count, BOUNDED),
-    ("counts", Kind::Text, COUNTING),
-    ("period", Kind::Text, "quota"),
-    ("window", Kind::Duration, WINDOWED),
-    ("burst", Kind::Count, "token_bucket"),
-    ("free_attempts", Kind::Count, "backoff"),
-    ("delay", Kind::Duration, "backoff"),
-    ("max_delay", Kind::Duration, "leaky_bucket backoff"),
-    ("forget_after", Kind::Duration, "backoff"),
-    ("alert_at", Kind::Counts, "quota"),
-    ("mode", Kind::Text, ""),
-    ("per", Kind::Names, ""),
-    ("operations", Kind::Names, ""),
-    ("note", Kind::Text, ""),
+/// The fields of a limit, each with the limit types that have it.
+const FIELDS: [(&str, FieldType, &[&str]); 15] = [
+    ("type", FieldType::Text, ALL_TYPES),
+    ("max", FieldType::Count, BOUNDED),
+    ("counts", FieldType::Text, COUNTING),
+    ("period", FieldType::Text, &["quota"]),
+    ("window", FieldType::Duration, WINDOWED),
+    ("burst", FieldType::Count, &["token_bucket"]),
+    ("free_attempts", FieldType::Count, &["backoff"]),
+    ("delay", FieldType::Duration, &["backoff"]),
+    ("max_delay", FieldType::Duration, &["leaky_bucket", "backoff"]),
+    ("forget_after", FieldType::Duration, &["backoff"]),
+    ("alert_at", FieldType::Percentages, &["quota"]),
+    ("mode", FieldType::Text, ALL_TYPES),
+    ("per", FieldType::Names, ALL_TYPES),
+    ("operations", FieldType::Names, ALL_TYPES),
+    ("note", FieldType::Text, ALL_TYPES),
 ];
 
-/// The fields of other types are hidden but still sent, and are passed over.
-pub fn one(form: &Form, row: &str) -> Result<Limit, Invalid> {
+/// Ignores the fields of other limit types, which are hidden but still sent.
+pub fn read_one(form: &Form, row: &str) -> Result<Limit, Invalid> {
     let chosen = form.get(&format!("{row}type"));
-    let own = FIELDS
-        .iter()
-        .filter(|(.., types)| types.is_empty() || types.split(' ').any(|one| one == chosen));
-    let own: Vec<_> = own.map(|(name, kind, _)| (*name, *kind)).collect();
-    form.read::<LimitFields>(row, &own)?.try_into().map_err(|invalid| under(row, invalid))
+    let own = FIELDS.iter().filter(|(.., types)| types.is_empty() || types.contains(&chosen));
+    let own: Vec<_> = own.map(|(name, field_type, _)| (*name, *field_type)).collect();
+    form.read::<LimitFields>(row, &own)?.try_into().map_err(|invalid| with_prefix(row, invalid))
 }
 
-pub fn all(form: &Form) -> Result<Limits, Invalid> {
-    form.named("limits", |row| one(form, row))
+pub fn read_all(form: &Form) -> Result<Limits, Invalid> {
+    form.read_named_rows("limits", |row| read_one(form, row))
 }
 
 #[derive(Template)]
@@ -54,26 +62,28 @@ pub struct Row<'a> {
 impl askama::filters::HtmlSafe for Row<'_> {}
 
 impl<'a> Row<'a> {
-    /// A guard's fields have nothing before their names.
+    /// `row` is the prefix of the fields' names. It is empty for a guard.
     pub fn new(form: &'a Form, row: &'a str) -> Self {
         Self { form, row }
     }
 
     fn field(&self, name: &str, label: &str) -> super::field::Field<'a> {
-        let types = FIELDS.iter().find(|(own, ..)| *own == name).map_or("", |(.., types)| types);
-        self.form.of(self.row, name, label).only_for(types)
+        let types =
+            FIELDS.iter().find(|(own, ..)| *own == name).map_or(ALL_TYPES, |(.., types)| types);
+        self.form.row_field(self.row, name, label).only_for(types.join(" "))
     }
 
+    /// Whether the folded part of the row has a value or an error, and so must be open.
     fn has_details(&self) -> bool {
         let is_used = |name| {
             let name = format!("{}{name}", self.row);
             !self.form.get(&name).is_empty()
-                || self.form.fault.as_ref().is_some_and(|fault| fault.field == Some(name))
+                || self.form.error.as_ref().is_some_and(|error| error.field == Some(name))
         };
         ["counts", "operations", "alert_at", "note", "per"].into_iter().any(is_used)
     }
 
     fn sentence(&self) -> Option<String> {
-        one(self.form, self.row).ok().as_ref().map(humanize::limit)
+        read_one(self.form, self.row).ok().as_ref().map(humanize::limit)
     }
 }

@@ -3,14 +3,19 @@
 //! A field is named by its path in the admin API's JSON, such as `pricing.fee`. So the API's own
 //! types validate a form, and the path in a validation error leads to the field.
 
+mod button;
 mod convert;
 mod errors;
+mod extract;
 mod field;
 mod field_type;
 mod form;
 pub mod limits;
 pub mod pricing;
 mod rows;
+mod tag;
 
-pub use field_type::Kind;
-pub use form::{Anonymous, Fault, Form};
+pub use button::Button;
+pub use extract::AnonymousForm;
+pub use field_type::FieldType;
+pub use form::Form;

@@ -3,7 +3,7 @@
 use kontingent_domain::{Charge, Invalid, Pricing, Tier};
 use serde_json::json;
 
-use super::{Form, Kind, convert::convert};
+use super::{FieldType, Form, convert::convert};
 
 pub const CHARGES: &str = "pricing.charges";
 
@@ -12,8 +12,8 @@ pub fn fill(form: &mut Form, pricing: &Pricing) {
     form.fill_rows(CHARGES, &pricing.charges);
 }
 
-/// Gives a charge that is new two tiers to start from.
-pub fn complete(form: &mut Form) {
+/// Gives each charge that has no tiers two empty ones to start from.
+pub fn add_starting_tiers(form: &mut Form) {
     for row in form.rows(CHARGES) {
         if form.rows(&format!("{row}tiers")).is_empty() {
             (0..2).for_each(|tier| form.set(format!("{row}tiers.{tier}.up_to"), ""));
@@ -21,39 +21,54 @@ pub fn complete(form: &mut Form) {
     }
 }
 
-/// A plan has no prices if none of this is filled in.
+/// `None` if there is no currency, fee, minimum or charge: the plan is then free.
 pub fn read(form: &Form) -> Result<Option<Pricing>, Invalid> {
-    let amounts = [("currency", Kind::Text), ("fee", Kind::Money), ("minimum", Kind::Money)];
-    let (mut pricing, charges) =
-        (form.object("pricing.", &amounts)?, form.named(CHARGES, |row| charge(form, row))?);
+    let amounts =
+        [("currency", FieldType::Text), ("fee", FieldType::Money), ("minimum", FieldType::Money)];
+    let (mut pricing, charges) = (
+        form.read_object("pricing.", &amounts)?,
+        form.read_named_rows(CHARGES, |row| charge(form, row))?,
+    );
     if pricing.is_empty() && charges.is_empty() {
         return Ok(None);
     }
-    pricing.extend(form.object(
+    pricing.extend(form.read_object(
         "pricing.",
-        &[("fee_every", Kind::Text), ("fee_in_advance", Kind::Flag), ("prorate", Kind::Flag)],
+        &[
+            ("fee_every", FieldType::Text),
+            ("fee_in_advance", FieldType::Flag),
+            ("prorate", FieldType::Flag),
+        ],
     )?);
     Ok(Some(Pricing { charges, ..convert("pricing.", pricing)? }))
 }
 
 fn charge(form: &Form, row: &str) -> Result<Charge, Invalid> {
-    let mut charge = form.object(
+    let mut charge = form.read_object(
         row,
-        &[("model", Kind::Text), ("counts", Kind::Text), ("operations", Kind::Names)],
+        &[
+            ("model", FieldType::Text),
+            ("counts", FieldType::Text),
+            ("operations", FieldType::Names),
+        ],
     )?;
     match form.get(&format!("{row}model")) {
-        "per_unit" => {
-            charge.extend(form.object(row, &[("price", Kind::Money), ("per", Kind::Count)])?)
-        }
-        "package" => charge.extend(form.object(
+        "per_unit" => charge.extend(
+            form.read_object(row, &[("price", FieldType::Money), ("per", FieldType::Count)])?,
+        ),
+        "package" => charge.extend(form.read_object(
             row,
-            &[("price", Kind::Money), ("size", Kind::Count), ("free", Kind::Count)],
+            &[("price", FieldType::Money), ("size", FieldType::Count), ("free", FieldType::Count)],
         )?),
         _ => {
             let tier = |row: &String| {
                 form.read(
                     row,
-                    &[("up_to", Kind::Count), ("price", Kind::Money), ("flat_fee", Kind::Money)],
+                    &[
+                        ("up_to", FieldType::Count),
+                        ("price", FieldType::Money),
+                        ("flat_fee", FieldType::Money),
+                    ],
                 )
             };
             let tiers: Vec<Tier> =

@@ -1,22 +1,23 @@
-//! Lists in a form, such as limits and tiers, and the buttons that add and remove their rows.
+//! Lists in a form, such as limits and tiers. Each item is a numbered row, whose fields share a
+//! prefix such as `limits.0.`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{Invalid, Name};
 
-use super::{Form, Kind};
+use super::{Button, FieldType, Form};
 
-/// Above the most limits, charges or tiers that can be saved.
+/// More than the limits, charges or tiers that can be saved.
 const MAX_ROWS: usize = 128;
 
 impl Form {
-    /// Enters a map by name as rows.
+    /// Replaces the list's rows with one for each entry of a map. The key goes in the field `name`.
     pub fn fill_rows<'a, T: serde::Serialize + 'a>(
         &mut self,
         list: &str,
         rows: impl IntoIterator<Item = (&'a Name, &'a T)>,
     ) {
-        self.remove(&format!("{list}."));
+        self.remove_prefixed(&format!("{list}."));
         for (index, (name, row)) in rows.into_iter().enumerate() {
             self.set(format!("{list}.{index}.name"), name);
             self.fill(&format!("{list}.{index}."), row);
@@ -29,7 +30,7 @@ impl Form {
             .collect()
     }
 
-    /// What the fields of each row start with, such as `limits.0.`.
+    /// The prefix of each row.
     pub fn rows(&self, list: &str) -> Vec<String> {
         self.indexes(list)
             .into_iter()
@@ -38,6 +39,7 @@ impl Form {
             .collect()
     }
 
+    /// Returns the new row's prefix.
     pub fn add_row(&mut self, list: &str, first_field: &str) -> String {
         let row = format!(
             "{list}.{}.",
@@ -48,7 +50,7 @@ impl Form {
         row
     }
 
-    /// Before the last, which has no end.
+    /// The last tier has no upper bound, so the new tier goes before it.
     fn add_tier(&mut self, list: &str) {
         let last =
             self.rows(list).pop().filter(|last| self.get(&format!("{last}up_to")).is_empty());
@@ -61,26 +63,27 @@ impl Form {
         self.focus = Some(format!("{last}up_to"));
     }
 
-    /// Does what a button for rows asks for. Returns whether it was `Save` instead.
-    pub fn is_to_be_saved(&mut self) -> bool {
-        match self.get("do").to_owned().split_once(':') {
-            Some(("add", list)) if list.ends_with("tiers") => self.add_tier(list),
-            Some(("add", list)) => drop(self.add_row(list, "name")),
-            Some(("remove", row)) => self.remove(row),
+    /// Adds or removes a row, if that is what the pressed button asks for.
+    pub fn apply_row_button(&mut self) {
+        match self.button() {
+            Button::AddRow(list) if list.ends_with("tiers") => self.add_tier(&list),
+            Button::AddRow(list) => drop(self.add_row(&list, "name")),
+            Button::RemoveRow(row) => self.remove_prefixed(&row),
             _ => {}
         }
-        self.get("do") == "save"
     }
 
-    /// Rows with a `name` each, as a map.
-    pub fn named<T>(
+    /// Reads the rows into a map, by their field `name`.
+    pub fn read_named_rows<T>(
         &self,
         list: &str,
         read: impl Fn(&str) -> Result<T, Invalid>,
     ) -> Result<BTreeMap<Name, T>, Invalid> {
         let mut all = BTreeMap::new();
         for row in self.rows(list) {
-            if all.insert(self.required(&format!("{row}name"), Kind::Text)?, read(&row)?).is_some()
+            if all
+                .insert(self.required(&format!("{row}name"), FieldType::Text)?, read(&row)?)
+                .is_some()
             {
                 return Err(Invalid::at(format!("{row}name"), "another one has this name"));
             }

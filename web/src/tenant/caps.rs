@@ -1,3 +1,5 @@
+//! The caps that a tenant sets on itself.
+
 use askama::Template;
 use futures_util::TryStreamExt;
 use kontingent_catalog::{TenantScope, tenants::caps};
@@ -7,10 +9,10 @@ use kontingent_identity::Permission;
 use kontingent_ledger::report;
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{At, Visitor},
+    visitor::{TenantPage, Visitor},
 };
 
 #[derive(Template)]
@@ -18,16 +20,17 @@ use crate::{
 struct List<'a> {
     v: &'a Visitor,
     form: &'a Form,
+    /// Names, with their limits as sentences.
     caps: Vec<(String, String)>,
 }
 
-fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let caps = tenant.caps_in_force();
     let caps = caps.map(|cap| (cap.name().to_string(), humanize::limit(&cap.limit()))).collect();
     v.form_page("Caps", form, List { v, form, caps })
 }
 
-pub async fn list(At(v, tenant): At) -> Shown {
+pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     page(&v, &tenant, &Form::default())
 }
 
@@ -47,13 +50,17 @@ async fn is_reached(v: &Visitor, tenant: &TenantScope, cap: &caps::NewCap) -> Re
         })
 }
 
-pub async fn set(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, form: Form) -> Shown {
-    let fields = [("max", Kind::Count), ("counts", Kind::Text), ("period", Kind::Text)];
+pub async fn set(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageCaps>,
+    form: Form,
+) -> PageResult {
+    let fields =
+        [("max", FieldType::Count), ("counts", FieldType::Text), ("period", FieldType::Text)];
     if let Ok(cap) = form.read("", &fields)
         && is_reached(&v, &tenant, &cap).await?
     {
         let consequence = "That much has been used already, so requests are refused at once.";
-        v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.base()))?;
+        v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.tenant_path()))?;
     }
     let set: Result<_> = async {
         let cap = form.read("", &fields)?;
@@ -61,13 +68,18 @@ pub async fn set(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, form: 
     }
     .await;
     match set {
-        Ok(_) => v.done("The cap is set.", &format!("{}/caps", v.base())).await,
-        Err(failure) => page(&v, &tenant, &form.failed(failure)?),
+        Ok(_) => {
+            v.redirect_with_notice("The cap is set.", &format!("{}/caps", v.tenant_path())).await
+        }
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?),
     }
 }
 
-pub async fn remove(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, form: Form) -> Shown {
-    let back = format!("{}/caps", v.base());
+pub async fn remove(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageCaps>,
+    form: Form,
+) -> PageResult {
+    let back = format!("{}/caps", v.tenant_path());
     v.confirm(
         &form,
         "Remove this cap?",
@@ -75,5 +87,5 @@ pub async fn remove(Allowed(At(v, tenant), _): Allowed<At, may::ManageCaps>, for
         &back,
     )?;
     caps::remove(v.store(), &tenant, form.get("cap")).await?;
-    v.done("The cap is removed.", &back).await
+    v.redirect_with_notice("The cap is removed.", &back).await
 }

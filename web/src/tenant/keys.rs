@@ -1,3 +1,5 @@
+//! Listing, creating, rotating and revoking a tenant's keys.
+
 use askama::Template;
 use kontingent_catalog::{
     TenantScope,
@@ -9,10 +11,10 @@ use kontingent_identity::Permission;
 use kontingent_store::Page;
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{At, Visitor},
+    visitor::{TenantPage, Visitor},
 };
 
 const ADVICE: &str = "Copy it now: it is not shown again. Send it with each request.";
@@ -26,8 +28,8 @@ struct List<'a> {
     is_active: bool,
 }
 
-async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
-    let is_active = !v.query.is("ended");
+async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
+    let is_active = !v.query.is_true("ended");
     let page = keys::list(
         v.store(),
         tenant,
@@ -38,18 +40,19 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     v.form_page("Keys", form, List { v, form, page, is_active })
 }
 
-pub async fn list(At(v, tenant): At) -> Shown {
+pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     page(&v, &tenant, &Form::default()).await
 }
 
-async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
+async fn create_from_form(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
     let new = NewKey {
-        name: Some(form.required("name", Kind::Text)?),
+        name: Some(form.required("name", FieldType::Text)?),
         expires_at: form
-            .optional::<Date>("expires_at", Kind::Text)?
+            .optional::<Date>("expires_at", FieldType::Text)?
             .map(|day| tenant.calendars.start_of(day)),
-        // Its error would list operations that are not the tenant's to know.
-        operations: form.optional("operations", Kind::Names)?.filter(|_| !v.is_portal),
+        // Ignored in the portal: the error for an unknown operation lists all operations, which a
+        // tenant must not see.
+        operations: form.optional("operations", FieldType::Names)?.filter(|_| !v.is_portal),
         ..NewKey::default()
     };
     if new.expires_at.is_some_and(|end| end <= v.now()) {
@@ -63,16 +66,22 @@ async fn make(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
     Ok(made.only_new("name", "another key has this name")?)
 }
 
-pub async fn create(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
-    match make(&v, &tenant, &form).await {
-        Ok(key) => v.reveal("The new key", key.secret, ADVICE, &format!("{}/keys", v.base())).await,
-        Err(failure) => page(&v, &tenant, &form.failed(failure)?).await,
+pub async fn create(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageKeys>,
+    form: Form,
+) -> PageResult {
+    match create_from_form(&v, &tenant, &form).await {
+        Ok(key) => {
+            v.show_secret("The new key", key.secret, ADVICE, &format!("{}/keys", v.tenant_path()))
+                .await
+        }
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?).await,
     }
 }
 
-/// The form's key, and what a question calls it.
-async fn chosen(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<(Text, String)> {
-    let id: Text = form.required("key", Kind::Text)?;
+/// The id of the key that the form names, and a name to show for it.
+async fn chosen_key(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<(Text, String)> {
+    let id: Text = form.required("key", FieldType::Text)?;
     let key = keys::get(v.store(), tenant, &id).await?;
     Ok((id, key.name.unwrap_or(key.id.to_string())))
 }
@@ -85,26 +94,34 @@ struct Rotate<'a> {
     name: String,
 }
 
-pub async fn rotate(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
-    let (id, name) = chosen(&v, &tenant, &form).await?;
-    if !form.is("confirmed") {
+pub async fn rotate(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageKeys>,
+    form: Form,
+) -> PageResult {
+    let (id, name) = chosen_key(&v, &tenant, &form).await?;
+    if !form.is_true("confirmed") {
         return v.page("Rotate a key", Rotate { v: &v, form: &form, name });
     }
     let key =
-        keys::rotate(v.store(), &tenant, &id, form.read("", &[("grace", Kind::Duration)])?).await?;
-    v.reveal(
+        keys::rotate(v.store(), &tenant, &id, form.read("", &[("grace", FieldType::Duration)])?)
+            .await?;
+    v.show_secret(
         &format!("The new secret of {name}"),
         key.secret,
         ADVICE,
-        &format!("{}/keys", v.base()),
+        &format!("{}/keys", v.tenant_path()),
     )
     .await
 }
 
-pub async fn revoke(Allowed(At(v, tenant), _): Allowed<At, may::ManageKeys>, form: Form) -> Shown {
-    let ((id, name), back) = (chosen(&v, &tenant, &form).await?, format!("{}/keys", v.base()));
+pub async fn revoke(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageKeys>,
+    form: Form,
+) -> PageResult {
+    let ((id, name), back) =
+        (chosen_key(&v, &tenant, &form).await?, format!("{}/keys", v.tenant_path()));
     let consequence = "Requests with it are refused within a second. This cannot be undone.";
     v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)?;
     keys::revoke(v.store(), &tenant, &id).await?;
-    v.done("The key is revoked.", &back).await
+    v.redirect_with_notice("The key is revoked.", &back).await
 }

@@ -10,7 +10,7 @@ use kontingent_store::Paging;
 use crate::{Result, humanize, visitor::Visitor};
 
 /// Quotas for each key are shown for this many keys.
-const MOST_KEYS: u16 = 12;
+const MAX_KEYS: u16 = 12;
 
 #[derive(Template)]
 #[template(path = "tenant/quotas.html")]
@@ -18,11 +18,12 @@ pub struct Quotas<'a> {
     v: &'a Visitor,
     tenant: &'a TenantScope,
     has_plan: bool,
-    /// Each with its key's name, if it is for one. `None` while Redis is away, which the rest of the page can do without.
+    /// Each quota, with the key's name if it is for one key. `None` while Redis is down: the rest
+    /// of the page is still shown.
     quotas: Option<Vec<(QuotaLimit, Option<String>)>>,
     rates: Vec<QuotaLimit>,
-    /// Those with a count for each key, user or the like, and so no single figure.
-    apart: Limits,
+    /// Limits that count each key, user or other scope separately, and so have no single number.
+    scoped_limits: Limits,
 }
 
 impl askama::filters::HtmlSafe for Quotas<'_> {}
@@ -32,16 +33,16 @@ impl<'a> Quotas<'a> {
         let (terms, is_shown) =
             (tenant.timeline.current(v.now()), |mode| !v.is_portal || mode != Mode::Shadow);
         let versions = tenant.versions(v.store()).await?;
-        let mut apart = terms.all_limits(versions.get(terms.plan_version_id));
-        apart.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
+        let mut scoped_limits = terms.all_limits(versions.get(terms.plan_version_id));
+        scoped_limits.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
         let is_by_key = |limit: &kontingent_domain::Limit| {
             matches!(limit.rule, Rule::Quota(_)) && limit.per.iter().eq(&[Per::Key])
         };
         let mut subjects = vec![None];
-        if apart.values().any(is_by_key) {
+        if scoped_limits.values().any(is_by_key) {
             let (active, first) = (
                 keys::Filter { active: Some(true), search: None },
-                Paging { cursor: None, limit: Some(MOST_KEYS) },
+                Paging { cursor: None, limit: Some(MAX_KEYS) },
             );
             subjects.extend(
                 keys::list(v.store(), tenant, &active, &first).await?.items.into_iter().map(Some),
@@ -54,7 +55,7 @@ impl<'a> Quotas<'a> {
             has_plan: terms.plan_version_id.is_some(),
             quotas: None,
             rates: Vec::new(),
-            apart,
+            scoped_limits,
         };
         let mut quotas = Vec::new();
         for key in subjects {
@@ -88,10 +89,10 @@ impl<'a> Quotas<'a> {
             Some(Period::Month) => "This month",
             _ => "In all",
         };
-        format!("{period}{}", humanize::on(&quota.claim.counter.limit.operations))
+        format!("{period}{}", humanize::on_operations(&quota.claim.counter.limit.operations))
     }
 
-    /// Its style, and its words.
+    /// A CSS class and a text that say whether the quota will last at the current pace.
     fn outlook(&self, quota: &QuotaLimit) -> (&'static str, String) {
         let (now, period) = (self.v.now(), quota.claim.period);
         let timeline = &self.tenant.timeline;
@@ -122,7 +123,7 @@ impl<'a> Quotas<'a> {
                     style,
                     format!(
                         "Runs out around {} at this pace",
-                        self.v.format(Time(now.0 + lasts_ms as i64), pattern)
+                        self.v.format_time(Time(now.0 + lasts_ms as i64), pattern)
                     ),
                 )
             }

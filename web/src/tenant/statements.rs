@@ -1,3 +1,5 @@
+//! Statements, of one tenant or of all, and adjustments.
+
 use std::collections::BTreeMap;
 
 use askama::Template;
@@ -14,10 +16,10 @@ use kontingent_identity::Permission;
 use kontingent_store::{Page, Paging};
 
 use crate::{
-    Result, Shown,
-    forms::{Form, Kind},
+    PageResult, Result, download,
+    forms::{FieldType, Form},
     humanize,
-    visitor::{At, Last, Visitor},
+    visitor::{LastParam, TenantPage, Visitor},
 };
 
 #[derive(Template)]
@@ -25,16 +27,16 @@ use crate::{
 struct List<'a> {
     v: &'a Visitor,
     form: &'a Form,
-    /// Otherwise they are every tenant's.
-    is_own: bool,
+    is_for_one_tenant: bool,
     page: Page<Statement>,
     calendars: BTreeMap<String, Calendars>,
-    /// Those that wait for a statement.
+    /// Adjustments that are on no statement yet.
     adjustments: Vec<Adjustment>,
+    /// Records that have not reached Stripe yet.
     backlog: Vec<Export>,
 }
 
-/// As a person says it: with its last day, unless it ends within one.
+/// Such as "1 Jan 2027 – 31 Jan 2027", with the last day included. One date if both are the same.
 fn period(calendars: &Calendars, start: Time, end: Time) -> String {
     let day = |at| calendars.format(at, "%-d %b %Y");
     match (day(start), day((end - Duration(1)).max(start))) {
@@ -44,12 +46,12 @@ fn period(calendars: &Calendars, start: Time, end: Time) -> String {
 }
 
 impl List<'_> {
-    /// Under its tenant, unless that is deleted.
+    /// The statement's page under its tenant, or under `/statements` if the tenant is deleted.
     fn link(&self, to: &Statement) -> String {
         let base = to.tenant.as_ref().map(|tenant| format!("/tenants/{tenant}"));
         format!(
             "{}/statements/{}",
-            if self.is_own { self.v.base() } else { base.unwrap_or_default() },
+            if self.is_for_one_tenant { self.v.tenant_path() } else { base.unwrap_or_default() },
             to.id
         )
     }
@@ -68,7 +70,7 @@ async fn calendars(v: &Visitor, of: &[Statement]) -> Result<BTreeMap<String, Cal
     Ok(tenants::calendars(v.store(), &v.actor, &ids).await?)
 }
 
-async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
+async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let page = statements::latest(v.store(), &v.actor, Some(tenant), &v.query.paging()?).await?;
     let mut adjustments =
         Page::all(async |paging| adjustments::list(v.store(), tenant, &paging).await).await?;
@@ -77,15 +79,23 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> Shown {
     v.form_page(
         "Statements",
         form,
-        List { v, form, is_own: true, page, calendars, adjustments, backlog: Vec::new() },
+        List {
+            v,
+            form,
+            is_for_one_tenant: true,
+            page,
+            calendars,
+            adjustments,
+            backlog: Vec::new(),
+        },
     )
 }
 
-pub async fn list(At(v, tenant): At) -> Shown {
+pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     page(&v, &tenant, &Form::default()).await
 }
 
-pub async fn list_all(v: Visitor) -> Shown {
+pub async fn list_all(v: Visitor) -> PageResult {
     let page = statements::latest(v.store(), &v.actor, None, &v.query.paging()?).await?;
     let waiting = stripe::Filter { backlog: Some(true), ..Default::default() };
     let backlog = stripe::list(v.store(), &v.actor, &waiting, &Paging::default()).await?.items;
@@ -95,7 +105,7 @@ pub async fn list_all(v: Visitor) -> Shown {
         List {
             v: &v,
             form: &Form::default(),
-            is_own: false,
+            is_for_one_tenant: false,
             page,
             calendars,
             adjustments: Vec::new(),
@@ -104,44 +114,49 @@ pub async fn list_all(v: Visitor) -> Shown {
     )
 }
 
-pub async fn csv(v: Visitor) -> Shown {
+pub async fn csv(v: Visitor) -> PageResult {
     let filter = Filter { status: Some(Status::Final), ..Filter::default() };
-    super::usage::download(
+    download::csv(
         "statements.csv",
         export::statements(v.store().clone(), v.actor, None, filter, Rows::Lines),
     )
     .await
 }
 
-pub async fn adjust(Allowed(At(v, tenant), _): Allowed<At, may::Bill>, form: Form) -> Shown {
+pub async fn adjust(
+    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::Bill>,
+    form: Form,
+) -> PageResult {
     let made: Result<_> = async {
-        let new =
-            form.read("", &[("id", Kind::Text), ("amount", Kind::Money), ("reason", Kind::Text)])?;
+        let new = form.read(
+            "",
+            &[("id", FieldType::Text), ("amount", FieldType::Money), ("reason", FieldType::Text)],
+        )?;
         Ok(adjustments::create(v.store(), &tenant, new).await?)
     }
     .await;
     match made {
         Ok(_) => {
-            v.done(
+            v.redirect_with_notice(
                 "The adjustment will be on the next statement.",
-                &format!("{}/statements", v.base()),
+                &format!("{}/statements", v.tenant_path()),
             )
             .await
         }
-        Err(failure) => page(&v, &tenant, &form.failed(failure)?).await,
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?).await,
     }
 }
 
 #[derive(Template)]
 #[template(path = "tenant/statement.html")]
-struct One<'a> {
+struct Detail<'a> {
     v: &'a Visitor,
     statement: Statement,
     calendars: Calendars,
-    to: String,
+    recipient: String,
 }
 
-impl One<'_> {
+impl Detail<'_> {
     fn zone(&self) -> String {
         self.calendars.zone(self.statement.period_start).to_string()
     }
@@ -159,24 +174,24 @@ impl One<'_> {
     }
 }
 
-async fn one(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> Shown {
+async fn detail_page(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> PageResult {
     let statement = statements::get(v.store(), &v.actor, tenant, id).await?;
     let name =
         tenant.and_then(|tenant| tenant.display_name.as_deref()).or(statement.tenant.as_deref());
-    let to = name.unwrap_or(&statement.tenant_id).into();
+    let recipient = name.unwrap_or(&statement.tenant_id).into();
     let calendars = calendars(v, std::slice::from_ref(&statement)).await?;
     let calendars = calendars.into_values().next().unwrap_or_default();
     v.page(
         &statement.number.map_or("Open statement".into(), |number| format!("Statement {number}")),
-        One { v, statement, calendars, to },
+        Detail { v, statement, calendars, recipient },
     )
 }
 
-pub async fn show(At(v, tenant): At, Last(id): Last) -> Shown {
-    one(&v, Some(&tenant), &id).await
+pub async fn show(TenantPage(v, tenant): TenantPage, LastParam(id): LastParam) -> PageResult {
+    detail_page(&v, Some(&tenant), &id).await
 }
 
-/// Also one of a tenant that is deleted.
-pub async fn show_any(v: Visitor, Last(id): Last) -> Shown {
-    one(&v, None, &id).await
+/// Finds a statement by its id alone, even if its tenant is deleted.
+pub async fn show_any(v: Visitor, LastParam(id): LastParam) -> PageResult {
+    detail_page(&v, None, &id).await
 }

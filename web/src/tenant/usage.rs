@@ -3,31 +3,27 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use axum::{
-    body::Body,
-    http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
-    response::IntoResponse,
-};
 use futures_util::TryStreamExt;
 use kontingent_catalog::{TenantScope, keys};
 use kontingent_domain::{Date, Duration, Interval, Period, Time};
 use kontingent_ledger::{
-    download::{Chunks, Format},
+    download::Format,
     export,
     report::{self, GroupBy, ReportLine, Sums},
 };
 use kontingent_store::Paging;
 
 use crate::{
-    Result, Shown,
+    PageResult, Result,
     chart::Chart,
-    humanize,
-    visitor::{At, Visitor},
+    download, humanize,
+    visitor::{TenantPage, Visitor},
 };
 
+/// The values of the query parameter `range`, with their labels.
 const RANGES: [(&str, &str); 4] =
     [("", "30 days"), ("current", "This period"), ("last", "Last period"), ("90", "90 days")];
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 #[derive(Template)]
 #[template(path = "tenant/usage.html")]
@@ -37,12 +33,12 @@ pub struct Usage<'a> {
     total: Sums,
     charts: [Chart; 2],
     /// A heading, and its rows with the most units first.
-    shares: [(&'static str, Vec<(String, Sums)>); 2],
+    tables: [(&'static str, Vec<(String, Sums)>); 2],
 }
 
 impl askama::filters::HtmlSafe for Usage<'_> {}
 
-fn range(v: &Visitor, tenant: &TenantScope) -> Interval {
+fn chosen_range(v: &Visitor, tenant: &TenantScope) -> Interval {
     let period = |period, at: Time| tenant.calendars.period(period, at.max(Time::EPOCH));
     let (month, today) = (period(Period::Month, v.now()), period(Period::Day, v.now()));
     let days = |count| Interval {
@@ -61,7 +57,7 @@ fn range(v: &Visitor, tenant: &TenantScope) -> Interval {
 impl<'a> Usage<'a> {
     pub async fn read(v: &'a Visitor, tenant: &TenantScope) -> Result<Self> {
         let (pool, during, calendars) =
-            (&v.store().postgres.pool, range(v, tenant), &tenant.calendars);
+            (&v.store().postgres.pool, chosen_range(v, tenant), &tenant.calendars);
         let starts = std::iter::successors(Some(during.start), |start| {
             Some(calendars.period(Period::Day, *start).end)
         });
@@ -77,26 +73,28 @@ impl<'a> Usage<'a> {
         let names: BTreeMap<_, _> =
             keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
 
-        let (by_operation, operations) =
-            split("operation", &days, &lines, |line| line.operation.clone().unwrap_or_default());
-        let (by_key, keys) =
-            split("key", &days, &lines, |line| match line.key.as_ref().and_then(Option::as_ref) {
+        let (by_operation, operations) = break_down("operation", &days, &lines, |line| {
+            line.operation.clone().unwrap_or_default()
+        });
+        let (by_key, keys) = break_down("key", &days, &lines, |line| {
+            match line.key.as_ref().and_then(Option::as_ref) {
                 Some(id) => names.get(id).unwrap_or(id).clone(),
                 None => "Without a key".into(),
-            });
+            }
+        });
         let total = lines.iter().map(|line| line.sums).sum();
         Ok(Self {
             v,
             during,
             total,
             charts: [by_operation, by_key],
-            shares: [("Operation", operations), ("Key", keys)],
+            tables: [("Operation", operations), ("Key", keys)],
         })
     }
 }
 
-/// The lines by one of their fields: as a chart, and as rows with the most units first.
-fn split(
+/// Groups ledger lines by `name`. Returns a chart, and table rows with the most units first.
+fn break_down(
     field: &str,
     days: &[Date],
     lines: &[ReportLine],
@@ -114,25 +112,19 @@ fn split(
     let (series, mut rows): (_, Vec<_>) =
         all.into_iter().map(|(name, (units, sums))| ((name.clone(), units), (name, sums))).unzip();
     rows.sort_by_key(|(_, sums)| -sums.units);
-    let rest = rows.split_off(rows.len().min(MOST_ROWS));
+    let rest = rows.split_off(rows.len().min(MAX_ROWS));
     rows.extend((!rest.is_empty()).then(|| {
         (humanize::plural(rest.len(), "other"), rest.iter().map(|(_, sums)| *sums).sum())
     }));
     (Chart::new(&format!("Units a day, by {field}"), days.into(), series), rows)
 }
 
-pub async fn csv(At(v, tenant): At) -> Shown {
+pub async fn csv(TenantPage(v, tenant): TenantPage) -> PageResult {
     let (during, groups) =
-        (range(&v, &tenant), vec![GroupBy::Day, GroupBy::Operation, GroupBy::Key]);
-    download("usage.csv", export::usage(v.store().clone(), tenant, during, groups, Format::Csv))
-        .await
-}
-
-pub async fn download(name: &str, chunks: Chunks) -> Shown {
-    let headers = [
-        (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
-        (CONTENT_DISPOSITION, format!("attachment; filename={name}")),
-    ];
-    Ok((headers, Body::from_stream(kontingent_ledger::download::await_first_chunk(chunks).await?))
-        .into_response())
+        (chosen_range(&v, &tenant), vec![Group::Day, Group::Operation, Group::Key]);
+    download::csv(
+        "usage.csv",
+        export::usage(v.store().clone(), tenant, during, groups, Format::Csv),
+    )
+    .await
 }

@@ -1,0 +1,40 @@
+//! `kontingent migrate`, which `serve` and `dev` also run at their start.
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use kontingent_store::Installation;
+
+use crate::{schema::MIGRATIONS, settings::Settings};
+
+#[derive(Args)]
+pub struct Migrate {
+    /// How many parts tenants are spread over in Redis; fixed by the first migration [default: 64]
+    #[arg(long, env = "KONTINGENT_PARTITIONS", value_name = "COUNT", value_parser = clap::value_parser!(i16).range(1..=1024))]
+    partitions: Option<i16>,
+}
+
+impl Migrate {
+    pub async fn run(&self, settings: &Settings) -> Result<()> {
+        // Long, because a migration may build an index while other processes wait for its lock.
+        let timeouts = "set statement_timeout = '6h'; set lock_timeout = '6h'; set idle_session_timeout = '1min'";
+        let pool = settings.postgres().await?.new_pool(1, timeouts);
+        let version: i32 = sqlx::query_scalar("select current_setting('server_version_num')::int")
+            .fetch_one(&pool)
+            .await?;
+        ensure!(
+            version >= 150_000,
+            "Postgres 15 or later is needed, and this is {}",
+            version / 10_000
+        );
+        MIGRATIONS.run(&pool).await.context("cannot migrate the database")?;
+        Installation::create(&pool, self.partitions.unwrap_or(Installation::DEFAULT_PARTITIONS))
+            .await?;
+        let fixed = Installation::load(&pool).await?.partitions;
+        ensure!(
+            self.partitions.is_none_or(|wanted| wanted == fixed),
+            "this database has {fixed} partitions, which cannot be changed"
+        );
+        pool.close().await;
+        Ok(())
+    }
+}

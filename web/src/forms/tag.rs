@@ -1,0 +1,30 @@
+//! Keeps an edit from overwriting somebody else's. A form's hidden field `tag` works like an ETag:
+//! it identifies the state that the form was filled from.
+
+use kontingent_catalog::entries::Expected;
+
+use super::Form;
+
+impl Form {
+    /// The state in which a catalog entry must be for the form to save it. No tag means a new
+    /// entry.
+    pub fn expected_state(&self) -> Expected {
+        match self.get("tag") {
+            "" => Expected::Absent,
+            tag => Expected::Tagged(vec![tag.into()]),
+        }
+    }
+
+    /// For state that has no tag of its own. `check_unchanged` compares it later.
+    pub fn set_tag(&mut self, state: &impl serde::Serialize) {
+        self.set("tag", hash(state));
+    }
+
+    pub fn check_unchanged(&self, state: &impl serde::Serialize) -> kontingent_store::Result<()> {
+        (self.get("tag") == hash(state)).then_some(()).ok_or(kontingent_store::Error::Stale)
+    }
+}
+
+fn hash(state: &impl serde::Serialize) -> String {
+    kontingent_domain::digest([serde_json::json!(state).to_string().as_bytes()]).to_string()
+}

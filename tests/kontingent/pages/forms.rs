@@ -1,8 +1,13 @@
 //! Forms that must lose nothing, and figures that must be right.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
-use super::{stories::signed_in, visitor::Visitor};
+use super::{
+    stories::signed_in,
+    visitor::{Visitor, between},
+};
 use crate::world::*;
 
 #[tokio::test]
@@ -150,4 +155,87 @@ async fn a_limit_on_trial_is_enforced_and_its_tenants_are_moved_or_nothing_chang
     world.sql("alter table subscriptions drop constraint stuck").await;
     assert_eq!(enforce().await, "1 0\n2 1");
     assert_eq!(server.check(json!({"quantity": 2})).await["violated"], json!(["q"]));
+}
+
+#[tokio::test]
+async fn a_bad_form_marks_the_field_that_is_wrong_and_says_why() {
+    let (_world, server) = start(&daily(10)).await;
+    let admin = Visitor::member(&server, "admin").await;
+    // Encodes a valid form, with some of its values changed.
+    let fields = |valid: &str, changes: &str| {
+        let pairs = valid.split('&').chain(changes.split('&'));
+        let fields: BTreeMap<_, _> = pairs.filter_map(|pair| pair.split_once('=')).collect();
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+    };
+    let plan = (
+        "/new/plan",
+        "do=save&name=pro&includes=all\
+         &limits.0.name=daily&limits.0.type=quota&limits.0.max=10&limits.0.period=day\
+         &limits.1.name=burst&limits.1.type=token_bucket&limits.1.max=5&limits.1.window=1s\
+         &pricing.currency=EUR&pricing.fee=49\
+         &pricing.charges.0.name=usage&pricing.charges.0.model=graduated&pricing.charges.0.price=\
+         &pricing.charges.0.tiers.0.up_to=100&pricing.charges.0.tiers.0.price=0\
+         &pricing.charges.0.tiers.1.up_to=&pricing.charges.0.tiers.1.price=2",
+    );
+    let guard = ("/new/guard", "do=save&name=edge&type=token_bucket&max=5&window=1s");
+    let tenant = ("/new/tenant", "name=globex&time_zone=UTC&billing_day=1");
+    let cap = ("/tenants/acme/caps", "max=5&counts=units&period=day");
+    let needed = "This is needed.";
+
+    let mut wrong = Vec::new();
+    for ((path, valid), changes, field, message) in [
+        (plan, "name=", "name", needed),
+        (plan, "name=basic", "name", "Another plan has this name."),
+        (plan, "limits.1.name=daily", "limits.1.name", "Another one has this name."),
+        (
+            plan,
+            "limits.1.max=10k",
+            "limits.1.max",
+            "Write a whole number, such as 20000 or 20,000.",
+        ),
+        (plan, "limits.1.window=", "limits.1.window", needed),
+        (plan, "limits.1.window=0s", "limits.1.window", "Window must be at least 1ms."),
+        (plan, "limits.1.type=concurrency&limits.1.operations=", "limits.1.operations", needed),
+        (
+            plan,
+            "limits.1.per=service",
+            "limits.1.per",
+            "Only a guard can be per service: move it under guards.",
+        ),
+        (plan, "pricing.currency=", "pricing.currency", needed),
+        (
+            plan,
+            "pricing.fee=1,500",
+            "pricing.fee",
+            "Could be read in two ways: write 1500, or 1.5000.",
+        ),
+        (plan, "pricing.fee=-1", "pricing.fee", "Must not be negative; a credit is an adjustment."),
+        (plan, "pricing.charges.0.model=per_unit", "pricing.charges.0.price", needed),
+        (
+            plan,
+            "pricing.charges.0.tiers.1.price=-2",
+            "pricing.charges.0.tiers.1.price",
+            "Tier 2: price: must not be negative; a credit is an adjustment.",
+        ),
+        (
+            plan,
+            "pricing.charges.0.tiers.1.up_to=200",
+            "pricing.charges.0.tiers.1.up_to",
+            "Tier 2: the last tier has no up_to, so that any count has a price.",
+        ),
+        (guard, "", "per", "A guard is per ip, user, [user, ip] or service."),
+        (guard, "per=ip&max=", "max", needed),
+        (tenant, "name=acme", "name", "Another tenant has this name."),
+        (tenant, "billing_day=32", "billing_day", "Must be a day of the month, from 1 to 31."),
+        (cap, "max=", "max", needed),
+    ] {
+        let url = format!("{}{path}", server.control_url);
+        let Reply { status, text: page, .. } =
+            send(admin.form(&url, &fields(valid, changes))).await;
+        let marked: Vec<_> = between(&page, r#"<small class="error" id=""#, "</small>").collect();
+        if status != 400 || marked != [format!(r#"{field}-about">{message}"#)] {
+            wrong.push(format!("{path} with {changes}: {status} {marked:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }

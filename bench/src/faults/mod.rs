@@ -1,5 +1,5 @@
 //! Clients drive several enforcers while faults strike. Afterwards their own tally must explain the
-//! ledger and the quotas, within the bounds of docs/guarantees.md and no wider.
+//! ledger and the quotas, within the bounds of docs/how-it-works/guarantees.md and no wider.
 //!
 //! The seed fixes the faults and the work. Their timing is the machine's.
 

@@ -66,10 +66,10 @@ async fn usage_on_either_side_of_an_upgrade_stands_under_its_own_plan() {
     );
 }
 
-/// The one that docs/billing.md works through.
+/// The one that docs/how-it-works/billing.md works through.
 #[tokio::test]
 async fn the_documented_statement() {
-    let page = include_str!("../../../docs/billing.md");
+    let page = include_str!("../../../docs/how-it-works/billing.md");
     let (world, server) =
         start(page.split("```yaml").nth(1).unwrap().split("```").next().unwrap()).await;
     world.at("2027-04-10T00:00:00Z").await;

@@ -1,5 +1,5 @@
 //! A year of seeded usage, late events, refunds and plan changes, against a calculation that
-//! follows docs/billing.md sentence by sentence, and prices one unit at a time.
+//! follows docs/how-it-works/billing.md sentence by sentence, and prices one unit at a time.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The rules of docs/guarantees.md, each under the order of events that it is there for.
+//! The rules of docs/how-it-works/guarantees.md, each under the order of events that it is there for.
 
 mod counters;
 mod retries;

@@ -1,4 +1,4 @@
-//! The upgrade of docs/operations.md, under load.
+//! The upgrade of docs/guides/production.md, under load.
 
 use serde_json::{Value, json};
 

@@ -72,17 +72,3 @@ async fn protected_login() {
     owner["challenge_passed"] = true.into();
     assert_eq!(server.code(owner).await, "ok");
 }
-
-/// As docs/first-month.md tells it.
-#[tokio::test]
-async fn first_month() {
-    let (world, server) = start(&daily(1)).await;
-    world.at("2027-01-21T00:00:00Z").await;
-    let catalog = world.file(include_str!("../../examples/first-month/catalog.yaml"));
-    world.change(&["apply", catalog, "--test-clock=2027-01-21T00:00:00Z"]).await;
-    let call = json!({"tenant": "globex", "method": "GET", "path": "/forecast/berlin"});
-    assert_eq!(server.admits(4, call).await, 3);
-    world.posted().await;
-    world.at("2027-02-01T12:00:00Z").await;
-    assert_eq!(table(&server.final_statements("globex", 1).await, "total"), "12.50");
-}

@@ -17,6 +17,7 @@ mod jwt;
 mod layout;
 mod lifecycle;
 mod limits;
+mod manual;
 mod outages;
 mod overload;
 mod pages;

@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use control::{PASSWORD, list, table, text};
-pub use http::{Reply, at_once, request, send};
+pub use http::{Reply, at_once, metric, request, send};
 use kontingent_domain::Time;
 use kontingent_servers::{Durability, Launch, Postgres, Process, Proxy, Redis, Scratch};
 use serde_json::Value;

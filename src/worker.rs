@@ -51,14 +51,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+    pub fn start(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
         self.start_usage_jobs(enforcer);
         self.start_billing_jobs(enforcer, targets)
     }
 
     /// Statements, webhooks, Stripe and clean-ups. They have their own connection pool, so that
     /// closing a month's statements does not delay postings.
-    fn start_billing_jobs(self, enforcer: &Arc<Enforcer>, targets: Targets) -> Result<()> {
+    fn start_billing_jobs(self, enforcer: &Arc<Enforcer>, targets: TargetPolicy) -> Result<()> {
         // Leaked, because the jobs run for as long as the process does.
         let store = &*Box::leak(Box::new(enforcer.store.with_own_pool()));
         let sender = &*Box::leak(Box::new(WebhookSender::new(

@@ -46,6 +46,6 @@ pub async fn streamed(chunks: Chunks, format: Format) -> Result<Response> {
         Format::Json => "application/json",
         Format::Csv => "text/csv; charset=utf-8",
     };
-    let body = Body::from_stream(kontingent_ledger::download::begun(chunks).await?);
+    let body = Body::from_stream(kontingent_ledger::download::await_first_chunk(chunks).await?);
     Ok(([(header::CONTENT_TYPE, media_type)], body).into_response())
 }

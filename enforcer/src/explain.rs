@@ -8,7 +8,7 @@ use kontingent_domain::{Counter, Name, Route, Rule, TenantId};
 use kontingent_http::{Code, Problem, RequestId};
 use kontingent_identity::{Actor, Permission};
 
-use crate::{CheckRequest, Decision, Enforcer, decide::Prepared};
+use crate::{CheckRequest, Decision, Enforcer, prepare::Prepared};
 
 /// How much of a quota is used, according to the ledger.
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use kontingent_domain::TenantId;
-use kontingent_ledger::LOCKS;
+use kontingent_ledger::TENANT_LOCKS;
 use kontingent_store::Store;
 use tokio::{
     sync::{Mutex, Semaphore},
@@ -26,7 +26,7 @@ impl LedgerAccess {
         Self {
             store,
             slots: Semaphore::new(MAX_CONCURRENT),
-            tenant_locks: (0..LOCKS).map(|_| Mutex::default()).collect(),
+            tenant_locks: (0..TENANT_LOCKS).map(|_| Mutex::default()).collect(),
         }
     }
 
@@ -50,7 +50,7 @@ impl LedgerAccess {
         tenant: Option<TenantId>,
         work: impl Future<Output = sqlx::Result<T>>,
     ) -> sqlx::Result<T> {
-        let lock = &self.tenant_locks[tenant.map_or(0, |tenant| tenant.0 as usize) % LOCKS];
+        let lock = &self.tenant_locks[tenant.map_or(0, |tenant| tenant.0 as usize) % TENANT_LOCKS];
         let _guard = timeout(TIMEOUT, lock.lock()).await.map_err(io::Error::from)?;
         self.run(work).await
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kontingent_counters::{Check, Claims, Hold, IdempotencyKey};
 use kontingent_domain::{Amount, MAX_COUNT, OnExpiry, OnOutage, Status, Time, Unrouted, digest};
 use kontingent_http::{Code, Problem, RequestId};
-use kontingent_ledger::{Account, Attempt, Entry, Item, KeyedCheck, Usage};
+use kontingent_ledger::{Account, Entry, Item, KeyedCheck, ReservationAttempt, Usage};
 
 use crate::{
     Caller, CheckRequest, Decision, Enforcer, Requested, claims,
@@ -134,7 +134,7 @@ impl Enforcer {
                     );
                     let work_hash =
                         digest([&tenant[..], &key, &idempotency_key.fingerprint.to_le_bytes()]);
-                    Attempt { work_hash, window, asked_at: self.store.clock.real() }
+                    ReservationAttempt { work_hash, window, asked_at: self.store.clock.real() }
                 });
                 let reservation = Reservation::new(usage, reserve, released, attempt);
                 let signed = self.reservation_signer.sign(&reservation);

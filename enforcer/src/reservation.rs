@@ -96,7 +96,7 @@ impl Signer {
 /// Reads an id without checking its signature. Only for ids from our own Redis, which must expire
 /// even if the secret that signed them has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    Reservation::unpack(Keyring::content(&decode(signed)?)?)
+    Reservation::unpack(Keyring::unverified_content(&decode(signed)?)?)
 }
 
 fn decode(signed: &str) -> Option<Vec<u8>> {

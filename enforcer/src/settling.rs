@@ -5,8 +5,8 @@ use kontingent_counters::Error;
 use kontingent_domain::{Amount, Duration, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
-    self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd, Usage,
-    reported::{self, Ended},
+    self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd,
+    settlements::{self, EndOutcome},
 };
 
 use crate::{
@@ -54,7 +54,7 @@ impl Enforcer {
         if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
             let kept_until = self
                 .ledger
-                .run(reported::kept_until(&self.store.postgres.pool, reservation.id))
+                .run(settlements::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
             if kept_until
                 .map_err(|error| Problem::unavailable("Postgres", error))?
@@ -145,7 +145,7 @@ impl Enforcer {
                 .collect();
             let mut any_new = false;
             for batch in expiries.chunks(200) {
-                any_new |= self.end_reservations(batch).await?.contains(&Ended::Now);
+                any_new |= self.end_reservations(batch).await?.contains(&EndOutcome::New);
             }
             if !any_new && already_freed.len() < UNFREED_PER_ROUND as usize {
                 return Ok(());
@@ -156,7 +156,7 @@ impl Enforcer {
     async fn end_reservations(
         &self,
         endings: &[(Reservation, ReservationEnd)],
-    ) -> sqlx::Result<Vec<Ended>> {
+    ) -> sqlx::Result<Vec<EndOutcome>> {
         let usages = endings
             .iter()
             .flat_map(|(reservation, ending)| [&reservation.estimate, &ending.billed]);
@@ -173,10 +173,10 @@ impl Enforcer {
             .ledger
             .run_for_tenant(
                 ended_holds.first().map(|(tenant, _)| *tenant),
-                reported::end(pool, &endings, &filters),
+                settlements::record(pool, &endings, &filters),
             )
             .await?;
-        let other_parts_changed = outcomes.contains(&Ended::Corrected)
+        let other_parts_changed = outcomes.contains(&EndOutcome::Corrected)
             || predates_restart(&quotas, endings.iter().map(|ending| &ending.billed));
         // If the raise fails, the holds are not marked as freed, and `expire_holds` finds them.
         if self.raise_counters(&quotas, totals, other_parts_changed, &ended_holds).await {

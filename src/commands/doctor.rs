@@ -52,7 +52,7 @@ impl Report {
         self.0.push((finding, (!is_ok).then_some(advice)));
     }
 
-    fn attempt<T>(&mut self, result: Result<T>, advice: &'static str) -> Option<T> {
+    fn record_error<T>(&mut self, result: Result<T>, advice: &'static str) -> Option<T> {
         result.inspect_err(|error| self.record(false, errors::describe(error), advice)).ok()
     }
 

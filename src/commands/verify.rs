@@ -19,7 +19,7 @@ pub async fn verify(settings: &Settings) -> Result<()> {
     };
     let enforcer =
         settings.enforcer(enforcer_settings, Duration::SECOND, &Handle::current()).await?;
-    let Reconciled { compared, behind, drifting } = enforcer.verify().await?;
+    let Reconciliation { compared, behind, drifting } = enforcer.verify_counters().await?;
     let store = &enforcer.store;
     let set_aside = Backlog::read(&store.postgres.pool, store.clock.now()).await?.set_aside_lines;
     let Verified { statements, wrong, unclosed } = statements::verify(store).await?;

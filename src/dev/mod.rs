@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kontingent_servers::{Keep, Postgres, Redis, private_directory};
+use kontingent_servers::{Durability, Postgres, Redis, private_directory};
 
 use self::credentials::Credentials;
 use crate::{

@@ -121,7 +121,7 @@ impl Serve {
             keyring: enforcer.settings.keyring.clone(),
             store: enforcer.store.with_own_pool(),
             targets: TargetPolicy { allow_private: self.allow_private_webhooks },
-            proxies: self.control_trusted_proxies,
+            trusted_proxies: self.control_trusted_proxies,
             public_url: self.pages.public_url(&urls),
         });
         let Listeners { enforcer: for_checks, grpc, control: for_operators, portal } = listeners;

@@ -21,7 +21,7 @@ pub enum CookieKind {
 
 impl CookieKind {
     /// The session cookie that applies to this path.
-    pub fn for_path(path: &str) -> Self {
+    pub fn session_for_path(path: &str) -> Self {
         if path == "/portal" || path.starts_with("/portal/") { Self::Portal } else { Self::Session }
     }
 

@@ -14,5 +14,5 @@ pub async fn csv(file_name: &str, chunks: Chunks) -> PageResult {
         (CONTENT_TYPE, "text/csv; charset=utf-8".into()),
         (CONTENT_DISPOSITION, format!("attachment; filename={file_name}")),
     ];
-    Ok((headers, Body::from_stream(download::begun(chunks).await?)).into_response())
+    Ok((headers, Body::from_stream(download::await_first_chunk(chunks).await?)).into_response())
 }

@@ -10,7 +10,7 @@ use std::{
 
 use kontingent_billing::overview::Overview;
 use kontingent_domain::Time;
-use kontingent_enforcer::{Enforcer, Level};
+use kontingent_enforcer::{Enforcer, QuotaLevel};
 use kontingent_http::Problem;
 use kontingent_identity::Actor;
 use kontingent_store::Store;
@@ -37,7 +37,7 @@ pub struct OverviewCache {
 pub struct OverviewData {
     pub totals: Overview,
     /// The most used first.
-    pub near_limit: Vec<Level>,
+    pub near_limit: Vec<QuotaLevel>,
     pub as_of: Time,
     computed_at: Instant,
     took: Duration,
@@ -75,7 +75,7 @@ impl OverviewCache {
         let (began, as_of) = (Instant::now(), self.store.clock.now());
         let mut totals = Overview::read(&self.store, &actor).await?;
         let tenant_ids: Vec<_> = totals.busy.iter().map(|(id, ..)| *id).collect();
-        let mut near_limit = self.enforcer.levels(&actor, &tenant_ids).await?;
+        let mut near_limit = self.enforcer.quota_levels(&actor, &tenant_ids).await?;
         near_limit.retain(|level| level.used > 0 && percent_used(level) >= NEAR_PERCENT);
         near_limit.sort_by_key(|level| -percent_used(level));
         totals.busy.truncate(MAX_ROWS);
@@ -88,6 +88,6 @@ impl OverviewCache {
     }
 }
 
-pub fn percent_used(level: &Level) -> i128 {
+pub fn percent_used(level: &QuotaLevel) -> i128 {
     i128::from(level.used) * 100 / i128::from(level.max.max(1))
 }

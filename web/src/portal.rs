@@ -30,7 +30,7 @@ pub async fn enter(site: State<Site>, method: Method, LastParam(link): LastParam
     if method == Method::HEAD {
         return Ok(().into_response());
     }
-    let session = match portal::enter(&site.store, &link).await {
+    let session = match portal::start_session(&site.store, &link).await {
         Err(Error::UnknownToken) => return Err(Failure::PortalSessionEnded),
         session => session?,
     };
@@ -42,7 +42,7 @@ pub async fn enter(site: State<Site>, method: Method, LastParam(link): LastParam
 }
 
 pub async fn sign_out(v: Visitor, _: Form) -> PageResult {
-    portal::leave(v.store(), &v.session).await?;
+    portal::end_session(v.store(), &v.session).await?;
     Ok(CookieKind::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
 }
 
@@ -72,7 +72,7 @@ struct PlanPage<'a> {
 }
 
 pub async fn plan(TenantPage(v, tenant): TenantPage) -> PageResult {
-    let sold = v.site.enforcer.sold_to(&tenant).await?;
+    let sold = v.site.enforcer.operations_sold_to(&tenant).await?;
     let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
     let limits = terms
         .all_limits(versions.get(terms.plan_version_id))
@@ -82,7 +82,7 @@ pub async fn plan(TenantPage(v, tenant): TenantPage) -> PageResult {
     let pricing = terms.prices(&versions).cloned();
     let tenant = kontingent_catalog::tenants::get(v.store(), &tenant).await?;
     let operations =
-        sold.into_iter().map(|(name, routes, cost)| (name, humanize::list(routes), cost)).collect();
+        sold.into_iter().map(|sold| (sold.name, humanize::list(sold.routes), sold.cost)).collect();
     v.page("Plan", PlanPage { v: &v, tenant, limits, pricing, operations })
 }
 

@@ -20,7 +20,7 @@ use crate::{
 type Fields = Map<String, Value>;
 
 fn with_etag<T: Definition>(entry: Named<T>) -> Response {
-    ([(ETAG, format!("\"{}\"", entry.tag()))], Json(entry)).into_response()
+    ([(ETAG, format!("\"{}\"", entry.etag()))], Json(entry)).into_response()
 }
 
 /// Creates or replaces an entry. The body may have `name` and `version`, so that a client can send

@@ -23,7 +23,7 @@ pub async fn accept_invitation(
     api: State,
     JsonBody(given): JsonBody<Acceptance>,
 ) -> Result<Json<Member>> {
-    Ok(Json(members::accept(&api.store, given).await?))
+    Ok(Json(members::accept_invitation(&api.store, given).await?))
 }
 
 /// Sign in

@@ -130,5 +130,7 @@ pub async fn create_portal_session(
     Allowed(tenant, _): Allowed<TenantScope, may::ManageTenants>,
     JsonBody(rights): JsonBody<PortalRights>,
 ) -> CreatedReply<Link> {
-    created_reply(Created::new(portal::link(&api.store, &tenant, &api.public_url, rights).await?))
+    created_reply(Created::new(
+        portal::create_link(&api.store, &tenant, &api.public_url, rights).await?,
+    ))
 }

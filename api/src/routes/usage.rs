@@ -87,7 +87,7 @@ pub async fn get_usage(
         .group_by
         .map(|names| names.split(',').map(str::parse).collect::<std::result::Result<_, String>>());
     let groups = groups.transpose().map_err(|reason| Invalid::at("group_by", reason))?;
-    let (groups, format) = (groups.unwrap_or(Group::USUAL.to_vec()), choice.format(&headers));
+    let (groups, format) = (groups.unwrap_or(GroupBy::DEFAULT.to_vec()), choice.format(&headers));
     streamed(export::usage(api.store.clone(), tenant, during, groups, format), format).await
 }
 
@@ -95,7 +95,7 @@ pub async fn get_usage(
 ///
 /// By hour and limit, with what shadow limits would have refused.
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/refusals", tag = "Usage",
-    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<Line>)))]
+    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<RefusalCount>)))]
 pub async fn list_tenant_refusals(
     api: State,
     Allowed(tenant, _): Allowed<TenantScope, may::Read>,
@@ -112,7 +112,7 @@ pub async fn list_tenant_refusals(
 ///
 /// With those of guards. Dates are in UTC.
 #[utoipa::path(get, path = "/v1/refusals", tag = "Usage",
-    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<Line>)))]
+    params(Range, LimitFilter, Paging), responses((status = 200, body = Page<RefusalCount>)))]
 pub async fn list_refusals(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Read>,

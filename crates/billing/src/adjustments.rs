@@ -95,7 +95,7 @@ pub async fn list(
 ) -> Result<Page<Adjustment>> {
     let selection = Selection {
         after_position: paging.after()?.unwrap_or(0),
-        limit: Some(paging.rows()?),
+        limit: Some(paging.rows_to_fetch()?),
         ..Selection::default()
     };
     let adjustments =

@@ -47,7 +47,7 @@ impl Overview {
         };
         let mut next = Some(Paging::largest());
         while let Some(paging) = next {
-            let page = tenants::records(store, actor, &Default::default(), &paging).await?;
+            let page = tenants::list_records(store, actor, &Default::default(), &paging).await?;
             overview.add_tenants(pool, &page.items, now).await?;
             next = paging.following(&page);
         }

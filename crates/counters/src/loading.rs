@@ -68,7 +68,7 @@ impl Counters {
             found.filter_map(|((quota, total), load_stamp)| Some((quota, (*total)?, *load_stamp)));
         self.run_raise_script(
             found.clone().filter(|(.., load_stamp)| *load_stamp != 0),
-            &read.ended,
+            &read.ended_reservations,
             &[],
         )
         .await?;

@@ -70,7 +70,7 @@ impl Counters {
     ) -> Result<Vec<Option<CounterState>>, RedisError> {
         ended_holds.iter().for_each(|(_, id)| self.fallback.lock().free(*id));
         let raises = quotas.iter().zip(&totals.totals).map(|(quota, total)| (quota, *total, 0));
-        self.run_raise_script(raises, &totals.ended, ended_holds).await
+        self.run_raise_script(raises, &totals.ended_reservations, ended_holds).await
     }
 
     /// Each counter as it is, or `None` if Redis does not have it.

@@ -111,13 +111,13 @@ mod tests {
 
     #[test]
     fn the_first_format_is_read_whole_and_an_unknown_kind_not_at_all() {
-        let entries: Vec<_> = read(STORED).unwrap().entries().collect();
+        let entries: Vec<_> = read_copy(STORED).unwrap().entries().collect();
         let usage = entries[0].usage();
         assert_eq!(
             (usage.account.tenant.0, usage.account.subscription.0, usage.items[0].amount.units),
             (1, 2, 6)
         );
         assert_eq!(entries.iter().flat_map(pack).collect::<Vec<_>>(), STORED);
-        assert!(read(&[STORED, b"\x81\xa5Later\x90"].concat()).is_err());
+        assert!(read_copy(&[STORED, b"\x81\xa5Later\x90"].concat()).is_err());
     }
 }

@@ -11,7 +11,7 @@ use kontingent_domain::{Duration, Time};
 use kontingent_ledger::{
     SegmentContents,
     segments::SegmentName,
-    totals::{Filter, FilterIndex, Unposted},
+    totals::{FilterIndex, Unposted, UsageFilter},
 };
 use kontingent_store::Clock;
 use parking_lot::Mutex;
@@ -103,9 +103,9 @@ impl Segment {
     /// The lane's usage as sums, if its copy in Redis has grown much longer than those.
     fn compact(&mut self, lane: usize, redis_keys: &RedisKeys) -> Option<Vec<u8>> {
         let (copied, lane_count) = (&self.contents[COPIED], self.copies.len());
-        let copy = self.copies[lane]
-            .as_mut()
-            .filter(|entries| self.is_long && **entries > COMPACTION_SLACK + 2 * copied.lines())?;
+        let copy = self.copies[lane].as_mut().filter(|entries| {
+            self.is_long && **entries > COMPACTION_SLACK + 2 * copied.entry_count()
+        })?;
         let in_lane = copied.entries().filter(|entry| {
             redis_keys.partition(entry.usage().account.tenant) % lane_count == lane
         });
@@ -251,27 +251,27 @@ impl UnpostedSegments {
     }
 
     /// Whether there may be unposted usage that one of the filters counts.
-    pub fn has_usage_for(&self, filters: &[Filter]) -> bool {
+    pub fn has_usage_for(&self, filters: &[UsageFilter]) -> bool {
         let (index, inner) = (FilterIndex::new(filters), self.inner.lock());
         let mut all = inner
             .segments
             .iter()
             .flat_map(|segment| segment.contents.iter())
             .flat_map(SegmentContents::accounts);
-        all.any(|account| index.about(account).next().is_some())
+        all.any(|account| index.matching(account).next().is_some())
     }
 
     /// What the unposted checks add to each filter's ledger total.
-    pub fn totals(&self, filters: &[Filter]) -> Unposted {
+    pub fn totals(&self, filters: &[UsageFilter]) -> Unposted {
         let (index, inner) = (FilterIndex::new(filters), self.inner.lock());
         let sums = |segment: &Segment| {
             let mut sums = vec![0_i64; filters.len()];
             for (account, at, item) in
                 segment.contents.iter().flat_map(SegmentContents::checked_items)
             {
-                for (position, filter) in index.about(account) {
+                for (position, filter) in index.matching(account) {
                     if (filter.starts_at..filter.ends_at).contains(&at)
-                        && filter.counts(account.subscription, item.operation)
+                        && filter.includes(account.subscription, item.operation)
                     {
                         sums[position] =
                             sums[position].saturating_add(item.amount.get(filter.counts));
@@ -287,10 +287,11 @@ impl UnpostedSegments {
     pub fn room(&self) -> (bool, bool) {
         let inner = self.inner.lock();
         let all = || inner.segments.iter().flat_map(|segment| segment.contents.iter());
-        let has_room = all().map(SegmentContents::lines).sum::<usize>() < MAX_LINES;
+        let has_room = all().map(SegmentContents::entry_count).sum::<usize>() < MAX_LINES;
         (
             has_room,
-            has_room && all().map(SegmentContents::named).sum::<usize>() < MAX_ENTRIES_WITH_ID,
+            has_room
+                && all().map(SegmentContents::count_with_id).sum::<usize>() < MAX_ENTRIES_WITH_ID,
         )
     }
 

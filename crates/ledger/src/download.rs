@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 /// A download holds a connection to Postgres, so only a few run at once.
-static RUNNING: Semaphore = Semaphore::const_new(Postgres::DOWNLOADS as usize);
+static RUNNING: Semaphore = Semaphore::const_new(Postgres::MAX_DOWNLOADS as usize);
 /// Each download that waits for its turn holds one permit.
 static WAITING: Semaphore = Semaphore::const_new(MAX_WAITING);
 const MAX_WAITING: usize = 1024;

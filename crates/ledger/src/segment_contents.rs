@@ -46,7 +46,12 @@ impl SegmentContents {
 
     /// The length of [`Self::entries`].
     pub fn entry_count(&self) -> usize {
-        self.checked.0.len() + self.keyed.len() + self.ended.len()
+        self.checked.0.len() + self.count_with_id()
+    }
+
+    /// How many of the entries have an id, and so cannot be added up.
+    pub fn count_with_id(&self) -> usize {
+        self.keyed.len() + self.ended.len()
     }
 
     pub fn is_empty(&self) -> bool {

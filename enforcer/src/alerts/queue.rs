@@ -148,6 +148,10 @@ impl PendingAlert {
         let level = [cell, &percent.map_or(-1, i64::from), &quota_max.unwrap_or(-1)]
             .map(|part| part.to_le_bytes());
         let hash = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
-        Alert { mark: hash, period_end: period.end, event: Event { kind, tenant: *tenant, data } }
+        Alert {
+            mark_hash: hash,
+            period_end: period.end,
+            event: Event { kind, tenant: *tenant, data },
+        }
     }
 }

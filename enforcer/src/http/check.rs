@@ -111,7 +111,9 @@ fn caller<'a>(
         (None, None, None) => Ok(Caller::Anonymous),
         (Some(key), None, None) => Ok(Caller::Key(key.as_bytes())),
         (None, Some(jwt), None) => Ok(Caller::Jwt(jwt.as_bytes())),
-        (None, None, Some(tenant)) if role.may(Permission::Vouch) => Ok(Caller::Tenant(tenant)),
+        (None, None, Some(tenant)) if role.may(Permission::ActForTenant) => {
+            Ok(Caller::Tenant(tenant))
+        }
         (None, None, Some(_)) => Err(extract::forbidden(role).with_field("tenant")),
         _ => Err(Problem::new(Code::InvalidRequest, "give only one of `key`, `jwt` and `tenant`")),
     }

@@ -42,7 +42,7 @@ pub(super) struct Cleared {
     responses((status = 200, body = Cleared), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn clear(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     JsonBody(body): JsonBody<Clear>,
 ) -> Result<Json<Cleared>, Problem> {
     let (tenant, mut claims) = find_claims(&enforcer, &body)?;

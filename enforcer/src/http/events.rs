@@ -49,7 +49,7 @@ async fn record(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn events(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     JsonBody(body): JsonBody<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Reported, body).await
@@ -62,7 +62,7 @@ pub(super) async fn events(
     responses((status = 200, body = Recorded), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn refunds(
     enforcer: State,
-    _: Allowed<Token, may::Vouch>,
+    _: Allowed<Token, may::ActForTenant>,
     JsonBody(body): JsonBody<Events>,
 ) -> Result<Json<Recorded>, Problem> {
     record(&enforcer, Source::Refunded, body).await

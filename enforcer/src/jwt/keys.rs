@@ -67,8 +67,10 @@ impl KeySet {
 
 impl IssuerKeys {
     pub fn start(name: Name, issuer: Issuer, clock: Clock) -> Arc<Self> {
-        let fixed =
-            issuer::fixed_key(&issuer).ok().flatten().map(|key| KeySet::new(vec![(None, key)]));
+        let fixed = issuer::parse_public_key(&issuer)
+            .ok()
+            .flatten()
+            .map(|key| KeySet::new(vec![(None, key)]));
         let schedule = Mutex::new(Schedule { bucket: State::default(), next_fetch: Time::EPOCH });
         let keys = Arc::new(Self {
             name,

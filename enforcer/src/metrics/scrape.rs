@@ -56,7 +56,7 @@ impl Enforcer {
         gauge(
             "counters_to_raise",
             "Quota counters that may lack what other enforcers have admitted",
-            counters.owed() as f64,
+            counters.pending_raises() as f64,
         );
         gauge(
             "catalog_revision",

@@ -138,7 +138,7 @@ impl Snapshot {
 }
 
 pub(crate) fn update(lock: &RwLock<Snapshot>, update: Update) {
-    if update.is_whole {
+    if update.is_full_reload {
         let mut fresh = Snapshot::default();
         // A table that grows is in memory twice for a moment, and these two are the largest.
         fresh.keys.reserve(update.keys.len());

@@ -62,7 +62,8 @@ impl Terminal {
 
     pub fn run(&self, commands: &str) -> Result<Outcome> {
         let script = format!("exec 2>&1; {}\n{SAVE_SHELL}", self.script(commands)?);
-        let output = Command::new("env").args(self.bash(script)).current_dir(&*self.home).output()?;
+        let output =
+            Command::new("env").args(self.bash(script)).current_dir(&*self.home).output()?;
         let mut printed = String::from_utf8(output.stdout)?;
         for (shown, free) in SHOWN_PORTS.iter().zip(self.free_ports) {
             printed = printed.replace(&format!("127.0.0.1:{free}"), &format!("127.0.0.1:{shown}"));
@@ -95,8 +96,9 @@ impl Terminal {
     /// changes to the catalog, and posts its usage.
     pub async fn let_kontingent_catch_up(&self) -> Result<()> {
         let mut connection = PgConnection::connect(&self.database_url()?).await?;
-        let revision: i64 =
-            sqlx::query_scalar("select revision from installation").fetch_one(&mut connection).await?;
+        let revision: i64 = sqlx::query_scalar("select revision from installation")
+            .fetch_one(&mut connection)
+            .await?;
         let enforcer = format!("http://{}", self.address(ENFORCER_PORT)?);
         eventually("the enforcer had caught up", async || {
             let readiness = send(request(Method::GET, &format!("{enforcer}/readyz"))).await.body;
@@ -109,7 +111,9 @@ impl Terminal {
 
     /// From the file by which commands find a running `dev`.
     fn database_url(&self) -> Result<String> {
-        let entry = fs::read_dir(self.home.join(".local/share/kontingent/running"))?.next().context("no dev")??;
+        let entry = fs::read_dir(self.home.join(".local/share/kontingent/running"))?
+            .next()
+            .context("no dev")??;
         let stores: Value = serde_json::from_slice(&fs::read(entry.path())?)?;
         Ok(stores["database_url"].as_str().context("no database")?.into())
     }
@@ -136,7 +140,9 @@ impl Terminal {
                 text = text.replace(&format!("{before}{shown}"), &format!("{before}{free}"));
             }
         }
-        self.credentials.iter().fold(text, |text, (placeholder, real)| text.replace(placeholder, real))
+        self.credentials
+            .iter()
+            .fold(text, |text, (placeholder, real)| text.replace(placeholder, real))
     }
 
     fn address(&self, shown_port: u16) -> Result<String> {

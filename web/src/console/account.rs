@@ -122,7 +122,10 @@ pub async fn confirm(v: Visitor, form: Form) -> PageResult {
 }
 
 pub async fn disable(v: Visitor, form: Form) -> PageResult {
-    match v.site.confirming(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form))).await
+    match v
+        .site
+        .limit_password_attempts(&v.actor, totp::disable(v.store(), &v.actor, confirmation(&form)))
+        .await
     {
         Ok(()) => v.redirect_with_notice("Two-step sign-in is off.", "/account").await,
         Err(problem) => show_totp_error(&v, form, problem).await,

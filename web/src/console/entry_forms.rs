@@ -13,7 +13,7 @@ use crate::{
 pub fn form_of<T: Definition>(entry: &Named<T>) -> Form {
     let mut form = Form::default();
     form.fill("", entry);
-    form.set("tag", entry.tag());
+    form.set("tag", entry.etag());
     form
 }
 

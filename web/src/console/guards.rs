@@ -84,6 +84,6 @@ pub async fn delete(
         "It stops refusing within a second.",
         "/guards",
     )?;
-    entries::delete::<Guard>(v.store(), &v.actor, &name, Expected::Nothing).await?;
+    entries::delete::<Guard>(v.store(), &v.actor, &name, Precondition::Unconditional).await?;
     v.redirect_with_notice("The guard is deleted.", "/guards").await
 }

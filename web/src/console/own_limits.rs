@@ -23,7 +23,7 @@ struct Editor<'a> {
 async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let versions = tenant.versions(v.store()).await?;
     let plan_limits =
-        tenant.version(&versions, v.now()).map(|version| version.definition.limits.clone());
+        tenant.plan_version_at(&versions, v.now()).map(|version| version.definition.limits.clone());
     v.form_page(
         "Own limits",
         form,

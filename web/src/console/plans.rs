@@ -141,7 +141,7 @@ pub async fn enforce(
         (form.required("limit", FieldType::Text)?, format!("/plans/{name}"));
     let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
     v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
-    let moved = plans::enforce(v.store(), &v.actor, &name, &limit).await?;
+    let moved = plans::enforce_shadow_limit(v.store(), &v.actor, &name, &limit).await?;
     v.redirect_with_notice(
         &format!("The limit is enforced for {}.", humanize::plural(moved, "tenant")),
         &back,
@@ -160,7 +160,7 @@ pub async fn delete(
         "All of its versions go with it.",
         &format!("/plans/{name}"),
     )?;
-    match entries::delete::<Plan>(v.store(), &v.actor, &name, Expected::Nothing).await {
+    match entries::delete::<Plan>(v.store(), &v.actor, &name, Precondition::Unconditional).await {
         Ok(()) => v.redirect_with_notice("The plan is deleted.", "/plans").await,
         Err(error) => page(&v, &name, &form.with_error(error)?).await,
     }

@@ -129,7 +129,7 @@ pub async fn accept(site: State<Site>, AnonymousForm(form): AnonymousForm) -> Pa
         invitation: form.get("invitation").into(),
         password: Password(form.untrimmed("password").into()),
     };
-    match members::accept(&site.store, given).await {
+    match members::accept_invitation(&site.store, given).await {
         Ok(member) => Ok(Redirect::to(&links::with_query(
             "/sign-in",
             &[("email", &member.email), ("accepted", "true")],

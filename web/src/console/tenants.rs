@@ -177,7 +177,7 @@ pub async fn create_portal_link(
 ) -> PageResult {
     let rights =
         PortalRights { manage_keys: form.is_true("manage_keys"), ..PortalRights::default() };
-    let link = portal::link(v.store(), &tenant, &v.site.public_url, rights).await?;
+    let link = portal::create_link(v.store(), &tenant, &v.site.public_url, rights).await?;
     v.show_secret(
         "A link to the portal",
         Some(link.url),

@@ -79,9 +79,14 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
 }
 
 pub async fn show(v: Visitor, LastParam(id): LastParam) -> PageResult {
-    let page =
-        webhooks::deliveries(v.store(), &v.actor, &id, &Default::default(), &v.query.paging()?)
-            .await?;
+    let page = webhooks::list_deliveries(
+        v.store(),
+        &v.actor,
+        &id,
+        &Default::default(),
+        &v.query.paging()?,
+    )
+    .await?;
     v.page(
         "Webhook",
         Detail { v: &v, webhook: webhooks::get(v.store(), &v.actor, &id).await?, page },

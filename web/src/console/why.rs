@@ -63,7 +63,7 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
         }
         None => None,
     };
-    let who = match (&tenant, &key) {
+    let caller = match (&tenant, &key) {
         (Some(tenant), Some(key)) => {
             let key = keys::get(v.store(), tenant, key).await.map_err(as_field("key"))?;
             if key.is_active(v.now()) {
@@ -93,7 +93,7 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
         .filter(|_| !target.starts_with('/'))
         .map_or(target, |(_, rest)| rest.find('/').map_or("/", |path| &rest[path..]));
     let items = [(target, quantity)];
-    let what = if target.starts_with('/') {
+    let requested = if target.starts_with('/') {
         Requested::Route { method: &method, target, quantity }
     } else {
         Requested::Items(&items)
@@ -101,8 +101,8 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
     let (user, ip) =
         (form.optional("user", FieldType::Text)?, form.optional("ip", FieldType::Text)?);
     let check = CheckRequest {
-        who,
-        what,
+        caller,
+        requested,
         user,
         ip,
         resource: form.optional("resource", FieldType::Text)?,

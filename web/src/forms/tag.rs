@@ -1,17 +1,17 @@
 //! Keeps an edit from overwriting somebody else's. A form's hidden field `tag` works like an ETag:
 //! it identifies the state that the form was filled from.
 
-use kontingent_catalog::entries::Expected;
+use kontingent_catalog::entries::Precondition;
 
 use super::Form;
 
 impl Form {
     /// The state in which a catalog entry must be for the form to save it. No tag means a new
     /// entry.
-    pub fn expected_state(&self) -> Expected {
+    pub fn expected_state(&self) -> Precondition {
         match self.get("tag") {
-            "" => Expected::Absent,
-            tag => Expected::Tagged(vec![tag.into()]),
+            "" => Precondition::AbsentOrSame,
+            tag => Precondition::IfMatch(vec![tag.into()]),
         }
     }
 

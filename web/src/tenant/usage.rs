@@ -121,7 +121,7 @@ fn break_down(
 
 pub async fn csv(TenantPage(v, tenant): TenantPage) -> PageResult {
     let (during, groups) =
-        (chosen_range(&v, &tenant), vec![Group::Day, Group::Operation, Group::Key]);
+        (chosen_range(&v, &tenant), vec![GroupBy::Day, GroupBy::Operation, GroupBy::Key]);
     download::csv(
         "usage.csv",
         export::usage(v.store().clone(), tenant, during, groups, Format::Csv),

@@ -1,9 +1,9 @@
-//! Everything that one tenant's statements are made from, and the step from one cut to the next.
+//! Everything that one tenant's statements are made from, and the step from one cutoff to the next.
 
 use kontingent_catalog::{plans, tenants::TenantRecord};
 use kontingent_domain::{
     Interval, TenantId, Time, TooLarge, Versions,
-    bill::{Book, Contract, Counted, Cut, Draft, Horizon},
+    bill::{BilledSoFar, Contract, Cutoff, DailyUsage, Draft, RepricingHorizon},
 };
 use sqlx::{PgConnection, types::Json};
 
@@ -21,12 +21,12 @@ pub(super) struct BillingState {
     pub versions: Versions,
     /// The final statements that bill anything since the horizon, in order.
     pub final_statements: Vec<FinalStatement>,
-    /// `None` until the tenant's first cut.
-    pub last_cut: Option<Cut>,
+    /// `None` until the tenant's first cutoff.
+    pub last_cutoff: Option<Cutoff>,
     /// What the statements so far have billed.
-    pub book: Book,
+    pub book: BilledSoFar,
     /// The ledger's usage since the horizon.
-    pub usage: Counted,
+    pub usage: DailyUsage,
     pub late_usage: LateUsageNotes,
     /// The open adjustments. With `History::All`, also those on final statements.
     pub adjustments: Vec<Adjustment>,
@@ -50,10 +50,8 @@ impl BillingState {
     ) -> sqlx::Result<Self> {
         let tenant = TenantRecord::load(&mut *connection, id).await?;
         let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
-        // The name by which the query refers to it.
-        type Cut = Cutoff;
         let progress = sqlx::query!(
-            r#"select last_cut as "last_cut!: Json<Cut>", closed_until, old_step_rule_until, coalesce((
+            r#"select last_cut as "last_cut!: Json<Cutoff>", closed_until, old_step_rule_until, coalesce((
                    select basis ->> 'last_subscription_id' from statements where tenant_id = $1 order by number desc limit 1
                )::bigint, 0) as "last_billed_subscription!"
                from books where tenant_id = $1 and last_cut is not null"#,
@@ -71,12 +69,12 @@ impl BillingState {
                     tenant.timeline.iter().filter(|subscription| subscription.id.0 > billed);
                 let changed =
                     changes.map(|subscription| subscription.starts_at).chain(late_usage.earliest);
-                Horizon::new(&contract, changed.fold(closed_until - RECENT, Time::min))
+                RepricingHorizon::new(&contract, changed.fold(closed_until - RECENT, Time::min))
             }
-            History::All => Horizon::ALL,
+            History::All => RepricingHorizon::ALL,
         };
         let (mut book, final_statements) = (
-            Book::new(closed_until, horizon),
+            BilledSoFar::new(closed_until, horizon),
             load_final_statements(connection, id, horizon).await?,
         );
         final_statements.iter().for_each(|statement| book.enter(&statement.draft));
@@ -84,7 +82,7 @@ impl BillingState {
             old_step_rule_until: progress
                 .as_ref()
                 .map_or(Time::EPOCH, |row| row.old_step_rule_until),
-            last_cut: progress.map(|row| row.last_cut.0),
+            last_cutoff: progress.map(|row| row.last_cut.0),
             usage: crate::daily_usage::read(connection, &tenant, horizon.months).await?,
             adjustments: match history {
                 History::Recent => adjustments::open(connection, id).await?,
@@ -98,23 +96,23 @@ impl BillingState {
         })
     }
 
-    pub fn next_cut(&self) -> Cutoff {
-        self.tenant.contract(&self.versions).next_cutoff(self.last_cut)
+    pub fn next_cutoff(&self) -> Cutoff {
+        self.tenant.contract(&self.versions).next_cutoff(self.last_cutoff)
     }
 
     /// The next statement's id, and a draft of its period with nothing on it.
     pub fn empty_draft(&self) -> (String, Draft) {
-        let (cut, start) = (self.next_cut(), self.book.closed_until);
-        let period = Interval { start, end: cut.at.max(start) };
-        (statement_id(&self.tenant.public_id, period, cut, 0), Draft::new(period, None))
+        let (cutoff, start) = (self.next_cutoff(), self.book.closed_until);
+        let period = Interval { start, end: cutoff.at.max(start) };
+        (statement_id(&self.tenant.public_id, period, cutoff, 0), Draft::new(period, None))
     }
 
-    /// Makes the statements of the next cut, and moves past it. This stores nothing.
+    /// Makes the statements of the next cutoff, and moves past it. This stores nothing.
     pub fn advance(&mut self) -> Result<Vec<FinalStatement>, TooLarge> {
-        let (cut, old_step_rule_until) = (self.next_cut(), self.old_step_rule_until);
+        let (cutoff, old_step_rule_until) = (self.next_cutoff(), self.old_step_rule_until);
         let contract = Contract { old_step_rule_until, ..self.tenant.contract(&self.versions) };
         let conditions = Conditions {
-            cut,
+            cutoff,
             closed_until: self.book.closed_until,
             calendars: self.tenant.calendars.clone(),
             last_subscription_id: self.tenant.last_subscription_id,
@@ -139,7 +137,7 @@ impl BillingState {
             adjustment.statement_id =
                 adjustment.statement_id.take().or(billed_on.map(|statement| statement.id.clone()));
         }
-        self.last_cut = Some(cut);
+        self.last_cutoff = Some(cutoff);
         Ok(statements)
     }
 }

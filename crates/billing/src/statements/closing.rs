@@ -72,13 +72,13 @@ async fn close(
     grace: Duration,
 ) -> Result<(), CloseError> {
     let mut state = BillingState::load(connection, tenant, History::Recent).await?;
-    let due_at = |state: &BillingState| match state.next_cut() {
-        cut if cut.occasion == Occasion::Advance => cut.at,
-        cut => cut.at + grace,
+    let due_at = |state: &BillingState| match state.next_cutoff() {
+        cutoff if !cutoff.closes_period() => cutoff.at,
+        cutoff => cutoff.at + grace,
     };
     let mut has_billed_usage = false;
     while due_at(&state) <= now {
-        has_billed_usage |= state.next_cut().occasion != Occasion::Advance;
+        has_billed_usage |= state.next_cutoff().closes_period();
         for statement in state.advance()? {
             finalize(connection, &state, &statement, now).await?;
         }
@@ -97,7 +97,7 @@ async fn close(
         "insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
          on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, failure = null",
         tenant.0,
-        state.last_cut.as_ref().map(json),
+        state.last_cutoff.as_ref().map(json),
         state.book.closed_until,
     )
     .execute(connection)

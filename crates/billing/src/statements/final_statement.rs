@@ -4,7 +4,8 @@
 use kontingent_domain::{
     Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge,
     bill::{
-        Book, Contract, Counted, Cut, Draft, Horizon, Kind, Line, LineKey, Occasion, UsageLine,
+        BilledSoFar, Contract, Cutoff, DailyUsage, Draft, Kind, Line, LineKey, RepricingHorizon,
+        UsageLine,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,8 @@ pub(super) struct FinalStatement {
 /// The inputs of a statement that can change later, as they were when it was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Conditions {
-    pub cut: Cut,
+    #[serde(rename = "cut")]
+    pub cutoff: Cutoff,
     pub closed_until: Time,
     pub calendars: Calendars,
     pub last_subscription_id: SubscriptionId,
@@ -48,7 +50,7 @@ pub(super) struct Basis {
     conditions: Conditions,
     /// For each line, the key by which later statements recognise what it billed.
     line_keys: Vec<LineKey>,
-    counted: Counted,
+    counted: DailyUsage,
     adjustments: Vec<String>,
 }
 
@@ -67,25 +69,28 @@ impl FinalStatement {
     }
 }
 
-/// Makes the statements of one cut, and enters them in `book`. Each adjustment goes on the
+/// Makes the statements of one cutoff, and enters them in `book`. Each adjustment goes on the
 /// statement in its currency. If there is none, the adjustment gets a statement of its own, unless
-/// the cut is only for a fee in advance: then it waits.
+/// the cutoff is only for a fee in advance: then it waits.
 pub(super) fn make_statements(
-    book: &mut Book,
+    book: &mut BilledSoFar,
     contract: &Contract,
     conditions: &Conditions,
-    usage: &Counted,
+    usage: &DailyUsage,
     adjustments: &[&Adjustment],
     tenant_public_id: &str,
 ) -> Result<Vec<FinalStatement>, TooLarge> {
-    let cut = conditions.cut;
+    let cutoff = conditions.cutoff;
     let mut drafts: Vec<_> =
-        book.close(contract, cut, usage)?.into_iter().map(|draft| (draft, Vec::new())).collect();
+        book.close(contract, cutoff, usage)?.into_iter().map(|draft| (draft, Vec::new())).collect();
     for adjustment in adjustments {
         let has_currency = |(draft, _): &(Draft, _)| draft.currency == Some(adjustment.currency.0);
-        if !drafts.iter().any(has_currency) && cut.occasion != Occasion::Advance {
+        if !drafts.iter().any(has_currency) && cutoff.closes_period() {
             drafts.push((
-                Draft::new(Interval { start: cut.at, end: cut.at }, Some(adjustment.currency.0)),
+                Draft::new(
+                    Interval { start: cutoff.at, end: cutoff.at },
+                    Some(adjustment.currency.0),
+                ),
                 Vec::new(),
             ));
         }
@@ -98,7 +103,7 @@ pub(super) fn make_statements(
         }
     }
     let finish = |(index, (draft, adjustments)): (usize, (Draft, _))| {
-        let id = statement_id(tenant_public_id, draft.period, cut, index);
+        let id = statement_id(tenant_public_id, draft.period, cutoff, index);
         FinalStatement { id, draft, conditions: conditions.clone(), adjustments }
     };
     Ok(drafts.into_iter().enumerate().map(finish).collect())
@@ -106,10 +111,10 @@ pub(super) fn make_statements(
 
 /// The final statements that bill anything since the horizon, in order. Further back than
 /// `horizon.months`, those are the ones with a yearly fee.
-async fn load_final_statements(
+pub(super) async fn load_final_statements(
     connection: &mut PgConnection,
     tenant: TenantId,
-    horizon: Horizon,
+    horizon: RepricingHorizon,
 ) -> sqlx::Result<Vec<FinalStatement>> {
     let rows = sqlx::query!(
         r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",

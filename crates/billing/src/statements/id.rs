@@ -1,14 +1,14 @@
 //! A statement's id: `stm_<tenant>_<hash>`.
 
-use kontingent_domain::{Interval, bill::Cut, digest};
+use kontingent_domain::{Interval, bill::Cutoff, digest};
 
 /// The id of a period's statement depends only on the period's start. It therefore stays the same
 /// from open to final, even if the period closes early. `tenant` is the tenant's public id, and
-/// `index` tells apart the other statements of one cut.
-pub(super) fn statement_id(tenant: &str, period: Interval, cut: Cut, index: usize) -> String {
-    let name = match period.start < cut.at {
+/// `index` tells apart the other statements of one cutoff.
+pub(super) fn statement_id(tenant: &str, period: Interval, cutoff: Cutoff, index: usize) -> String {
+    let name = match period.start < cutoff.at {
         true => format!("{tenant} {}", period.start),
-        false => format!("{tenant} {} {:?} {index}", cut.at, cut.subscription.map(|id| id.0)),
+        false => format!("{tenant} {} {:?} {index}", cutoff.at, cutoff.subscription.map(|id| id.0)),
     };
     format!("stm_{}_{:012x}", tenant.trim_start_matches("ten_"), digest([name.as_bytes()]) >> 80)
 }

@@ -1,8 +1,8 @@
 //! Statements. Final ones are stored, and open ones are computed whenever they are read.
 //!
-//! Statements are made at a *cut*: the end of a period or of the tenant's service, or the start of
+//! Statements are made at a *cutoff*: the end of a period or of the tenant's service, or the start of
 //! a plan whose fee is due in advance. `billing_state` loads a tenant's inputs and steps from one
-//! cut to the next. `closing` stores the results, `open` only shows them, and `verify` repeats past
+//! cutoff to the next. `closing` stores the results, `open` only shows them, and `verify` repeats past
 //! steps to check what was stored.
 
 mod billing_state;

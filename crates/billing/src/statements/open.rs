@@ -1,9 +1,6 @@
 //! Computes a tenant's open statements, by taking the steps of closing without storing anything.
 
-use kontingent_domain::{
-    TenantId, Time,
-    bill::{Draft, Occasion},
-};
+use kontingent_domain::{TenantId, Time, bill::Draft};
 use sqlx::PgConnection;
 
 use super::{
@@ -21,7 +18,7 @@ pub(super) async fn open_statements(
     let (mut state, mut open) =
         (BillingState::load(connection, tenant, History::Recent).await?, Vec::new());
     loop {
-        let cut = state.next_cut();
+        let cutoff = state.next_cutoff();
         let statements = match state.advance() {
             Ok(statements) => statements,
             Err(failure) => {
@@ -33,13 +30,13 @@ pub(super) async fn open_statements(
                 return Ok(open);
             }
         };
-        let closes_period = cut.occasion != Occasion::Advance;
-        if closes_period || cut.at <= now {
+        let closes_period = cutoff.closes_period();
+        if closes_period || cutoff.at <= now {
             open.extend(
                 statements.into_iter().map(|one| open_statement(&state, one.id, one.draft)),
             );
         }
-        if closes_period && cut.at > now {
+        if closes_period && cutoff.at > now {
             return Ok(open);
         }
     }

@@ -37,7 +37,7 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<Statement>> {
     tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
-    let rows = paging.rows()?;
+    let rows = paging.rows_to_fetch()?;
     let after_tenant =
         match paging.cursor.as_ref().is_some_and(|cursor| cursor.starts_with(TENANT_CURSOR)) {
             true => paging.after_by(|cursor| cursor[1..].parse::<i64>().ok())?,
@@ -125,7 +125,7 @@ pub async fn latest(
            where ($1::text is null or tenant_public_id = $1) and number < $2 order by number desc limit $3"#,
         tenant.map(|tenant| &*tenant.public_id),
         paging.after()?.unwrap_or(i64::MAX),
-        paging.rows()?,
+        paging.rows_to_fetch()?,
     );
     let mut page = paging
         .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())

@@ -3,7 +3,7 @@
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
-    bill::{Book, Contract, Counted, Gross, Horizon},
+    bill::{BilledSoFar, Contract, DailyUsage, GrossUsage, RepricingHorizon},
 };
 use kontingent_store::Store;
 
@@ -69,8 +69,8 @@ fn faults(
     BillingState { tenant, versions, final_statements, usage, adjustments, .. }: &BillingState,
 ) -> Vec<String> {
     let (mut faults, mut book) =
-        (Vec::new(), Book::new(tenant.contract(versions).opens_at(), Horizon::ALL));
-    for stored in final_statements.chunk_by(|a, b| a.conditions.cut == b.conditions.cut) {
+        (Vec::new(), BilledSoFar::new(tenant.contract(versions).opens_at(), RepricingHorizon::ALL));
+    for stored in final_statements.chunk_by(|a, b| a.conditions.cutoff == b.conditions.cutoff) {
         let (conditions, mut again) = (&stored[0].conditions, book.clone());
         stored.iter().for_each(|stored| book.enter(&stored.draft));
         again.closed_until = conditions.closed_until;
@@ -132,7 +132,7 @@ fn missing_usage(
             |recorded: Amount, billed: Amount| recorded.combine(billed, i64::min) == billed;
         (!covers(recorded.used, billed.used) || !covers(recorded.refunded, billed.refunded)).then(
             || {
-                let (day, units) = (tenant.calendars.date(place.day), |gross: Gross| {
+                let (day, units) = (tenant.calendars.date(place.day), |gross: GrossUsage| {
                     gross.used.units - gross.refunded.units
                 });
                 format!(

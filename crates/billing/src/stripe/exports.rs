@@ -119,7 +119,7 @@ async fn load(
                and ($6::text is null or name = $6 or public_id = $6)
            order by position limit $2"#,
         paging.after()?.unwrap_or(0_i64),
-        paging.rows()?,
+        paging.rows_to_fetch()?,
         id,
         filter.status,
         filter.backlog,

@@ -77,7 +77,7 @@ pub(crate) async fn queue_statement(
 pub(crate) async fn queue_usage(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
-    usage: &Counted,
+    usage: &DailyUsage,
     now: Time,
 ) -> sqlx::Result<()> {
     if tenant.stripe == Default::default() {

@@ -165,7 +165,7 @@ impl TenantRecord {
         context: &ChangeContext,
     ) -> Result<bool, Invalid> {
         let current =
-            context.versions.get(self.timeline.at(self.timeline.present(at)).plan_version_id);
+            context.versions.get(self.timeline.at(self.timeline.effective_now(at)).plan_version_id);
         let moves = current.is_some_and(|current| current.plan == to.plan && current.id != to.id);
         let is_superseded = |later: &Subscription| {
             later.cause == Cause::Migration

@@ -1,8 +1,7 @@
 //! Writes tenants and their subscriptions to Postgres, with their audit entries.
 
 use kontingent_domain::{
-    Cause, Duration, PlanVersion, Subscription, TenantId, Time, Versions,
-    bill::{Cut, Occasion},
+    Cause, Duration, PlanVersion, Subscription, TenantId, Time, Versions, bill::Cutoff,
 };
 use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, json};
 use serde_json::{Value, json};
@@ -49,7 +48,7 @@ async fn save_batch(
         if after.id == TenantRecord::UNSAVED {
             after.id = ids.next().ok_or(sqlx::Error::RowNotFound)?;
         }
-        after.timeline.number(&mut after.last_subscription_id);
+        after.timeline.assign_ids(&mut after.last_subscription_id);
         let stored = before.as_ref().map_or(&[][..], |before| &before.timeline);
         // Only the subscriptions from the first difference on are written.
         let unchanged =
@@ -123,14 +122,13 @@ async fn save_batch(
 
 impl TenantRecord {
     /// The row for the `tenants` table. A change can bring the tenant's next statement forward, so
-    /// `close_at` is set to the first cut from now on; `save` keeps the stored time if that is
+    /// `close_at` is set to the first cutoff from now on; `save` keeps the stored time if that is
     /// earlier.
     fn to_row(&self, is_new: bool, versions: &Versions, now: Time) -> Value {
-        let before_now =
-            Cut { at: now - Duration(1), subscription: None, occasion: Occasion::PeriodEnd };
+        let before_now = Cutoff::period_end(now - Duration(1));
         let mut row = json(self);
         row["close_at"] =
-            json(&self.contract(versions).next_cut((!is_new).then_some(before_now)).at);
+            json(&self.contract(versions).next_cutoff((!is_new).then_some(before_now)).at);
         row
     }
 

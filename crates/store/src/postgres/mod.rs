@@ -61,9 +61,8 @@ impl Postgres {
             Err(_) => return Err(ConnectError::Server { place, cause: "no answer".into() }),
         }
         let health = Arc::<Health>::default();
-        let download_settings =
-            "set plan_cache_mode = force_custom_plan; set statement_timeout = '1h'";
-        let downloads = pool_options(&health, Self::MAX_DOWNLOADS, download_settings)
+        let download_settings = format!("{CUSTOM_PLANS}; set statement_timeout = '1h'");
+        let downloads = pool_options(&health, Self::MAX_DOWNLOADS, &download_settings)
             .idle_timeout(CONNECT_TIMEOUT * 2);
         Ok(Self {
             downloads: downloads.connect_lazy_with(options.clone()),
@@ -131,12 +130,12 @@ pub fn is_timeout(error: &sqlx::Error) -> bool {
 }
 
 fn pool_options(health: &Arc<Health>, connections: u32, settings: &str) -> PgPoolOptions {
-    let (health, settings) = (health.clone(), format!("{SETTINGS}; {settings}"));
+    let (health, settings) = (health.clone(), format!("{SESSION_SETTINGS}; {settings}"));
     PgPoolOptions::new()
         .max_connections(connections)
         .acquire_timeout(CONNECT_TIMEOUT)
         .after_connect(move |connection, _| {
-            let all = sqlx::AssertSqlSafe(format!("{SESSION_SETTINGS}; {settings}"));
+            let all = sqlx::AssertSqlSafe(settings.clone());
             Box::pin(async move { connection.execute(all).await.map(drop) })
         })
         .before_acquire(move |_, connection| {

@@ -3,13 +3,16 @@
 //!
 //! The layers, from the bottom. Each uses only those before it.
 //!
-//! 1. What is stored, and reading it: `globals`, `tenants/record.rs`, `plans/load.rs`.
+//! 1. What is stored, and reading it: `globals`, `issuer`, `tenants/record.rs`, `plans/load.rs`.
 //! 2. Changing a tenant in memory and saving it: `tenants/{context,change,save}.rs`.
-//! 3. The operations on one tenant, which take a `TenantScope`: the rest of `tenants`, `keys`, `portal`.
-//! 4. `apply`, which makes the catalog match a file, and `entries`, which applies one entry.
+//! 3. What an operator does with tenants: the rest of `tenants`, `keys` and `portal`. A function on
+//!    one existing tenant takes a `TenantScope`.
+//! 4. `apply`, which makes the catalog match a `file`, and `entries`, which applies one entry.
 //! 5. `plans/shadow.rs`, which edits a plan and moves its tenants in one transaction.
 //!
-//! Enforcers read the result through `feed`.
+//! The rest of `plans` lists a plan's versions, moves its tenants and deletes it. `export` writes
+//! the catalog as a file, and `imports` reads other systems' files. Enforcers follow the catalog
+//! through `feed`.
 
 mod apply;
 pub mod entries;

@@ -36,8 +36,8 @@ pub struct Claim {
     /// How much it asks for.
     pub n: i64,
     pub enforcement: Enforcement,
-    /// Whether it is on a `service` guard. That may be on another shard than the tenant, so it is
-    /// paid in leased tokens (see `lease.rs`).
+    /// Whether it is on a `service` guard. That is in another cluster slot than the tenant, so it
+    /// is paid in leased tokens (see `lease.rs`).
     pub leased: bool,
 }
 

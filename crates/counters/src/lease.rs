@@ -1,8 +1,8 @@
 //! Leases tokens from `service` guards.
 //!
 //! Such a guard is one counter for all tenants, so it cannot be charged in the same script as a
-//! tenant on another shard. Instead each enforcer charges it in advance, a small batch of tokens at
-//! a time.
+//! tenant in another cluster slot. Instead each enforcer charges it in advance, a small batch of
+//! tokens at a time.
 
 use std::{sync::Arc, time::Instant};
 

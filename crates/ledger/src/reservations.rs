@@ -184,8 +184,8 @@ pub(crate) async fn end(
 }
 
 /// Whether a reservation is over and bills nothing, so that a retry must not be admitted on it.
-/// That is so if it was cancelled, or if it `may_have_expired` and its expiry billed nothing.
-/// `expiry` is the end that the reservation would have if it expired.
+/// That is so if it was cancelled, or if it `may_have_expired` and has ended while neither it nor
+/// a sibling has billed anything. `expiry` is the end that it would have if it expired.
 pub async fn is_void(
     pool: &PgPool,
     expiry: &ReservationEnd,

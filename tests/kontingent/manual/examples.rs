@@ -33,8 +33,7 @@ async fn the_guides() {
 #[tokio::test]
 async fn all_other_pages() {
     let mut pages = paths_under("docs");
-    // The architecture's blocks show the source, and are not for a reader to run.
-    let elsewhere = [FIRST_MONTH, GUIDES, "docs/architecture.md"];
+    let elsewhere = [FIRST_MONTH, GUIDES];
     pages.retain(|page| !elsewhere.iter().any(|other| page.starts_with(other)));
     follow_all(pages).await;
 }

@@ -96,8 +96,8 @@ pub async fn get<T: Definition>(store: &Store, actor: &Actor, name: &Name) -> Re
     find(&mut *store.postgres.pool.acquire().await?, name).await
 }
 
-/// Creates or replaces an entry. Changing a plan needs its ETag, which proves that the caller has
-/// seen the current definition.
+/// Creates or replaces an entry. Changing a plan needs `If-Match`, so that nobody overwrites a
+/// definition by accident: either its current ETag, or `*`.
 pub async fn put<T: Definition>(
     store: &Store,
     actor: &Actor,

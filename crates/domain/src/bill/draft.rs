@@ -6,7 +6,7 @@ use crate::{Currency, Interval, Money};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
     pub period: Interval,
-    /// `None` if no plan in the period has prices.
+    /// `None` if neither a plan in the period nor a line gives it one.
     pub currency: Option<Currency>,
     pub lines: Vec<(LineKey, Line)>,
     /// The usage as the statement shows it: less refunds, by day and operation.

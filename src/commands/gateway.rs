@@ -5,13 +5,16 @@
 //!
 //! 1. Write its configuration in `deploy/`, with the example addresses and `GATEWAY_TOKEN` that
 //!    `fill` replaces. It should ask the enforcer's `/v1/forward-auth`, as `deploy/Caddyfile` does.
+//!    It must answer 503 `unavailable` while the enforcer is away, and 401 to a repeated key header.
 //! 2. Add a variant to `GatewayKind` below, and list its files in `GatewayKind::files`. If it spells
 //!    an address in a new way, add that spelling to `fill`.
 //! 3. Only if it cannot pass the enforcer's refusals on as they are, give it a route of its own in
-//!    `enforcer/src/http/forward_auth.rs`, as nginx has. (Envoy asks over gRPC instead.)
+//!    `enforcer/src/http/forward_auth.rs`, as nginx has. Register that in `router.rs` beside it, and
+//!    renew the API description and the grid of roles. (Envoy asks over gRPC instead.)
 //! 4. To test it, say how it is started in `crates/servers/src/gateways.rs`, add it to
 //!    `through_each!` in `tests/kontingent/gateways/suite.rs`, and have `./run` install it.
-//! 5. Describe it in the manual, beside the other gateways.
+//! 5. Describe it in `docs/guides/gateway.md`, and name it wherever a search for `Traefik` finds a
+//!    list of gateways: the README, the reference and this command's help.
 
 use std::{
     fmt, fs,

@@ -7,10 +7,14 @@
 //! 2. Add its name to the Postgres enum in a new migration (`alter type role add value '…'`), and
 //!    run `scripts/queries`.
 //! 3. Add it where roles are listed for people: the console's `members.html` and `tokens.html`, the
-//!    help of the `members` and `tokens` commands, the message in `members/manage.rs`, the API
-//!    description in `openapi/`, and the manual.
-//! 4. Add it to the role grids in `tests/kontingent/admin/roles.rs` and `pages/access.rs`, and review
-//!    their snapshots.
+//!    help of the `members` and `tokens` commands, the message in `members/manage.rs`, `TAGS` in
+//!    `api/src/description/mod.rs`, and `docs/reference/access.md`.
+//! 4. Add it to the role grids in `tests/kontingent/admin/roles.rs` and `pages/access.rs`. Renew the
+//!    snapshots and the API description, as CONTRIBUTING.md says.
+//! 5. The first release described the roles as a closed list, so a client that was generated from
+//!    it cannot read a member or a token with a new one. `tests/kontingent/releases/description.rs`
+//!    reports that. Allow it there, and warn of it in the upgrade steps of
+//!    `docs/guides/production.md`.
 //!
 //! A new permission also needs its type in `kontingent_http::may`.
 

@@ -12,8 +12,11 @@
 //! 3. If a field of the event's data can name a person, add it to [`PERSONAL_FIELDS`].
 //! 4. Describe the event in `docs/reference/webhook-events.md`, and update the API's description
 //!    with `UPDATE_OPENAPI=1 ./run test description`.
+//! 5. Add it to `each_kind_of_event_arrives_signed_and_once` in `tests/kontingent/billing/webhooks.rs`.
 //!
-//! Signing, retries and the delivery log need no change.
+//! Signing, retries and the delivery log need no change. Every event is about a tenant: for one that
+//! is not, first make [`Event::tenant`] optional. `kontingent_identity` cannot publish, since this
+//! crate depends on it, so an event about a member is published from `kontingent_control`.
 
 use kontingent_domain::{TenantId, Time};
 use kontingent_store::new_id;

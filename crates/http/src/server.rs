@@ -1,14 +1,13 @@
-//! Serving HTTP/1.1 with a bound on connections, and on how long a client may take.
+//! Serving HTTP/1.1 with a bound on connections, and on how long a client may take. `axum::serve`
+//! has neither.
 
 use std::{
+    convert::Infallible,
+    future::pending,
     io,
     net::IpAddr,
-    pin::{Pin, pin},
-    sync::{
-        Arc,
-        atomic::{AtomicU8, Ordering::Relaxed},
-    },
-    task::{Context, Poll},
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -18,32 +17,26 @@ use axum::{
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::{sleep, timeout},
 };
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// A request's line and headers.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-const TICK: Duration = Duration::from_secs(1);
-/// To send a request's head.
-const SLOW_TICKS: u32 = 10;
-/// Longer than gateways keep an idle connection, so that they are the ones to close it.
-const IDLE_TICKS: u32 = 180;
-const DRAIN: Duration = Duration::from_secs(15);
-
-/// What a connection is doing. A timer for each request would cost more than looking at this.
-const IDLE: u8 = 0;
-const READING: u8 = 1;
-const HANDLING: u8 = 2;
-/// Set with each change, and cleared at each look.
-const FRESH: u8 = 4;
+/// For a new connection to send its first request's head.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For each later head, and for a client to take more of an answer. It is longer than gateways keep
+/// an idle connection, so that they are the ones to close it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
+/// For the requests in flight at shutdown.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The other end of a request's connection.
 #[derive(Clone, Copy)]
@@ -79,13 +72,14 @@ pub async fn serve_with<F: Future<Output = Response> + Send + 'static>(
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
-                    sleep(TICK / 10).await;
+                    sleep(Duration::from_millis(100)).await;
                 }
             },
         }
     }
     drop(listener);
-    let _ = timeout(DRAIN, async { while connections.join_next().await.is_some() {} }).await;
+    let _ =
+        timeout(DRAIN_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
     connections.shutdown().await;
     Ok(())
 }
@@ -97,88 +91,34 @@ async fn connection<F: Future<Output = Response>>(
     stop: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
-    let phase = Arc::new(AtomicU8::new(READING));
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(IDLE_TIMEOUT));
+    let has_asked = AtomicBool::new(false);
     let service = service_fn(|request| {
-        phase.store(HANDLING | FRESH, Relaxed);
-        handle(request, peer).map(|response| {
-            phase.store(IDLE | FRESH, Relaxed);
-            Ok::<_, std::convert::Infallible>(response)
-        })
+        has_asked.store(true, Relaxed);
+        handle(request, peer).map(Ok::<_, Infallible>)
     });
-    let io = TokioIo::new(Watched { stream, phase: &phase });
     let mut serving = pin!(
         http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             .writev(false)
-            .serve_connection(io, service)
+            .serve_connection(TokioIo::new(Box::pin(stream)), service)
     );
-    // In a task of its own, so that a request does not pay for polling it.
-    let watched = phase.clone();
-    let mut watchdog = JoinSet::new();
-    watchdog.spawn(async move {
-        tokio::select! {
-            () = stop.cancelled() => true,
-            () = overdue(&watched) => false,
+    let never_asked = async {
+        sleep(FIRST_REQUEST_TIMEOUT).await;
+        if has_asked.load(Relaxed) {
+            pending::<()>().await;
         }
-    });
+    };
     tokio::select! {
         biased;
         _ = &mut serving => {}
-        Some(Ok(gently)) = watchdog.join_next() => if gently {
+        () = never_asked => {}
+        () = stop.cancelled() => {
             serving.as_mut().graceful_shutdown();
             let _ = serving.await;
         }
-    }
-}
-
-async fn overdue(phase: &AtomicU8) {
-    let mut ticks = 0;
-    loop {
-        sleep(TICK).await;
-        let seen = phase.fetch_and(!FRESH, Relaxed);
-        ticks = if seen & FRESH == 0 { ticks + 1 } else { 0 };
-        if seen == READING && ticks >= SLOW_TICKS || seen == IDLE && ticks >= IDLE_TICKS {
-            return;
-        }
-    }
-}
-
-/// Notes when a request begins to arrive.
-struct Watched<'a> {
-    stream: TcpStream,
-    phase: &'a AtomicU8,
-}
-
-impl AsyncRead for Watched<'_> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if read.is_ready() && self.phase.load(Relaxed) & !FRESH == IDLE {
-            self.phase.store(READING | FRESH, Relaxed);
-        }
-        read
-    }
-}
-
-impl AsyncWrite for Watched<'_> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        // A long answer is not an idle connection.
-        self.phase.fetch_or(FRESH, Relaxed);
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

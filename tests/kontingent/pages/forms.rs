@@ -225,7 +225,7 @@ async fn a_bad_form_marks_the_field_that_is_wrong_and_says_why() {
         ),
         (guard, "", "per", "A guard is per ip, user, [user, ip] or service."),
         (guard, "per=ip&max=", "max", needed),
-        (tenant, "name=acme", "name", "Another tenant has this name."),
+        (tenant, "name=acme&billing_day=2", "name", "Another tenant has this name."),
         (tenant, "billing_day=32", "billing_day", "Must be a day of the month, from 1 to 31."),
         (cap, "max=", "max", needed),
     ] {

@@ -12,7 +12,9 @@ use kontingent_billing::{
 use kontingent_catalog::{keys, tenants};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
+use kontingent_identity::members::drafts;
 use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup};
+use kontingent_store::form_results;
 use kontingent_webhooks::{TargetPolicy, WebhookSender};
 
 use crate::arguments::duration_between;
@@ -79,6 +81,10 @@ impl Worker {
         repeat(enforcer, "forget old secrets", Duration::HOUR, |_| {
             keys::forget_retired_secrets(store)
         });
+        repeat(enforcer, "forget sent forms", Duration::QUARTER_HOUR, |_| {
+            form_results::forget_expired(store)
+        });
+        repeat(enforcer, "forget old drafts", Duration::HOUR, |_| drafts::forget_old(store));
         repeat(enforcer, "end stalled sessions", second, |_| store.postgres.end_stalled_sessions());
         repeat(enforcer, "queue usage for Stripe", Duration::QUARTER_HOUR, |_| {
             stripe::queue_recent_usage(store)

@@ -20,7 +20,7 @@ pub use state::Api;
 use state::{Result, State};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-/// `/v1/…`, `/openapi.json` and `/docs`.
+/// `/v1/…`, `/openapi.json`, `/docs`, and the enforcer's routes for trying them there.
 pub fn router(api: Api) -> Router {
     let (routes, described) = routes::all().split_for_parts();
     let description = description::complete(described);
@@ -31,8 +31,9 @@ pub fn router(api: Api) -> Router {
     routes
         .route_layer(from_fn_with_state(parameters, extract::refuse_unknown_parameters))
         .route_layer(from_fn_with_state(api.clone(), finish_response))
-        .with_state(api)
+        .with_state(api.clone())
         .merge(docs)
+        .nest(description::TRY_PREFIX, kontingent_enforcer::http::enforcer_router(&api.enforcer))
 }
 
 /// After a change, waits until this process's enforcer has seen it, so that the caller's next check

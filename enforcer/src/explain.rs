@@ -1,23 +1,12 @@
 //! Questions that the console and the portal ask the enforcer. None of them charges anything.
 
-use std::sync::Arc;
-
 use kontingent_catalog::TenantScope;
-use kontingent_counters::{Claim, ClaimResult, Claims, Enforcement};
-use kontingent_domain::{Counter, Name, Route, Rule, TenantId};
+use kontingent_counters::{Claim, ClaimResult, Enforcement};
+use kontingent_domain::{Name, Route};
 use kontingent_http::{Code, Problem, RequestId};
 use kontingent_identity::{Actor, Permission};
 
 use crate::{CheckRequest, Decision, Enforcer, prepare::Prepared};
-
-/// How much of a quota is used, according to the ledger.
-#[derive(Debug)]
-pub struct QuotaLevel {
-    pub tenant: Name,
-    pub counter: Arc<Counter>,
-    pub used: i64,
-    pub max: i64,
-}
 
 pub struct SoldOperation {
     pub name: Name,
@@ -75,53 +64,5 @@ impl Enforcer {
                 .filter(|(claim, _)| claim.enforcement != Enforcement::CountOnly)
                 .collect(),
         ))
-    }
-
-    /// The levels of these tenants' quotas, except shadow quotas and those with a `per`.
-    pub async fn quota_levels(
-        &self,
-        actor: &Actor,
-        tenants: &[TenantId],
-    ) -> Result<Vec<QuotaLevel>, Problem> {
-        actor.require(Permission::Read)?;
-        let (now, mut levels) = (self.store.clock.now(), Vec::new());
-        for batch in tenants.chunks(500) {
-            let (first, mut quotas) = (levels.len(), Vec::new());
-            for tenant in
-                batch.iter().filter_map(|id| self.snapshot.read().tenants.get(id).cloned())
-            {
-                let active = tenant.limits_at(now);
-                for counter in active
-                    .counters
-                    .iter()
-                    .filter(|counter| counter.is_visible() && counter.limit.per.is_empty())
-                {
-                    let Rule::Quota(quota) = counter.limit.rule else { continue };
-                    let (operation, period) = (Claims::NO_OPERATION, active.period(counter));
-                    let claim = Claim {
-                        counter: counter.clone(),
-                        scope: 0,
-                        operation,
-                        period,
-                        n: 0,
-                        enforcement: Enforcement::Advisory,
-                        leased: false,
-                    };
-                    quotas.extend(claim.quota(&active.account()));
-                    levels.push(QuotaLevel {
-                        tenant: tenant.name.clone(),
-                        counter: claim.counter,
-                        used: 0,
-                        max: quota.max,
-                    });
-                }
-            }
-            for (level, total) in
-                levels[first..].iter_mut().zip(self.counters.ledger_totals(&quotas).await?.totals)
-            {
-                level.used = total.used();
-            }
-        }
-        Ok(levels)
     }
 }

@@ -5,7 +5,7 @@
 //! counters, and turns their answer into a [`Decision`].
 //!
 //! The enforcer also takes usage that is reported later (`settling`, `events`), says what a tenant
-//! has left (`quota`, `explain`), and has the worker's jobs that need the snapshot (`reconcile`).
+//! has left (`quota`, `levels`, `explain`), and has the worker's jobs that need the snapshot (`reconcile`).
 
 mod alerts;
 mod claims;
@@ -19,6 +19,7 @@ mod headers;
 pub mod http;
 mod jwt;
 mod ledger_access;
+mod levels;
 mod metrics;
 mod prepare;
 mod quantity;
@@ -35,8 +36,9 @@ mod start;
 
 pub use decision::{Decision, LimitState, Violation};
 pub use enforcer::{Enforcer, Settings};
-pub use explain::{QuotaLevel, SoldOperation};
+pub use explain::SoldOperation;
 pub use kontingent_counters::{Claim, ClaimResult};
+pub use levels::QuotaLevel;
 pub use quota::{Quota, QuotaLimit};
 pub use reconcile::{Mismatch, Reconciliation};
 pub use request::{Caller, CheckRequest, Requested};

@@ -42,7 +42,7 @@ impl Quota {
 }
 
 impl QuotaLimit {
-    fn new(claim: &Claim, claim_result: &ClaimResult, now: Time) -> Self {
+    pub(crate) fn new(claim: &Claim, claim_result: &ClaimResult, now: Time) -> Self {
         let (limit, remaining) = (&claim.counter.limit, claim_result.left.remaining);
         let (used, resets_at) = match limit.rule {
             Rule::Quota(quota) => {

@@ -26,8 +26,11 @@ impl Enforcer {
                 && is_counted(claim)
                 && last_name.replace(&claim.counter.name) != Some(&claim.counter.name)
             {
+                let account = check.entry.as_ref().map(|entry| &entry.usage().account);
                 self.counters.count_refusal(Refusal {
-                    tenant: check.entry.as_ref().map(|entry| entry.usage().account.tenant),
+                    tenant: account.map(|account| account.tenant),
+                    subscription: account.map(|account| account.subscription.billed()),
+                    fingerprint: claim.counter.fingerprint,
                     hour: now.floor(Duration::HOUR),
                     limit: claim.counter.name.clone(),
                     shadow: outcome.verdict == Verdict::Admitted,

@@ -148,8 +148,14 @@ fn generate_usage(
         let (admitted, refusals) = admit(limits, wanted, this_month);
         this_month += admitted;
         for (limit, shadow, checks) in refusals {
-            let refusal =
-                Refusal { tenant: Some(tenant.id), hour: at.floor(Duration::HOUR), limit, shadow };
+            let refusal = Refusal {
+                tenant: Some(tenant.id),
+                subscription: Some(terms.id),
+                hour: at.floor(Duration::HOUR),
+                fingerprint: limits[&limit].fingerprint(),
+                limit,
+                shadow,
+            };
             history.add_refusals(refusal, (checks as f64 * random.random_range(0.4..1.0)) as i64);
         }
         for (&key, percent) in keys.iter().zip([93, 7]) {

@@ -130,6 +130,8 @@ impl Serve {
             &enforcer,
             if has(Role::Control) { control_router } else { axum::Router::new() },
         );
+        let [control_router, portal_router] =
+            [control_router, portal_router].map(kontingent_web::with_pages_for_unknown_paths);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         if let Some(listener) = for_checks {

@@ -1,16 +1,21 @@
 // Every page works without this. It adds what only a script can do.
 "use strict";
 
-// While somebody types in an editor, the server renders it again. The parts marked `data-live`, such
-// as a limit's sentence and the example bill, are then replaced.
+// While somebody types in an editor, the server keeps their draft and renders it again. The parts
+// marked `data-live`, such as a limit's sentence and the example bill, are then replaced.
 for (const form of document.querySelectorAll("form[data-preview]")) {
   let timer, latest;
+  const send = (keepalive) => {
+    timer = clearTimeout(timer);
+    latest = new URLSearchParams(new FormData(form));
+    latest.set("do", "preview");
+    latest.delete("once");
+    return fetch(location.pathname, { method: "POST", body: latest, keepalive });
+  };
   const refresh = async () => {
-    const body = new URLSearchParams(new FormData(form));
-    body.set("do", "preview");
-    latest = body;
-    const html = await (await fetch(location.pathname, { method: "POST", body })).text();
-    if (latest !== body) return;
+    const [answer, sent] = [send(false), latest];
+    const html = await (await answer).text();
+    if (latest !== sent) return;
     const fresh = new DOMParser().parseFromString(html, "text/html");
     for (const part of form.querySelectorAll("[data-live]")) {
       const next = fresh.getElementById(part.id);
@@ -24,6 +29,8 @@ for (const form of document.querySelectorAll("form[data-preview]")) {
     clearTimeout(timer);
     timer = setTimeout(refresh, 250);
   });
+  form.addEventListener("submit", () => (timer = clearTimeout(timer)));
+  addEventListener("pagehide", () => timer && send(true));
 }
 
 for (const button of document.querySelectorAll("[data-copy]")) {

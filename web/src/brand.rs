@@ -6,6 +6,8 @@ use axum::body::Bytes;
 use kontingent_domain::Text;
 
 const MAX_LOGO_BYTES: u64 = 1024 * 1024;
+/// Gives a contrast of over 3 to 1 with the backgrounds of dark mode.
+const MIN_LUMINANCE_ON_DARK: f64 = 0.2;
 
 pub struct Brand {
     pub name: Text,
@@ -37,17 +39,33 @@ impl FromStr for Colour {
 }
 
 impl Colour {
-    /// CSS that makes this the accent colour.
+    /// CSS that makes this the accent colour. On a dark page it is lightened until it stands out.
     pub(crate) fn css(self) -> String {
-        let text = if self.is_light() { "#000" } else { "#fff" };
-        format!(":root {{ --accent: #{:06x}; --on-accent: {text}; }}", self.0)
+        let shades = (0..=20).map(|step| self.mixed_with_white(f64::from(step) / 20.0));
+        let on_dark = shades.into_iter().find(|shade| shade.luminance() >= MIN_LUMINANCE_ON_DARK);
+        let both = [self, on_dark.unwrap_or(self)];
+        let [light, dark] = both.map(|colour| format!("#{:06x}", colour.0));
+        let [on_light, on_dark] = both.map(Self::text_colour);
+        format!(
+            ":root {{ --accent: light-dark({light}, {dark}); --on-accent: light-dark({on_light}, {on_dark}); }}"
+        )
     }
 
-    /// Whether black text has more contrast on it than white, by WCAG's luminance.
-    fn is_light(self) -> bool {
+    fn mixed_with_white(self, share: f64) -> Self {
+        let mixed = |part: u8| part + (f64::from(255 - part) * share) as u8;
+        Self(u32::from_be_bytes(self.0.to_be_bytes().map(mixed)) & 0xff_ffff)
+    }
+
+    /// Black or white, whichever has more contrast on it.
+    fn text_colour(self) -> &'static str {
+        if self.luminance() > 0.179 { "#000" } else { "#fff" }
+    }
+
+    /// As WCAG defines it.
+    fn luminance(self) -> f64 {
         let [_, red, green, blue] =
             self.0.to_be_bytes().map(|part| ((f64::from(part) / 255.0 + 0.055) / 1.055).powf(2.4));
-        0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.179
+        0.2126 * red + 0.7152 * green + 0.0722 * blue
     }
 }
 

@@ -34,6 +34,7 @@ impl CookieKind {
         }
     }
 
+    /// Of several with its name, browsers send the one with the longest path first.
     pub fn read(self, headers: &HeaderMap) -> Option<String> {
         let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
         let mut cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
@@ -41,8 +42,17 @@ impl CookieKind {
     }
 
     /// `security::protect` adds the `Secure` attribute later, if the request came over TLS.
-    pub fn set(self, mut response: Response, value: &str, max_age: Duration) -> Response {
-        let path = if self == Self::Portal { "/portal" } else { "/" };
+    pub fn set(self, response: Response, value: &str, max_age: Duration) -> Response {
+        self.set_under(if self == Self::Portal { "/portal" } else { "/" }, response, value, max_age)
+    }
+
+    pub fn set_under(
+        self,
+        path: &str,
+        mut response: Response,
+        value: &str,
+        max_age: Duration,
+    ) -> Response {
         let cookie =
             Cookie::build((self.name(), value)).path(path).http_only(true).same_site(SameSite::Lax);
         let cookie = cookie.max_age(cookie::time::Duration::milliseconds(max_age.0)).build();

@@ -2,6 +2,7 @@
 
 use askama::Template;
 use axum::{
+    Extension,
     http::StatusCode,
     response::{Html, IntoResponse, Redirect, Response},
 };
@@ -18,9 +19,13 @@ pub enum Failure {
     SignInRequired(String),
     /// The portal link or session is no longer valid. The portal has no sign-in page.
     PortalSessionEnded,
-    /// The action needs confirming. Holds the page that asks.
-    ConfirmationRequired(Box<Response>),
+    /// The request has its answer already.
+    Answered(Box<Response>),
 }
+
+/// Marks the redirect to the sign-in page, which unlike other redirects means that nothing was done.
+#[derive(Clone)]
+pub struct SignedOut;
 
 impl<E: Into<Problem>> From<E> for Failure {
     fn from(error: E) -> Self {
@@ -48,10 +53,10 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let problem = match self {
             Self::Problem(problem) => problem,
-            Self::ConfirmationRequired(question) => return *question,
+            Self::Answered(response) => return *response,
             Self::SignInRequired(back) => {
-                return Redirect::to(&links::with_query("/sign-in", &[("next", &back)]))
-                    .into_response();
+                let redirect = Redirect::to(&links::with_query("/sign-in", &[("next", &back)]));
+                return (Extension(SignedOut), redirect).into_response();
             }
             Self::PortalSessionEnded => {
                 return notice(
@@ -67,7 +72,7 @@ impl IntoResponse for Failure {
             Code::Internal | Code::Unavailable => (
                 "Something went wrong",
                 format!(
-                    "Please try again in a moment. The log has the cause under {}.",
+                    "Please try again in a moment. If it happens again, ask for help with the reference {}.",
                     problem.request_id
                 ),
             ),

@@ -1,16 +1,20 @@
-//! Renders a page within the common frame of menu, tabs and banners. Also has the three ways in
-//! which an action ends: a redirect with a notice, a request to confirm, and a new secret.
+//! Renders a page within the common frame of menu, tabs and banners. Also has the usual end of
+//! an action: a redirect with a notice.
 
 use askama::{Template, filters::Safe};
 use axum::{
-    http::StatusCode,
-    response::{Html, IntoResponse, Redirect},
+    http::{HeaderValue, header::CACHE_CONTROL},
+    response::{Html, IntoResponse, Redirect, Response},
 };
 use kontingent_domain::Duration;
 use kontingent_http::Problem;
+use kontingent_identity::members::drafts;
 
 use crate::{
-    PageResult, Result, cookies::CookieKind, failure::Failure, forms::Form, visitor::Visitor,
+    PageResult,
+    cookies::CookieKind,
+    forms::{DraftNote, Form},
+    visitor::Visitor,
 };
 
 /// The console's pages, under their headings.
@@ -37,14 +41,11 @@ struct Frame<'a> {
     body: String,
 }
 
-#[derive(Template)]
-#[template(path = "confirm.html")]
-struct Confirm<'a> {
-    v: &'a Visitor,
-    form: &'a Form,
-    question: &'a str,
-    consequence: &'a str,
-    back: &'a str,
+/// Lets the browser keep the answer to a form, so that Back shows it without sending the form again.
+/// Only for pages without secrets.
+pub fn keep_in_history(mut page: Response) -> Response {
+    page.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+    page
 }
 
 impl Visitor {
@@ -80,54 +81,28 @@ impl Visitor {
     /// A page with a form. If the form has an error, a banner shows it and the status is the
     /// error's.
     pub fn form_page(&self, title: &str, form: &Form, body: impl Template) -> PageResult {
-        let body = body.render().map_err(Problem::internal)?;
+        self.framed(title, form, body.render().map_err(Problem::internal)?)
+    }
+
+    pub fn framed(&self, title: &str, form: &Form, body: String) -> PageResult {
         let page = Frame { v: self, title, form, body }.render().map_err(Problem::internal)?;
         let response = (form.status(), Html(page)).into_response();
         Ok(if self.notice.is_some() { CookieKind::Notice.clear(response) } else { response })
     }
 
-    /// Ends a change. First waits until this process's enforcer has it, so that the next page shows
-    /// it.
+    /// Ends an action, with a message on the next page.
     pub async fn redirect_with_notice(&self, notice: &str, next: &str) -> PageResult {
-        self.site.enforcer.catch_up().await;
-        Ok(CookieKind::Notice.set(Redirect::to(next).into_response(), notice, Duration(30_000)))
+        Ok(CookieKind::Notice.set(self.finish(next).await?, notice, Duration(30_000)))
     }
 
-    /// Passes if the form has been confirmed. Otherwise fails with a page that asks the question,
-    /// and whose button sends the same form again.
-    pub fn confirm(
-        &self,
-        form: &Form,
-        question: &str,
-        consequence: &str,
-        back: &str,
-    ) -> Result<()> {
-        if form.is_true("confirmed") {
-            return Ok(());
-        }
-        let page = self.page(question, Confirm { v: self, form, question, consequence, back })?;
-        Err(Failure::ConfirmationRequired(page.into()))
-    }
-
-    /// Shows a secret or a link that has just been made, and is never shown again.
-    pub async fn show_secret(
-        &self,
-        title: &str,
-        secret: Option<String>,
-        advice: &str,
-        back: &str,
-    ) -> PageResult {
-        #[derive(Template)]
-        #[template(path = "secret.html")]
-        struct Secret<'a> {
-            title: &'a str,
-            secret: String,
-            advice: &'a str,
-            back: &'a str,
-        }
+    /// Ends an action. First waits until this process's enforcer has the change, so that the next page
+    /// shows it.
+    pub async fn finish(&self, next: &str) -> PageResult {
         self.site.enforcer.catch_up().await;
-        let page =
-            self.page(title, Secret { title, secret: secret.unwrap_or_default(), advice, back });
-        Ok((StatusCode::CREATED, page?).into_response())
+        if let Some(member) = self.actor.member_id().filter(|_| self.has_sent_draft) {
+            // The action has worked, so a draft that is left behind must not make it look failed.
+            let _ = drafts::discard(self.store(), member, &self.page).await;
+        }
+        Ok(Redirect::to(next).into_response())
     }
 }

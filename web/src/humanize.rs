@@ -1,10 +1,10 @@
 //! Turns numbers, durations, limits and prices into text for people.
 
-use std::{collections::BTreeSet, fmt::Display};
+use std::{borrow::Borrow, collections::BTreeSet, fmt::Display};
 
 use kontingent_domain::{
-    Charge, Counts, Currency, Date, Duration, Limit, Mode, Model, Money, Name, Part, Per, Period,
-    Pricing, Rule,
+    Calendars, Charge, Counts, Currency, Date, Duration, Interval, Limit, Mode, Model, Money, Name,
+    Part, Per, Period, Pricing, Rule, Time,
 };
 use serde::Serialize;
 
@@ -21,6 +21,16 @@ pub fn money(amount: impl Display, currency: &Currency) -> String {
     format!("{}\u{a0}{currency}", number(amount))
 }
 
+/// Such as "10.00 EUR less".
+pub fn more_or_less(difference: impl Borrow<Money>, currency: impl Borrow<Currency>) -> String {
+    match *difference.borrow() {
+        less if less < Money::ZERO => {
+            format!("{} less", money(Money::ZERO - less, currency.borrow()))
+        }
+        more => format!("{} more", money(more, currency.borrow())),
+    }
+}
+
 /// Shows all decimals of the price, and at least as many as its currency has.
 pub fn price(price: Money, currency: Currency) -> String {
     money(
@@ -30,8 +40,12 @@ pub fn price(price: Money, currency: Currency) -> String {
 }
 
 pub fn plural(count: impl Display, noun: &str) -> String {
-    let count = number(count);
-    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+    format!("{} {}", number(&count), noun_for(&count, noun))
+}
+
+/// The noun alone, in the plural unless there is one.
+pub fn noun_for(count: impl Display, noun: &str) -> String {
+    format!("{noun}{}", if count.to_string().trim_start_matches('-') == "1" { "" } else { "s" })
 }
 
 pub fn counted(count: impl Display, counts: &Counts) -> String {
@@ -48,6 +62,27 @@ fn noun(counts: Counts) -> &'static str {
 
 pub fn date(date: &Date) -> String {
     date.strftime("%-d %b").to_string()
+}
+
+/// Such as "1 Jan 2027, 14:30 (Europe/Berlin)".
+pub fn time_in_zone(calendars: &Calendars, at: Time) -> String {
+    format!("{} ({})", calendars.format(at, "%-d %b %Y, %H:%M"), calendars.zone(at))
+}
+
+/// Such as "1 Jan 2027 – 31 Jan 2027", with the last day included. One date if both are the same.
+pub fn period(calendars: &Calendars, period: Interval) -> String {
+    let days = [calendars.date(period.start), calendars.last_day(period)];
+    match days.map(|day| day.strftime("%-d %b %Y").to_string()) {
+        [first, last] if first == last => first,
+        [first, last] => format!("{first} – {last}"),
+    }
+}
+
+/// Both lengths as counts of the largest unit that divides them, with that unit.
+pub fn in_common_unit(lengths_ms: [i64; 2]) -> ([i64; 2], &'static str) {
+    let divides = |(_, size): &(_, i64)| lengths_ms.iter().all(|ms| ms % size == 0);
+    let (unit, size) = UNITS.into_iter().find(divides).unwrap_or(UNITS[4]);
+    (lengths_ms.map(|ms| ms / size), unit)
 }
 
 const UNITS: [(&str, i64); 5] = [
@@ -113,7 +148,8 @@ pub fn capitalize(text: impl Display) -> String {
 
 /// An API error message as a sentence: capitalised, with a full stop, and without backticks.
 pub fn sentence(message: &str) -> String {
-    format!("{}.", capitalize(message.replace('`', "")).trim_end_matches('.'))
+    // In this order, a quoted name at the start keeps its case.
+    format!("{}.", capitalize(message).replace('`', "").trim_end_matches('.'))
 }
 
 /// ", on search and export", to end a sentence. Empty if all operations are meant.
@@ -155,27 +191,32 @@ pub fn limit(limit: &Limit) -> String {
             duration(&rule.max_delay)
         ),
     };
-    let scope_name = |per: &Per| if *per == Per::Ip { "address".into() } else { variant_name(per) };
-    let per = match limit.per.first() {
-        None => String::new(),
-        Some(Per::Service) => ", for the whole service".into(),
-        Some(_) => format!(", for each {}", list(limit.per.iter().map(scope_name))),
-    };
     let mode = match limit.mode {
         Mode::Enforce => "",
         Mode::Soft => "; going over is allowed",
         Mode::Shadow => "; in shadow, so it refuses nothing",
         Mode::Challenge => "; more takes a challenge",
     };
-    format!("{rule}{per}{}{mode}", on_operations(&limit.operations))
+    format!("{rule}{}{}{mode}", scope_of(limit), on_operations(&limit.operations))
+}
+
+/// ", for each key", to go on with a sentence. Empty for a limit on the whole tenant.
+pub fn scope_of(limit: &Limit) -> String {
+    let scope_name = |per: &Per| if *per == Per::Ip { "address".into() } else { variant_name(per) };
+    match limit.per.first() {
+        None => String::new(),
+        Some(Per::Service) => ", for the whole service".into(),
+        Some(_) => format!(", for each {}", list(limit.per.iter().map(scope_name))),
+    }
 }
 
 pub fn fee(pricing: &Pricing) -> String {
     let term = pricing.fee_every.as_str();
+    let in_full = if pricing.is_prorated() { "" } else { ", in full for any part of it" };
     match pricing.fee {
         fee if fee == Money::ZERO => "No fee".into(),
         fee => format!(
-            "{} a {term}{}",
+            "{} a {term}{in_full}{}",
             price(fee, pricing.currency),
             if pricing.is_in_advance() { ", in advance" } else { "" }
         ),
@@ -230,7 +271,7 @@ fn charge(charge: &Charge, currency: Currency) -> String {
 }
 
 /// Such as `2,000 × 0.002`.
-fn price_part(part: &Part) -> String {
+pub fn price_part(part: &Part) -> String {
     let counted = match part {
         _ if part.price == Money::ZERO => format!("{} free", number(part.count)),
         Part { per: 1, .. } => format!("{} × {}", number(part.billed), number(part.price)),

@@ -7,10 +7,10 @@ use axum::{
         Method,
         header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE},
     },
-    response::{IntoResponse, Redirect},
+    response::{IntoResponse, Redirect, Response},
 };
 use kontingent_catalog::{portal, tenants::Tenant};
-use kontingent_domain::{Limit, Mode, Name, Pricing};
+use kontingent_domain::{Duration, Limit, Mode, Name, Pricing};
 use kontingent_http::Code;
 use kontingent_store::Error;
 
@@ -20,7 +20,7 @@ use crate::{
     cookies::CookieKind,
     failure::{Failure, notice},
     forms::Form,
-    humanize,
+    humanize, links,
     tenant::{quotas::Quotas, usage::Usage},
     visitor::{LastParam, TenantPage, Visitor},
 };
@@ -34,16 +34,38 @@ pub async fn enter(site: State<Site>, method: Method, LastParam(link): LastParam
         Err(Error::UnknownToken) => return Err(Failure::PortalSessionEnded),
         session => session?,
     };
-    Ok(CookieKind::Portal.set(
-        Redirect::to("/portal").into_response(),
+    let path =
+        links::portal_of(&portal::authenticate(&site.store, session.reveal()).await?.public_id);
+    Ok(set_cookies(
+        Redirect::to(&path).into_response(),
+        &path,
         session.reveal(),
         portal::SESSION_LIFE,
     ))
 }
 
+/// One for plain `/portal`, and one for the tenant's own path.
+fn set_cookies(response: Response, path: &str, session: &str, life: Duration) -> Response {
+    CookieKind::Portal.set_under(
+        path,
+        CookieKind::Portal.set(response, session, life),
+        session,
+        life,
+    )
+}
+
 pub async fn sign_out(v: Visitor, _: Form) -> PageResult {
     portal::end_session(v.store(), &v.session).await?;
-    Ok(CookieKind::Portal.clear(notice(200, "You have signed out", "You can close this page.")))
+    Ok(set_cookies(
+        Redirect::to("/portal/signed-out").into_response(),
+        &v.tenant_path(),
+        "",
+        Duration(0),
+    ))
+}
+
+pub async fn signed_out() -> Response {
+    notice(200, "You have signed out", "You can close this page.")
 }
 
 #[derive(Template)]

@@ -9,11 +9,12 @@ use axum::{
 use crate::{
     Site, assets,
     console::{
-        account, audit, guards, members, operations, overview, own_limits, plan_editor, plans,
-        sign_in, tenant_plan, tenants, tokens, webhooks, why,
+        account, adjustments, audit, grants, guards, members, migration, operations, overview,
+        own_limits, plan_editor, plans, rankings, refusals, rollout, sign_in, stripe_backlog,
+        tenant_plan, tenant_settings, tenants, tokens, webhooks, why,
     },
-    portal, security,
-    tenant::{caps, keys, statements, usage},
+    drafts, portal, security, shown, submissions,
+    tenant::{caps, keys, quotas, statement, statements, usage},
 };
 
 type Routes = Vec<(String, MethodRouter<Site>)>;
@@ -37,6 +38,7 @@ impl Site {
         let routes = assets::routes().into_iter().chain(pages);
         routes
             .fold(Router::new(), |router, (path, route)| router.route(&path, route))
+            .route_layer(from_fn_with_state(self.clone(), submissions::act_once))
             .route_layer(from_fn_with_state(self.clone(), security::protect))
             .with_state(self.clone())
     }
@@ -59,6 +61,8 @@ fn tenant_routes(base: &str) -> Routes {
     with_prefix(
         base,
         [
+            ("/quotas", get(quotas::list)),
+            ("/usage", get(usage::list)),
             ("/usage.csv", get(usage::csv)),
             ("/keys", get(keys::list).post(keys::create)),
             ("/keys/rotate", post(keys::rotate)),
@@ -66,7 +70,10 @@ fn tenant_routes(base: &str) -> Routes {
             ("/caps", get(caps::list).post(caps::set)),
             ("/caps/remove", post(caps::remove)),
             ("/statements", get(statements::list)),
-            ("/statements/{id}", get(statements::show)),
+            ("/statements.csv", get(statements::csv)),
+            ("/statements/{id}", get(statement::show)),
+            ("/statements/{id}/csv", get(statement::csv)),
+            ("/shown/{id}", get(shown::show)),
         ],
     )
 }
@@ -76,6 +83,11 @@ fn console_routes() -> Routes {
         "",
         [
             ("/", get(overview::show)),
+            ("/activity", get(rankings::activity)),
+            ("/near-limit", get(rankings::near_limit)),
+            ("/refusals", get(refusals::list)),
+            ("/shown/{id}", get(shown::show)),
+            ("/drafts/discard", post(drafts::discard)),
             ("/sign-in", get(sign_in::show).post(sign_in::sign_in)),
             ("/sign-out", post(sign_in::sign_out)),
             ("/invitation", get(sign_in::invitation).post(sign_in::accept)),
@@ -91,31 +103,43 @@ fn console_routes() -> Routes {
             ("/new/plan", get(plan_editor::new).post(plan_editor::submit)),
             ("/plans/{name}", get(plans::show)),
             ("/plans/{name}/edit", get(plan_editor::edit).post(plan_editor::submit)),
-            ("/plans/{name}/migrate", post(plans::migrate)),
-            ("/plans/{name}/enforce", post(plans::enforce)),
+            ("/plans/{name}/migrate", post(migration::migrate)),
+            ("/plans/{name}/trial", get(rollout::new_trial).post(rollout::submit_trial)),
+            ("/plans/{name}/try", post(rollout::try_on)),
+            ("/plans/{name}/end-trial", post(rollout::end_trial)),
+            ("/plans/{name}/enforce", post(rollout::enforce)),
+            ("/plans/{name}/roll-back", post(rollout::roll_back)),
+            ("/plans/{name}/restore", post(rollout::restore)),
             ("/plans/{name}/delete", post(plans::delete)),
             ("/guards", get(guards::list)),
             ("/new/guard", get(guards::new).post(guards::submit)),
             ("/guards/{name}", get(guards::edit).post(guards::submit)),
             ("/guards/{name}/delete", post(guards::delete)),
             ("/tenants", get(tenants::list)),
-            ("/new/tenant", get(tenants::new).post(tenants::create)),
+            ("/new/tenant", get(tenant_settings::new).post(tenant_settings::create)),
             ("/tenants/{tenant}", get(tenants::show)),
-            ("/tenants/{tenant}/settings", get(tenants::settings).post(tenants::update)),
-            ("/tenants/{tenant}/status", post(tenants::set_status)),
+            (
+                "/tenants/{tenant}/settings",
+                get(tenant_settings::settings).post(tenant_settings::update),
+            ),
+            ("/tenants/{tenant}/status", post(tenant_settings::set_status)),
             ("/tenants/{tenant}/portal", post(tenants::create_portal_link)),
-            ("/tenants/{tenant}/delete", post(tenants::delete)),
+            ("/tenants/{tenant}/delete", post(tenant_settings::delete)),
             ("/tenants/{tenant}/plan", get(tenant_plan::show).post(tenant_plan::change_plan)),
             ("/tenants/{tenant}/plan/cancel", post(tenant_plan::cancel)),
             ("/tenants/{tenant}/limits", get(own_limits::edit).post(own_limits::submit)),
-            ("/tenants/{tenant}/grants", post(tenant_plan::grant)),
-            ("/tenants/{tenant}/adjustments", post(statements::adjust)),
+            ("/tenants/{tenant}/grants", post(grants::create)),
+            ("/tenants/{tenant}/adjustments", post(adjustments::create)),
+            ("/tenants/{tenant}/adjustments/withdraw", post(adjustments::withdraw)),
             ("/why", get(why::show).post(why::explain)),
             ("/statements", get(statements::list_all)),
             ("/statements.csv", get(statements::csv)),
-            ("/statements/{id}", get(statements::show_any)),
+            ("/statements/{id}", get(statement::show)),
+            ("/statements/{id}/csv", get(statement::csv)),
+            ("/stripe-backlog", get(stripe_backlog::list)),
             ("/webhooks", get(webhooks::list).post(webhooks::create)),
             ("/webhooks/{id}", get(webhooks::show).post(webhooks::handle_button)),
+            ("/webhooks/{id}/edit", get(webhooks::edit).post(webhooks::update)),
             ("/members", get(members::list).post(members::invite)),
             ("/members/{id}", post(members::handle_button)),
             ("/tokens", get(tokens::list).post(tokens::create)),
@@ -127,16 +151,24 @@ fn console_routes() -> Routes {
 }
 
 fn portal_routes() -> Routes {
-    let own = with_prefix(
-        "/portal",
-        [
+    let without_session = [
+        ("/enter/{link}", get(portal::enter)),
+        ("/signed-out", get(portal::signed_out)),
+        ("/brand.css", get(portal::brand_css)),
+        ("/logo", get(portal::logo)),
+    ];
+    let of_tenant = |base| {
+        let own = [
             ("", get(portal::home)),
-            ("/enter/{link}", get(portal::enter)),
             ("/sign-out", post(portal::sign_out)),
             ("/plan", get(portal::plan)),
-            ("/brand.css", get(portal::brand_css)),
-            ("/logo", get(portal::logo)),
-        ],
-    );
-    own.into_iter().chain(tenant_routes("/portal")).collect()
+        ];
+        [with_prefix(base, own), tenant_routes(base)].concat()
+    };
+    [
+        with_prefix("/portal", without_session),
+        of_tenant("/portal"),
+        of_tenant("/portal/for/{account}"),
+    ]
+    .concat()
 }

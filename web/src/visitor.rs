@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
-    http::{Uri, request::Parts},
+    http::request::Parts,
 };
 use kontingent_catalog::{TenantScope, portal};
 use kontingent_domain::{Duration, Interval, Text, Time};
@@ -12,7 +12,7 @@ use kontingent_http::{Authorize, Code};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Error, Store};
 
-use crate::{Result, Site, cookies::CookieKind, failure::Failure, forms::Form, security};
+use crate::{Result, Site, cookies::CookieKind, failure::Failure, forms::Form, links, security};
 
 /// A member in the console, or a tenant in its portal.
 pub struct Visitor {
@@ -20,6 +20,10 @@ pub struct Visitor {
     pub actor: Actor,
     pub is_portal: bool,
     pub path: String,
+    /// The path of the page that is being viewed or, for a form, of the page that it is on.
+    pub page: String,
+    /// Whether the request is a form that is kept as a draft.
+    pub has_sent_draft: bool,
     pub query: Form,
     /// The scheme and host at which the browser reached us.
     pub origin: String,
@@ -45,6 +49,10 @@ impl FromRequestParts<Site> for Visitor {
         let (cookie, store) = (CookieKind::session_for_path(parts.uri.path()), &site.store);
         let session = cookie.read(&parts.headers).unwrap_or_default();
         let is_portal = cookie == CookieKind::Portal;
+        let form = parts.extensions.get::<Form>();
+        let has_sent_draft = form.is_some_and(Form::is_draft);
+        let page =
+            form.map(|form| form.get("page").to_owned()).filter(|page| links::is_local_path(page));
         let found = match is_portal {
             true => portal::authenticate(store, &session)
                 .await
@@ -58,16 +66,9 @@ impl FromRequestParts<Site> for Visitor {
             Err(Error::UnknownToken) if is_portal => return Err(Failure::PortalSessionEnded),
             Ok(_) | Err(Error::UnknownToken) => {
                 // After signing in, return to this page or, for a form, to the page that it was on.
-                let referrer =
-                    parts.headers.get("referer").and_then(|page| page.to_str().ok()?.parse().ok());
-                let back: Uri = if parts.method.is_safe() {
-                    parts.uri.clone()
-                } else {
-                    referrer.unwrap_or_default()
-                };
-                return Err(Failure::SignInRequired(
-                    back.path_and_query().map_or("/", |back| back.as_str()).into(),
-                ));
+                let asked_for = parts.uri.path_and_query().filter(|_| parts.method.is_safe());
+                let back = page.or(asked_for.map(ToString::to_string)).unwrap_or("/".into());
+                return Err(Failure::SignInRequired(back));
             }
             Err(error) => return Err(error.into()),
         };
@@ -76,11 +77,22 @@ impl FromRequestParts<Site> for Visitor {
         if let Some((_, name)) = parameters.iter().find(|(name, _)| *name == "tenant") {
             tenant = Some(TenantScope::find(store, &actor, name).await?);
         }
+        let mut path = parts.uri.path().to_owned();
+        if let Some(own) = tenant.as_ref().filter(|_| is_portal) {
+            match parameters.iter().find(|(name, _)| *name == "account") {
+                Some((_, id)) if id == own.public_id => {}
+                Some(_) => return Err(Failure::PortalSessionEnded),
+                // Plain `/portal` is that of the link which was opened last.
+                None => path = path.replacen("/portal", &links::portal_of(&own.public_id), 1),
+            }
+        }
         Ok(Self {
             site: site.clone(),
             actor,
             is_portal,
-            path: parts.uri.path().into(),
+            page: page.unwrap_or_else(|| path.clone()),
+            path,
+            has_sent_draft,
             query: Form::parse(parts.uri.query().unwrap_or_default().as_bytes()),
             origin: security::origin(&parts.headers),
             session,
@@ -154,11 +166,12 @@ impl Visitor {
         self.may(Permission::ManageTenants)
     }
 
-    /// The prefix of the paths of the tenant's pages.
+    /// The prefix of the paths of the tenant's pages. Empty on a page that is about no tenant.
     pub fn tenant_path(&self) -> String {
         match &self.tenant {
-            Some(tenant) if !self.is_portal => format!("/tenants/{}", tenant.label()),
-            _ => "/portal".into(),
+            Some(tenant) if self.is_portal => links::portal_of(&tenant.public_id),
+            Some(tenant) => format!("/tenants/{}", tenant.label()),
+            None => String::new(),
         }
     }
 }

@@ -25,7 +25,16 @@ use self::json::{entries, without_null};
 )))]
 struct Common;
 
-const ABOUT: &str = "Quotas and usage plans for APIs.\n\nThe enforcer's address decides about \
+/// A browser may call only the address that served `/docs`. So the control address also serves the
+/// enforcer's routes, under this path.
+pub const TRY_PREFIX: &str = "/try";
+
+const ABOUT: &str = "Quotas and usage plans for APIs.\n\n**To make a first call,** create a token \
+    with the role `backend` on [the console's Tokens page](/tokens), or with \
+    `kontingent tokens create --role backend`. Paste it as `token` under Authorize. Then open \
+    `POST /v1/check`, choose Try it out, put in a tenant's key and one of your operations, and \
+    Execute. That is a real check, and is billed unless it has `\"dry_run\": true`. The admin API \
+    takes a token of another role, such as `admin`.\n\nThe enforcer's address decides about \
     requests, and the control address has the admin API. Errors are RFC 9457 problems with a \
     stable `code`. Money is a decimal string, times are RFC 3339, and an end is exclusive. A \
     creation answers 201, and its repeat under the same name or `id` answers 200. Clients must \
@@ -76,8 +85,10 @@ pub fn complete(control: OpenApi) -> Value {
             describe_bare_responses(operation);
         }
         if enforcer_paths.contains(path) {
-            methods["servers"] =
-                json!([{"url": "http://127.0.0.1:7400", "description": "The enforcer"}]);
+            methods["servers"] = json!([
+                {"url": TRY_PREFIX, "description": "Through the control address, for trying it out"},
+                {"url": "http://127.0.0.1:7400", "description": "The enforcer's own address, for your programs"},
+            ]);
         }
     }
     schemas::tidy_for_generators(&mut document);

@@ -1,6 +1,6 @@
 //! What an operator gives a tenant: grants of quota, and adjustments of money.
 
-use axum::Json;
+use axum::{Json, http::StatusCode};
 use kontingent_billing::adjustments::{self, Adjustment, NewAdjustment};
 use kontingent_catalog::{
     TenantScope,
@@ -11,7 +11,7 @@ use kontingent_store::{Page, Paging};
 
 use crate::{
     Result, State,
-    extract::Query,
+    extract::{Path, Query, SecondPath},
     reply::{CreatedReply, created_reply},
 };
 
@@ -61,4 +61,18 @@ pub async fn create_adjustment(
     JsonBody(new): JsonBody<NewAdjustment>,
 ) -> CreatedReply<Adjustment> {
     created_reply(adjustments::create(&api.store, &tenant, new).await?)
+}
+
+/// Withdraw an adjustment
+///
+/// Only until it is on a final statement. Its `id` cannot be used again.
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/adjustments/{id}", tag = "Billing",
+    responses((status = 204)))]
+pub async fn withdraw_adjustment(
+    api: State,
+    Allowed(tenant, _): Allowed<TenantScope, may::Bill>,
+    Path(id): SecondPath,
+) -> Result<StatusCode> {
+    adjustments::withdraw(&api.store, &tenant, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

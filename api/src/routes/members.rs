@@ -64,14 +64,15 @@ pub async fn update_member(
 
 /// Remove a member
 ///
-/// Its sessions end at once.
+/// Its sessions end at once, and so do the portal links and visits that it made. Its tokens keep
+/// working: find them by `created_by`.
 #[utoipa::path(delete, path = "/v1/members/{member}", tag = "Access", responses((status = 204)))]
 pub async fn remove_member(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Administer>,
     Path(member): Path,
 ) -> Result<StatusCode> {
-    members::remove(&api.store, &actor, &member).await?;
+    kontingent_control::remove_member(&api.store, &actor, &member, &[]).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

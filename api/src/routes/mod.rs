@@ -45,6 +45,7 @@ pub fn all() -> OpenApiRouter<Api> {
         .routes(routes!(keys::rotate_key))
         .routes(routes!(credits::list_grants, credits::create_grant))
         .routes(routes!(credits::list_adjustments, credits::create_adjustment))
+        .routes(routes!(credits::withdraw_adjustment))
         .routes(routes!(usage::get_tenant_quota))
         .routes(routes!(usage::get_usage))
         .routes(routes!(usage::list_tenant_refusals))

@@ -13,6 +13,8 @@ use kontingent_domain::TenantChange;
 use kontingent_http::{Allowed, JsonBody, may};
 use kontingent_identity::{Actor, PortalRights};
 use kontingent_store::{Created, Page, Paging};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use crate::{
     Result, State,
@@ -20,18 +22,33 @@ use crate::{
     reply::{CreatedReply, created_reply},
 };
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct NearLimit {
+    /// Only those who have used at least this percentage of a quota or cap, also of one per key, user
+    /// or operation. It goes by the ledger, and leaves shadow quotas out.
+    #[param(maximum = 65535, example = 80)]
+    near_limit: Option<u16>,
+}
+
 /// List tenants
 ///
 /// By name.
 #[utoipa::path(get, path = "/v1/tenants", tag = "Tenants",
-    params(Filter, Paging), responses((status = 200, body = Page<Tenant>)))]
+    params(Filter, NearLimit, Paging), responses((status = 200, body = Page<Tenant>)))]
 pub async fn list_tenants(
     api: State,
     Allowed(actor, _): Allowed<Actor, may::Read>,
     Query(filter): Query<Filter>,
+    Query(NearLimit { near_limit }): Query<NearLimit>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Tenant>>> {
-    Ok(Json(tenants::list(&api.store, &actor, &filter, &paging).await?))
+    Ok(Json(match near_limit {
+        Some(percent) => {
+            api.enforcer.tenants_near_limit(&api.store, &actor, &filter, percent, &paging).await?
+        }
+        None => tenants::list(&api.store, &actor, &filter, &paging).await?,
+    }))
 }
 
 /// Create a tenant

@@ -22,10 +22,12 @@ pub struct Adjustment {
     /// Null until a statement has become final with it.
     pub statement_id: Option<String>,
     #[serde(skip)]
+    is_withdrawn: bool,
+    #[serde(skip)]
     position: i64,
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"id": "ticket-881", "amount": "-10.00", "reason": "Credit for the outage"}))]
 pub struct NewAdjustment {
@@ -45,30 +47,13 @@ pub async fn create(
     let mut edit = tenant.edit(store, Permission::Bill).await?;
     let id = id.map_or_else(|| new_id("adj"), |id| id.to_string());
     if let Some(known) = find(&mut edit.tx, tenant.id, &id).await? {
+        if known.is_withdrawn {
+            return Err(Error::Conflict("the adjustment of this id was withdrawn".into()));
+        }
         let is_same = (known.amount.0, &*known.reason) == (amount, &*reason);
         return Created::existing(known, is_same, "an adjustment of this id");
     }
-    let versions = plans::versions_of(&mut *edit.tx, [&**tenant]).await?;
-    let started_subscriptions =
-        &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(edit.now).len()];
-    let currency = started_subscriptions
-        .iter()
-        .rev()
-        .find_map(|subscription| subscription.prices(&versions))
-        .map(|prices| prices.currency);
-    let currency = currency.ok_or_else(|| {
-        Error::Conflict(
-            "the tenant has never had a plan with prices, and so has no currency".into(),
-        )
-    })?;
-    amount.check_size().map_err(|reason| Invalid::at("amount", reason))?;
-    if amount == Money::ZERO || amount.round(currency) != amount {
-        let reason = format!(
-            "must not be 0, and has at most {} decimals in {currency}",
-            currency.decimals()
-        );
-        return Err(Invalid::at("amount", reason).into());
-    }
+    let currency = check_amount(&mut edit.tx, tenant, amount, edit.now).await?;
     sqlx::query!(
         "insert into adjustments (tenant_id, id, amount, currency, reason, actor, created_at)
          values ($1, $2, $3::text::numeric, $4, $5, $6, $7)",
@@ -88,6 +73,80 @@ pub async fn create(
     Ok(Created::new(adjustment))
 }
 
+/// Validates an adjustment as `create` does, and returns the currency that it would be in.
+pub async fn check(store: &Store, tenant: &TenantScope, new: &NewAdjustment) -> Result<Currency> {
+    let mut connection = store.postgres.pool.acquire().await?;
+    check_amount(&mut connection, tenant, new.amount, store.clock.now()).await
+}
+
+async fn check_amount(
+    connection: &mut PgConnection,
+    tenant: &TenantScope,
+    amount: Money,
+    now: Time,
+) -> Result<Currency> {
+    let versions = plans::versions_of(connection, [&**tenant]).await?;
+    let started_subscriptions =
+        &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(now).len()];
+    let currency = started_subscriptions
+        .iter()
+        .rev()
+        .find_map(|subscription| subscription.prices(&versions))
+        .map(|prices| prices.currency);
+    let currency = currency.ok_or_else(|| {
+        Error::Conflict(
+            "the tenant has never had a plan with prices, and so has no currency".into(),
+        )
+    })?;
+    amount.check_size().map_err(|reason| Invalid::at("amount", reason))?;
+    if amount == Money::ZERO || amount.round(currency) != amount {
+        let reason = format!(
+            "must not be 0, and has at most {} decimals in {currency}",
+            currency.decimals()
+        );
+        return Err(Invalid::at("amount", reason).into());
+    }
+    Ok(currency)
+}
+
+/// Takes back an adjustment that is on no final statement. Its id stays taken, so that a late retry
+/// does not make it again. Withdrawing twice changes nothing.
+pub async fn withdraw(store: &Store, tenant: &TenantScope, id: &str) -> Result<()> {
+    let mut edit = tenant.edit(store, Permission::Bill).await?;
+    // Closing holds this lock from reading the tenant's adjustments until they are on its statement.
+    sqlx::query!("select from tenants where id = $1 for no key update", tenant.id.0)
+        .execute(&mut *edit.tx)
+        .await?;
+    let adjustment = find(&mut edit.tx, tenant.id, id).await?.ok_or_else(unknown)?;
+    if adjustment.statement_id.is_some() {
+        return Err(Error::Conflict(
+            "it is on a final statement; make an opposite adjustment instead".into(),
+        ));
+    } else if adjustment.is_withdrawn {
+        return Ok(());
+    }
+    sqlx::query!(
+        "update adjustments set withdrawn_at = $3 where tenant_id = $1 and id = $2",
+        tenant.id.0,
+        id,
+        edit.now
+    )
+    .execute(&mut *edit.tx)
+    .await?;
+    edit.changes.push(Change::new("adjustment", id, Some(&adjustment), None).of_tenant(tenant.id));
+    edit.commit().await.map(drop)
+}
+
+pub async fn get(store: &Store, tenant: &TenantScope, id: &str) -> Result<Adjustment> {
+    let found = find(&mut *store.postgres.pool.acquire().await?, tenant.id, id).await?;
+    found.filter(|adjustment| !adjustment.is_withdrawn).ok_or_else(unknown)
+}
+
+fn unknown() -> Error {
+    Error::NotFound("the tenant has no adjustment of this id".into())
+}
+
+/// Leaves out those that were withdrawn.
 pub async fn list(
     store: &Store,
     tenant: &TenantScope,
@@ -138,7 +197,7 @@ async fn find(
     Ok(load(connection, tenant, Selection { id: Some(id), ..Selection::default() }).await?.pop())
 }
 
-/// Which of a tenant's adjustments to load. The default is all of them.
+/// Which of a tenant's adjustments to load. The default is all that are not withdrawn.
 #[derive(Default)]
 struct Selection<'a> {
     id: Option<&'a str>,
@@ -155,8 +214,8 @@ async fn load(
     sqlx::query_as!(
         Adjustment,
         r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, actor, created_at,
-               statement_id, position
-           from adjustments where tenant_id = $1 and ($2::text is null or id = $2) and position > $3
+               statement_id, withdrawn_at is not null as "is_withdrawn!", position
+           from adjustments where tenant_id = $1 and ($2::text is null and withdrawn_at is null or id = $2) and position > $3
                and (statement_id is null or not $5)
            order by position limit $4"#,
         tenant.0,

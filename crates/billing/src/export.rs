@@ -1,13 +1,19 @@
 //! Statements as a CSV download.
 
-use kontingent_catalog::TenantScope;
+use kontingent_catalog::{TenantScope, tenants};
+use kontingent_domain::{Calendars, Interval};
 use kontingent_identity::Actor;
 use kontingent_ledger::download::{Chunks, DownloadWriter};
 use kontingent_store::{Paging, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::statements::{self, Filter, Statement};
+use crate::statements::{self, Filter, Selection, Statement};
+
+const STATEMENT_COLUMNS: &str = "statement_id number status tenant tenant_id billing_reference statement_start statement_end currency total";
+const LINE_COLUMNS: &str =
+    "kind description period_start period_end plan plan_version charge counts count amount";
+const LOCAL_COLUMNS: &str = "time_zone statement_first_day statement_last_day first_day last_day";
 
 /// What a CSV of statements has a row for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
@@ -28,19 +34,13 @@ pub fn statements(
     filter: Filter,
     rows: Rows,
 ) -> Chunks {
-    const STATEMENT_COLUMNS: &str = "statement_id number status tenant tenant_id billing_reference statement_start statement_end currency total";
     let detail_columns = match rows {
-        Rows::Lines => {
-            "kind description period_start period_end plan plan_version charge counts count amount"
-        }
+        Rows::Lines => LINE_COLUMNS,
         Rows::Usage => "day operation late requests quantity units",
         Rows::Statements => "",
     };
     DownloadWriter::start(move |mut writer| async move {
-        let columns: Vec<_> = [STATEMENT_COLUMNS, detail_columns]
-            .iter()
-            .flat_map(|names| names.split_whitespace())
-            .collect();
+        let columns = columns(&[STATEMENT_COLUMNS, detail_columns]);
         writer.csv_header(&columns);
         let mut next = Some(Paging::default());
         while let Some(paging) = next {
@@ -63,6 +63,68 @@ pub fn statements(
         }
         Ok(writer)
     })
+}
+
+/// A CSV for people, of the statements that `latest` lists, oldest first. It has a row for each line,
+/// with its dates in the tenant's zone.
+pub fn with_local_dates(
+    store: Store,
+    actor: Actor,
+    tenant: Option<TenantScope>,
+    selection: Selection,
+) -> Chunks {
+    DownloadWriter::start(move |mut writer| async move {
+        writer.csv_header(&columns(&[STATEMENT_COLUMNS, LINE_COLUMNS, LOCAL_COLUMNS]));
+        let filter = Filter { status: selection.status, ..Filter::default() };
+        let mut next = Some(Paging::default());
+        while let Some(paging) = next {
+            let page = statements::list(&store, &actor, tenant.as_ref(), &filter, &paging).await?;
+            let ids: Vec<_> = page.items.iter().map(|one| one.tenant_id.clone()).collect();
+            let calendars = tenants::calendars_of(&store, &actor, tenant.as_ref(), &ids).await?;
+            for statement in &page.items {
+                let calendars = &calendars[&statement.tenant_id];
+                if selection.has_period(calendars, statement.period()) {
+                    write_local_rows(&mut writer, statement, calendars);
+                    writer.flush_if_full().await?;
+                }
+            }
+            next = paging.following(&page);
+        }
+        Ok(writer)
+    })
+}
+
+/// Like `with_local_dates`, for one statement.
+pub fn one_with_local_dates(statement: Statement, calendars: Calendars) -> Chunks {
+    DownloadWriter::start(move |mut writer| async move {
+        writer.csv_header(&columns(&[STATEMENT_COLUMNS, LINE_COLUMNS, LOCAL_COLUMNS]));
+        write_local_rows(&mut writer, &statement, &calendars);
+        Ok(writer)
+    })
+}
+
+/// A statement without lines gets one row, so that it is not missing from the file.
+fn write_local_rows(writer: &mut DownloadWriter, statement: &Statement, calendars: &Calendars) {
+    let columns = columns(&[STATEMENT_COLUMNS, LINE_COLUMNS, LOCAL_COLUMNS]);
+    for line in statement.lines.iter().map(Some).chain(statement.lines.is_empty().then_some(None)) {
+        let mut row = Row::new(statement, line);
+        let mut set_days = |prefix: &str, period: Interval| {
+            row.statement[format!("{prefix}first_day")] =
+                calendars.date(period.start).to_string().into();
+            row.statement[format!("{prefix}last_day")] =
+                calendars.last_day(period).to_string().into();
+        };
+        set_days("statement_", statement.period());
+        if let Some(line) = line {
+            set_days("", line.period());
+        }
+        row.statement["time_zone"] = calendars.zone(statement.period_start).to_string().into();
+        writer.csv_row(&columns, &row);
+    }
+}
+
+fn columns(lists: &[&'static str]) -> Vec<&'static str> {
+    lists.iter().flat_map(|names| names.split_whitespace()).collect()
 }
 
 /// The statement's columns, and then those of one of its lines, if the file has a row per line.

@@ -6,5 +6,6 @@ mod daily_usage;
 pub mod export;
 pub mod impact;
 pub mod overview;
+pub mod repricing;
 pub mod statements;
 pub mod stripe;

@@ -26,10 +26,17 @@ pub struct Overview {
     /// Requests by day.
     pub admitted: [i64; DAYS],
     pub refused: [i64; DAYS],
-    pub tenants: usize,
-    /// The tenants with usage in these days, the most units first.
-    pub busy: Vec<(TenantId, Name, Amount)>,
-    /// The money that has accrued in the tenants' current periods.
+    /// Every tenant, the most units first.
+    pub tenants: Vec<TenantFigures>,
+}
+
+#[derive(Debug)]
+pub struct TenantFigures {
+    pub id: TenantId,
+    pub name: String,
+    /// In these days.
+    pub used: Amount,
+    /// Its open statement's total with adjustments, but without late usage.
     pub accrued: BTreeMap<Currency, Money>,
 }
 
@@ -37,21 +44,15 @@ impl Overview {
     pub async fn read(store: &Store, actor: &Actor) -> Result<Self> {
         let (pool, now) = (&store.postgres.pool, store.clock.now());
         let first_day = now.floor(DAY) - Duration::days(DAYS as i64 - 1);
-        let mut overview = Self {
-            first_day,
-            admitted: [0; DAYS],
-            refused: [0; DAYS],
-            tenants: 0,
-            busy: Vec::new(),
-            accrued: BTreeMap::new(),
-        };
+        let mut overview =
+            Self { first_day, admitted: [0; DAYS], refused: [0; DAYS], tenants: Vec::new() };
         let mut next = Some(Paging::largest());
         while let Some(paging) = next {
             let page = tenants::list_records(store, actor, &Default::default(), &paging).await?;
             overview.add_tenants(pool, &page.items, now).await?;
             next = paging.following(&page);
         }
-        overview.busy.sort_by_key(|(.., amount)| -amount.units);
+        overview.tenants.sort_by_key(|tenant| -tenant.used.units);
 
         let refused = sqlx::query!(
             r#"select date_bin('1 day', hour, $1) as "day!", sum(checks)::bigint as "checks!"
@@ -110,6 +111,7 @@ impl Overview {
         }
 
         let versions = plans::versions_of(pool, tenants).await?;
+        let mut adjustments = open_adjustments(pool, tenants).await?;
         for tenant in tenants {
             let (mut shown, mut current, day) =
                 (Amount::default(), DailyUsage::default(), month(tenant));
@@ -131,16 +133,33 @@ impl Overview {
                     *if is_refund { &mut gross.refunded } else { &mut gross.used } += amount;
                 }
             }
-            let name = tenant.name.clone().filter(|_| shown != Amount::default());
-            self.busy.extend(name.map(|name| (tenant.id, name, shown)));
+            let mut accrued = adjustments.remove(&tenant.id).unwrap_or_default();
             for (currency, amount) in
                 bill::accrued(&tenant.contract(&versions), now, &current).unwrap_or_default()
             {
-                let sum = self.accrued.entry(currency).or_default();
+                let sum = accrued.entry(currency).or_default();
                 *sum = *sum + amount;
             }
+            let name = tenant.label().into();
+            self.tenants.push(TenantFigures { id: tenant.id, name, used: shown, accrued });
+            tokio::task::coop::consume_budget().await;
         }
-        self.tenants += tenants.len();
         Ok(())
     }
+}
+
+async fn open_adjustments(
+    pool: &PgPool,
+    tenants: &[TenantRecord],
+) -> sqlx::Result<HashMap<TenantId, BTreeMap<Currency, Money>>> {
+    let rows = sqlx::query!(
+        r#"select tenant_id, to_jsonb(currency) as "currency!: Json<Currency>", to_jsonb(sum(amount)::text) as "amount!: Json<Money>"
+           from adjustments where tenant_id = any($1) and statement_id is null and withdrawn_at is null group by 1, currency"#,
+        &tenants.iter().map(|tenant| tenant.id.0).collect::<Vec<_>>(),
+    );
+    let mut sums = HashMap::<_, BTreeMap<_, _>>::default();
+    for row in rows.fetch_all(pool).await? {
+        sums.entry(TenantId(row.tenant_id)).or_default().insert(row.currency.0, row.amount.0);
+    }
+    Ok(sums)
 }

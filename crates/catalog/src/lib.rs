@@ -8,9 +8,9 @@
 //! 3. What an operator does with tenants: the rest of `tenants`, `keys` and `portal`. A function on
 //!    one existing tenant takes a `TenantScope`.
 //! 4. `apply`, which makes the catalog match a `file`, and `entries`, which applies one entry.
-//! 5. `plans/shadow.rs`, which edits a plan and moves its tenants in one transaction.
+//! 5. `plans/{migration,rollout}.rs`, which edit a plan and move its tenants in one transaction.
 //!
-//! The rest of `plans` lists a plan's versions, moves its tenants and deletes it. `export` writes
+//! The rest of `plans` lists a plan's versions, stores one and deletes it. `export` writes
 //! the catalog as a file, and `imports` reads other systems' files. Enforcers follow the catalog
 //! through `feed`.
 
@@ -27,7 +27,7 @@ pub mod plans;
 pub mod portal;
 pub mod tenants;
 
-pub use apply::{Applied, ApplyOptions, apply};
+pub use apply::{Applied, ApplyOptions, Warning, apply};
 pub use export::{export, to_yaml};
 pub use file::{MAX_FILE_BYTES, locate, parse};
 pub use globals::Globals;

@@ -2,7 +2,7 @@
 
 use kontingent_domain::{Duration, Time};
 use kontingent_identity::{Permission, PortalRights};
-use kontingent_store::{Change, Error, Result, Secret, SecretHash, Store, json};
+use kontingent_store::{Change, Edit, Error, Result, Secret, SecretHash, Store, json};
 use serde::Serialize;
 use sqlx::types::Json;
 use utoipa::ToSchema;
@@ -30,13 +30,14 @@ pub async fn create_link(
     let (secret, expires_at) = (Secret::generate("ktl_"), edit.now + LINK_LIFE);
     sqlx::query!(
         "with ended as (delete from portal_sessions where expires_at <= $5)
-         insert into portal_sessions (secret_hash, tenant_id, rights, is_entered, expires_at)
-         values ($1, $2, $3, false, $4)",
+         insert into portal_sessions (secret_hash, tenant_id, rights, is_entered, expires_at, created_by)
+         values ($1, $2, $3, false, $4, $6)",
         &secret.hash().0,
         tenant.id.0,
         json(&rights),
         expires_at,
         edit.now,
+        edit.actor,
     )
     .execute(&mut *edit.tx)
     .await?;
@@ -82,4 +83,10 @@ pub async fn end_session(store: &Store, session: &str) -> Result<()> {
         .execute(&store.postgres.pool)
         .await?;
     Ok(())
+}
+
+/// Ends the links that an actor has made, and the sessions that they have started.
+pub async fn end_all_made_by(edit: &mut Edit, actor: &str) -> sqlx::Result<()> {
+    let ended = sqlx::query!("delete from portal_sessions where created_by = $1", actor);
+    ended.execute(&mut *edit.tx).await.map(drop)
 }

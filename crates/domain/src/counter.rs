@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule, SubscriptionId,
+    digest::{digest, first_128_bits, hash_part},
 };
 
 /// Keeps ids and cells within 14 digits, which Lua prints exactly.
@@ -20,6 +21,8 @@ pub struct Counter {
     pub limit: Limit,
     /// Equal for limits that share a count.
     pub id: i64,
+    /// `Limit::fingerprint` of the limit as it is defined, before any grant is added to it.
+    pub fingerprint: i64,
     /// The ids of `limit.operations`, sorted. `None` covers every operation.
     pub operations: Option<Vec<OperationId>>,
     /// For a quota that does not count all of the current period's usage, such as after a reset.
@@ -73,6 +76,7 @@ impl Counter {
         let holds_only_grants = matches!(limit.rule, Rule::Quota(quota) if quota.max == 0);
         Self {
             name,
+            fingerprint: limit.fingerprint(),
             limit,
             id: id as i64 & CELL_MASK,
             operations,
@@ -182,22 +186,4 @@ fn network(ip: Option<IpAddr>) -> [u8; 16] {
         Some(IpAddr::V4(ip)) => ip.to_ipv6_mapped().octets(),
         Some(IpAddr::V6(ip)) => (ip.to_bits() >> 64 << 64).to_be_bytes(),
     }
-}
-
-/// 128 bits of SHA-256 over a list of byte strings.
-pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u128 {
-    let mut hash = Sha256::new();
-    parts.into_iter().for_each(|part| hash_part(&mut hash, part));
-    first_128_bits(hash)
-}
-
-/// The length goes first, so that `ab`, `c` and `a`, `bc` hash differently.
-fn hash_part(hash: &mut Sha256, part: &[u8]) {
-    hash.update((part.len() as u32).to_le_bytes());
-    hash.update(part);
-}
-
-fn first_128_bits(hash: Sha256) -> u128 {
-    let hash = hash.finalize();
-    u128::from_le_bytes(std::array::from_fn(|index| hash[index]))
 }

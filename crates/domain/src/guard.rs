@@ -24,13 +24,18 @@ impl Guard {
             return Err(Invalid::at(
                 "per",
                 "a guard is per `ip`, `user`, `[user, ip]` or `service`",
+            )
+            .in_a_form(
+                "tick the address, the login name or both; or else only the whole service",
             ));
         }
         let reason = match rule {
             Rule::Quota(_) => "a guard has no tenant, and so no calendar; use a fixed_window",
             Rule::Concurrency(_) => "a guard has no tenant, and so no reservations to count",
             Rule::Backoff(_) | Rule::LeakyBucket(_) if self.is_for_service() => {
-                "a `service` guard is leased in batches, which takes a token_bucket or a window"
+                let reason = "a `service` guard is leased in batches, which takes a token_bucket or a window";
+                return Err(Invalid::at("type", reason)
+                    .in_a_form("a guard on the whole service must be a token bucket or a window"));
             }
             _ => return self.0.check_operations(operations),
         };

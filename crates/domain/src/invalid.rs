@@ -12,6 +12,8 @@ pub struct Invalid {
     /// If `path` leads to a whole object or list, the field in it that `reason` is about. Forms
     /// mark that field, but the message leaves it out.
     pub culprit: Option<Culprit>,
+    /// What a form says instead, if `reason` uses the names of the API's fields.
+    pub form_reason: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,17 @@ pub struct Culprit {
 
 impl Invalid {
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { path: Vec::new(), reason: reason.into(), flaw: Flaw::Wrong, culprit: None }
+        Self {
+            path: Vec::new(),
+            reason: reason.into(),
+            flaw: Flaw::Wrong,
+            culprit: None,
+            form_reason: None,
+        }
+    }
+
+    pub fn in_a_form(self, reason: impl Into<Box<str>>) -> Self {
+        Self { form_reason: Some(reason.into()), ..self }
     }
 
     pub fn missing(field: impl Display) -> Self {

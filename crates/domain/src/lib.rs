@@ -15,6 +15,7 @@ mod calendar;
 mod cap;
 mod catalog_file;
 mod counter;
+mod digest;
 mod gateway;
 mod guard;
 mod ids;
@@ -40,14 +41,17 @@ pub use amount::{Amount, Counts, MAX_COUNT};
 pub use calendar::{Calendar, Calendars, Interval, Period, Weekday, Zone};
 pub use cap::Cap;
 pub use catalog_file::CatalogFile;
-pub use counter::{Attributes, Counter, digest};
+pub use counter::{Attributes, Counter};
+pub use digest::digest;
 pub use gateway::{Gateway, HeaderSource, KeySource};
 pub use guard::Guard;
 pub use ids::{KeyId, OperationId, SubscriptionId, TenantId};
 pub use invalid::{Culprit, Flaw, Invalid, listing, quote};
 pub use issuer::{Algorithm, Issuer, IssuerOrNull};
 pub use jiff::civil::Date;
-pub use limit::{Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, check_limits};
+pub use limit::{
+    Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, RolloutStep, check_limits,
+};
 pub use name::Name;
 pub use operation::{MAX_RESERVE, OnExpiry, OnOutage, Operation, Operations, check_listed};
 pub use plan::{Ends, Plan, PlanRef};

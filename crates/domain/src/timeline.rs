@@ -43,7 +43,8 @@ pub enum Cause {
     PlanChange,
     /// To another version of the same plan.
     Migration,
-    /// Only the tenant's own limits changed.
+    /// Only limits changed: the tenant's own, or its plan's, by a move to a version with the same
+    /// prices and costs.
     Limits,
     /// The plan before it had an `ends`.
     PlanEnd,
@@ -161,6 +162,19 @@ impl Timeline {
         &self[self.count_begun(self.effective_now(now))..]
     }
 
+    /// The pending subscriptions that `other` does not have, or not at the same time.
+    pub fn cancelled_in<'a>(
+        &'a self,
+        other: &'a Self,
+        now: Time,
+    ) -> impl Iterator<Item = &'a Subscription> {
+        let essence = |own: &Subscription| (own.cause, own.starts_at, own.plan_version_id);
+        let is_kept = move |old: &Subscription| {
+            other.pending(now).iter().any(|new| essence(new) == essence(old))
+        };
+        self.pending(now).iter().filter(move |old| !is_kept(old))
+    }
+
     /// When usage was last reset, as of `at`.
     pub fn last_reset(&self, at: Time) -> Option<Time> {
         self[..self.count_begun(at)]
@@ -233,6 +247,14 @@ impl Timeline {
         let now = self.effective_now(now);
         self.0.retain(|subscription| subscription.starts_at <= now || !unwanted(subscription));
         self.reschedule_pending(now, calendars, versions);
+    }
+
+    /// Lets each pending subscription lead to the version that `instead` gives for its own.
+    pub fn redirect_pending(&mut self, now: Time, instead: impl Fn(i32) -> i32) {
+        let begun = self.len() - self.pending(now).len();
+        for pending in &mut self.0[begun..] {
+            pending.plan_version_id = pending.plan_version_id.map(&instead);
+        }
     }
 
     /// Rebuilds the pending subscriptions from what now comes before them: what each inherits, when

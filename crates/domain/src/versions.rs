@@ -26,7 +26,7 @@ impl PlanVersion {
 }
 
 /// A set of plan versions, which need not be all of them. Each plan's are kept oldest first.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Versions {
     by_id: BTreeMap<i32, PlanVersion>,
     by_plan: BTreeMap<Name, Vec<i32>>,

@@ -33,7 +33,7 @@ codes! {
     InvalidKey "invalid_key" 401 "The credential is missing, repeated, unknown, revoked or expired",
     TenantSuspended "tenant_suspended" 403 "The account is suspended",
     NoPlan "no_plan" 403 "The account has no plan",
-    OperationNotAllowed "operation_not_allowed" 403 "The plan does not include this operation",
+    OperationNotAllowed "operation_not_allowed" 403 "The plan or the key does not include this operation",
     UnknownOperation "unknown_operation" 403 "There is no such operation",
     QuantityTooLarge "quantity_too_large" 413 "The quantity is too large",
     // The order matters: if several limits refuse, the decision gets the code listed last.

@@ -99,7 +99,7 @@ impl From<Error> for Problem {
             Error::Postgres(error) => return error.into(),
             Error::Undecryptable => return Self::internal(error),
             Error::NotFound(_) => Code::NotFound,
-            Error::Conflict(_) => Code::Conflict,
+            Error::Conflict(_) | Error::Taken(_) => Code::Conflict,
             Error::Busy(_) => Code::Unavailable,
             Error::Stale => Code::PreconditionFailed,
             Error::IfMatchRequired => Code::PreconditionRequired,

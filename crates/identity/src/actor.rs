@@ -31,7 +31,16 @@ impl Actor {
     }
 
     pub(crate) fn member(id: &str, email: &str, role: Role) -> Self {
-        Self { member_id: Some(id.into()), ..Self::new(format!("member {email}"), role) }
+        Self { member_id: Some(id.into()), ..Self::new(Self::name_of_member(email), role) }
+    }
+
+    /// As the audit log, and a token's or a portal link's `created_by`, have it.
+    pub fn name_of_member(email: &str) -> String {
+        format!("member {email}")
+    }
+
+    pub fn name_of_token(id: &str, name: Option<&str>) -> String {
+        format!("token {id}{}", name.map(|name| format!(" ({name})")).unwrap_or_default())
     }
 
     /// Finds the token or session that has this secret. Nothing is cached, so that a revocation
@@ -52,14 +61,7 @@ impl Actor {
             Some(email) if found.is_member => {
                 Self { session: Some(hash), ..Self::member(&found.id, &email, found.role) }
             }
-            name => {
-                let name = format!(
-                    "token {}{}",
-                    found.id,
-                    name.map(|name| format!(" ({name})")).unwrap_or_default()
-                );
-                Self::new(name, found.role)
-            }
+            name => Self::new(Self::name_of_token(&found.id, name.as_deref()), found.role),
         })
     }
 

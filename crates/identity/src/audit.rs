@@ -1,7 +1,7 @@
 //! Reading the audit log: who changed what. `Edit` writes it.
 
 use kontingent_domain::{LongText, Text, Time};
-use kontingent_store::{Page, Paging, Result, Store};
+use kontingent_store::{Page, Paging, Result, Store, search_pattern};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
@@ -36,7 +36,7 @@ pub struct Filter {
     pub name: Option<Text>,
     /// A tenant's name or id.
     pub tenant: Option<Text>,
-    /// A part of the actor.
+    /// A part of the actor, in any case.
     pub actor: Option<LongText>,
     pub from: Option<Time>,
     pub to: Option<Time>,
@@ -57,8 +57,10 @@ pub async fn list(
            from audit a left join tenants t on t.id = a.tenant_id
            where a.id < $1 and at >= $3 and at < $4
                and ($5::text is null or kind = $5) and ($6::text is null or a.name = $6)
-               and ($7::text is null or a.tenant_id = (select id from tenants where name = $7 or public_id = $7 limit 1))
-               and ($8::text is null or strpos(actor, $8) > 0)
+               and ($7::text is null or a.tenant_id = (
+                   select id from tenants where lower(name) = lower($7) or public_id = $7 order by name = $7 desc limit 1
+               ))
+               and ($8::text is null or actor ~ $8)
            order by a.id desc limit $2"#,
         paging.after()?.unwrap_or(i64::MAX),
         paging.rows_to_fetch()?,
@@ -67,7 +69,7 @@ pub async fn list(
         filter.kind.as_deref(),
         filter.name.as_deref(),
         filter.tenant.as_deref(),
-        filter.actor.as_deref(),
+        filter.actor.as_deref().map(search_pattern),
     );
     Ok(paging.page(entries.fetch_all(&store.postgres.pool).await?, |entry| entry.id.clone()))
 }

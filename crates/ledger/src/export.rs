@@ -1,9 +1,10 @@
 //! A tenant's usage report as a JSON or CSV download.
 
 use futures_util::TryStreamExt;
-use kontingent_catalog::TenantScope;
+use kontingent_catalog::{TenantScope, keys};
 use kontingent_domain::Interval;
 use kontingent_store::Store;
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
@@ -45,6 +46,29 @@ pub fn usage(
         if format == Format::Json {
             writer.json("],\n\"total\":", &total);
             writer.raw("}\n");
+        }
+        Ok(writer)
+    })
+}
+
+/// A CSV for people: by day, operation and key, with each key's name beside its id.
+pub fn usage_with_key_names(store: Store, tenant: TenantScope, during: Interval) -> Chunks {
+    const GROUPS: [GroupBy; 3] = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
+    #[derive(Serialize)]
+    struct Row<'a> {
+        #[serde(flatten)]
+        line: &'a report::ReportLine,
+        key_name: Option<&'a str>,
+    }
+    DownloadWriter::start(move |mut writer| async move {
+        let labels = keys::labels(&store, &tenant, None).await?;
+        let mut lines = report::usage(&store.postgres.downloads, &tenant, during, &GROUPS).await?;
+        let columns = [GroupBy::columns(&GROUPS), vec!["key_name"]].concat();
+        writer.csv_header(&columns);
+        while let Some(line) = lines.try_next().await? {
+            let key_name = line.key_id().and_then(|id| labels.get(&id)?.name.as_deref());
+            writer.csv_row(&columns, &Row { line: &line, key_name });
+            writer.flush_if_full().await?;
         }
         Ok(writer)
     })

@@ -150,6 +150,12 @@ pub struct ReportLine {
     pub sums: Sums,
 }
 
+impl ReportLine {
+    pub fn key_id(&self) -> Option<KeyId> {
+        self.key.as_ref()?.as_ref()?.parse().ok()
+    }
+}
+
 /// Wide enough for any number of lines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 #[schema(as = UsageSums)]

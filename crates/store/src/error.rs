@@ -11,6 +11,9 @@ pub enum Error {
     /// The request conflicts with what is stored.
     #[error("{0}")]
     Conflict(String),
+    /// Holds what exists, such as "a key of this name".
+    #[error("there is already {0}, with other content")]
+    Taken(String),
     #[error("somebody has changed it since it was read; read it again")]
     Stale,
     #[error("it exists; say which state this replaces, with its ETag in `If-Match`")]

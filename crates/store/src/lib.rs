@@ -8,11 +8,13 @@ mod clock;
 mod created;
 mod edit;
 mod error;
+pub mod form_results;
 mod ids;
 mod installation;
 mod keyring;
 mod paging;
 mod postgres;
+mod search;
 mod secret;
 mod store;
 
@@ -27,6 +29,7 @@ pub use installation::Installation;
 pub use keyring::Keyring;
 pub use paging::{Page, Paging};
 pub use postgres::{Postgres, ROWS_PER_STATEMENT, is_timeout};
+pub use search::search_pattern;
 pub use secret::{Secret, SecretHash};
 pub use store::Store;
 

@@ -83,7 +83,19 @@ impl Paging {
     }
 }
 
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), next: None }
+    }
+}
+
 impl<T> Page<T> {
+    /// One page of a list that is in any order, such as by size. The cursor is a position in it.
+    pub fn of_ranking(all: impl IntoIterator<Item = T>, paging: &Paging) -> Result<Self, Invalid> {
+        let page = paging.page_in_memory(all.into_iter().enumerate(), |(position, _)| *position)?;
+        Ok(page.map(|(_, item)| item))
+    }
+
     /// The items of every page of a list.
     pub async fn all<F: Future<Output = crate::Result<Self>>>(
         page: impl Fn(Paging) -> F,

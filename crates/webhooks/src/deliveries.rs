@@ -1,5 +1,7 @@
 //! The delivery log: each event that was queued for a webhook, with the attempts to send it.
 
+use std::collections::BTreeSet;
+
 use kontingent_domain::{Text, Time};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Change, Edit, Error, Page, Paging, Result, Store, new_id};
@@ -67,6 +69,18 @@ pub async fn list_deliveries(
     Ok(paging.page(load(&store.postgres.pool, webhook, filter, paging).await?, |delivery| {
         delivery.position
     }))
+}
+
+/// The ids of the webhooks whose newest event that was tried has not arrived.
+pub async fn failing(store: &Store, actor: &Actor) -> Result<BTreeSet<String>> {
+    actor.require(Permission::Read)?;
+    let ids = sqlx::query_scalar!(
+        "select id from webhooks w where (
+             select status <> 'delivered' from deliveries where webhook_id = w.id and attempts <> '[]'
+             order by position desc limit 1
+         )"
+    );
+    Ok(ids.fetch_all(&store.postgres.pool).await?.into_iter().collect())
 }
 
 /// Queues an event of the type `webhook.test`.

@@ -12,7 +12,7 @@ mod sender;
 mod targets;
 
 pub use deliveries::{
-    Delivery, DeliveryAttempt, DeliveryFilter, DeliveryStatus, list_deliveries, redeliver,
+    Delivery, DeliveryAttempt, DeliveryFilter, DeliveryStatus, failing, list_deliveries, redeliver,
     send_test,
 };
 pub use endpoints::{Webhook, WebhookChange, create, delete, get, list, reseal_secrets, update};

@@ -12,4 +12,4 @@ mod router;
 mod system;
 
 pub use forward_auth::forward;
-pub use router::{descriptions, finish, quota_router, serve_checks};
+pub use router::{descriptions, enforcer_router, finish, quota_router, serve_checks};

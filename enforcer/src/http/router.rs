@@ -55,7 +55,7 @@ pub fn serve_checks(
     enforcer: Arc<Enforcer>,
     stop: CancellationToken,
 ) -> Serving {
-    let router = finish(&enforcer, Router::from(enforcer_routes()).with_state(enforcer.clone()));
+    let router = finish(&enforcer, enforcer_router(&enforcer));
     // It lasts as long as the process.
     let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
     Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
@@ -73,6 +73,11 @@ pub fn serve_checks(
             _ => router.clone().call(request).await.into_response(),
         }
     }))
+}
+
+/// The enforcer's own routes, which the control address also serves for the API's documentation.
+pub fn enforcer_router(enforcer: &Arc<Enforcer>) -> Router {
+    Router::from(enforcer_routes()).with_state(enforcer.clone())
 }
 
 /// `GET /v1/quota` alone, to be served at the portal's address.

@@ -30,6 +30,10 @@ pub(crate) struct Snapshot {
     /// Includes revoked keys, since events may still name them.
     key_owners: HashMap<KeyId, TenantId>,
     key_limits: HashMap<KeyId, Vec<Arc<Counter>>>,
+    /// The keys in `key_limits`, by their tenant.
+    limited_keys: HashMap<TenantId, HashSet<KeyId>>,
+    /// Only for keys that are revoked or will expire: when they stop working.
+    key_ends: HashMap<KeyId, Time>,
     /// Only for keys that are restricted to some operations.
     key_operations: HashMap<KeyId, Box<[OperationId]>>,
     /// Each token's role, and the time at which it stops working.
@@ -66,6 +70,14 @@ impl Snapshot {
 
     pub fn key_limits(&self, key: Option<KeyId>) -> &[Arc<Counter>] {
         key.and_then(|key| self.key_limits.get(&key)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn key_works(&self, key: KeyId, now: Time) -> bool {
+        self.key_ends.get(&key).is_none_or(|end| now < *end)
+    }
+
+    pub fn keys_with_limits(&self, tenant: TenantId) -> impl Iterator<Item = KeyId> {
+        self.limited_keys.get(&tenant).into_iter().flatten().copied()
     }
 
     /// The tenants that have a key with limits of its own. A tenant may appear more than once.
@@ -119,9 +131,12 @@ impl Snapshot {
             self.keys.remove(&row.secret_hash);
             self.key_limits.remove(&row.id);
             self.key_operations.remove(&row.id);
+            self.limited_keys.entry(row.tenant_id).and_modify(|keys| _ = keys.remove(&row.id));
+            self.key_ends.insert(row.id, Time::EPOCH);
             return;
         }
         self.retired_secrets.extend(row.is_retired.then_some(row.secret_hash));
+        self.key_ends.extend(row.works_until.filter(|_| !row.is_retired).map(|end| (row.id, end)));
         let works_until = row.works_until.unwrap_or(Time::END);
         self.keys.insert(row.secret_hash, Key { id: row.id, tenant: row.tenant_id, works_until });
         if let Some(names) = row.operations {
@@ -132,6 +147,7 @@ impl Snapshot {
             let counter = |(name, limit)| {
                 Arc::new(Counter::of_key(name, limit, |name| self.globals.id_of(name)))
             };
+            self.limited_keys.entry(row.tenant_id).or_default().insert(row.id);
             self.key_limits.insert(row.id, limits.0.into_iter().map(counter).collect());
         }
     }

@@ -69,6 +69,11 @@ async fn with_foreign_id(server: &Server, method: &str, path: &str) -> String {
     };
     let new = match kind {
         "keys" => json!({}),
+        "adjustments" => {
+            let prices = json!({"plan": "basic", "pricing": {"currency": "EUR"}});
+            server.change_plan("globex", prices).await;
+            json!({"amount": "1.00", "reason": "Setup"})
+        }
         "caps" => json!({"period": "day", "max": 1}),
         "plan-changes" => json!({"plan": null, "at": "period_end"}),
         _ => panic!("make one of globex's {kind} here"),

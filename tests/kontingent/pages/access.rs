@@ -40,12 +40,14 @@ async fn each_page_is_for_its_visitors_and_offers_only_what_they_may_do() {
 
     let (mut grid, mut paths) = (
         format!(
-            "{:42}{}\n",
+            "{:46}{}\n",
             "",
             visitors.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
         ),
         kontingent_web::paths(),
     );
+    // A tenant's own path to the portal has the same handlers as plain `/portal`.
+    paths.retain(|path| !path.contains("{account}"));
     paths.sort_by_key(|path| (path.ends_with("sign-out"), path.clone()));
     for (path, method) in paths.iter().flat_map(|path| [(path, "GET"), (path, "POST")]) {
         let (url, mut row) = (server.control_url.clone() + &filled(path), String::new());
@@ -242,7 +244,7 @@ async fn another_site_can_neither_send_a_form_nor_be_led_to() {
     ] {
         assert_eq!(send(forged).await.status, 403);
     }
-    assert_eq!(send(form(&admin)).await.status, 201);
+    assert!(send(form(&admin)).await.header("Location").starts_with("/shown/"));
 
     let fields = format!("email=admin@example.com&password={PASSWORD}&next=//other.example");
     let signed_in = send(

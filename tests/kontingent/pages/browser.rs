@@ -1,15 +1,18 @@
-//! Headless Chromium, driven over WebDriver.
+//! Headless Chromium or Firefox, driven by WebDriver's commands.
 
-use std::path::Path;
+use std::{path::Path, process::Command};
 
 use kontingent_servers::{Launch, Process, Scratch, free_port};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::marionette::Marionette;
 use crate::world::*;
 
 pub struct Browser {
     session: String,
+    /// Takes the commands in place of `session`.
+    firefox: Option<tokio::sync::Mutex<Marionette>>,
     _driver: Process,
     _profile: Scratch,
 }
@@ -33,16 +36,52 @@ impl Browser {
             .collect();
         let mut browser = Self {
             session: format!("http://127.0.0.1:{port}/session"),
+            firefox: None,
             _driver: driver,
             _profile: profile,
         };
-        let wanted = json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "SEVERE"}, "timeouts": {"script": 120_000}});
+        let wanted = json!({"acceptInsecureCerts": true, "goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "SEVERE"}, "timeouts": {"script": 120_000}});
         let session = browser.command("", json!({"capabilities": {"alwaysMatch": wanted}})).await;
         browser.session += &format!("/{}", text(&session["sessionId"]));
         Some(browser)
     }
 
+    /// `None` where it is not installed.
+    pub async fn firefox() -> Option<Self> {
+        let program = ["firefox", "firefox-esr"]
+            .into_iter()
+            .find(|name| Command::new(name).arg("--version").output().is_ok());
+        let program = program.ok_or_else(|| skip("firefox-esr")).ok()?;
+        let (profile, port) = (Scratch::new().unwrap(), free_port());
+        std::fs::write(
+            profile.join("user.js"),
+            format!(r#"user_pref("marionette.port", {port});"#),
+        )
+        .unwrap();
+        // Firefox's own calls home end at a proxy that passes nothing on. Loopback bypasses it.
+        let dead_end = listen(axum::Router::new()).await;
+        let proxies = ["http_proxy", "https_proxy"].map(|name| (name.into(), dead_end.clone()));
+        let firefox = Launch::new(program, &profile.join("log"))
+            .args(["--headless", "--no-remote", "--marionette", "--profile"])
+            .args([&*profile])
+            .envs(proxies.into_iter().chain([("HOME".into(), profile.display().to_string())]))
+            .spawn()
+            .unwrap();
+        let connection = Some(Marionette::connect(port).await.into());
+        let browser = Self {
+            session: String::new(),
+            firefox: connection,
+            _driver: firefox,
+            _profile: profile,
+        };
+        browser.command("", json!({})).await;
+        Some(browser)
+    }
+
     async fn attempt(&self, path: &str, body: Value) -> Reply {
+        if let Some(firefox) = &self.firefox {
+            return firefox.lock().await.send(path, body).await;
+        }
         send(request(Method::POST, &format!("{}{path}", self.session)).json(&body)).await
     }
 
@@ -62,6 +101,15 @@ impl Browser {
 
     pub async fn go(&self, url: &str) {
         self.command("/url", json!({"url": url})).await;
+    }
+
+    /// `back` or `refresh`.
+    pub async fn navigate(&self, how: &str) {
+        self.command(&format!("/{how}"), json!({})).await;
+    }
+
+    pub async fn cookies(&self) -> Vec<Value> {
+        list(&self.devtools("Storage.getCookies", json!({})).await["cookies"]).into()
     }
 
     async fn find(&self, xpath: &str) -> String {
@@ -170,4 +218,12 @@ impl Browser {
             .await;
         std::fs::write(file, STANDARD.decode(text(&image["data"])).unwrap()).unwrap();
     }
+}
+
+pub async fn signed_in(catalog: &str) -> Option<(World, Server, Browser)> {
+    let browser = Browser::start().await?;
+    let (world, server) = start(catalog).await;
+    server.member("admin@example.com", "admin").await;
+    browser.sign_in(&server.control_url, "admin@example.com", PASSWORD).await;
+    Some((world, server, browser))
 }

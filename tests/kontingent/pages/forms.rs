@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{
-    stories::signed_in,
+    browser::signed_in,
     visitor::{Visitor, between},
 };
 use crate::world::*;
@@ -150,7 +150,7 @@ async fn a_limit_on_trial_is_enforced_and_its_tenants_are_moved_or_nothing_chang
         send(admin.form(&url, "limit=q-trial&confirmed=true")).await;
         table(&server.items("plans/basic/versions").await, "version tenant_count")
     };
-    world.sql("alter table subscriptions add constraint stuck check (cause <> 'migration')").await;
+    world.sql("alter table subscriptions add constraint stuck check (cause <> 'limits')").await;
     assert_eq!(enforce().await, "1 1");
     world.sql("alter table subscriptions drop constraint stuck").await;
     assert_eq!(enforce().await, "1 0\n2 1");
@@ -194,14 +194,9 @@ async fn a_bad_form_marks_the_field_that_is_wrong_and_says_why() {
             "Write a whole number, such as 20000 or 20,000.",
         ),
         (plan, "limits.1.window=", "limits.1.window", needed),
-        (plan, "limits.1.window=0s", "limits.1.window", "Window must be at least 1ms."),
+        (plan, "limits.1.window=0s", "limits.1.window", "Must be longer than zero."),
         (plan, "limits.1.type=concurrency&limits.1.operations=", "limits.1.operations", needed),
-        (
-            plan,
-            "limits.1.per=service",
-            "limits.1.per",
-            "Only a guard can be per service: move it under guards.",
-        ),
+        (plan, "limits.1.per=service", "limits.1.per", "Only a guard can count the whole service."),
         (plan, "pricing.currency=", "pricing.currency", needed),
         (
             plan,
@@ -215,17 +210,36 @@ async fn a_bad_form_marks_the_field_that_is_wrong_and_says_why() {
             plan,
             "pricing.charges.0.tiers.1.price=-2",
             "pricing.charges.0.tiers.1.price",
-            "Tier 2: price: must not be negative; a credit is an adjustment.",
+            "Must not be negative; a credit is an adjustment.",
         ),
         (
             plan,
             "pricing.charges.0.tiers.1.up_to=200",
             "pricing.charges.0.tiers.1.up_to",
-            "Tier 2: the last tier has no up_to, so that any count has a price.",
+            "Leave this empty in the last tier, so that any count has a price.",
         ),
-        (guard, "", "per", "A guard is per ip, user, [user, ip] or service."),
+        (
+            guard,
+            "",
+            "per",
+            "Tick the address, the login name or both; or else only the whole service.",
+        ),
+        (plan, "includes=listed", "operations", "Tick at least one, or let the plan include all."),
+        (plan, "ends.after=&ends.then=basic", "ends.after", needed),
+        (
+            plan,
+            "limits.0.alert_at=70000",
+            "limits.0.alert_at",
+            "Give at most 10 percentages, from 1 to 1,000.",
+        ),
+        (
+            plan,
+            "limits.0.name=a&limits.1.name=a.b&limits.1.operations=none",
+            "limits.1.operations",
+            "There is no operation none; the known ones are export, job, lenient, search, status.",
+        ),
         (guard, "per=ip&max=", "max", needed),
-        (tenant, "name=acme&billing_day=2", "name", "Another tenant has this name."),
+        (tenant, "name=acme", "name", "Another tenant has this name."),
         (tenant, "billing_day=32", "billing_day", "Must be a day of the month, from 1 to 31."),
         (cap, "max=", "max", needed),
     ] {

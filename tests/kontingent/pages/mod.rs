@@ -1,8 +1,18 @@
 //! The console and the portal.
 
 mod access;
+mod actions;
 mod browser;
+mod elsewhere;
 mod forms;
+mod history;
+mod html;
+mod limits;
+mod lists;
 mod looks;
+mod marionette;
+mod money;
+mod statements;
 mod stories;
+mod truth;
 pub mod visitor;

@@ -3,18 +3,10 @@
 use serde_json::json;
 use totp_rs::Totp;
 
-use super::{browser::Browser, looks};
+use super::{browser::signed_in, looks};
 use crate::world::*;
 
 const ADMIN: &str = "admin@example.com";
-
-pub async fn signed_in(catalog: &str) -> Option<(World, Server, Browser)> {
-    let browser = Browser::start().await?;
-    let (world, server) = start(catalog).await;
-    server.member(ADMIN, "admin").await;
-    browser.sign_in(&server.control_url, ADMIN, PASSWORD).await;
-    Some((world, server, browser))
-}
 
 #[tokio::test]
 async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
@@ -77,9 +69,15 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     browser.press("Tenants").await;
     browser.press("New tenant").await;
     browser
-        .fill(&[("name", "initech"), ("display_name", shown), ("time_zone", "Europe/Berlin")])
+        .fill(&[
+            ("name", "initech"),
+            ("display_name", shown),
+            ("time_zone", "Europe/Berlin"),
+            ("plan", "starter"),
+        ])
         .await;
     browser.press("Create tenant").await;
+    browser.press("Yes, go ahead").await;
     browser.fill(&[("name", "<script>alert(1)</script>")]).await;
     browser.press("Create key").await;
     let key = browser.text("#secret").await;
@@ -99,12 +97,8 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     browser.press("Explain").await;
     browser.shows("429 quota_exceeded The quota is spent Tenant initech Operation search Cost 1,000 units").await;
     browser.shows("monthly 3,000 units a month Refuses for 28 days").await;
-    // Figures that took long to make are shown again while new ones are made.
-    eventually("the overview had the spent quota", async || {
-        browser.press("Overview").await;
-        browser.text("body").await.contains("initech monthly of 3,000 100%")
-    })
-    .await;
+    browser.press("Overview").await;
+    browser.shows("initech monthly of 3,000 100%").await;
 
     let link =
         server.must("POST tenants/initech/portal-sessions", json!({"manage_keys": true})).await;
@@ -157,6 +151,7 @@ async fn a_draft_is_tried_on_real_usage_and_a_burst_limit_in_shadow_is_then_enfo
     browser.shows("limits.monthly.max: 100 → 50").await;
     browser.fill(&[("tenants", "acme")]).await;
     browser.press("Move tenants").await;
+    browser.press("Yes, go ahead").await;
     assert_eq!(server.admits(5, json!({})).await, 5);
     world.posted().await;
     browser.press("Plans").await;

@@ -86,7 +86,7 @@ pub async fn enrol(v: Visitor, mut form: Form) -> PageResult {
     match v.site.limit_password_attempts(&v.actor, enrolling).await {
         Ok(enrolment) => {
             form.fill("", &enrolment);
-            v.page("Set up your authenticator", Enrolment { v: &v, form: &form })
+            v.show_for_a_while("Set up your authenticator", Enrolment { v: &v, form: &form }).await
         }
         Err(problem) => show_totp_error(&v, form, problem).await,
     }
@@ -105,7 +105,7 @@ pub async fn confirm(v: Visitor, form: Form) -> PageResult {
     .await;
     match codes {
         Ok(codes) => {
-            let advice = "Two-step sign-in is on. Keep these somewhere safe: each works once in place of a code, and they are not shown again.";
+            let advice = "Two-step sign-in is on. Keep these somewhere safe: each works once in place of a code.";
             v.show_secret(
                 "Your recovery codes",
                 Some(codes.recovery_codes.join("\n")),

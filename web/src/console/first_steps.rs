@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{TenantScope, entries, keys, tenants};
-use kontingent_domain::{Operation, Plan};
+use kontingent_domain::{Operation, Plan, Status};
 use kontingent_identity::{Permission, tokens};
 use kontingent_store::Paging;
 
@@ -25,7 +25,7 @@ impl FirstSteps<'_> {
         [
             (
                 "Add an operation",
-                "An action of your API, with its routes and its cost.",
+                "An action of your API, with its routes and its cost. A public one does not count here.",
                 "/new/operation".into(),
                 is_admin,
             ),
@@ -35,7 +35,12 @@ impl FirstSteps<'_> {
                 "/new/plan".into(),
                 is_admin,
             ),
-            ("Add a tenant", "An organisation that buys a plan.", "/new/tenant".into(), manages),
+            (
+                "Add a tenant",
+                "An organisation that buys your API. Give it a plan.",
+                "/new/tenant".into(),
+                manages,
+            ),
             (
                 "Create its key",
                 "What the tenant sends with each request.",
@@ -54,18 +59,22 @@ impl FirstSteps<'_> {
 
 pub async fn show(v: &Visitor) -> PageResult {
     let (store, actor, paging) = (v.store(), &v.actor, Paging::default());
-    let operation = entries::all::<Operation>(store, actor).await?.into_keys().next();
-    let has_plan = !entries::all::<Plan>(store, actor).await?.is_empty();
-    let tenant = tenants::list(store, actor, &Default::default(), &paging)
-        .await?
-        .items
+    let mut operations = entries::all::<Operation>(store, actor).await?;
+    // A public operation has no tenant, so its checks would never show as usage.
+    operations.retain(|_, operation| !operation.public);
+    let plans = entries::all::<Plan>(store, actor).await?;
+    let mut all_tenants = tenants::list(store, actor, &Default::default(), &paging).await?.items;
+    all_tenants.retain(|tenant| tenant.status == Status::Active);
+    let (tenant, plan) = all_tenants
         .into_iter()
-        .find_map(|tenant| tenant.name);
+        .find_map(|tenant| Some((tenant.name?, plans.get(&tenant.plan?)?)))
+        .unzip();
+    let operation = operations.into_keys().find(|name| plan.is_none_or(|plan| plan.allows(name)));
     let has_key = match &tenant {
         Some(name) => !keys::list(
             store,
             &TenantScope::find(store, actor, name).await?,
-            &Default::default(),
+            &keys::Filter { active: Some(true), search: None },
             &paging,
         )
         .await?
@@ -76,10 +85,10 @@ pub async fn show(v: &Visitor) -> PageResult {
     let tokens = tokens::list(store, actor, &Default::default(), &paging).await?.items;
     let done = [
         operation.is_some(),
-        has_plan,
+        !plans.is_empty(),
         tenant.is_some(),
         has_key,
-        tokens.iter().any(|token| token.role.may(Permission::Check)),
+        tokens.iter().any(|token| token.works(v.now()) && token.role.may(Permission::Check)),
     ];
     let [tenant, operation] =
         [tenant, operation].map(|name| name.map(|name| name.to_string()).unwrap_or_default());

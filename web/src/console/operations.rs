@@ -1,7 +1,7 @@
 //! The list of operations, and their editor.
 
 use askama::Template;
-use kontingent_catalog::entries::{self, Named};
+use kontingent_catalog::entries::{self, Named, ProposedEntry};
 use kontingent_domain::{Name, OnOutage, Operation};
 use kontingent_http::{Allowed, may};
 use kontingent_store::Page;
@@ -11,6 +11,7 @@ use crate::{
     PageResult,
     forms::{FieldType, Form},
     humanize,
+    question::Question,
     visitor::{LastParam, Visitor},
 };
 
@@ -49,25 +50,65 @@ fn editor(v: &Visitor, form: &Form) -> PageResult {
 }
 
 pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> PageResult {
-    editor(&v, &Form::parse(b"cost=1"))
+    editor(&v, &v.draft_or(Form::parse(b"cost=1")).await?)
 }
 
 pub async fn edit(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
     LastParam(name): LastParam<Name>,
 ) -> PageResult {
-    editor(&v, &entry_forms::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?))
+    let stored =
+        entry_forms::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?);
+    editor(&v, &v.draft_or(stored).await?)
 }
 
 pub async fn save(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
-    match entry_forms::save::<Operation>(&v, &form, || form.read("", &FIELDS)).await {
-        Ok(saved) => {
-            v.redirect_with_notice(
-                &format!("The operation {} is saved.", saved.name),
-                "/operations",
-            )
-            .await
-        }
+    match try_to_save(&v, &form).await {
         Err(failure) => editor(&v, &form.with_error(failure)?),
+        page => page,
     }
+}
+
+async fn try_to_save(v: &Visitor, form: &Form) -> PageResult {
+    let (name, operation): (_, Operation) = (entry_forms::name(form)?, form.read("", &FIELDS)?);
+    if !form.is_confirmed() {
+        let question =
+            question(&name, &operation, entry_forms::propose(v, form, operation.clone()).await?);
+        if question.has_points() {
+            return v.ask(form, question).await;
+        }
+    }
+    entry_forms::save(v, form, operation).await?;
+    v.redirect_with_notice(&format!("The operation {name} is saved."), "/operations").await
+}
+
+fn question(name: &Name, after: &Operation, proposed: ProposedEntry<Operation>) -> Question {
+    let question =
+        Question::new(format!("Save the operation {name}?")).with_warnings(&proposed.warnings);
+    let Some(before) = proposed.before else { return question };
+    let [old_cost, new_cost] = [before.cost, after.cost].map(|cost| humanize::plural(cost, "unit"));
+    let largest = |operation: &Operation| operation.max_quantity.unwrap_or(i64::MAX);
+    let lost = before.routes.iter().filter(|route| !after.routes.contains(route));
+    question
+        .say_if(
+            before.cost != after.cost,
+            format!(
+                "It costs {new_cost} in place of {old_cost}, in a new version of each plan that has no cost of its \
+                 own for it. New tenants pay that. The others keep their cost until you move them."
+            ),
+        )
+        .say_if(after.public && !before.public, "Within a second, anybody can call it without a key, and nobody is billed for it.")
+        .say_if(before.public && !after.public, "Within a second, callers without a key are refused, and tenants are billed for it.")
+        .say_if(
+            largest(after) < largest(&before),
+            format!("Within a second, every tenant's requests for over {} are refused.", humanize::plural(largest(after), "item")),
+        )
+        .say_if(
+            before.requests != after.requests,
+            format!("Within a second, each call counts as {} for every tenant's limits and prices.", humanize::plural(after.requests, "request")),
+        )
+        .list(
+            "Within a second, every tenant's requests to these routes are refused, unless another operation takes them:",
+            lost.map(ToString::to_string),
+        )
 }

@@ -1,17 +1,17 @@
 //! The console's home page: traffic, accrued amounts, tenants near a limit, and background jobs.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use kontingent_billing::overview::DAYS;
-use kontingent_domain::{Calendars, Time};
+use kontingent_domain::{Calendars, Currency, Money, Time};
 use kontingent_store::Backlog;
 
-use crate::{
-    PageResult,
-    chart::Chart,
-    humanize,
-    overview_cache::{MAX_ROWS, NEAR_PERCENT, OverviewData, percent_used},
-    visitor::Visitor,
-};
+use super::rankings::{self, NEAR_PERCENT};
+use crate::{PageResult, chart::Chart, humanize, overview_cache::Figures, visitor::Visitor};
+
+/// For each of the page's tables. A link leads to the rest.
+const MAX_ROWS: usize = 8;
 
 fn sum(days: &[i64]) -> i128 {
     days.iter().copied().map(i128::from).sum()
@@ -21,10 +21,22 @@ fn sum(days: &[i64]) -> i128 {
 #[template(path = "console/overview.html")]
 struct Page<'a> {
     v: &'a Visitor,
-    data: &'a OverviewData,
+    figures: &'a Figures,
     charts: [Chart; 2],
     /// For each kind of background work: its name, a CSS class, and its state.
     health: Vec<(&'static str, &'static str, String)>,
+    backlog: &'a Backlog,
+}
+
+impl Page<'_> {
+    fn accrued(&self) -> BTreeMap<Currency, Money> {
+        let mut sums = BTreeMap::<_, Money>::new();
+        for (currency, amount) in self.figures.tenants().flat_map(|tenant| &tenant.accrued) {
+            let sum = sums.entry(*currency).or_default();
+            *sum = (*sum + *amount).round(*currency);
+        }
+        sums
+    }
 }
 
 pub async fn show(v: Visitor) -> PageResult {
@@ -32,12 +44,12 @@ pub async fn show(v: Visitor) -> PageResult {
     if !backlog.has_usage {
         return super::first_steps::show(&v).await;
     }
-    let data = v.site.overview.get(&v.actor).await?;
+    let figures = rankings::figures(&v, "Overview").await?;
     let days = || {
         (0..DAYS as i64)
             .map(|day| {
                 Calendars::default()
-                    .date(data.totals.first_day + kontingent_domain::Duration::days(day))
+                    .date(figures.totals().first_day + kontingent_domain::Duration::days(day))
             })
             .collect()
     };
@@ -45,13 +57,22 @@ pub async fn show(v: Visitor) -> PageResult {
         Chart::new(caption, days(), vec![(name.into(), values.map(i128::from).into())])
     };
     let charts = [
-        chart("Requests admitted a day", "requests", data.totals.admitted),
-        chart("Refusals by limits a day", "refusals", data.totals.refused).in_refusal_colour(),
+        chart("Requests admitted a day", "requests", figures.totals().admitted),
+        chart("Refusals by limits a day", "refusals", figures.totals().refused).in_refusal_colour(),
     ];
-    v.page("Overview", Page { v: &v, data: &data, charts, health: health(&v, backlog).await })
+    v.page(
+        "Overview",
+        Page {
+            v: &v,
+            figures: &figures,
+            charts,
+            health: health(&v, &backlog).await,
+            backlog: &backlog,
+        },
+    )
 }
 
-async fn health(v: &Visitor, backlog: Backlog) -> Vec<(&'static str, &'static str, String)> {
+async fn health(v: &Visitor, backlog: &Backlog) -> Vec<(&'static str, &'static str, String)> {
     let late = |since: Option<Time>, now: Time| {
         since.map(|since| now.0 - since.0).filter(|ms| *ms > 60_000).map(humanize::rough_duration)
     };

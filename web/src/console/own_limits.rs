@@ -6,9 +6,11 @@ use kontingent_domain::{Limits, OwnLimits, TenantChange};
 use kontingent_http::{Allowed, may};
 
 use crate::{
-    PageResult, Result,
+    PageResult, consequences,
+    cut_offs::NewLimits,
     forms::{Button, Form, limits},
     humanize,
+    question::Question,
     visitor::{TenantPage, Visitor},
 };
 
@@ -24,11 +26,12 @@ async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let versions = tenant.versions(v.store()).await?;
     let plan_limits =
         tenant.plan_version_at(&versions, v.now()).map(|version| version.definition.limits.clone());
-    v.form_page(
+    v.editor_page(
         "Own limits",
         form,
         Editor { v, form, plan_limits: plan_limits.unwrap_or_default() },
     )
+    .await
 }
 
 pub async fn edit(
@@ -40,7 +43,7 @@ pub async fn edit(
     own.iter()
         .filter(|(_, limit)| limit.is_none())
         .for_each(|(name, _)| form.set(format!("without.{name}"), true));
-    editor(&v, &tenant, &form).await
+    editor(&v, &tenant, &v.draft_or(form).await?).await
 }
 
 pub async fn submit(
@@ -51,25 +54,33 @@ pub async fn submit(
         form.apply_row_button();
         return editor(&v, &tenant, &form).await;
     }
-    let saved: Result<_> = async {
-        form.check_unchanged(&tenant.timeline.current(v.now()).limits)?;
-        let removed =
-            form.pairs().filter_map(|(name, _)| name.strip_prefix("without.")?.parse().ok());
-        let mut own: OwnLimits = removed.map(|name| (name, None)).collect();
-        own.extend(limits::read_all(&form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
-        Ok(tenants::update(
-            v.store(),
-            &tenant,
-            TenantChange { limits: Some(own), ..TenantChange::default() },
-        )
-        .await?)
-    }
-    .await;
-    match saved {
-        Ok(_) => {
-            v.redirect_with_notice("The limits are in force.", &format!("{}/plan", v.tenant_path()))
-                .await
-        }
+    match save(&v, &tenant, &form).await {
         Err(failure) => editor(&v, &tenant, &form.with_error(failure)?).await,
+        page => page,
     }
+}
+
+async fn save(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
+    form.check_unchanged(&tenant.timeline.current(v.now()).limits)?;
+    let removed = form.pairs().filter_map(|(name, _)| name.strip_prefix("without.")?.parse().ok());
+    let mut own: OwnLimits = removed.map(|name| (name, None)).collect();
+    own.extend(limits::read_all(form)?.into_iter().map(|(name, limit)| (name, Some(limit))));
+    let change = TenantChange { limits: Some(own), ..TenantChange::default() };
+    if !form.is_confirmed() {
+        let proposal = tenants::propose_update(v.store(), tenant, change.clone()).await?;
+        let [before, after] = [&**tenant, &proposal.after].map(|record| {
+            let terms = record.timeline.current(proposal.now);
+            terms.all_limits(proposal.versions.get(terms.plan_version_id))
+        });
+        let question = Question::new(format!("Change the limits of {}?", tenant.label())).list(
+            "Within a second, and through later plan changes:",
+            consequences::limit_changes(&before, &after),
+        );
+        let question = question.with_cut_offs(v, &[NewLimits { tenant, before, after }]).await?;
+        if question.has_points() {
+            return v.ask(form, question).await;
+        }
+    }
+    tenants::update(v.store(), tenant, change).await?;
+    v.redirect_with_notice("The limits are in force.", &format!("{}/plan", v.tenant_path())).await
 }

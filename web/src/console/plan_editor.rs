@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use kontingent_billing::impact::{self, Impact};
-use kontingent_catalog::{entries, plans::SHADOW_SUFFIX};
+use kontingent_catalog::{Warning, entries, tenants};
 use kontingent_domain::{
-    Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, Rule, bill::Estimate,
+    Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, PlanRef,
+    bill::Estimate, digest,
 };
 use kontingent_http::{Allowed, may};
+use kontingent_store::Paging;
 
-use super::entry_forms;
+use super::{
+    entry_forms::{self, USED_UP_CHEAPLY},
+    impact::Preview,
+};
 use crate::{
-    PageResult, Result,
+    PageResult, Result, consequences,
     forms::{Button, FieldType, Form, limits, pricing},
     humanize,
+    question::Question,
     visitor::{LastParam, Visitor},
 };
-
-const MAX_ROWS: usize = 100;
 
 #[derive(Template)]
 #[template(path = "console/plan_editor.html")]
@@ -30,21 +33,6 @@ struct Editor<'a> {
     preview: Option<Preview>,
 }
 
-#[derive(Template)]
-#[template(path = "console/impact.html")]
-struct Preview {
-    plan: Name,
-    tenants: usize,
-    /// The tenants that the draft would have affected. Those it would have refused come first.
-    affected: Vec<Impact>,
-    /// The sum of all bills, under the current plan and under the draft.
-    sums: BTreeMap<Currency, [Money; 2]>,
-    /// The row prefix and name of each new or changed limit whose effect the ledger cannot show.
-    unpredictable_limits: Vec<(String, Name)>,
-}
-
-impl askama::filters::HtmlSafe for Preview {}
-
 impl Editor<'_> {
     fn tiers(&self, charge: &str) -> Vec<String> {
         self.form.rows(&format!("{charge}tiers"))
@@ -52,6 +40,18 @@ impl Editor<'_> {
 
     fn billed_operations(&self) -> impl Iterator<Item = &Name> {
         self.operations.iter().filter(|(_, operation)| !operation.public).map(|(name, _)| name)
+    }
+
+    /// Identifies the draft, and the plan that it is compared with.
+    fn draft_hash(&self) -> String {
+        let draft = serde_json::json!(read_plan(self.form, self.operations).ok()).to_string();
+        digest([draft.as_bytes(), self.form.get("compare").as_bytes()]).to_string()
+    }
+
+    /// Whether the page shows a preview that was made for another draft.
+    fn has_outdated_preview(&self) -> bool {
+        self.form.button() == Button::Refresh
+            && !["", &self.draft_hash()].contains(&self.form.get("previewed"))
     }
 
     fn may_be_used_up_cheaply(&self) -> bool {
@@ -84,19 +84,16 @@ impl Editor<'_> {
     }
 }
 
-/// The bill under the current plan, and under the draft.
-fn bills(impact: &Impact) -> [Option<(Currency, Money)>; 2] {
-    [impact.before, impact.after]
-}
-
 fn read_plan(form: &Form, operations: &Operations) -> Result<Plan, Invalid> {
+    let none_ticked =
+        || Invalid::at("operations", "tick at least one, or let the plan include all");
     let listed = (form.get("includes") == "listed")
-        .then(|| form.optional("operations", FieldType::Names))
-        .transpose()?;
-    let ends = (!form.get("ends.after").is_empty())
+        .then(|| form.optional("operations", FieldType::Names)?.ok_or_else(none_ticked));
+    let ends = form
+        .has_any("ends.")
         .then(|| form.read("ends.", &[("after", FieldType::Duration), ("then", FieldType::Text)]));
     let mut plan = Plan {
-        operations: listed.map(Option::unwrap_or_default),
+        operations: listed.transpose()?,
         costs: BTreeMap::new(),
         limits: limits::read_all(form)?,
         pricing: pricing::read(form)?,
@@ -118,35 +115,38 @@ async fn editor(v: &Visitor, mut form: Form) -> PageResult {
     );
     let stored = plans.get(form.get("name")).map(|plan| plan.limits.clone()).unwrap_or_default();
     let button = form.button();
-    if let Button::TryInShadow(row) = &button {
-        put_in_shadow(&mut form, row, &stored);
+    let mut preview = None;
+    let previewing = async {
+        let skipped = match &button {
+            Button::TryInShadow(row) => put_in_shadow(&mut form, row, &stored).map(|()| 0)?,
+            Button::PreviewImpact(skipped) => *skipped,
+            _ => return Result::<()>::Ok(()),
+        };
+        let draft = read_plan(&form, &operations)?;
+        preview = Some(Preview::new(v, &form, &draft, &operations, &stored, skipped).await?);
+        Ok(())
+    };
+    if let Err(failure) = previewing.await {
+        form = form.with_error(failure)?;
     }
     pricing::add_starting_tiers(&mut form);
-    let mut preview = None;
-    if form.error.is_none() && matches!(button, Button::PreviewImpact | Button::TryInShadow(_)) {
-        match preview_impact(v, &form, &operations, &stored).await {
-            Ok(impact) => preview = Some(impact),
-            Err(failure) => form = form.with_error(failure)?,
-        }
-    }
-    v.form_page(
-        "Plan",
-        &form,
-        Editor { v, form: &form, operations: &operations, plans: &plans, preview },
-    )
+    let page = Editor { v, form: &form, operations: &operations, plans: &plans, preview };
+    v.editor_page("Plan", &form, page).await
 }
 
 /// Puts the limit in `row` in shadow mode. If it edits a stored limit, the stored one stays in
 /// force, and the edited one runs beside it under a trial name.
-fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
+fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) -> Result<(), Invalid> {
     form.set(format!("{row}mode"), "shadow");
     if let Some((name, limit)) = stored
         .get_key_value(form.get(&format!("{row}name")))
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
     {
-        let trial = format!("{name}{SHADOW_SUFFIX}");
-        if let Some(earlier) =
-            form.rows("limits").into_iter().find(|other| form.get(&format!("{other}name")) == trial)
+        let trial = name.on_trial().map_err(|invalid| invalid.within(row.trim_end_matches('.')))?;
+        if let Some(earlier) = form
+            .rows("limits")
+            .into_iter()
+            .find(|other| form.get(&format!("{other}name")) == &*trial)
         {
             form.remove_prefixed(&earlier);
         }
@@ -155,53 +155,12 @@ fn put_in_shadow(form: &mut Form, row: &str, stored: &Limits) {
         form.set(format!("{old}name"), name);
         form.fill(&old, limit);
     }
-}
-
-async fn preview_impact(
-    v: &Visitor,
-    form: &Form,
-    operations: &Operations,
-    stored: &Limits,
-) -> Result<Preview> {
-    let (draft, plan): (_, Name) =
-        (read_plan(form, operations)?, form.required("compare", FieldType::Text)?);
-    let mut affected = impact::preview(v.store(), &v.actor, &plan, &draft, operations).await?;
-    let (tenants, mut sums) = (affected.len(), BTreeMap::<_, [Money; 2]>::new());
-    for (side, bill) in affected.iter().flat_map(|impact| bills(impact).into_iter().enumerate()) {
-        if let Some((currency, amount)) = bill {
-            let sum = &mut sums.entry(currency).or_default()[side];
-            *sum = *sum + amount;
-        }
-    }
-    affected.retain(|impact| {
-        !impact.hits.is_empty() || !impact.dropped.is_empty() || impact.before != impact.after
-    });
-    let rise = |impact: &Impact| {
-        impact.after.map_or(Money::ZERO, |bill| bill.1)
-            - impact.before.map_or(Money::ZERO, |bill| bill.1)
-    };
-    affected.sort_by_key(|impact| {
-        (impact.hits.is_empty() && impact.dropped.is_empty(), std::cmp::Reverse(rise(impact)))
-    });
-    let unpredictable_limits = form.rows("limits").into_iter().filter_map(|row| {
-        let (name, limit) = draft.limits.get_key_value(form.get(&format!("{row}name")))?;
-        let is_new = !matches!(limit.rule, Rule::Quota(_))
-            && limit.mode == Mode::Enforce
-            && stored.get(name) != Some(limit);
-        is_new.then(|| (row, name.clone()))
-    });
-    Ok(Preview {
-        plan,
-        tenants,
-        affected,
-        sums,
-        unpredictable_limits: unpredictable_limits.collect(),
-    })
+    Ok(())
 }
 
 pub async fn new(Allowed(v, _): Allowed<Visitor, may::Administer>) -> PageResult {
-    editor(&v, Form::parse(b"limits.0.name=monthly&limits.0.period=month&example.count=100,000"))
-        .await
+    let blank = Form::parse(b"limits.0.name=monthly&limits.0.period=month&example.count=100,000");
+    editor(&v, v.draft_or(blank).await?).await
 }
 
 pub async fn edit(
@@ -215,7 +174,7 @@ pub async fn edit(
     form.set("includes", if plan.operations.is_some() { "listed" } else { "all" });
     form.set("compare", name);
     form.set("example.count", "100,000");
-    editor(&v, form).await
+    editor(&v, v.draft_or(form).await?).await
 }
 
 pub async fn submit(
@@ -226,15 +185,58 @@ pub async fn submit(
         form.apply_row_button();
         return editor(&v, form).await;
     }
-    let operations = entries::all(v.store(), &v.actor).await?;
-    match entry_forms::save(&v, &form, || read_plan(&form, &operations)).await {
-        Ok(saved) => {
-            v.redirect_with_notice(
-                &format!("Saved as version {}.", saved.version.unwrap_or(1)),
-                &format!("/plans/{}", saved.name),
-            )
-            .await
-        }
+    match save(&v, &form).await {
         Err(failure) => editor(&v, form.with_error(failure)?).await,
+        page => page,
     }
+}
+
+async fn save(v: &Visitor, form: &Form) -> PageResult {
+    let name = entry_forms::name(form)?;
+    let plan = read_plan(form, &entries::all(v.store(), &v.actor).await?)?;
+    if !form.is_confirmed() {
+        let question = question(v, form, &name, &plan).await?;
+        if question.has_points() {
+            return v.ask(form, question).await;
+        }
+    }
+    let notice = match entry_forms::save(v, form, plan).await?.version.unwrap_or(1) {
+        1 => "Saved as version 1.".into(),
+        version => format!(
+            "Saved as version {version}. New tenants get it, and the others keep theirs until you move them."
+        ),
+    };
+    v.redirect_with_notice(&notice, &format!("/plans/{name}")).await
+}
+
+async fn question(v: &Visitor, form: &Form, name: &Name, plan: &Plan) -> Result<Question> {
+    let mut proposed = entry_forms::propose(v, form, plan.clone()).await?;
+    // The editor shows this one itself, and then says so in `warned`.
+    proposed.warnings.retain(|warning| {
+        !(matches!(warning, Warning::UsedUpCheaply { .. }) && form.is_true("warned"))
+    });
+    let question =
+        Question::new(format!("Save the plan {name}?")).with_warnings(&proposed.warnings);
+    let Some(before) = proposed.before.filter(|before| before.pricing != plan.pricing) else {
+        return Ok(question);
+    };
+    // A trial that ends in this plan leads to whichever version is the latest.
+    let latest = PlanRef { name: name.clone(), version: None };
+    let plans = entries::all::<Plan>(v.store(), &v.actor).await?;
+    let follows_trial = plans
+        .values()
+        .any(|other| other.ends.as_ref().is_some_and(|ends| ends.then.as_ref() == Some(&latest)));
+    let moving = tenants::Filter { moving_to: Some(latest), ..Default::default() };
+    if !follows_trial
+        || tenants::list_records(v.store(), &v.actor, &moving, &Paging::default())
+            .await?
+            .items
+            .is_empty()
+    {
+        return Ok(question);
+    }
+    Ok(question.list(
+        format!("Tenants whose trial is running, and ends in {name}, will get the new prices."),
+        consequences::price_changes(before.pricing.as_ref(), plan.pricing.as_ref()),
+    ))
 }

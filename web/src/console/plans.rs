@@ -3,17 +3,18 @@
 use askama::Template;
 use kontingent_catalog::{
     entries::{self, Named, Precondition},
-    plans::{self, Version},
+    plans::{self, Lineage, Version},
 };
-use kontingent_domain::{Mode, Name, Plan};
+use kontingent_domain::{Limit, Mode, Name, Plan};
 use kontingent_http::{Allowed, may};
-use kontingent_ledger::refusals::{self, RefusalTotal};
+use kontingent_ledger::refusals::{self, RefusalTotal, Selection};
 use kontingent_store::{Page, differences};
 
 use crate::{
     PageResult, Result,
-    forms::{FieldType, Form},
-    humanize,
+    forms::Form,
+    humanize, links,
+    question::Question,
     visitor::{LastParam, Visitor},
 };
 
@@ -33,34 +34,131 @@ struct Detail<'a> {
     name: &'a Name,
     /// Newest first.
     versions: &'a [Version],
+    limits: Vec<LimitInUse<'a>>,
     refusals: Vec<RefusalTotal>,
+}
+
+/// One definition of a limit, which one or more of the plan's versions have.
+struct LimitInUse<'a> {
+    name: &'a Name,
+    limit: &'a Limit,
+    /// The newest version that has it.
+    version: i32,
+    tenants: i64,
+    is_for_new_tenants: bool,
+    /// Whether something else came before it, in one of the versions that have it.
+    can_be_rolled_back: bool,
+}
+
+impl LimitInUse<'_> {
+    /// How a form names it, such as `daily@3`.
+    fn reference(&self) -> String {
+        format!("{}@{}", self.name, self.version)
+    }
+
+    fn is_on_trial(&self) -> bool {
+        self.limit.mode == Mode::Shadow
+    }
+}
+
+/// The limits of the latest version, and of those that a tenant is or will be on.
+fn limits_in_use(versions: &[Version]) -> Vec<LimitInUse<'_>> {
+    let (mut all, lineage) = (Vec::<LimitInUse>::new(), Lineage::of(versions));
+    for (position, version) in versions.iter().enumerate() {
+        if position > 0 && version.tenant_count + version.pending_count == 0 {
+            continue;
+        }
+        for (name, limit) in &version.definition.limits {
+            let earlier =
+                lineage.ancestors(version.version).filter_map(|own| numbered(versions, own));
+            let can_be_rolled_back =
+                limit.predecessor(name, earlier.map(|own| &own.definition.limits)).is_some();
+            match all.iter_mut().find(|known| (known.name, known.limit) == (name, limit)) {
+                Some(known) => {
+                    known.tenants += version.tenant_count;
+                    known.can_be_rolled_back |= can_be_rolled_back;
+                }
+                None => all.push(LimitInUse {
+                    name,
+                    limit,
+                    version: version.version,
+                    tenants: version.tenant_count,
+                    is_for_new_tenants: position == 0,
+                    can_be_rolled_back,
+                }),
+            }
+        }
+    }
+    all.sort_by_key(|known| known.name);
+    all
+}
+
+/// `versions` are newest first.
+fn numbered(versions: &[Version], number: i32) -> Option<&Version> {
+    versions.binary_search_by(|own| number.cmp(&own.version)).ok().map(|at| &versions[at])
 }
 
 impl Detail<'_> {
     fn changes(&self, after: &Version) -> Vec<String> {
         let describe =
             |version: &Version| plans::describe(&version.definition, &version.operation_costs);
-        let before = self.versions.iter().find(|other| other.version < after.version);
+        let before = numbered(self.versions, after.copy_of.unwrap_or(after.version - 1));
         before.map(|before| differences(&describe(before), &describe(after))).unwrap_or_default()
     }
 
-    fn refusal_summary(&self, limit: &str, mode: Mode) -> String {
-        let total = self
+    fn tenant_count(&self) -> i64 {
+        self.versions.iter().map(|version| version.tenant_count).sum()
+    }
+
+    /// Such as "3 of 12 tenants, and new ones".
+    fn audience(&self, limit: &LimitInUse) -> String {
+        let all = humanize::plural(self.tenant_count(), "tenant");
+        let new = if limit.is_for_new_tenants { ", and new ones" } else { "" };
+        format!("{} of {all}{new}", humanize::number(limit.tenants))
+    }
+
+    /// Only what the limit has refused as it is defined now, and on this plan.
+    fn refusal_summary(&self, limit: &LimitInUse) -> String {
+        let fingerprint = limit.limit.fingerprint();
+        let own = self
             .refusals
             .iter()
-            .find(|total| total.limit == limit && total.shadow == (mode == Mode::Shadow));
-        let verb = if mode == Mode::Shadow { "Would have refused" } else { "Refused" };
-        total.map_or(format!("{verb} nothing"), |total| {
-            format!(
+            .filter(|total| total.limit == **limit.name && total.fingerprint == fingerprint);
+        let (checks, tenants) =
+            own.fold((0, 0), |(checks, tenants), total| (checks + total.checks, tenants + 1));
+        let verb = if limit.is_on_trial() { "Would have refused" } else { "Refused" };
+        match checks {
+            0 => format!("{verb} nothing yet"),
+            _ => format!(
                 "{verb} {} of {}",
-                humanize::plural(total.checks, "check"),
-                humanize::plural(total.tenants, "tenant")
-            )
-        })
+                humanize::plural(checks, "check"),
+                humanize::plural(tenants, "tenant")
+            ),
+        }
+    }
+
+    fn refusals_link(&self, limit: &LimitInUse) -> String {
+        let definition = limit.limit.fingerprint().to_string();
+        links::with_query(
+            "/refusals",
+            &[
+                ("plan", self.name),
+                ("limit", limit.name),
+                ("definition", &definition),
+                ("days", "7"),
+            ],
+        )
+    }
+
+    /// Each limit's reference, with a label.
+    fn limit_choices(&self) -> Vec<(String, String)> {
+        let label = |own: &LimitInUse| format!("{}, as in version {}", own.name, own.version);
+        self.limits.iter().map(|own| (own.reference(), label(own))).collect()
     }
 }
 
-async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
+/// Newest first.
+pub(super) async fn versions(v: &Visitor, name: &Name) -> Result<Vec<Version>> {
     let versions =
         Page::all(async |paging| plans::list_versions(v.store(), &v.actor, name, &paging).await)
             .await?;
@@ -79,74 +177,19 @@ pub async fn list(v: Visitor) -> PageResult {
     v.page("Plans", List { v: &v, page })
 }
 
-async fn page(v: &Visitor, name: &Name, form: &Form) -> PageResult {
-    let refusals =
-        refusals::totals(v.store(), &v.actor, None, Some(name), v.last_seven_days()).await?;
-    v.form_page(name, form, Detail { v, form, name, versions: &versions(v, name).await?, refusals })
+pub(super) async fn page(v: &Visitor, name: &Name, form: &Form) -> PageResult {
+    let selection = Selection { plan: Some(name), by_definition: true, ..Selection::default() };
+    let refusals = refusals::totals(v.store(), &v.actor, selection, v.last_seven_days()).await?;
+    let versions = &versions(v, name).await?;
+    v.form_page(
+        name,
+        form,
+        Detail { v, form, name, versions, limits: limits_in_use(versions), refusals },
+    )
 }
 
 pub async fn show(v: Visitor, LastParam(name): LastParam<Name>) -> PageResult {
-    page(&v, &name, &Form::default()).await
-}
-
-pub async fn migrate(
-    Allowed(v, _): Allowed<Visitor, may::Administer>,
-    LastParam(name): LastParam<Name>,
-    form: Form,
-) -> PageResult {
-    let back = format!("/plans/{name}");
-    let question = format!("Move every tenant of {name} to version {}?", form.get("version"));
-    if form.get("tenants").is_empty() {
-        v.confirm(
-            &form,
-            &question,
-            "Its limits, costs and prices then apply to all of them.",
-            &back,
-        )?;
-    }
-    let moved: Result<_> = async {
-        let migration = form.read(
-            "",
-            &[
-                ("version", FieldType::Count),
-                ("tenants", FieldType::Names),
-                ("at", FieldType::Text),
-            ],
-        )?;
-        Ok(plans::migrate(v.store(), &v.actor, &name, migration).await?)
-    }
-    .await;
-    match moved {
-        Ok(moved) => {
-            v.redirect_with_notice(
-                &format!(
-                    "Moving to version {}: {}.",
-                    moved.version,
-                    humanize::plural(moved.moved, "tenant")
-                ),
-                &back,
-            )
-            .await
-        }
-        Err(failure) => page(&v, &name, &form.with_error(failure)?).await,
-    }
-}
-
-pub async fn enforce(
-    Allowed(v, _): Allowed<Visitor, may::Administer>,
-    LastParam(name): LastParam<Name>,
-    form: Form,
-) -> PageResult {
-    let (limit, back): (Name, _) =
-        (form.required("limit", FieldType::Text)?, format!("/plans/{name}"));
-    let consequence = "The tenants who have it in shadow move to the latest version, in which it then refuses, in place of any limit that it is the trial of. You can move them back.";
-    v.confirm(&form, &format!("Enforce {limit}?"), consequence, &back)?;
-    let moved = plans::enforce_shadow_limit(v.store(), &v.actor, &name, &limit).await?;
-    v.redirect_with_notice(
-        &format!("The limit is enforced for {}.", humanize::plural(moved, "tenant")),
-        &back,
-    )
-    .await
+    page(&v, &name, &v.draft_or(Form::default()).await?).await
 }
 
 pub async fn delete(
@@ -154,12 +197,12 @@ pub async fn delete(
     LastParam(name): LastParam<Name>,
     form: Form,
 ) -> PageResult {
-    v.confirm(
-        &form,
-        &format!("Delete the plan {name}?"),
-        "All of its versions go with it.",
-        &format!("/plans/{name}"),
-    )?;
+    if !form.is_confirmed() {
+        let question = Question::new(format!("Delete the plan {name}?"));
+        return v
+            .ask(&form, question.say("All of its versions go with it. This cannot be undone."))
+            .await;
+    }
     match entries::delete::<Plan>(v.store(), &v.actor, &name, Precondition::Unconditional).await {
         Ok(()) => v.redirect_with_notice("The plan is deleted.", "/plans").await,
         Err(error) => page(&v, &name, &form.with_error(error)?).await,

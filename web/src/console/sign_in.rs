@@ -1,17 +1,16 @@
 //! Signing in and out, and accepting an invitation.
 
-use askama::Template;
 use axum::{
     extract::{RawQuery, State},
     http::HeaderMap,
-    response::{Html, IntoResponse, Redirect},
+    response::{IntoResponse, Redirect},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_control::ClientAddress;
 use kontingent_domain::Duration;
-use kontingent_http::Code;
+use kontingent_http::{Code, Problem};
 use kontingent_identity::members::{
-    self, Acceptance, Password,
+    self, Acceptance, Password, drafts,
     sessions::{self, SESSION_LIFE, SignIn},
 };
 
@@ -21,31 +20,12 @@ use crate::{
     failure::Failure,
     forms::{AnonymousForm, FieldType, Form},
     links,
+    sign_in_page::{Step, page},
     visitor::Visitor,
 };
 
 const DEVICE_LIFE: Duration = Duration::days(365);
 const TICKET_INTERVAL_MS: i64 = 300_000;
-
-#[derive(PartialEq)]
-enum Step {
-    Password,
-    /// The password was right, and a second factor is needed. The form carries the password on,
-    /// encrypted, in its hidden field `ticket`.
-    Code,
-    Invitation,
-}
-
-#[derive(Template)]
-#[template(path = "console/sign_in.html")]
-struct SignInPage<'a> {
-    form: &'a Form,
-    step: Step,
-}
-
-fn page(form: &Form, step: Step) -> PageResult {
-    Ok((form.status(), Html(SignInPage { form, step }.to_string())).into_response())
-}
 
 /// What a ticket's encryption is bound to. It names a five-minute interval, so that a ticket works
 /// in the interval in which it was made and in the next.
@@ -62,7 +42,10 @@ fn password_in_ticket(site: &Site, form: &Form) -> Option<String> {
 }
 
 pub async fn show(RawQuery(query): RawQuery) -> PageResult {
-    page(&Form::parse(query.unwrap_or_default().as_bytes()), Step::Password)
+    let mut form = Form::parse(query.unwrap_or_default().as_bytes());
+    // A link from elsewhere must not plant a draft.
+    form.remove_prefixed("carried");
+    Ok(page(&form, Step::Password))
 }
 
 pub async fn sign_in(
@@ -71,8 +54,17 @@ pub async fn sign_in(
     headers: HeaderMap,
     AnonymousForm(mut form): AnonymousForm,
 ) -> PageResult {
-    let password =
-        password_in_ticket(&site, &form).unwrap_or_else(|| form.untrimmed("password").into());
+    let password = match password_in_ticket(&site, &form) {
+        Some(password) => password,
+        None if form.get("ticket").is_empty() => form.untrimmed("password").into(),
+        None => {
+            let late = "the code came too long after the password; please give your password again";
+            return Ok(page(
+                &form.with_error(Problem::new(Code::InvalidCredentials, late))?,
+                Step::Password,
+            ));
+        }
+    };
     let session: Result<_> = async {
         let (email, code) =
             (form.required("email", FieldType::Text)?, form.optional("code", FieldType::Text)?);
@@ -90,7 +82,7 @@ pub async fn sign_in(
                 URL_SAFE_NO_PAD
                     .encode(site.keyring.seal(&ticket_context(&site, 0), password.as_bytes())),
             );
-            return page(&form, Step::Code);
+            return Ok(page(&form, Step::Code));
         }
         Err(failure) => {
             let step = if password_in_ticket(&site, &form).is_some() {
@@ -98,16 +90,15 @@ pub async fn sign_in(
             } else {
                 Step::Password
             };
-            return page(&form.with_error(failure)?, step);
+            return Ok(page(&form.with_error(failure)?, step));
         }
     };
-    let is_local_path = |next: &&str| {
-        next.starts_with('/')
-            && !next.starts_with("//")
-            && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
-    };
-    let onward =
-        Redirect::to(Some(form.get("next")).filter(is_local_path).unwrap_or("/")).into_response();
+    let next = Some(form.get("next")).filter(|next| links::is_local_path(next)).unwrap_or("/");
+    if !form.get("carried").is_empty() {
+        let fields = Form::parse(form.get("carried").as_bytes()).encode_as_draft();
+        drafts::save(&site.store, &session.member.id, next, &fields).await?;
+    }
+    let onward = Redirect::to(next).into_response();
     Ok(CookieKind::Device.set(
         CookieKind::Session.set(onward, &session.token, SESSION_LIFE),
         &session.device,
@@ -121,7 +112,7 @@ pub async fn sign_out(v: Visitor, _: Form) -> PageResult {
 }
 
 pub async fn invitation() -> PageResult {
-    page(&Form::default(), Step::Invitation)
+    Ok(page(&Form::default(), Step::Invitation))
 }
 
 pub async fn accept(site: State<Site>, AnonymousForm(form): AnonymousForm) -> PageResult {
@@ -135,6 +126,6 @@ pub async fn accept(site: State<Site>, AnonymousForm(form): AnonymousForm) -> Pa
             &[("email", &member.email), ("accepted", "true")],
         ))
         .into_response()),
-        Err(error) => page(&form.with_error(error)?, Step::Invitation),
+        Err(error) => Ok(page(&form.with_error(error)?, Step::Invitation)),
     }
 }

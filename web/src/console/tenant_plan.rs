@@ -1,4 +1,4 @@
-//! A tenant's plan, its plan changes and its grants.
+//! A tenant's plan, and its plan changes. The page also lists its grants.
 
 use askama::Template;
 use kontingent_catalog::{
@@ -9,15 +9,17 @@ use kontingent_catalog::{
         plan_changes::{self, NewPlanChange, PlanChange, PlanChangeStatus},
     },
 };
-use kontingent_domain::{Cause, Limits, Name, Pricing, Rule};
+use kontingent_domain::{Cause, Limits, Name, PlanRef, Pricing, Rule, Subscription, Time};
 use kontingent_http::{Allowed, may};
 use kontingent_identity::Permission;
 use kontingent_store::Page;
 
 use crate::{
-    PageResult, Result,
+    PageResult, Result, consequences,
+    cut_offs::NewLimits,
     forms::{FieldType, Form},
     humanize,
+    question::Question,
     visitor::{TenantPage, Visitor},
 };
 
@@ -39,6 +41,14 @@ impl TenantPlan<'_> {
         self.tenant.limits.contains_key(limit)
     }
 
+    /// Whether a later change for the same instant wins over this one.
+    fn is_overridden(&self, change: &PlanChange) -> bool {
+        self.changes
+            .iter()
+            .rfind(|other| other.at == change.at)
+            .is_some_and(|last| last.id != change.id)
+    }
+
     fn quotas(&self) -> Vec<&Name> {
         self.limits
             .iter()
@@ -48,7 +58,7 @@ impl TenantPlan<'_> {
     }
 }
 
-async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
+pub(super) async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let store = v.store();
     let (versions, terms) = (tenant.versions(store).await?, tenant.timeline.current(v.now()));
     let page = TenantPlan {
@@ -74,99 +84,116 @@ pub async fn show(TenantPage(v, tenant): TenantPage) -> PageResult {
         .plan
         .into_iter()
         .for_each(|plan| form.set("plan", plan));
-    page(&v, &tenant, &form).await
-}
-
-async fn show_outcome<T>(
-    v: &Visitor,
-    tenant: &TenantScope,
-    form: Form,
-    outcome: Result<T>,
-    notice: impl FnOnce(T) -> String,
-) -> PageResult {
-    match outcome {
-        Ok(made) => {
-            v.redirect_with_notice(&notice(made), &format!("{}/plan", v.tenant_path())).await
-        }
-        Err(failure) => page(v, tenant, &form.with_error(failure)?).await,
-    }
+    page(&v, &tenant, &v.draft_or(form).await?).await
 }
 
 pub async fn change_plan(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
     form: Form,
 ) -> PageResult {
-    let (name, has_prices) = (tenant.label(), tenant.timeline.current(v.now()).pricing.is_some());
-    let is_same = tenants::get(v.store(), &tenant).await?.plan.as_deref() == Some(form.get("plan"));
-    let (question, consequences) = match form.get("plan") {
-        "" => (
-            format!("End the service of {name}?"),
-            vec!["From then on its requests are refused, and its period is billed."],
-        ),
-        plan => {
-            let all = [
-                (is_same, "It is on that plan already, and moves to the latest version."),
-                (has_prices, "Its own prices end, and the plan's apply."),
-                (form.is_true("reset_usage"), "Its quotas and tiers start again."),
-            ];
-            (
-                format!("Move {name} to {plan}?"),
-                all.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect(),
+    match try_to_change(&v, &tenant, &form).await {
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?).await,
+        page => page,
+    }
+}
+
+async fn try_to_change(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
+    let (plan, version) = (form.optional("plan", FieldType::Text)?, form.shown_version()?);
+    let new = NewPlanChange {
+        id: form.optional("id", FieldType::Text)?,
+        plan: plan.map(|name| PlanRef { name, version }),
+        at: form.required("at", FieldType::Text)?,
+        reset_usage: form.is_true("reset_usage"),
+        limits: None,
+        pricing: None,
+        dry_run: false,
+    };
+    if !form.is_confirmed() {
+        let (question, version) = question(v, tenant, new).await?;
+        return v
+            .ask(
+                &version.map_or_else(|| form.clone(), |version| form.about_version(version)),
+                question,
             )
+            .await;
+    }
+    let at = plan_changes::create(v.store(), tenant, new).await?.value.at;
+    let notice =
+        format!("The change takes effect on {}.", humanize::time_in_zone(&tenant.calendars, at));
+    v.redirect_with_notice(&notice, &format!("{}/plan", v.tenant_path())).await
+}
+
+/// Also returns the number of the version that the question is about.
+async fn question(
+    v: &Visitor,
+    tenant: &TenantScope,
+    new: NewPlanChange,
+) -> Result<(Question, Option<i32>)> {
+    let asked_for = new.at;
+    let (change, proposal) = plan_changes::propose(v.store(), tenant, new).await?;
+    let (name, versions) = (tenant.label(), &proposal.versions);
+    let is_at_once = matches!(change.status, PlanChangeStatus::Applied);
+    // Another change for the same instant never takes effect, so it is not what comes before.
+    let just_before = if is_at_once { change.at } else { Time(change.at.0 - 1) };
+    let (old, new) = (tenant.timeline.at(just_before), proposal.after.timeline.at(change.at));
+    let when = match change.status {
+        PlanChangeStatus::Applied => "at once".into(),
+        PlanChangeStatus::Pending => {
+            format!("on {}", humanize::time_in_zone(&tenant.calendars, change.at))
         }
     };
-    if !consequences.is_empty() {
-        v.confirm(&form, &question, &consequences.join(" "), &format!("{}/plan", v.tenant_path()))?;
-    }
-    let outcome = async {
-        let (id, plan, at) = (
-            form.optional("id", FieldType::Text)?,
-            form.optional("plan", FieldType::Text)?,
-            form.required("at", FieldType::Text)?,
-        );
-        let new = NewPlanChange {
-            id,
-            plan,
-            at,
-            reset_usage: form.is_true("reset_usage"),
-            limits: None,
-            pricing: None,
-        };
-        Ok(plan_changes::create(v.store(), &tenant, new).await?.value.at)
-    }
-    .await;
-    show_outcome(&v, &tenant, form, outcome, |at| {
-        format!("The change takes effect on {}.", v.time(&at))
-    })
-    .await
+    let limits = |terms: &Subscription| terms.all_limits(versions.get(terms.plan_version_id));
+    let question = match versions.get(new.plan_version_id) {
+        None => Question::new(format!("End the service of {name}?")).say(format!(
+            "It ends {when}. From then on its requests are refused, and its period is billed."
+        )),
+        Some(to) => {
+            let had =
+                versions.get(old.plan_version_id).into_iter().flat_map(|from| from.costs.keys());
+            Question::new(format!("Move {name} to {}?", to.plan))
+                .say(format!("It moves to version {} of {} {when}.", to.version, to.plan))
+                .say_if(
+                    change.at > asked_for.time(tenant, proposal.now)?,
+                    "The currency changes, so the move waits for the end of the period.",
+                )
+                .say_if(old.pricing.is_some(), "Its own prices end, and the plan's apply.")
+                .say_if(change.reset_usage, "Its quotas and tiers start again.")
+                .list(
+                    "Its prices change:",
+                    consequences::price_changes(old.prices(versions), new.prices(versions)),
+                )
+                .list("Its limits change:", consequences::limit_changes(&limits(old), &limits(new)))
+                .list(
+                    "It loses these operations:",
+                    had.filter(|own| !to.definition.allows(own)).map(Name::to_string),
+                )
+        }
+    };
+    let keeps_its_usage = is_at_once && !change.reset_usage;
+    let changes =
+        keeps_its_usage.then(|| NewLimits { tenant, before: limits(old), after: limits(new) });
+    let question = question.with_cut_offs(v, changes.as_slice()).await?;
+    Ok((question.with_effects(v, &proposal, change.at, Some(new)).await?, change.plan_version))
 }
 
 pub async fn cancel(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageTenants>,
     form: Form,
 ) -> PageResult {
-    v.confirm(
-        &form,
-        "Cancel this plan change?",
-        "The tenant stays on the plan before it.",
-        &format!("{}/plan", v.tenant_path()),
-    )?;
-    let outcome =
-        plan_changes::cancel(v.store(), &tenant, form.get("change")).await.map_err(Into::into);
-    show_outcome(&v, &tenant, form, outcome, |()| "The change is cancelled.".into()).await
+    match try_to_cancel(&v, &tenant, &form).await {
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?).await,
+        page => page,
+    }
 }
 
-pub async fn grant(
-    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::Bill>,
-    form: Form,
-) -> PageResult {
-    let fields = [
-        ("id", FieldType::Text),
-        ("limit", FieldType::Text),
-        ("count", FieldType::Count),
-        ("reason", FieldType::Text),
-    ];
-    let outcome =
-        async { Ok(grants::create(v.store(), &tenant, form.read("", &fields)?).await?) }.await;
-    show_outcome(&v, &tenant, form, outcome, |_| "The grant is in force.".into()).await
+async fn try_to_cancel(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
+    if !form.is_confirmed() {
+        let proposal =
+            plan_changes::propose_cancelling(v.store(), tenant, form.get("change")).await?;
+        let at = proposal.cancelled().next().map_or(proposal.now, |change| change.starts_at);
+        let question = Question::new(format!("Cancel this plan change of {}?", tenant.label()));
+        return v.ask(form, question.with_effects(v, &proposal, at, None).await?).await;
+    }
+    plan_changes::cancel(v.store(), tenant, form.get("change")).await?;
+    v.redirect_with_notice("The change is cancelled.", &format!("{}/plan", v.tenant_path())).await
 }

@@ -8,8 +8,9 @@ use kontingent_store::Page;
 
 use crate::{
     PageResult, Result,
-    forms::{FieldType, Form},
+    forms::{FieldType, Form, only_new},
     humanize,
+    question::Question,
     visitor::{LastParam, Visitor},
 };
 
@@ -27,7 +28,7 @@ async fn page(v: &Visitor, form: &Form) -> PageResult {
 }
 
 pub async fn list(v: Visitor) -> PageResult {
-    page(&v, &Form::default()).await
+    page(&v, &v.draft_or(Form::default()).await?).await
 }
 
 pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
@@ -37,10 +38,10 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
             form.required("role", FieldType::Text)?,
         );
         let expires_at = form
-            .optional::<Date>("expires_at", FieldType::Text)?
+            .optional::<Date>("expires_at", FieldType::Date)?
             .map(|day| v.calendars().start_of(day));
-        let made = tokens::create(v.store(), &v.actor, NewToken { role, name, expires_at }).await?;
-        Ok(made.only_new("name", "another token has this name")?)
+        let made = tokens::create(v.store(), &v.actor, NewToken { role, name, expires_at }).await;
+        only_new(made, "name", "another token has this name")
     }
     .await;
     match made {
@@ -48,7 +49,7 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form
             v.show_secret(
                 "The new token",
                 token.secret,
-                "Copy it now: it is not shown again.",
+                "Your program sends it as a bearer token.",
                 "/tokens",
             )
             .await
@@ -62,8 +63,13 @@ pub async fn revoke(
     LastParam(id): LastParam,
     form: Form,
 ) -> PageResult {
-    let consequence = "Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.";
-    v.confirm(&form, &format!("Revoke the token {}?", form.get("name")), consequence, "/tokens")?;
+    if !form.is_confirmed() {
+        let Token { name, id, .. } = tokens::get(v.store(), &v.actor, &id).await?;
+        let question = Question::new(format!("Revoke the token {}?", name.unwrap_or(id)))
+            .say("Whatever uses it is refused within a second. If that is a gateway, so are all of its requests.")
+            .say("This cannot be undone.");
+        return v.ask(&form, question).await;
+    }
     tokens::revoke(v.store(), &v.actor, &id).await?;
     v.redirect_with_notice("The token is revoked.", "/tokens").await
 }

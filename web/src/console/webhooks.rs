@@ -1,16 +1,20 @@
 //! Webhook endpoints and their deliveries.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
+use kontingent_domain::{Invalid, Text};
 use kontingent_http::{Allowed, Code, may};
-use kontingent_store::{Page, Paging};
+use kontingent_store::{Error, Page, Paging};
 use kontingent_webhooks::{
     self as webhooks, Delivery, DeliveryStatus, Webhook, WebhookChange, events::EventType,
 };
 
 use crate::{
     PageResult, Result,
-    forms::{FieldType, Form},
+    forms::{FieldType, Form, only_new},
     humanize,
+    question::Question,
     visitor::{LastParam, Visitor},
 };
 
@@ -20,6 +24,7 @@ struct List<'a> {
     v: &'a Visitor,
     form: &'a Form,
     webhooks: Vec<Webhook>,
+    failing: BTreeSet<String>,
 }
 
 #[derive(Template)]
@@ -27,8 +32,19 @@ struct List<'a> {
 struct Detail<'a> {
     v: &'a Visitor,
     webhook: Webhook,
+    failing: BTreeSet<String>,
     page: Page<Delivery>,
 }
+
+#[derive(Template)]
+#[template(path = "console/webhook_editor.html")]
+struct Editor<'a> {
+    v: &'a Visitor,
+    form: &'a Form,
+    id: &'a str,
+}
+
+const URL_IS_TAKEN: &str = "another webhook has this URL";
 
 fn all_events() -> [String; EventType::ALL.len()] {
     EventType::ALL.map(humanize::variant_name)
@@ -40,57 +56,89 @@ fn events(webhook: &Webhook) -> String {
     })
 }
 
+/// A field that is left empty clears the stored value.
+fn read_change(form: &Form) -> Result<WebhookChange, Invalid> {
+    Ok(WebhookChange {
+        url: Some(form.required("url", FieldType::Text)?),
+        description: Some(form.optional("description", FieldType::Text)?),
+        events: Some(form.optional("events", FieldType::Names)?),
+        enabled: None,
+    })
+}
+
 async fn page(v: &Visitor, form: &Form) -> PageResult {
-    let webhooks = webhooks::list(v.store(), &v.actor, &Paging::default()).await?.items;
-    v.form_page("Webhooks", form, List { v, form, webhooks })
+    let webhooks = webhooks::list(v.store(), &v.actor, &Paging::largest()).await?.items;
+    let failing = webhooks::failing(v.store(), &v.actor).await?;
+    v.form_page("Webhooks", form, List { v, form, webhooks, failing })
 }
 
 pub async fn list(v: Visitor) -> PageResult {
-    page(&v, &Form::default()).await
+    page(&v, &v.draft_or(Form::default()).await?).await
 }
 
 pub async fn create(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) -> PageResult {
     let made: Result<_> = async {
-        let new = form.read(
-            "",
-            &[
-                ("url", FieldType::Text),
-                ("description", FieldType::Text),
-                ("events", FieldType::Names),
-            ],
-        )?;
-        let made =
-            webhooks::create(v.store(), &v.actor, &v.site.keyring, v.site.targets, new).await?;
-        Ok(made.only_new("url", "another webhook has this URL")?)
+        let made = webhooks::create(
+            v.store(),
+            &v.actor,
+            &v.site.keyring,
+            v.site.targets,
+            read_change(&form)?,
+        );
+        only_new(made.await, "url", URL_IS_TAKEN)
     }
     .await;
     match made {
-        Ok(made) => {
-            v.show_secret(
-                "The webhook's secret",
-                made.secret,
-                "Copy it now: it is not shown again. Verify each event's signature with it.",
-                &format!("/webhooks/{}", made.id),
-            )
-            .await
+        Ok(Webhook { secret, id, .. }) => {
+            let advice = "Verify each event's signature with it.";
+            v.show_secret("The webhook's secret", secret, advice, &format!("/webhooks/{id}")).await
         }
         Err(failure) => page(&v, &form.with_error(failure)?).await,
     }
 }
 
 pub async fn show(v: Visitor, LastParam(id): LastParam) -> PageResult {
-    let page = webhooks::list_deliveries(
-        v.store(),
-        &v.actor,
-        &id,
-        &Default::default(),
-        &v.query.paging()?,
-    )
-    .await?;
-    v.page(
-        "Webhook",
-        Detail { v: &v, webhook: webhooks::get(v.store(), &v.actor, &id).await?, page },
-    )
+    let (store, actor) = (v.store(), &v.actor);
+    let page =
+        webhooks::list_deliveries(store, actor, &id, &Default::default(), &v.query.paging()?)
+            .await?;
+    let (webhook, failing) =
+        (webhooks::get(store, actor, &id).await?, webhooks::failing(store, actor).await?);
+    v.page("Webhook", Detail { v: &v, webhook, failing, page })
+}
+
+pub async fn edit(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    LastParam(id): LastParam,
+) -> PageResult {
+    let (webhook, mut form) = (webhooks::get(v.store(), &v.actor, &id).await?, Form::default());
+    form.fill("", &webhook);
+    form.set_tag(&webhook);
+    let form = v.draft_or(form).await?;
+    v.form_page("Edit the webhook", &form, Editor { v: &v, form: &form, id: &id })
+}
+
+pub async fn update(
+    Allowed(v, _): Allowed<Visitor, may::Administer>,
+    LastParam(id): LastParam,
+    form: Form,
+) -> PageResult {
+    let updated: Result<_> = async {
+        form.check_unchanged(&webhooks::get(v.store(), &v.actor, &id).await?)?;
+        match webhooks::update(v.store(), &v.actor, v.site.targets, &id, read_change(&form)?).await
+        {
+            Err(Error::Conflict(_)) => Err(Invalid::at("url", URL_IS_TAKEN).into()),
+            updated => Ok(updated?),
+        }
+    }
+    .await;
+    match updated {
+        Ok(_) => v.redirect_with_notice("Saved.", &format!("/webhooks/{id}")).await,
+        Err(failure) => {
+            let form = form.with_error(failure)?;
+            v.form_page("Edit the webhook", &form, Editor { v: &v, form: &form, id: &id })
+        }
+    }
 }
 
 pub async fn handle_button(
@@ -100,42 +148,43 @@ pub async fn handle_button(
 ) -> PageResult {
     let (store, actor, here) = (v.store(), &v.actor, v.path.as_str());
     match form.get("do") {
-        "test" => webhooks::send_test(store, actor, &id)
-            .await
-            .map(|_| v.redirect_with_notice("A test event is on its way.", here)),
+        "test" => {
+            webhooks::send_test(store, actor, &id).await?;
+            v.redirect_with_notice("A test event is on its way.", here).await
+        }
         "redeliver" => {
-            let event: kontingent_domain::Text = form.required("event", FieldType::Text)?;
-            webhooks::redeliver(store, actor, &id, &event)
+            webhooks::redeliver(
+                store,
+                actor,
+                &id,
+                &form.required::<Text>("event", FieldType::Text)?,
+            )
+            .await?;
+            v.redirect_with_notice("The event is on its way again.", here).await
+        }
+        "disable" if !form.is_confirmed() => {
+            let question = Question::new("Turn this webhook off?");
+            v.ask(&form, question.say("Events that happen while it is off are never sent to it."))
                 .await
-                .map(|_| v.redirect_with_notice("The event is on its way again.", here))
         }
         action @ ("enable" | "disable") => {
-            if action == "disable" {
-                v.confirm(
-                    &form,
-                    "Turn this webhook off?",
-                    "No event is kept for it while it is off.",
-                    here,
-                )?;
-            }
             let change =
                 WebhookChange { enabled: Some(action == "enable"), ..WebhookChange::default() };
-            webhooks::update(store, actor, v.site.targets, &id, change)
-                .await
-                .map(|_| v.redirect_with_notice("Saved.", here))
+            webhooks::update(store, actor, v.site.targets, &id, change).await?;
+            v.redirect_with_notice("Saved.", here).await
+        }
+        "delete" if !form.is_confirmed() => {
+            let question = Question::new("Delete this webhook?");
+            v.ask(
+                &form,
+                question.say("Its log and its waiting events go with it. This cannot be undone."),
+            )
+            .await
         }
         "delete" => {
-            v.confirm(
-                &form,
-                "Delete this webhook?",
-                "Its log and its waiting events go with it.",
-                here,
-            )?;
-            webhooks::delete(store, actor, &id)
-                .await
-                .map(|()| v.redirect_with_notice("The webhook is deleted.", "/webhooks"))
+            webhooks::delete(store, actor, &id).await?;
+            v.redirect_with_notice("The webhook is deleted.", "/webhooks").await
         }
-        _ => return Err(Code::InvalidRequest.into()),
-    }?
-    .await
+        _ => Err(Code::InvalidRequest.into()),
+    }
 }

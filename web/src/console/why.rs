@@ -1,9 +1,14 @@
 //! "Why was this refused?": a check as a dry run, with each limit's verdict.
 
 use askama::Template;
-use kontingent_catalog::{TenantScope, keys};
-use kontingent_domain::{Invalid, Mode, Text, rule::Fit};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use kontingent_catalog::{
+    TenantScope,
+    keys::{self, Key},
+};
+use kontingent_domain::{Invalid, Mode, Text, Time, rule::Fit};
 use kontingent_enforcer::{Caller, CheckRequest, Claim, ClaimResult, Decision, Requested};
+use kontingent_http::Code;
 use kontingent_store::Error;
 
 use crate::{
@@ -13,7 +18,65 @@ use crate::{
     visitor::Visitor,
 };
 
-type Explanation = (Decision, Vec<(Claim, ClaimResult)>);
+struct Explanation {
+    decision: Decision,
+    results: Vec<(Claim, ClaimResult)>,
+    /// More exact than the decision's title, which callers get, and which must not give a key away.
+    reason: String,
+}
+
+/// What is known of the key that the form names.
+enum GivenKey {
+    None,
+    Unknown,
+    /// With the time until which the given secret works, if a rotation has replaced it.
+    Known(Box<(TenantScope, Key)>, Option<Time>),
+}
+
+impl GivenKey {
+    /// Why the key is refused, if it is.
+    fn fault(&self, v: &Visitor) -> Option<String> {
+        let ((tenant, key), retired_until) = match self {
+            Self::None => return Some("No key and no tenant was given".into()),
+            Self::Unknown => return Some("No tenant has this key".into()),
+            Self::Known(known, retired_until) => (&**known, retired_until),
+        };
+        let has_passed = |at: &Option<Time>| at.filter(|at| *at <= v.now());
+        let (what, at) =
+            match (key.revoked_at, has_passed(&key.expires_at), has_passed(retired_until)) {
+                (Some(at), ..) => ("was revoked", at),
+                (_, Some(at), _) => ("expired", at),
+                (.., Some(at)) => ("has a new secret, and this one stopped working", at),
+                _ => return None,
+            };
+        let when = humanize::time_in_zone(&tenant.calendars, at);
+        Some(format!("The key {} of {} {what} on {when}", label(key), tenant.label()))
+    }
+
+    fn reason(&self, v: &Visitor, decision: &Decision) -> String {
+        let restricted = match self {
+            Self::Known(known, _) => {
+                known.1.operations.as_ref().map(|allowed| (&known.1, &allowed.0))
+            }
+            _ => None,
+        };
+        let leaves_out = |(_, allowed): &(&Key, &std::collections::BTreeSet<_>)| {
+            decision.operation.as_ref().is_some_and(|asked| !allowed.contains(asked))
+        };
+        match (decision.code, restricted.filter(leaves_out)) {
+            (Code::InvalidKey, _) => self.fault(v).unwrap_or(decision.code.title().into()),
+            (Code::OperationNotAllowed, Some((key, allowed))) => {
+                format!("The key {} is restricted to {}", label(key), humanize::list(allowed))
+            }
+            (Code::OperationNotAllowed, None) => "The plan does not include this operation".into(),
+            (code, _) => code.title().into(),
+        }
+    }
+}
+
+fn label(key: &Key) -> String {
+    key.name.clone().unwrap_or(key.id.to_string())
+}
 
 #[derive(Template)]
 #[template(path = "console/why.html")]
@@ -46,35 +109,59 @@ pub async fn show(v: Visitor) -> PageResult {
     v.page("Why was this refused?", Why { v: &v, form: &v.query, answer: None })
 }
 
+/// The secret in the field `key`, or else the one from the last time. The page has that only in
+/// encrypted form, in the checkbox `same_key`.
+fn secret(v: &Visitor, form: &Form) -> Option<String> {
+    match form.get("key") {
+        _ if !form.get("tenant").is_empty() => None,
+        "" => {
+            let sealed = URL_SAFE_NO_PAD.decode(form.get("same_key")).ok()?;
+            String::from_utf8(v.site.keyring.open(&v.session, &sealed).ok()?).ok()
+        }
+        typed => Some(typed.into()),
+    }
+}
+
+async fn find_key(v: &Visitor, tenant: Option<&TenantScope>, form: &Form) -> Result<GivenKey> {
+    if let Some(tenant) = tenant {
+        let Some(name) = form.optional::<Text>("key", FieldType::Text)? else {
+            return Ok(GivenKey::None);
+        };
+        let key = keys::get(v.store(), tenant, &name).await.map_err(as_error_in("key"))?;
+        return Ok(GivenKey::Known(Box::new((tenant.clone(), key)), None));
+    }
+    let Some(secret) = secret(v, form) else { return Ok(GivenKey::None) };
+    let Some(owner) = keys::owner_of(v.store(), &v.actor, &secret).await? else {
+        return Ok(GivenKey::Unknown);
+    };
+    let tenant = TenantScope::find(v.store(), &v.actor, &owner.tenant).await?;
+    let key = keys::get(v.store(), &tenant, &owner.key.to_string()).await?;
+    Ok(GivenKey::Known(Box::new((tenant, key)), owner.retired_until))
+}
+
+fn as_error_in(field: &str) -> impl FnOnce(Error) -> Error {
+    move |error| match error {
+        Error::NotFound(reason) | Error::Conflict(reason) => Invalid::at(field, reason).into(),
+        other => other,
+    }
+}
+
 async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
-    let as_field = |field| {
-        move |error| match error {
-            Error::NotFound(reason) | Error::Conflict(reason) => Invalid::at(field, reason).into(),
-            other => other,
-        }
+    let tenant = match form.get("tenant") {
+        "" => None,
+        name => Some(
+            TenantScope::find_in_any_case(v.store(), &v.actor, name)
+                .await
+                .map_err(as_error_in("tenant"))?,
+        ),
     };
-    let (tenant, key) = (
-        form.optional::<Text>("tenant", FieldType::Text)?,
-        form.optional::<Text>("key", FieldType::Text)?,
-    );
-    let tenant = match tenant {
-        Some(name) => {
-            Some(TenantScope::find(v.store(), &v.actor, &name).await.map_err(as_field("tenant"))?)
-        }
-        None => None,
-    };
+    let key = find_key(v, tenant.as_ref(), form).await?;
     let caller = match (&tenant, &key) {
-        (Some(tenant), Some(key)) => {
-            let key = keys::get(v.store(), tenant, key).await.map_err(as_field("key"))?;
-            if key.is_active(v.now()) {
-                Caller::KeyById(tenant.label(), key.id)
-            } else {
-                Caller::Anonymous
-            }
+        (_, GivenKey::Known(known, _)) if key.fault(v).is_none() => {
+            Caller::KeyById(known.0.label(), known.1.id)
         }
-        (Some(tenant), None) => Caller::Tenant(tenant.label()),
-        (None, Some(secret)) => Caller::Key(secret.as_bytes()),
-        (None, None) => Caller::Anonymous,
+        (Some(tenant), GivenKey::None) => Caller::Tenant(tenant.label()),
+        _ => Caller::Anonymous,
     };
     let (request, quantity): (String, _) = (
         form.required("request", FieldType::Text)?,
@@ -111,7 +198,8 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
         dry_run: true,
         challenge_passed: false,
     };
-    Ok(v.site.enforcer.explain(&v.actor, check).await?)
+    let (decision, results) = v.site.enforcer.explain(&v.actor, check).await?;
+    Ok(Explanation { reason: key.reason(v, &decision), decision, results })
 }
 
 pub async fn explain(v: Visitor, form: Form) -> PageResult {
@@ -119,9 +207,17 @@ pub async fn explain(v: Visitor, form: Form) -> PageResult {
         Ok(answer) => (form, Some(answer)),
         Err(failure) => (form.with_error(failure)?, None),
     };
-    // Without a tenant, the field holds the key's secret, which must not be shown again.
-    if form.get("tenant").is_empty() {
-        form.remove_prefixed("key");
+    let secret = secret(&v, &form);
+    form.remove_prefixed("same_key");
+    // A secret must not be shown again, even one that was typed beside a tenant by mistake.
+    if secret.is_some() || form.get("key").starts_with("ktg_") {
+        form.set("key", "");
+    }
+    if let Some(secret) = secret {
+        form.set(
+            "same_key",
+            URL_SAFE_NO_PAD.encode(v.site.keyring.seal(&v.session, secret.as_bytes())),
+        );
     }
     v.form_page("Why was this refused?", &form, Why { v: &v, form: &form, answer })
 }

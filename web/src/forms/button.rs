@@ -10,7 +10,8 @@ pub enum Button {
     AddRow(String),
     /// Holds the row's prefix, such as `limits.0.`.
     RemoveRow(String),
-    PreviewImpact,
+    /// Holds how many of the affected tenants to skip.
+    PreviewImpact(usize),
     /// Holds the prefix of the limit's row.
     TryInShadow(String),
     /// Only shows the form again. The script sends this while somebody types.
@@ -22,7 +23,8 @@ impl Form {
         let value = self.get("do");
         match (value, value.split_once(':')) {
             ("save", _) => Button::Save,
-            ("impact", _) => Button::PreviewImpact,
+            ("impact", _) => Button::PreviewImpact(0),
+            (_, Some(("impact", skipped))) => Button::PreviewImpact(skipped.parse().unwrap_or(0)),
             (_, Some(("add", list))) => Button::AddRow(list.into()),
             (_, Some(("remove", row))) => Button::RemoveRow(row.into()),
             (_, Some(("shadow", row))) => Button::TryInShadow(row.into()),

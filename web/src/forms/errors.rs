@@ -3,12 +3,30 @@
 use axum::http::StatusCode;
 use kontingent_domain::{Culprit, Flaw, Invalid};
 use kontingent_http::Code;
+use kontingent_store::{Created, Error};
 
 use super::form::{Form, FormError};
 use crate::{Result, failure::Failure, humanize::sentence};
 
 const CHANGED_MEANWHILE: &str = "Somebody else has changed this since you opened it. \
     Open it in another tab to see how; what you typed is still here.";
+
+/// An unticked checkbox sends nothing, so these can be on the page without being in the form.
+const CHECKBOX_FIELDS: [&str; 2] = ["per", "operations"];
+
+/// Blames `field` if the name or id in it is taken.
+pub fn if_taken(field: &str, reason: &str) -> impl FnOnce(Error) -> Error {
+    move |error| match error {
+        Error::Taken(_) => Invalid::at(field, reason).into(),
+        other => other,
+    }
+}
+
+/// The API takes a create that matches what exists for a repeat. In a form, that is a mistake too.
+pub fn only_new<T>(created: Result<Created<T>, Error>, field: &str, reason: &str) -> Result<T> {
+    let Created { value, is_new } = created.map_err(if_taken(field, reason))?;
+    is_new.then_some(value).ok_or_else(|| Invalid::at(field, reason).into())
+}
 
 impl Form {
     pub fn status(&self) -> StatusCode {
@@ -27,17 +45,16 @@ impl Form {
             }
             other => return Err(other),
         };
-        let marked = problem
-            .invalid
-            .as_deref()
-            .and_then(|invalid| Some((self.field_to_mark(invalid)?, invalid)));
-        let message = match &marked {
+        let field = problem.invalid.as_deref().and_then(|invalid| self.field_to_mark(invalid));
+        let message = match problem.invalid.as_deref() {
             _ if problem.code == Code::PreconditionFailed => CHANGED_MEANWHILE.into(),
-            Some((_, Invalid { flaw: Flaw::Missing, .. })) => "This is needed.".into(),
-            Some((_, invalid)) => sentence(&invalid.reason),
-            None => sentence(problem.reason()),
+            Some(Invalid { flaw: Flaw::Missing, .. }) if field.is_some() => {
+                "This is needed.".into()
+            }
+            Some(Invalid { form_reason: Some(reason), .. }) => sentence(reason),
+            Some(invalid) if field.is_some() => sentence(&invalid.reason),
+            _ => sentence(problem.reason()),
         };
-        let field = marked.map(|(field, _)| field);
         self.error = Some(FormError { field, message, status: problem.code.status() });
         Ok(self)
     }
@@ -53,9 +70,12 @@ impl Form {
         });
         let first = self.names_under(&object).next().filter(|_| !path.is_empty());
         let first = first.map(|name| object.clone() + name);
-        // An unticked checkbox sends nothing, so `per` can be on the page but not in `fields`.
-        let is_on_page = |name: &String| self.fields.contains_key(name) || name.ends_with("per");
-        [path].into_iter().chain(culprit).find(is_on_page).or(first)
+        let is_on_page = |name: &String| {
+            let last = name.rsplit('.').next().unwrap_or_default();
+            self.fields.contains_key(name) || CHECKBOX_FIELDS.contains(&last)
+        };
+        let outermost = invalid.path.first().cloned().filter(is_on_page);
+        [path].into_iter().chain(culprit).find(is_on_page).or(first).or(outermost)
     }
 
     /// The API knows a limit or a charge by its name, and a form by the number of its row. So
@@ -66,7 +86,10 @@ impl Form {
         }
         let in_list = |list: &str| {
             let within_list = path.strip_prefix(list)?.strip_prefix('.')?;
-            self.rows(list).into_iter().find_map(|row| {
+            // A name may contain dots, so the longest that fits is the one that is meant.
+            let mut rows = self.rows(list);
+            rows.sort_by_key(|row| std::cmp::Reverse(self.get(&format!("{row}name")).len()));
+            rows.into_iter().find_map(|row| {
                 let rest = within_list.strip_prefix(self.get(&format!("{row}name")))?;
                 (rest.is_empty() || rest.starts_with('.'))
                     .then(|| format!("{}{rest}", row.trim_end_matches('.')))

@@ -121,6 +121,12 @@ impl Field<'_> {
         Self { widget: Widget::Select, ..self }
     }
 
+    /// Adds choices, each a value with its label.
+    pub fn select_pairs(mut self, choices: Vec<(String, String)>) -> Self {
+        self.choices.extend(choices);
+        Self { widget: Widget::Select, ..self }
+    }
+
     pub fn select_from(mut self, names: impl IntoIterator<Item: ToString>) -> Self {
         self.choices.extend(names.into_iter().map(|name| (name.to_string(), name.to_string())));
         Self { widget: Widget::Select, ..self }
@@ -134,12 +140,8 @@ impl Field<'_> {
         }) {
             _ if self.widget == Widget::Password => String::new(),
             // A stored 1.234 would be refused as ambiguous when it is sent back, so show 1.2340. A
-            // form with a CSRF token was typed by somebody, and is left as it is.
-            amount
-                if self.is_money && is_ambiguous(&amount) && self.form.get("token").is_empty() =>
-            {
-                amount + "0"
-            }
+            // form that somebody has typed is left as it is.
+            amount if self.is_money && is_ambiguous(&amount) && !self.form.is_typed => amount + "0",
             value => value,
         }
     }

@@ -1,5 +1,6 @@
 //! Parses numbers, amounts, durations and lists as people type them, into the JSON that the API takes.
 
+use kontingent_domain::Date;
 use serde_json::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -8,6 +9,7 @@ pub enum FieldType {
     Count,
     Money,
     Duration,
+    Date,
     Flag,
     /// From checkboxes, or separated by commas.
     Names,
@@ -29,11 +31,12 @@ impl FieldType {
             Self::Count => count(text)?.into(),
             Self::Money => money(text)?.into(),
             Self::Duration => duration(text)?.into(),
+            Self::Date => date(text)?.to_string().into(),
             Self::Flag => (text == "true").into(),
             Self::Names => words().collect(),
             Self::Percentages => words()
                 .filter(|word| *word != "%")
-                .map(|word| count(word.trim_end_matches('%')))
+                .map(|word| count(word.trim_end_matches('%')).map(|n| n.clamp(0, u16::MAX.into())))
                 .collect::<Result<_, _>>()?,
             Self::Lines => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
         }))
@@ -104,6 +107,11 @@ fn money(text: &str) -> Result<String, String> {
     let digits =
         digits.strip_suffix('0').filter(|shorter| is_ambiguous(shorter)).unwrap_or(&digits);
     Ok(format!("{sign}{digits}"))
+}
+
+fn date(text: &str) -> Result<Date, &'static str> {
+    let date = text.parse().ok().filter(|date: &Date| (1970..9000).contains(&date.year()));
+    date.ok_or("write a date as year, month and day, such as 2027-01-31")
 }
 
 fn duration(text: &str) -> Result<String, String> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::Invalid;
-use kontingent_store::Paging;
+use askama::filters::Safe;
+use kontingent_domain::{Invalid, Time};
+use kontingent_store::{Paging, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -15,7 +16,20 @@ pub struct Form {
     pub error: Option<FormError>,
     /// The field that gets the cursor, because a button has just added its row.
     pub(super) focus: Option<String>,
+    /// Whether a person filled it in, rather than the server from what is stored.
+    pub(super) is_typed: bool,
+    pub draft: Option<DraftNote>,
 }
+
+/// What a page says about a draft, with the time at which that was last changed.
+#[derive(Clone, Copy)]
+pub enum DraftNote {
+    Restored(Time),
+    Offered(Time),
+}
+
+/// The fields that say how a form was sent, rather than what was typed.
+const ENVELOPE: [&str; 7] = ["shown_version", "token", "once", "page", "draft", "confirmed", "do"];
 
 /// What is wrong with a form, for its page to show.
 #[derive(Clone)]
@@ -33,6 +47,33 @@ impl Form {
             form.fields.entry(name.into()).or_default().push(value.into());
         }
         form
+    }
+
+    pub fn typed(encoded: &[u8]) -> Self {
+        Self { is_typed: true, ..Self::parse(encoded) }
+    }
+
+    /// See `submissions.rs`.
+    pub fn once_field() -> Safe<String> {
+        Safe(format!(
+            r#"<input type="hidden" name="once" value="{}">"#,
+            Secret::generate("").reveal()
+        ))
+    }
+
+    /// Whether somebody has answered the question about it.
+    pub fn is_confirmed(&self) -> bool {
+        self.is_true("confirmed")
+    }
+
+    /// Whether what was typed in it is to be kept. See `drafts.rs`.
+    pub fn is_draft(&self) -> bool {
+        self.is_true("draft") && crate::links::is_local_path(self.get("page"))
+    }
+
+    pub fn encode_as_draft(&self) -> String {
+        let typed = self.pairs().filter(|(name, _)| !ENVELOPE.contains(name));
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(typed).finish()
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -57,14 +57,30 @@ pub fn read_all(form: &Form) -> Result<Limits, Invalid> {
 pub struct Row<'a> {
     form: &'a Form,
     row: &'a str,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    InList,
+    Guard,
+    Trial,
 }
 
 impl askama::filters::HtmlSafe for Row<'_> {}
 
 impl<'a> Row<'a> {
-    /// `row` is the prefix of the fields' names. It is empty for a guard.
+    /// One of a list of limits. `row` is the prefix of the fields' names.
     pub fn new(form: &'a Form, row: &'a str) -> Self {
-        Self { form, row }
+        Self { form, row, kind: Kind::InList }
+    }
+
+    pub fn of_guard(form: &'a Form) -> Self {
+        Self { form, row: "", kind: Kind::Guard }
+    }
+
+    pub fn on_trial(form: &'a Form) -> Self {
+        Self { form, row: "", kind: Kind::Trial }
     }
 
     fn field(&self, name: &str, label: &str) -> super::field::Field<'a> {

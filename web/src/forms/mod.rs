@@ -16,6 +16,7 @@ mod rows;
 mod tag;
 
 pub use button::Button;
+pub use errors::{if_taken, only_new};
 pub use extract::AnonymousForm;
 pub use field_type::FieldType;
-pub use form::Form;
+pub use form::{DraftNote, Form};

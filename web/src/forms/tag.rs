@@ -2,8 +2,9 @@
 //! it identifies the state that the form was filled from.
 
 use kontingent_catalog::entries::Precondition;
+use kontingent_domain::Invalid;
 
-use super::Form;
+use super::{FieldType, Form};
 
 impl Form {
     /// The state in which a catalog entry must be for the form to save it. No tag means a new
@@ -13,6 +14,18 @@ impl Form {
             "" => Precondition::AbsentOrSame,
             tag => Precondition::IfMatch(vec![tag.into()]),
         }
+    }
+
+    /// For a question that shows the prices of a plan's version, so that the answer gets that version
+    /// even if the plan is edited meanwhile.
+    pub fn about_version(&self, version: i32) -> Self {
+        let mut form = self.clone();
+        form.set("shown_version", version);
+        form
+    }
+
+    pub fn shown_version(&self) -> Result<Option<i32>, Invalid> {
+        self.optional("shown_version", FieldType::Count)
     }
 
     /// For state that has no tag of its own. `check_unchanged` compares it later.

@@ -1,17 +1,16 @@
 //! The caps that a tenant sets on itself.
 
 use askama::Template;
-use futures_util::TryStreamExt;
 use kontingent_catalog::{TenantScope, tenants::caps};
-use kontingent_domain::Counts;
 use kontingent_http::{Allowed, may};
 use kontingent_identity::Permission;
-use kontingent_ledger::report;
 
 use crate::{
-    PageResult, Result,
+    PageResult,
+    cut_offs::cap_is_used_up,
     forms::{FieldType, Form},
     humanize,
+    question::Question,
     visitor::{TenantPage, Visitor},
 };
 
@@ -31,48 +30,31 @@ fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
 }
 
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
-    page(&v, &tenant, &Form::default())
-}
-
-async fn is_reached(v: &Visitor, tenant: &TenantScope, cap: &caps::NewCap) -> Result<bool> {
-    let during = tenant.calendars.period(cap.period, v.now());
-    let used = report::usage(&v.store().postgres.pool, tenant, during, &[])
-        .await?
-        .try_next()
-        .await?
-        .map(|line| line.sums)
-        .unwrap_or_default();
-    Ok(i128::from(cap.max)
-        <= match cap.counts.unwrap_or(Counts::Units) {
-            Counts::Requests => used.requests,
-            Counts::Quantity => used.quantity,
-            Counts::Units => used.units,
-        })
+    page(&v, &tenant, &v.draft_or(Form::default()).await?)
 }
 
 pub async fn set(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageCaps>,
     form: Form,
 ) -> PageResult {
+    match try_to_set(&v, &tenant, &form).await {
+        Err(failure) => page(&v, &tenant, &form.with_error(failure)?),
+        page => page,
+    }
+}
+
+async fn try_to_set(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let fields =
         [("max", FieldType::Count), ("counts", FieldType::Text), ("period", FieldType::Text)];
-    if let Ok(cap) = form.read("", &fields)
-        && is_reached(&v, &tenant, &cap).await?
-    {
-        let consequence = "That much has been used already, so requests are refused at once.";
-        v.confirm(&form, "Set this cap?", consequence, &format!("{}/caps", v.tenant_path()))?;
+    let new: caps::NewCap = form.read("", &fields)?;
+    let limit = new.check()?.limit();
+    if !form.is_confirmed() && cap_is_used_up(v, tenant, &limit).await? {
+        let question = Question::new(format!("Set a cap of {}?", humanize::limit(&limit)))
+            .say("That much has been used already, so requests are refused at once.");
+        return v.ask(form, question).await;
     }
-    let set: Result<_> = async {
-        let cap = form.read("", &fields)?;
-        Ok(caps::set(v.store(), &tenant, cap).await?)
-    }
-    .await;
-    match set {
-        Ok(_) => {
-            v.redirect_with_notice("The cap is set.", &format!("{}/caps", v.tenant_path())).await
-        }
-        Err(failure) => page(&v, &tenant, &form.with_error(failure)?),
-    }
+    caps::set(v.store(), tenant, new).await?;
+    v.redirect_with_notice("The cap is set.", &format!("{}/caps", v.tenant_path())).await
 }
 
 pub async fn remove(
@@ -80,12 +62,11 @@ pub async fn remove(
     form: Form,
 ) -> PageResult {
     let back = format!("{}/caps", v.tenant_path());
-    v.confirm(
-        &form,
-        "Remove this cap?",
-        "Usage can then rise to what the plan allows, and be billed.",
-        &back,
-    )?;
+    if !form.is_confirmed() {
+        let question = Question::new("Remove this cap?")
+            .say("From now on, usage can rise to what the plan allows, and is billed.");
+        return v.ask(&form, question).await;
+    }
     caps::remove(v.store(), &tenant, form.get("cap")).await?;
     v.redirect_with_notice("The cap is removed.", &back).await
 }

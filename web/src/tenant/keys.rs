@@ -5,19 +5,20 @@ use kontingent_catalog::{
     TenantScope,
     keys::{self, Filter, Key, NewKey},
 };
-use kontingent_domain::{Date, Text};
+use kontingent_domain::{Date, Mode, Per, Text, Time};
 use kontingent_http::{Allowed, may};
 use kontingent_identity::Permission;
 use kontingent_store::Page;
 
 use crate::{
     PageResult, Result,
-    forms::{FieldType, Form},
+    forms::{FieldType, Form, only_new},
     humanize,
+    question::Question,
     visitor::{TenantPage, Visitor},
 };
 
-const ADVICE: &str = "Copy it now: it is not shown again. Send it with each request.";
+const ADVICE: &str = "Send it with each request.";
 
 #[derive(Template)]
 #[template(path = "tenant/keys.html")]
@@ -26,6 +27,16 @@ struct List<'a> {
     form: &'a Form,
     page: Page<Key>,
     is_active: bool,
+    /// Whether some limit counts each key separately.
+    has_limits_per_key: bool,
+}
+
+impl List<'_> {
+    /// Until when the secret before the last rotation works, if it still does.
+    fn old_secret_works_until(&self, key: &Key) -> Option<Time> {
+        let until = key.previous_secret_expires_at?.min(key.expires_at.unwrap_or(Time::END));
+        (key.revoked_at.is_none() && until > self.v.now()).then_some(until)
+    }
 }
 
 async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
@@ -37,18 +48,22 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
         &v.query.paging()?,
     )
     .await?;
-    v.form_page("Keys", form, List { v, form, page, is_active })
+    let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
+    let limits = terms.all_limits(versions.get(terms.plan_version_id));
+    let has_limits_per_key = page.items.iter().any(|key| key.limits.is_some())
+        || limits.values().any(|limit| limit.per.contains(&Per::Key) && limit.mode != Mode::Shadow);
+    v.form_page("Keys", form, List { v, form, page, is_active, has_limits_per_key })
 }
 
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
-    page(&v, &tenant, &Form::default()).await
+    page(&v, &tenant, &v.draft_or(Form::default()).await?).await
 }
 
 async fn create_from_form(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
     let new = NewKey {
         name: Some(form.required("name", FieldType::Text)?),
         expires_at: form
-            .optional::<Date>("expires_at", FieldType::Text)?
+            .optional::<Date>("expires_at", FieldType::Date)?
             .map(|day| tenant.calendars.start_of(day)),
         // Ignored in the portal: the error for an unknown operation lists all operations, which a
         // tenant must not see.
@@ -62,8 +77,7 @@ async fn create_from_form(v: &Visitor, tenant: &TenantScope, form: &Form) -> Res
         )
         .into());
     }
-    let made = keys::create(v.store(), tenant, new).await?;
-    Ok(made.only_new("name", "another key has this name")?)
+    only_new(keys::create(v.store(), tenant, new).await, "name", "another key has this name")
 }
 
 pub async fn create(
@@ -86,21 +100,17 @@ async fn chosen_key(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<(T
     Ok((id, key.name.unwrap_or(key.id.to_string())))
 }
 
-#[derive(Template)]
-#[template(path = "tenant/rotate.html")]
-struct Rotate<'a> {
-    v: &'a Visitor,
-    form: &'a Form,
-    name: String,
-}
-
 pub async fn rotate(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageKeys>,
     form: Form,
 ) -> PageResult {
     let (id, name) = chosen_key(&v, &tenant, &form).await?;
-    if !form.is_true("confirmed") {
-        return v.page("Rotate a key", Rotate { v: &v, form: &form, name });
+    if !form.is_confirmed() {
+        let grace = form.field("grace", "The old secret works");
+        let question = Question::new(format!("Give {name} a new secret?"))
+            .say("The key keeps its name and its usage. Requests with the old secret are refused after the time that you choose.")
+            .show(grace.select("1h=For another hour|1d=For another day|7d=For another week|0s=No longer"));
+        return v.ask(&form, question).await;
     }
     let key =
         keys::rotate(v.store(), &tenant, &id, form.read("", &[("grace", FieldType::Duration)])?)
@@ -120,8 +130,11 @@ pub async fn revoke(
 ) -> PageResult {
     let ((id, name), back) =
         (chosen_key(&v, &tenant, &form).await?, format!("{}/keys", v.tenant_path()));
-    let consequence = "Requests with it are refused within a second. This cannot be undone.";
-    v.confirm(&form, &format!("Revoke the key {name}?"), consequence, &back)?;
+    if !form.is_confirmed() {
+        let question = Question::new(format!("Revoke the key {name}?"))
+            .say("Requests with it are refused within a second. This cannot be undone.");
+        return v.ask(&form, question).await;
+    }
     keys::revoke(v.store(), &tenant, &id).await?;
     v.redirect_with_notice("The key is revoked.", &back).await
 }

@@ -2,6 +2,9 @@
 
 pub mod caps;
 pub mod keys;
+mod outlook;
 pub mod quotas;
+pub mod statement;
 pub mod statements;
 pub mod usage;
+mod workings;

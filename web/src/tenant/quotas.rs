@@ -1,16 +1,26 @@
-//! What is left of each quota, and whether it will last.
+//! What is left of each quota: the tenant's own, and those of its keys, users and operations.
+
+use std::collections::BTreeMap;
 
 use askama::Template;
-use kontingent_catalog::{TenantScope, keys};
-use kontingent_domain::{Limits, Mode, Per, Period, Rule, Time};
-use kontingent_enforcer::QuotaLimit;
-use kontingent_http::Code;
-use kontingent_store::Paging;
+use futures_util::future::try_join_all;
+use kontingent_catalog::{
+    TenantScope,
+    keys::{self, KeyLabel},
+};
+use kontingent_domain::{Counter, KeyId, Limits, Mode, Per, Period};
+use kontingent_enforcer::{QuotaLevel, QuotaLimit};
+use kontingent_http::{Code, Problem};
+use kontingent_store::Page;
 
-use crate::{Result, humanize, visitor::Visitor};
+use super::{outlook::outlook, usage::key_name};
+use crate::{
+    PageResult, Result, humanize,
+    visitor::{TenantPage, Visitor},
+};
 
-/// Quotas for each key are shown for this many keys.
-const MAX_KEYS: u16 = 12;
+/// This many counters of keys, users and operations get a card. A link leads to the rest.
+const MAX_CARDS: usize = 6;
 
 #[derive(Template)]
 #[template(path = "tenant/quotas.html")]
@@ -18,9 +28,11 @@ pub struct Quotas<'a> {
     v: &'a Visitor,
     tenant: &'a TenantScope,
     has_plan: bool,
-    /// Each quota, with the key's name if it is for one key. `None` while Redis is down: the rest
-    /// of the page is still shown.
-    quotas: Option<Vec<(QuotaLimit, Option<String>)>>,
+    /// Each quota, with whom it is for if that is not the whole tenant. `None` while Redis is down: the
+    /// rest of the page is still shown.
+    quotas: Option<Vec<(QuotaLimit, String)>>,
+    /// How many counters of keys, users and operations there are.
+    scoped_count: usize,
     rates: Vec<QuotaLimit>,
     /// Limits that count each key, user or other scope separately, and so have no single number.
     scoped_limits: Limits,
@@ -28,105 +40,111 @@ pub struct Quotas<'a> {
 
 impl askama::filters::HtmlSafe for Quotas<'_> {}
 
+#[derive(Template)]
+#[template(path = "tenant/scoped_quotas.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    count: usize,
+    page: Page<QuotaLevel>,
+    keys: BTreeMap<KeyId, KeyLabel>,
+}
+
 impl<'a> Quotas<'a> {
     pub async fn read(v: &'a Visitor, tenant: &'a TenantScope) -> Result<Self> {
-        let (terms, is_shown) =
-            (tenant.timeline.current(v.now()), |mode| !v.is_portal || mode != Mode::Shadow);
-        let versions = tenant.versions(v.store()).await?;
+        let (terms, versions) =
+            (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
         let mut scoped_limits = terms.all_limits(versions.get(terms.plan_version_id));
-        scoped_limits.retain(|_, limit| !limit.per.is_empty() && is_shown(limit.mode));
-        let is_by_key = |limit: &kontingent_domain::Limit| {
-            matches!(limit.rule, Rule::Quota(_)) && limit.per.iter().eq(&[Per::Key])
-        };
-        let mut subjects = vec![None];
-        if scoped_limits.values().any(is_by_key) {
-            let (active, first) = (
-                keys::Filter { active: Some(true), search: None },
-                Paging { cursor: None, limit: Some(MAX_KEYS) },
-            );
-            subjects.extend(
-                keys::list(v.store(), tenant, &active, &first).await?.items.into_iter().map(Some),
-            );
-        }
+        scoped_limits.retain(|_, limit| !limit.per.is_empty() && is_shown(v, limit.mode));
+        let levels = scoped_levels(v, tenant).await?;
+        let fullest = &levels[..levels.len().min(MAX_CARDS)];
+        let keys = labels(v, tenant, fullest).await?;
 
-        let mut all = Self {
-            v,
-            tenant,
-            has_plan: terms.plan_version_id.is_some(),
-            quotas: None,
-            rates: Vec::new(),
-            scoped_limits,
+        let enforcer = &v.site.enforcer;
+        let reading = async {
+            let own = enforcer.quota(tenant, None, None).await?.limits;
+            Ok::<_, Problem>((
+                own,
+                try_join_all(fullest.iter().map(|level| enforcer.read_live(level))).await?,
+            ))
         };
-        let mut quotas = Vec::new();
-        for key in subjects {
-            let limits =
-                match v.site.enforcer.quota(tenant, key.as_ref().map(|key| key.id), None).await {
-                    Err(problem) if problem.code == Code::Unavailable => return Ok(all),
-                    quota => quota?.limits.into_iter().filter(|limit| is_shown(limit.mode)),
-                };
-            let name = key.map(|key| key.name.unwrap_or(key.id.to_string()));
-            for limit in
-                limits.filter(|limit| name.is_none() || is_by_key(&limit.claim.counter.limit))
-            {
-                if limit.claim.counter.period().is_some() {
-                    quotas.push((limit, name.clone()))
-                } else {
-                    all.rates.push(limit)
-                }
+        let (quotas, rates) = match reading.await {
+            Err(problem) if problem.code == Code::Unavailable => (None, Vec::new()),
+            read => {
+                let (own, scoped) = read?;
+                let own = own.into_iter().filter(|limit| is_shown(v, limit.mode));
+                let (own, rates): (Vec<_>, _) =
+                    own.partition(|limit| limit.claim.counter.period().is_some());
+                let whom = fullest.iter().map(|level| format!(", for {}", whom(level, &keys)));
+                let own = own.into_iter().map(|quota| (quota, String::new()));
+                (Some(own.chain(scoped.into_iter().zip(whom)).collect()), rates)
             }
-        }
-        Ok(Self { quotas: Some(quotas), ..all })
+        };
+        let has_plan = terms.plan_version_id.is_some();
+        Ok(Self { v, tenant, has_plan, quotas, scoped_count: levels.len(), rates, scoped_limits })
     }
 
     fn is_cap(&self, quota: &QuotaLimit) -> bool {
         self.tenant.caps.iter().any(|cap| cap.name() == quota.name)
     }
 
-    fn heading(&self, quota: &QuotaLimit) -> String {
-        let period = match quota.claim.counter.period() {
-            Some(Period::Day) => "Today",
-            Some(Period::Week) => "This week",
-            Some(Period::Month) => "This month",
-            _ => "In all",
-        };
-        format!("{period}{}", humanize::on_operations(&quota.claim.counter.limit.operations))
-    }
-
-    /// A CSS class and a text that say whether the quota will last at the current pace.
     fn outlook(&self, quota: &QuotaLimit) -> (&'static str, String) {
-        let (now, period) = (self.v.now(), quota.claim.period);
-        let timeline = &self.tenant.timeline;
-        let since = period.start.max(timeline.last_reset(now).unwrap_or(timeline[0].starts_at));
-        let (elapsed, is_soft) = (now.0 - since.0, matches!(quota.mode, Mode::Soft | Mode::Shadow));
-        let lasts_ms =
-            i128::from(elapsed) * i128::from(quota.remaining) / i128::from(quota.used.max(1));
-        match quota.used {
-            _ if quota.remaining == 0 && is_soft => ("warn", "Used up; requests still pass".into()),
-            _ if quota.remaining == 0 => ("bad", "Used up".into()),
-            0 => ("", "Nothing used yet".into()),
-            // The first minutes say little about a day, or the first hours about a month.
-            _ if elapsed < (period.length() / 50).min(86_400_000) => {
-                ("", "Too early to tell whether it will last".into())
-            }
-            _ if lasts_ms >= i128::from(period.end.0 - now.0) => {
-                ("good", "Will last at this pace".into())
-            }
-            _ => {
-                let pattern = if quota.claim.counter.period() == Some(Period::Day) {
-                    "%H:%M"
-                } else {
-                    "%-d %b %Y"
-                };
-                let style =
-                    if period.end == Time::END && lasts_ms > 7 * 86_400_000 { "" } else { "warn" };
-                (
-                    style,
-                    format!(
-                        "Runs out around {} at this pace",
-                        self.v.format_time(Time(now.0 + lasts_ms as i64), pattern)
-                    ),
-                )
-            }
-        }
+        outlook(self.tenant, quota, self.v.now())
     }
+}
+
+/// Tenants never see a shadow limit.
+fn is_shown(v: &Visitor, mode: Mode) -> bool {
+    !v.is_portal || mode != Mode::Shadow
+}
+
+fn heading(counter: &Counter) -> String {
+    let period = match counter.period() {
+        Some(Period::Day) => "Today",
+        Some(Period::Week) => "This week",
+        Some(Period::Month) => "This month",
+        _ => "In all",
+    };
+    format!("{period}{}", humanize::on_operations(&counter.limit.operations))
+}
+
+/// The counters of the tenant's keys, users and operations, the nearest to its limit first.
+async fn scoped_levels(v: &Visitor, tenant: &TenantScope) -> Result<Vec<QuotaLevel>> {
+    let is_wanted =
+        |counter: &Counter| !counter.limit.per.is_empty() && is_shown(v, counter.limit.mode);
+    Ok(v.site.enforcer.quota_levels(v.store(), &[tenant.id], is_wanted).await?)
+}
+
+async fn labels(
+    v: &Visitor,
+    tenant: &TenantScope,
+    levels: &[QuotaLevel],
+) -> Result<BTreeMap<KeyId, KeyLabel>> {
+    let ids: Vec<_> = levels.iter().filter_map(|level| level.scope.key).collect();
+    Ok(if ids.is_empty() {
+        BTreeMap::new()
+    } else {
+        keys::labels(v.store(), tenant, Some(&ids)).await?
+    })
+}
+
+/// Such as "the user ada and the operation search".
+fn whom(level: &QuotaLevel, keys: &BTreeMap<KeyId, KeyLabel>) -> String {
+    let (scope, per) = (&level.scope, |per| level.counter.limit.per.contains(&per));
+    let key = match scope.key {
+        Some(id) => Some(format!("the key {}", key_name(id, keys))),
+        None => per(Per::Key).then(|| "requests without a key".into()),
+    };
+    let user = match &scope.user {
+        Some(user) => Some(format!("the user {user}")),
+        None => per(Per::User).then(|| "requests without a user".into()),
+    };
+    let operation = level.operation.as_ref().map(|name| format!("the operation {name}"));
+    humanize::list([key, user, operation].into_iter().flatten())
+}
+
+pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
+    let levels = scoped_levels(&v, &tenant).await?;
+    let (count, page) = (levels.len(), Page::of_ranking(levels, &v.query.paging()?)?);
+    let keys = labels(&v, &tenant, &page.items).await?;
+    v.page("Quotas of keys, users and operations", List { v: &v, count, page, keys })
 }

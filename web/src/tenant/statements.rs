@@ -1,25 +1,24 @@
-//! Statements, of one tenant or of all, and adjustments.
+//! Lists of statements, of one tenant or of all, and their CSV.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 use kontingent_billing::{
     adjustments::{self, Adjustment},
-    export::{self, Rows},
-    statements::{self, Filter, Statement, Status},
-    stripe::{self, Export},
+    export,
+    statements::{self, Selection, Statement, Status},
+    stripe,
 };
 use kontingent_catalog::{TenantScope, tenants};
-use kontingent_domain::{Calendars, Duration, Text, Time, bill::Line};
-use kontingent_http::{Allowed, may};
+use kontingent_domain::{Calendars, Invalid};
 use kontingent_identity::Permission;
-use kontingent_store::{Page, Paging};
+use kontingent_store::{Error, Page, Paging};
 
 use crate::{
     PageResult, Result, download,
     forms::{FieldType, Form},
-    humanize,
-    visitor::{LastParam, TenantPage, Visitor},
+    humanize, links,
+    visitor::{TenantPage, Visitor},
 };
 
 #[derive(Template)]
@@ -27,171 +26,107 @@ use crate::{
 struct List<'a> {
     v: &'a Visitor,
     form: &'a Form,
-    is_for_one_tenant: bool,
+    filter: &'a Form,
     page: Page<Statement>,
+    /// By tenant id. A statement's dates are in its own tenant's zone, on any page.
     calendars: BTreeMap<String, Calendars>,
-    /// Adjustments that are on no statement yet.
+    /// Adjustments that are on no final statement yet.
     adjustments: Vec<Adjustment>,
-    /// Records that have not reached Stripe yet.
-    backlog: Vec<Export>,
-}
-
-/// Such as "1 Jan 2027 – 31 Jan 2027", with the last day included. One date if both are the same.
-fn period(calendars: &Calendars, start: Time, end: Time) -> String {
-    let day = |at| calendars.format(at, "%-d %b %Y");
-    match (day(start), day((end - Duration(1)).max(start))) {
-        (first, last) if first == last => first,
-        (first, last) => format!("{first} – {last}"),
-    }
+    has_stripe_backlog: bool,
 }
 
 impl List<'_> {
     /// The statement's page under its tenant, or under `/statements` if the tenant is deleted.
     fn link(&self, to: &Statement) -> String {
-        let base = to.tenant.as_ref().map(|tenant| format!("/tenants/{tenant}"));
-        format!(
-            "{}/statements/{}",
-            if self.is_for_one_tenant { self.v.tenant_path() } else { base.unwrap_or_default() },
-            to.id
-        )
+        let base = match (&self.v.tenant, &to.tenant) {
+            (None, Some(name)) => format!("/tenants/{name}"),
+            _ => self.v.tenant_path(),
+        };
+        format!("{base}/statements/{}", to.id)
+    }
+
+    fn csv_link(&self) -> String {
+        let filter: Vec<_> = self.v.query.pairs().filter(|(name, _)| *name != "cursor").collect();
+        links::with_query(&format!("{}/statements.csv", self.v.tenant_path()), &filter)
     }
 
     fn period(&self, of: &Statement) -> String {
-        period(&self.calendars[&of.tenant_id], of.period_start, of.period_end)
+        humanize::period(&self.calendars[&of.tenant_id], of.period())
     }
 }
 
-/// By tenant id. A statement's dates are in its own tenant's zone, on any page.
-async fn calendars(v: &Visitor, of: &[Statement]) -> Result<BTreeMap<String, Calendars>> {
-    if let Some(tenant) = &v.tenant {
-        return Ok([(tenant.public_id.clone(), tenant.calendars.clone())].into());
-    }
-    let ids: Vec<_> = of.iter().map(|statement| statement.tenant_id.clone()).collect();
-    Ok(tenants::calendars(v.store(), &v.actor, &ids).await?)
+/// The page's own tenant or the one that the query names, and the rest of the query.
+async fn read_filter(v: &Visitor) -> Result<(Option<TenantScope>, Selection)> {
+    let tenant = match (&v.tenant, v.query.get("tenant")) {
+        (Some(own), _) => Some(own.clone()),
+        (None, "") => None,
+        (None, name) => match TenantScope::find_in_any_case(v.store(), &v.actor, name).await {
+            Err(Error::NotFound(reason)) => return Err(Invalid::at("tenant", reason).into()),
+            found => Some(found?),
+        },
+    };
+    let selection = Selection {
+        // All tenants' open statements would have to be computed, so that list has only final ones.
+        status: if tenant.is_some() {
+            v.query.optional("status", FieldType::Text)?
+        } else {
+            Some(Status::Final)
+        },
+        from: v.query.optional("from", FieldType::Date)?,
+        to: v.query.optional("to", FieldType::Date)?,
+    };
+    Ok((tenant, selection))
 }
 
-async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
-    let page = statements::latest(v.store(), &v.actor, Some(tenant), &v.query.paging()?).await?;
+/// `form` is that for a new adjustment.
+async fn render(
+    v: &Visitor,
+    form: &Form,
+    adjustments: Vec<Adjustment>,
+    has_stripe_backlog: bool,
+) -> PageResult {
+    let (store, actor) = (v.store(), &v.actor);
+    let (filter, page) = match read_filter(v).await {
+        Ok((tenant, selection)) => (
+            v.query.clone(),
+            statements::latest(store, actor, tenant.as_ref(), selection, &v.query.paging()?)
+                .await?,
+        ),
+        Err(failure) => (v.query.clone().with_error(failure)?, Page::default()),
+    };
+    let ids: Vec<_> = page.items.iter().map(|statement| statement.tenant_id.clone()).collect();
+    let calendars = tenants::calendars_of(store, actor, v.tenant.as_ref(), &ids).await?;
+    let list = List { v, form, filter: &filter, page, calendars, adjustments, has_stripe_backlog };
+    v.form_page("Statements", if filter.error.is_some() { &filter } else { form }, list)
+}
+
+pub async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let mut adjustments =
         Page::all(async |paging| adjustments::list(v.store(), tenant, &paging).await).await?;
     adjustments.retain(|adjustment| adjustment.statement_id.is_none() && !v.is_portal);
-    let calendars = calendars(v, &page.items).await?;
-    v.form_page(
-        "Statements",
-        form,
-        List {
-            v,
-            form,
-            is_for_one_tenant: true,
-            page,
-            calendars,
-            adjustments,
-            backlog: Vec::new(),
-        },
-    )
+    render(v, form, adjustments, false).await
 }
 
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
-    page(&v, &tenant, &Form::default()).await
+    page(&v, &tenant, &v.draft_or(Form::default()).await?).await
 }
 
 pub async fn list_all(v: Visitor) -> PageResult {
-    let page = statements::latest(v.store(), &v.actor, None, &v.query.paging()?).await?;
     let waiting = stripe::Filter { backlog: Some(true), ..Default::default() };
-    let backlog = stripe::list(v.store(), &v.actor, &waiting, &Paging::default()).await?.items;
-    let calendars = calendars(&v, &page.items).await?;
-    v.page(
-        "Statements",
-        List {
-            v: &v,
-            form: &Form::default(),
-            is_for_one_tenant: false,
-            page,
-            calendars,
-            adjustments: Vec::new(),
-            backlog,
-        },
-    )
+    let backlog =
+        stripe::list(v.store(), &v.actor, &waiting, &Paging { cursor: None, limit: Some(1) })
+            .await?;
+    render(&v, &Form::default(), Vec::new(), !backlog.items.is_empty()).await
 }
 
 pub async fn csv(v: Visitor) -> PageResult {
-    let filter = Filter { status: Some(Status::Final), ..Filter::default() };
-    download::csv(
-        "statements.csv",
-        export::statements(v.store().clone(), v.actor, None, filter, Rows::Lines),
-    )
-    .await
-}
-
-pub async fn adjust(
-    Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::Bill>,
-    form: Form,
-) -> PageResult {
-    let made: Result<_> = async {
-        let new = form.read(
-            "",
-            &[("id", FieldType::Text), ("amount", FieldType::Money), ("reason", FieldType::Text)],
-        )?;
-        Ok(adjustments::create(v.store(), &tenant, new).await?)
-    }
-    .await;
-    match made {
-        Ok(_) => {
-            v.redirect_with_notice(
-                "The adjustment will be on the next statement.",
-                &format!("{}/statements", v.tenant_path()),
-            )
-            .await
-        }
-        Err(failure) => page(&v, &tenant, &form.with_error(failure)?).await,
-    }
-}
-
-#[derive(Template)]
-#[template(path = "tenant/statement.html")]
-struct Detail<'a> {
-    v: &'a Visitor,
-    statement: Statement,
-    calendars: Calendars,
-    recipient: String,
-}
-
-impl Detail<'_> {
-    fn zone(&self) -> String {
-        self.calendars.zone(self.statement.period_start).to_string()
-    }
-
-    fn day(&self, at: &Time) -> String {
-        period(&self.calendars, *at, *at)
-    }
-
-    fn period(&self, line: Option<&Line>) -> String {
-        let (start, end) = line
-            .map_or((self.statement.period_start, self.statement.period_end), |line| {
-                (line.period_start, line.period_end)
-            });
-        period(&self.calendars, start, end)
-    }
-}
-
-async fn detail_page(v: &Visitor, tenant: Option<&TenantScope>, id: &Text) -> PageResult {
-    let statement = statements::get(v.store(), &v.actor, tenant, id).await?;
-    let name =
-        tenant.and_then(|tenant| tenant.display_name.as_deref()).or(statement.tenant.as_deref());
-    let recipient = name.unwrap_or(&statement.tenant_id).into();
-    let calendars = calendars(v, std::slice::from_ref(&statement)).await?;
-    let calendars = calendars.into_values().next().unwrap_or_default();
-    v.page(
-        &statement.number.map_or("Open statement".into(), |number| format!("Statement {number}")),
-        Detail { v, statement, calendars, recipient },
-    )
-}
-
-pub async fn show(TenantPage(v, tenant): TenantPage, LastParam(id): LastParam) -> PageResult {
-    detail_page(&v, Some(&tenant), &id).await
-}
-
-/// Finds a statement by its id alone, even if its tenant is deleted.
-pub async fn show_any(v: Visitor, LastParam(id): LastParam) -> PageResult {
-    detail_page(&v, None, &id).await
+    let (tenant, selection) = read_filter(&v).await?;
+    let name = [
+        Some("statements".into()),
+        tenant.as_ref().map(|tenant| tenant.label().into()),
+        selection.from.map(|from| format!("from-{from}")),
+        Some(format!("to-{}", selection.to.unwrap_or(v.calendars().date(v.now())))),
+    ];
+    let file = export::with_local_dates(v.store().clone(), v.actor.clone(), tenant, selection);
+    download::csv(&Vec::from_iter(name.into_iter().flatten()), file).await
 }

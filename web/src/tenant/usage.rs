@@ -1,17 +1,19 @@
 //! A tenant's usage by day, operation and key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use futures_util::TryStreamExt;
-use kontingent_catalog::{TenantScope, keys};
-use kontingent_domain::{Date, Duration, Interval, Period, Time};
+use kontingent_catalog::{
+    TenantScope,
+    keys::{self, KeyLabel},
+};
+use kontingent_domain::{Date, Duration, Interval, KeyId, Period, Time};
 use kontingent_ledger::{
-    download::Format,
     export,
     report::{self, GroupBy, ReportLine, Sums},
 };
-use kontingent_store::Paging;
+use kontingent_store::Page;
 
 use crate::{
     PageResult, Result,
@@ -23,6 +25,7 @@ use crate::{
 /// The values of the query parameter `range`, with their labels.
 const RANGES: [(&str, &str); 4] =
     [("", "30 days"), ("current", "This period"), ("last", "Last period"), ("90", "90 days")];
+/// For each table beside the charts. A link leads to the rest.
 const MAX_ROWS: usize = 10;
 
 #[derive(Template)]
@@ -32,8 +35,24 @@ pub struct Usage<'a> {
     pub during: Interval,
     total: Sums,
     charts: [Chart; 2],
-    /// A heading, and its rows with the most units first.
-    tables: [(&'static str, Vec<(String, Sums)>); 2],
+    /// What each table is by, and its rows with the most units first.
+    tables: [(&'static str, Vec<Row>); 2],
+}
+
+#[derive(Template)]
+#[template(path = "tenant/usage_rows.html")]
+struct List<'a> {
+    v: &'a Visitor,
+    by: &'static str,
+    during: Interval,
+    page: Page<Row>,
+}
+
+/// The usage of one operation or key.
+struct Row {
+    name: String,
+    key: Option<KeyId>,
+    sums: Sums,
 }
 
 impl askama::filters::HtmlSafe for Usage<'_> {}
@@ -68,19 +87,15 @@ impl<'a> Usage<'a> {
         let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
         let lines: Vec<ReportLine> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
-        let keys =
-            keys::list(v.store(), tenant, &Default::default(), &Paging::largest()).await?.items;
-        let names: BTreeMap<_, _> =
-            keys.into_iter().filter_map(|key| Some((key.id.to_string(), key.name?))).collect();
+        let ids: BTreeSet<_> = lines.iter().filter_map(ReportLine::key_id).collect();
+        let labels = keys::labels(v.store(), tenant, Some(&Vec::from_iter(ids))).await?;
 
         let (by_operation, operations) = break_down("operation", &days, &lines, |line| {
-            line.operation.clone().unwrap_or_default()
+            (line.operation.clone().unwrap_or_default(), None)
         });
-        let (by_key, keys) = break_down("key", &days, &lines, |line| {
-            match line.key.as_ref().and_then(Option::as_ref) {
-                Some(id) => names.get(id).unwrap_or(id).clone(),
-                None => "Without a key".into(),
-            }
+        let (by_key, keys) = break_down("key", &days, &lines, |line| match line.key_id() {
+            Some(id) => (key_name(id, &labels), Some(id)),
+            None => ("Without a key".into(), None),
         });
         let total = lines.iter().map(|line| line.sums).sum();
         Ok(Self {
@@ -88,43 +103,56 @@ impl<'a> Usage<'a> {
             during,
             total,
             charts: [by_operation, by_key],
-            tables: [("Operation", operations), ("Key", keys)],
+            tables: [("operation", operations), ("key", keys)],
         })
     }
 }
 
-/// Groups ledger lines by `name`. Returns a chart, and table rows with the most units first.
+/// A revoked key's name may have been used again, so it is told apart by the end of its secret.
+pub fn key_name(id: KeyId, labels: &BTreeMap<KeyId, KeyLabel>) -> String {
+    match labels.get(&id) {
+        Some(KeyLabel { name: Some(name), is_revoked: false, .. }) => name.clone(),
+        Some(KeyLabel { name: Some(name), hint, .. }) => format!("{name} (…{hint}, revoked)"),
+        _ => id.to_string(),
+    }
+}
+
+/// Groups ledger lines by a name and a key. Returns a chart, and table rows with the most units first.
 fn break_down(
     field: &str,
     days: &[Date],
     lines: &[ReportLine],
-    name: impl Fn(&ReportLine) -> String,
-) -> (Chart, Vec<(String, Sums)>) {
+    group: impl Fn(&ReportLine) -> (String, Option<KeyId>),
+) -> (Chart, Vec<Row>) {
     let mut all = BTreeMap::new();
     for line in lines {
         let (units, sums) =
-            all.entry(name(line)).or_insert_with(|| (vec![0; days.len()], Sums::default()));
+            all.entry(group(line)).or_insert_with(|| (vec![0; days.len()], Sums::default()));
         *sums += line.sums;
         if let Some(day) = days.iter().position(|day| Some(*day) == line.day) {
             units[day] += line.sums.units;
         }
     }
-    let (series, mut rows): (_, Vec<_>) =
-        all.into_iter().map(|(name, (units, sums))| ((name.clone(), units), (name, sums))).unzip();
-    rows.sort_by_key(|(_, sums)| -sums.units);
-    let rest = rows.split_off(rows.len().min(MAX_ROWS));
-    rows.extend((!rest.is_empty()).then(|| {
-        (humanize::plural(rest.len(), "other"), rest.iter().map(|(_, sums)| *sums).sum())
-    }));
+    let (series, mut rows): (_, Vec<_>) = all
+        .into_iter()
+        .map(|((name, key), (units, sums))| ((name.clone(), units), Row { name, key, sums }))
+        .unzip();
+    rows.sort_by_key(|row| -row.sums.units);
     (Chart::new(&format!("Units a day, by {field}"), days.into(), series), rows)
 }
 
+/// All rows of one of the tables.
+pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
+    let Usage { during, tables: [operations, keys], .. } = Usage::read(&v, &tenant).await?;
+    let (by, rows) = if v.query.get("by") == "key" { keys } else { operations };
+    let page = Page::of_ranking(rows, &v.query.paging()?)?;
+    v.page(&format!("Usage by {by}"), List { v: &v, by, during, page })
+}
+
 pub async fn csv(TenantPage(v, tenant): TenantPage) -> PageResult {
-    let (during, groups) =
-        (chosen_range(&v, &tenant), vec![GroupBy::Day, GroupBy::Operation, GroupBy::Key]);
-    download::csv(
-        "usage.csv",
-        export::usage(v.store().clone(), tenant, during, groups, Format::Csv),
-    )
-    .await
+    let (during, calendars) = (chosen_range(&v, &tenant), &tenant.calendars);
+    let [first, last] =
+        [calendars.date(during.start), calendars.last_day(during)].map(|day| day.to_string());
+    let name = ["usage".into(), tenant.label().into(), first, last];
+    download::csv(&name, export::usage_with_key_names(v.store().clone(), tenant, during)).await
 }

@@ -50,6 +50,17 @@ impl BillingState {
     ) -> sqlx::Result<Self> {
         let tenant = TenantRecord::load(&mut *connection, id).await?;
         let versions = plans::versions_of(&mut *connection, [&tenant]).await?;
+        Self::of(connection, tenant, versions, history).await
+    }
+
+    /// The tenant need not be as it is stored, or stored at all.
+    pub async fn of(
+        connection: &mut PgConnection,
+        tenant: TenantRecord,
+        versions: Versions,
+        history: History,
+    ) -> sqlx::Result<Self> {
+        let id = tenant.id;
         let progress = sqlx::query!(
             r#"select last_cut as "last_cut!: Json<Cutoff>", closed_until, old_step_rule_until, coalesce((
                    select basis ->> 'last_subscription_id' from statements where tenant_id = $1 order by number desc limit 1

@@ -1,8 +1,10 @@
 //! A final statement, with all that is needed to price it again: how it is made, and how it is read
 //! back.
 
+use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
-    Calendars, Currency, Interval, SubscriptionId, TenantId, Time, TooLarge,
+    Calendars, Currency, Interval, Subscription, SubscriptionId, TenantId, Time, TooLarge,
+    Versions,
     bill::{
         BilledSoFar, Contract, Cutoff, DailyUsage, Draft, Kind, Line, LineKey, RepricingHorizon,
         UsageLine,
@@ -38,6 +40,33 @@ pub(super) struct Conditions {
     pub old_step_rule_until: Time,
 }
 
+impl Conditions {
+    /// The tenant's subscriptions that existed when the statement was made.
+    pub fn known_subscriptions(&self, tenant: &TenantRecord) -> Vec<Subscription> {
+        tenant
+            .timeline
+            .iter()
+            .filter(|terms| terms.id <= self.last_subscription_id)
+            .cloned()
+            .collect()
+    }
+
+    /// The contract as it was when the statement was made. `known` is from `known_subscriptions`.
+    pub fn contract<'a>(
+        &'a self,
+        tenant: &'a TenantRecord,
+        known: &'a [Subscription],
+        versions: &'a Versions,
+    ) -> Contract<'a> {
+        Contract {
+            calendars: &self.calendars,
+            subscriptions: known,
+            old_step_rule_until: self.old_step_rule_until,
+            ..tenant.contract(versions)
+        }
+    }
+}
+
 fn end_of_time() -> Time {
     Time::END
 }
@@ -62,6 +91,13 @@ impl FinalStatement {
             counted: self.draft.counted.clone(),
             adjustments: self.adjustments.clone(),
         }
+    }
+
+    /// As it reads back from Postgres.
+    pub fn without_workings(&self) -> Self {
+        let mut stored = self.clone();
+        stored.draft.lines.iter_mut().for_each(|(_, line)| line.workings.clear());
+        stored
     }
 
     pub fn lines(&self) -> Vec<Line> {

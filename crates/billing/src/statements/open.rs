@@ -42,7 +42,7 @@ pub(super) async fn open_statements(
     }
 }
 
-fn open_statement(
+pub(super) fn open_statement(
     BillingState { tenant, .. }: &BillingState,
     id: String,
     draft: Draft,

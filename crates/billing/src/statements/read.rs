@@ -111,32 +111,6 @@ pub async fn get(
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
 }
 
-/// The final statements, newest first. For one tenant, the first page starts with its open ones.
-pub async fn latest(
-    store: &Store,
-    actor: &Actor,
-    tenant: Option<&TenantScope>,
-    paging: &Paging,
-) -> Result<Page<Statement>> {
-    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
-    let mut tx = store.postgres.snapshot().await?;
-    let rows = sqlx::query_scalar!(
-        r#"select statement as "statement!: Json<Statement>" from statement_records
-           where ($1::text is null or tenant_public_id = $1) and number < $2 order by number desc limit $3"#,
-        tenant.map(|tenant| &*tenant.public_id),
-        paging.after()?.unwrap_or(i64::MAX),
-        paging.rows_to_fetch()?,
-    );
-    let mut page = paging
-        .page(rows.fetch_all(&mut *tx).await?, |row| row.number.unwrap_or_default())
-        .map(|row| row.0);
-    if let Some(tenant) = tenant.filter(|_| paging.cursor.is_none()) {
-        let open = open_statements(&mut tx, tenant.id, store.clock.now()).await?;
-        page.items.splice(..0, open.into_iter().rev());
-    }
-    Ok(page)
-}
-
 /// If one tenant's name is another tenant's id, the id wins.
 async fn find_public_id(
     connection: &mut PgConnection,

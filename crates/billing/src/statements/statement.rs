@@ -1,7 +1,7 @@
 //! A statement as the admin API and the pages show it.
 
 use kontingent_domain::{
-    Currency, Money, Time,
+    Currency, Interval, Money, Time,
     bill::{Line, UsageLine},
 };
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,12 @@ pub struct Statement {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub failure: Option<String>,
+}
+
+impl Statement {
+    pub fn period(&self) -> Interval {
+        Interval { start: self.period_start, end: self.period_end }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

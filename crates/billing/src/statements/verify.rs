@@ -3,7 +3,7 @@
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
-    bill::{BilledSoFar, Contract, DailyUsage, GrossUsage, RepricingHorizon},
+    bill::{BilledSoFar, DailyUsage, GrossUsage, RepricingHorizon},
 };
 use kontingent_store::Store;
 
@@ -74,18 +74,8 @@ fn faults(
         let (conditions, mut again) = (&stored[0].conditions, book.clone());
         stored.iter().for_each(|stored| book.enter(&stored.draft));
         again.closed_until = conditions.closed_until;
-        let known: Vec<_> = tenant
-            .timeline
-            .iter()
-            .filter(|terms| terms.id <= conditions.last_subscription_id)
-            .cloned()
-            .collect();
-        let contract = Contract {
-            calendars: &conditions.calendars,
-            subscriptions: &known,
-            old_step_rule_until: conditions.old_step_rule_until,
-            ..tenant.contract(versions)
-        };
+        let known = conditions.known_subscriptions(tenant);
+        let contract = conditions.contract(tenant, &known, versions);
         let is_on_it = |id: &String| stored.iter().any(|stored| stored.id == *id);
         let adjustments: Vec<_> = adjustments
             .iter()
@@ -99,7 +89,11 @@ fn faults(
             &adjustments,
             &tenant.public_id,
         ) {
-            Ok(again) if again == stored => {}
+            Ok(again)
+                if again
+                    .iter()
+                    .map(FinalStatement::without_workings)
+                    .eq(stored.iter().cloned()) => {}
             Ok(again) => {
                 let totals = |all: &[FinalStatement]| {
                     all.iter()

@@ -13,6 +13,7 @@ use kontingent_store::{Change, Edit, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+pub use self::warnings::Warning;
 use crate::tenants::ChangeContext;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
@@ -40,6 +41,7 @@ pub async fn apply(
 ) -> Result<Applied> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let warnings = apply_in(&mut edit, file, options.migrate).await?;
+    let warnings = warnings.iter().map(Warning::to_string).collect();
     if options.dry_run {
         edit.tx.rollback().await?;
         return Ok(Applied { changes: edit.changes, warnings });
@@ -52,7 +54,7 @@ pub(crate) async fn apply_in(
     edit: &mut Edit,
     file: CatalogFile,
     migrate: bool,
-) -> Result<Vec<String>> {
+) -> Result<Vec<Warning>> {
     if file.version.is_some_and(|version| version != 1) {
         return Err(Invalid::at("version", "this release reads `version: 1`").into());
     }

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use kontingent_domain::{Name, Operations, Plan, PlanVersion, Versions};
-use kontingent_store::{Change, Edit, Result, json};
-use serde_json::Value;
+use kontingent_store::{Edit, Result};
 
 use super::defaults::default_if_null;
 use crate::plans;
@@ -39,34 +38,7 @@ pub(super) async fn apply(
         if latest.is_some_and(|latest| latest.definition == definition && same_costs(latest)) {
             continue;
         }
-        let version = latest.map_or(1, |latest| latest.version + 1);
-        let id = sqlx::query_scalar!(
-            "insert into plan_versions (plan, version, definition, costs, created_at, revision)
-             values ($1, $2, $3, $4, $5, $6) returning id",
-            &*name,
-            version,
-            json(&definition),
-            json(&costs),
-            edit.now,
-            edit.revision,
-        )
-        .fetch_one(&mut *edit.tx)
-        .await?;
-        let new = PlanVersion {
-            id,
-            plan: name.clone(),
-            version,
-            definition,
-            costs,
-            created_at: edit.now,
-        };
-        edit.changes.push(Change::new(
-            "plan",
-            &name,
-            latest.map(describe).as_ref(),
-            Some(&describe(&new)),
-        ));
-        versions.add(new);
+        plans::insert_version(edit, &mut versions, &name, definition, costs, None).await?;
         with_new_version.push(name);
     }
     plans::load_referenced(&mut edit.tx, &mut versions, [], []).await?;
@@ -80,12 +52,6 @@ pub(super) async fn first_costs(edit: &mut Edit) -> sqlx::Result<BTreeMap<String
     let rows =
         sqlx::query!("select name, first_cost from operations").fetch_all(&mut *edit.tx).await?;
     Ok(rows.into_iter().map(|row| (row.name, row.first_cost)).collect())
-}
-
-fn describe(version: &PlanVersion) -> Value {
-    let mut description = plans::describe(&version.definition, &version.costs);
-    description["version"] = version.version.into();
-    description
 }
 
 /// Which of these plans are named in the `ends.then` of any version, as the plan after a trial is.

@@ -1,12 +1,66 @@
 //! Warnings about what a file does that is allowed, but may cost the operator money.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
-use kontingent_domain::{Name, Operation, PlanRef, PlanVersion, Pricing, listing};
+use kontingent_domain::{Name, Operation, PlanRef, PlanVersion, Pricing, Route, listing};
 use kontingent_store::Edit;
 use sqlx::types::Json;
 
 use crate::{plans, tenants::ChangeContext};
+
+#[derive(Debug)]
+pub enum Warning {
+    UnusualMethod(Route),
+    /// No charge of the plan's latest version covers these operations.
+    PlanGivesAway {
+        plan: Name,
+        operations: Vec<Name>,
+    },
+    /// The same for tenants on an older version, or with prices of their own.
+    TenantsGetForFree {
+        version: PlanRef,
+        tenants: String,
+        has_own_prices: bool,
+        operations: Vec<Name>,
+    },
+    /// See `Plan::may_be_used_up_cheaply`.
+    UsedUpCheaply {
+        plan: Name,
+    },
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::UnusualMethod(route) => write!(f, "the route `{route}` has an unusual method"),
+            Self::PlanGivesAway { plan, operations } => write!(
+                f,
+                "the plan `{plan}` gives away {}: none of its charges covers that",
+                listing(operations)
+            ),
+            Self::TenantsGetForFree { version, tenants, has_own_prices: true, operations } => {
+                write!(
+                    f,
+                    "the negotiated prices of {tenants} on `{version}` give away {}: none of their \
+                 charges covers that; make a plan change with prices that do",
+                    listing(operations)
+                )
+            }
+            Self::TenantsGetForFree { version, tenants, operations, .. } => write!(
+                f,
+                "the version `{version}` gives away {} to {tenants}: none of its charges covers \
+                 that; move them to a version whose charges do",
+                listing(operations)
+            ),
+            Self::UsedUpCheaply { plan } => write!(
+                f,
+                "on the plan `{plan}`, a tenant can use a whole month's included units and leave an \
+                 hour later, for an hour's share of the fee: set `prorate: false` to bill the whole \
+                 fee, or `prorate: true` to accept that"
+            ),
+        }
+    }
+}
 
 /// Tenants who have the same plan version and prices, now or after a pending change.
 struct Subscribers {
@@ -25,7 +79,7 @@ pub(super) async fn find(
     operations: &BTreeMap<Name, Option<Operation>>,
     named_plans: &[Name],
     context: &mut ChangeContext,
-) -> sqlx::Result<Vec<String>> {
+) -> sqlx::Result<Vec<Warning>> {
     let mut warnings = unusual_methods(operations);
     if operations.is_empty() && named_plans.is_empty() {
         return Ok(warnings);
@@ -46,36 +100,28 @@ pub(super) async fn find(
                 && cost.is_some_and(|cost| *cost > 0)
                 && pricing.gives_away(name)
         });
-        let free: Vec<_> = free.map(|(name, _)| name).collect();
-        (!free.is_empty()).then(|| listing(free))
+        let free: Vec<_> = free.map(|(name, _)| name.clone()).collect();
+        (!free.is_empty()).then_some(free)
     };
 
     for latest @ PlanVersion { plan, definition, .. } in context.versions.all_latest() {
-        warnings.extend(given_away(latest, None).map(|free| {
-            format!("the plan `{plan}` gives away {free}: none of its charges covers that")
-        }));
+        let free = given_away(latest, None);
+        warnings.extend(
+            free.map(|operations| Warning::PlanGivesAway { plan: plan.clone(), operations }),
+        );
         if named_plans.contains(plan) && definition.may_be_used_up_cheaply() {
-            warnings.push(format!(
-                "on the plan `{plan}`, a tenant can use a whole month's included units and leave an \
-                 hour later, for an hour's share of the fee: set `prorate: false` to bill the whole \
-                 fee, or `prorate: true` to accept that"
-            ));
+            warnings.push(Warning::UsedUpCheaply { plan: plan.clone() });
         }
     }
     for (subscribers, reference) in subscribers.iter().zip(&references) {
         edit.keep_alive().await?;
         let Ok(version) = context.versions.resolve(reference) else { continue };
         let Some(free) = given_away(version, subscribers.pricing.as_deref()) else { continue };
-        let who = subscribers.names_in_words();
-        warnings.push(match subscribers.pricing {
-            Some(_) => format!(
-                "the negotiated prices of {who} on `{reference}` give away {free}: none of their \
-                 charges covers that; make a plan change with prices that do"
-            ),
-            None => format!(
-                "the version `{reference}` gives away {free} to {who}: none of its charges covers \
-                 that; move them to a version whose charges do"
-            ),
+        warnings.push(Warning::TenantsGetForFree {
+            version: reference.clone(),
+            tenants: subscribers.names_in_words(),
+            has_own_prices: subscribers.pricing.is_some(),
+            operations: free,
         });
     }
     Ok(warnings)
@@ -116,10 +162,10 @@ async fn subscribers(edit: &mut Edit) -> sqlx::Result<Vec<Subscribers>> {
     .await
 }
 
-fn unusual_methods(operations: &BTreeMap<Name, Option<Operation>>) -> Vec<String> {
+fn unusual_methods(operations: &BTreeMap<Name, Option<Operation>>) -> Vec<Warning> {
     const USUAL: [&str; 9] =
         ["*", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
     let routes = operations.values().flatten().flat_map(|operation| &operation.routes);
     let unusual = routes.filter(|route| !USUAL.contains(&route.method()));
-    unusual.map(|route| format!("the route `{route}` has an unusual method")).collect()
+    unusual.cloned().map(Warning::UnusualMethod).collect()
 }

@@ -13,7 +13,11 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Globals, apply::apply_in, plans};
+use crate::{
+    Globals,
+    apply::{Warning, apply_in},
+    plans,
+};
 
 /// A definition, with its name.
 #[derive(Debug, Serialize, ToSchema)]
@@ -106,7 +110,39 @@ pub async fn put<T: Definition>(
     precondition: Precondition,
 ) -> Result<Created<Named<T>>> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
-    let stored = load::<T>(&mut edit.tx).await?.find(|entry| entry.name == name);
+    let ProposedEntry { before, .. } = put_in(&mut edit, &name, definition, precondition).await?;
+    let value = find(&mut edit.tx, &name).await?;
+    edit.commit().await?;
+    Ok(Created { value, is_new: before.is_none() })
+}
+
+/// What writing an entry would replace, and what `apply` would warn of.
+pub struct ProposedEntry<T> {
+    pub before: Option<T>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Validates as `put` does, and stores nothing.
+pub async fn propose<T: Definition>(
+    store: &Store,
+    actor: &Actor,
+    name: &Name,
+    definition: T,
+    precondition: Precondition,
+) -> Result<ProposedEntry<T>> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
+    let proposed = put_in(&mut edit, name, definition, precondition).await?;
+    edit.tx.rollback().await?;
+    Ok(proposed)
+}
+
+async fn put_in<T: Definition>(
+    edit: &mut Edit,
+    name: &Name,
+    definition: T,
+    precondition: Precondition,
+) -> Result<ProposedEntry<T>> {
+    let stored = load::<T>(&mut edit.tx).await?.find(|entry| entry.name == *name);
     let differs = stored.as_ref().is_some_and(|stored| stored.definition != definition);
     match precondition {
         Precondition::Unconditional if differs && T::KIND == EntryKind::Plan => {
@@ -117,10 +153,8 @@ pub async fn put<T: Definition>(
         }
         precondition => precondition.check(stored.as_ref())?,
     }
-    apply_entry(&mut edit, &name, Some(definition)).await?;
-    let value = find(&mut edit.tx, &name).await?;
-    edit.commit().await?;
-    Ok(Created { value, is_new: stored.is_none() })
+    let warnings = apply_entry(edit, name, Some(definition)).await?;
+    Ok(ProposedEntry { before: stored.map(|stored| stored.definition), warnings })
 }
 
 /// An operation cannot be deleted, because the ledger refers to it.
@@ -145,7 +179,7 @@ pub(crate) async fn apply_entry<T: Definition>(
     edit: &mut Edit,
     name: &Name,
     definition: Option<T>,
-) -> Result<()> {
+) -> Result<Vec<Warning>> {
     let mut file = CatalogFile::default();
     T::add_to_file(&mut file, name.clone(), definition);
     match apply_in(edit, file, false).await {
@@ -156,7 +190,7 @@ pub(crate) async fn apply_entry<T: Definition>(
             invalid.path.drain(..2);
             Err(invalid.into())
         }
-        result => result.map(drop),
+        result => result,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kontingent_domain::{KeyId, Limit, Limits, Name, Text, Time};
-use kontingent_store::{Paging, Result, pick_unrevoked};
+use kontingent_store::{Paging, Result, pick_unrevoked, search_pattern};
 use kontingent_webhooks::events::{Event, EventType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -109,7 +109,7 @@ pub(super) async fn load(
            from keys left join key_uses on key_id = id
            where tenant_id = $1 and position > $2 and ($4::bigint is null or id = $4) and ($5::text is null or name = $5)
                and ($6::bool is null or $6 = (revoked_at is null and (expires_at is null or expires_at > $7)))
-               and ($8::text is null or strpos(lower(name), lower($8)) > 0 or hint = $8)
+               and ($8::text is null or name ~ $9 or hint = $8)
            order by position limit $3"#,
         tenant.id.0,
         paging.after()?.unwrap_or(0_i64),
@@ -119,6 +119,7 @@ pub(super) async fn load(
         filter.active,
         now,
         filter.search.as_deref(),
+        filter.search.as_deref().map(search_pattern),
     );
     Ok(keys.fetch_all(from).await?)
 }

@@ -110,7 +110,7 @@ pub async fn list(
 }
 
 /// A name must not be shared by several keys that are not revoked.
-pub async fn get(store: &Store, tenant: &TenantScope, id_or_name: &Text) -> Result<Key> {
+pub async fn get(store: &Store, tenant: &TenantScope, id_or_name: &str) -> Result<Key> {
     find(&store.postgres.pool, tenant, id_or_name).await
 }
 

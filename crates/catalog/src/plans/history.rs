@@ -17,8 +17,12 @@ use super::load::unknown_plan;
 pub struct Version {
     pub version: i32,
     pub created_at: Time,
+    /// The version that it was made from, if the console changed only that one's limits.
+    pub copy_of: Option<i32>,
     /// How many are on it now.
     pub tenant_count: i64,
+    /// How many a pending change will move to it.
+    pub pending_count: i64,
     /// What each operation costs on it. One that was added later has its first cost.
     pub operation_costs: BTreeMap<Name, i64>,
     #[serde(flatten)]
@@ -41,14 +45,16 @@ pub async fn list_versions(
 ) -> Result<Page<Version>> {
     actor.require(Permission::Read)?;
     let rows = sqlx::query!(
-        r#"select to_jsonb(v) as "version!: Json<PlanVersion>", (
+        r#"select to_jsonb(v) as "version!: Json<PlanVersion>", copy_of, (
                select count(*) from subscriptions s
                where plan_version_id = v.id and (starts_at <= $2 or not scheduled) and not exists (
                    select from subscriptions next
                    where next.tenant_id = s.tenant_id and (next.starts_at, next.id) > (s.starts_at, s.id)
                        and (next.starts_at <= $2 or not next.scheduled)
                )
-           ) as "tenants!"
+           ) as "tenants!", (
+               select count(distinct tenant_id) from subscriptions where plan_version_id = v.id and scheduled and starts_at > $2
+           ) as "pending!"
            from plan_versions v where plan = $1 and version > $3 order by v.version limit $4"#,
         &**plan,
         store.clock.now(),
@@ -64,7 +70,9 @@ pub async fn list_versions(
         Version {
             version,
             created_at,
+            copy_of: row.copy_of,
             tenant_count: row.tenants,
+            pending_count: row.pending,
             operation_costs: costs,
             definition,
         }

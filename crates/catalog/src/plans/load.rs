@@ -62,6 +62,19 @@ pub(crate) async fn load_referenced<'a>(
     }
 }
 
+/// Adds every version of one plan to `versions`.
+pub(super) async fn load_all_of(
+    connection: &mut PgConnection,
+    versions: &mut Versions,
+    plan: &Name,
+) -> sqlx::Result<()> {
+    let ids = sqlx::query_scalar!("select id from plan_versions where plan = $1", &**plan);
+    let mut ids = ids.fetch_all(&mut *connection).await?;
+    ids.retain(|id| versions.get(Some(*id)).is_none());
+    load_by_ids(&mut *connection, &ids).await?.into_iter().for_each(|found| versions.add(found));
+    load_referenced(connection, versions, [], []).await
+}
+
 /// The versions that the tenants were, are or will be on.
 pub async fn versions_of<'a>(
     from: impl PgExecutor<'_>,

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use kontingent_domain::{Invalid, Name, PlanRef};
+use kontingent_domain::{Invalid, Name, PlanRef, PlanVersion, Time, Versions};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Edit, Result, Store};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::load::unknown_plan;
-use crate::tenants::{ChangeContext, TenantRecord, When, save};
+use crate::{
+    entries,
+    tenants::{ChangeContext, TenantRecord, When, save},
+};
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(example = json!({"version": 1, "tenants": ["acme"], "at": "now"}))]
 pub struct Migration {
@@ -22,6 +25,17 @@ pub struct Migration {
     /// Only those who are on this version.
     pub from_version: Option<i32>,
     pub at: When,
+    /// Also save that version's definition as the plan's latest, so that new tenants get it.
+    pub for_new_tenants: bool,
+}
+
+/// A migration that has been worked out, and not stored.
+pub struct ProposedMigration {
+    pub to: PlanVersion,
+    /// Each tenant that would change, before and after.
+    pub tenants: Vec<(TenantRecord, TenantRecord)>,
+    pub versions: Versions,
+    pub now: Time,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -40,21 +54,37 @@ pub async fn migrate(
     migration: Migration,
 ) -> Result<Migrated> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
-    let migrated = migrate_in(&mut edit, plan, migration).await?;
+    let for_new_tenants = migration.for_new_tenants;
+    let ProposedMigration { to, tenants, versions, .. } =
+        work_out(&mut edit, plan, migration).await?;
+    let mut moved: Vec<_> =
+        tenants.into_iter().map(|(before, after)| (Some(before), after)).collect();
+    save(&mut edit, &versions, &mut moved).await?;
+    if for_new_tenants {
+        entries::apply_entry(&mut edit, plan, Some(to.definition)).await?;
+    }
     edit.commit().await?;
-    Ok(migrated)
+    Ok(Migrated { version: to.version, moved: moved.len() })
 }
 
-pub(super) async fn migrate_in(
-    edit: &mut Edit,
+pub async fn propose_migration(
+    store: &Store,
+    actor: &Actor,
     plan: &Name,
     migration: Migration,
-) -> Result<Migrated> {
+) -> Result<ProposedMigration> {
+    let mut edit = actor.edit(store, Permission::Administer).await?;
+    let proposed = work_out(&mut edit, plan, migration).await?;
+    edit.tx.rollback().await?;
+    Ok(proposed)
+}
+
+async fn work_out(edit: &mut Edit, plan: &Name, migration: Migration) -> Result<ProposedMigration> {
     let whole_plan = migration.tenants.is_none().then(|| plan.clone());
     let mut not_on_plan = migration.tenants.unwrap_or_default();
     let tenants = TenantRecord::load_all(&mut edit.tx, &not_on_plan, whole_plan.as_slice()).await?;
     let to = PlanRef { name: plan.clone(), version: migration.version };
-    let context = &ChangeContext::load(edit, &tenants, [&to]).await?;
+    let context = ChangeContext::load(edit, &tenants, [&to]).await?;
     context.versions.latest(plan).ok_or_else(|| unknown_plan(plan))?;
     let to = context.versions.resolve(&to).map_err(|invalid| invalid.within("version"))?;
     let mut moved = Vec::new();
@@ -67,10 +97,10 @@ pub(super) async fn migrate_in(
         }
         not_on_plan.remove(before.label());
         if after
-            .migrate(to, at, context)
+            .migrate(to, at, &context)
             .map_err(|invalid| invalid.within(before.label()).within("tenants"))?
         {
-            moved.push((Some(before), after));
+            moved.push((before, after));
         }
     }
     if !not_on_plan.is_empty() {
@@ -81,6 +111,10 @@ pub(super) async fn migrate_in(
         )
         .into());
     }
-    save(edit, &context.versions, &mut moved).await?;
-    Ok(Migrated { version: to.version, moved: moved.len() })
+    Ok(ProposedMigration {
+        to: to.clone(),
+        tenants: moved,
+        versions: context.versions,
+        now: context.now,
+    })
 }

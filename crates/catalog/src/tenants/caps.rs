@@ -40,22 +40,25 @@ pub fn list(tenant: &TenantScope) -> Vec<NamedCap> {
     tenant.caps_in_force().map(NamedCap::from).collect()
 }
 
-/// Replaces the tenant's cap of the same `period` and `counts`, if it has one.
-pub async fn set(
-    store: &Store,
-    tenant: &TenantScope,
-    NewCap { period, counts, max }: NewCap,
-) -> Result<Created<NamedCap>> {
-    if !(0..=MAX_COUNT).contains(&max) {
-        return Err(Invalid::at("max", format!("must be from 0 to {MAX_COUNT}")).into());
+impl NewCap {
+    pub fn check(&self) -> Result<Cap, Invalid> {
+        let Self { period, counts, max } = *self;
+        if !(0..=MAX_COUNT).contains(&max) {
+            return Err(Invalid::at("max", format!("must be from 0 to {MAX_COUNT}")));
+        }
+        Ok(Cap {
+            period,
+            counts: counts.unwrap_or(Counts::Units),
+            max,
+            set_under: None,
+            removed_at: None,
+        })
     }
-    let new = Cap {
-        period,
-        counts: counts.unwrap_or(Counts::Units),
-        max,
-        set_under: None,
-        removed_at: None,
-    };
+}
+
+/// Replaces the tenant's cap of the same `period` and `counts`, if it has one.
+pub async fn set(store: &Store, tenant: &TenantScope, new: NewCap) -> Result<Created<NamedCap>> {
+    let new = new.check()?;
     let (.., is_new) =
         modify_tenant(store, tenant, Permission::ManageCaps, None, |record, context| {
             let is_new = !record.caps_in_force().any(|cap| cap.name() == new.name());

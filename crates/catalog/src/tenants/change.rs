@@ -24,7 +24,8 @@ impl TenantRecord {
             return Err(Invalid::at(
                 "name",
                 "must not look like a tenant's id, which routes take in its place",
-            ));
+            )
+            .in_a_form("must not look like a tenant's id"));
         }
         let (starts_at, bill_from) =
             (change.starts_at.unwrap_or(now), change.bill_from.unwrap_or(now));
@@ -98,7 +99,8 @@ impl TenantRecord {
             return Err(Invalid::at(
                 "billing_reference",
                 "must name the customer in Stripe, since `stripe` is set",
-            ));
+            )
+            .in_a_form("to send anything to Stripe, give the customer's id there"));
         }
         Ok(())
     }

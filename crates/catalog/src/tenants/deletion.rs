@@ -1,11 +1,11 @@
 //! The catalog's part in deleting a tenant. `kontingent_control::delete_tenant` does the whole.
 
-use kontingent_domain::{Cause, KeyId, Subscription};
+use kontingent_domain::{Cause, KeyId, Subscription, Time, Versions};
 use kontingent_identity::Permission;
 use kontingent_store::{Change, Edit, Result, Store, audit};
 use serde_json::json;
 
-use super::{ChangeContext, TenantRecord, save};
+use super::{ChangeContext, Proposal, TenantRecord, proposal::propose, save};
 use crate::TenantScope;
 
 /// A deletion that is not committed yet, so that other crates can erase their part in it.
@@ -29,15 +29,7 @@ pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
         deleted_at: Some(now),
         ..before.clone()
     };
-    if after.plan_version_at(&versions, now).is_some() {
-        after.timeline.add(
-            Subscription::new(Cause::PlanChange, now, None),
-            now,
-            &after.calendars,
-            &versions,
-        );
-    }
-    after.timeline.cancel(|_| true, now, &after.calendars, &versions);
+    end_service(&mut after, &versions, now);
     save(&mut edit, &versions, &mut [(Some(before), after)]).await?;
 
     let keys = sqlx::query_scalar!(
@@ -52,4 +44,21 @@ pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
     edit.changes =
         vec![Change::new("tenant", &tenant.public_id, Some(&json!({})), None).of_tenant(tenant.id)];
     Ok(Erasure { edit, keys })
+}
+
+/// What deleting the tenant would do to its subscriptions.
+pub async fn propose_deletion(store: &Store, tenant: &TenantScope) -> Result<Proposal> {
+    let proposed = propose(store, tenant, None, |record, context| {
+        end_service(record, &context.versions, context.now);
+        Ok(())
+    });
+    Ok(proposed.await?.0)
+}
+
+fn end_service(tenant: &mut TenantRecord, versions: &Versions, now: Time) {
+    if tenant.plan_version_at(versions, now).is_some() {
+        let end = Subscription::new(Cause::PlanChange, now, None);
+        tenant.timeline.add(end, now, &tenant.calendars, versions);
+    }
+    tenant.timeline.cancel(|_| true, now, &tenant.calendars, versions);
 }

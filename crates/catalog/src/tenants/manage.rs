@@ -2,11 +2,11 @@
 
 use kontingent_domain::{Invalid, Subscription, TenantChange};
 use kontingent_identity::{Actor, Permission};
-use kontingent_store::{Created, Result, Store};
+use kontingent_store::{Created, Error, Result, Store};
 
 use super::{
-    ChangeContext, Tenant, TenantRecord, TenantScope, change::is_same_plan, modify::modify_tenant,
-    save,
+    ChangeContext, Proposal, Tenant, TenantRecord, TenantScope, change::is_same_plan,
+    modify::modify_tenant, proposal::propose, save,
 };
 
 /// Repeating the request returns the existing tenant, even if its plan has changed since.
@@ -48,6 +48,29 @@ pub async fn update(store: &Store, tenant: &TenantScope, change: TenantChange) -
         })
         .await?;
     Ok(Tenant::new(record, &context.versions, context.now))
+}
+
+/// Unlike `create`, it takes a tenant of the same name for a conflict, whatever its content.
+pub async fn propose_new(store: &Store, actor: &Actor, new: TenantChange) -> Result<Proposal> {
+    let mut edit = actor.edit(store, Permission::ManageTenants).await?;
+    let name = new.name.clone().ok_or_else(|| Invalid::missing("name"))?;
+    if !TenantRecord::load_all(&mut edit.tx, [&name], &[]).await?.is_empty() {
+        return Err(Error::Taken("a tenant of this name".into()));
+    }
+    let context = ChangeContext::load(&mut edit, [], new.plan.iter().flatten()).await?;
+    edit.tx.rollback().await?;
+    Ok(Proposal::new(None, TenantRecord::new(name, new, &context)?, context))
+}
+
+pub async fn propose_update(
+    store: &Store,
+    tenant: &TenantScope,
+    change: TenantChange,
+) -> Result<Proposal> {
+    let new_plan = change.plan.clone().flatten();
+    let proposed =
+        propose(store, tenant, new_plan, |record, context| Ok(record.change(change, context)?));
+    Ok(proposed.await?.0)
 }
 
 pub async fn get(store: &Store, tenant: &TenantScope) -> Result<Tenant> {

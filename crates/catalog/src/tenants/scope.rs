@@ -43,6 +43,16 @@ impl TenantScope {
         Ok(Self { record, actor: actor.clone() })
     }
 
+    /// Like `find`, for a name that a person has typed. An exact match wins.
+    pub async fn find_in_any_case(store: &Store, actor: &Actor, name: &str) -> Result<Self> {
+        let stored = sqlx::query_scalar!(
+            "select name from tenants where lower(name) = lower($1) order by name = $1 desc limit 1",
+            name.replace('\0', "")
+        );
+        let stored = stored.fetch_optional(&store.postgres.pool).await?.flatten();
+        Self::find(store, actor, stored.as_deref().unwrap_or(name)).await
+    }
+
     pub(crate) fn of_portal_session(record: TenantRecord, rights: PortalRights) -> Self {
         Self { record, actor: Actor::portal_visitor(rights) }
     }

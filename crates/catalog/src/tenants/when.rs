@@ -66,7 +66,7 @@ impl When {
     }
 
     /// When a change that is requested at `now` is to start.
-    pub(crate) fn time(self, tenant: &TenantRecord, now: Time) -> Result<Time, Invalid> {
+    pub fn time(self, tenant: &TenantRecord, now: Time) -> Result<Time, Invalid> {
         // The caller's clock may be a little behind ours.
         const MAX_CLOCK_SKEW: Duration = Duration(300_000);
         match self {

@@ -10,12 +10,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Contract, DayCount, Kind, Line, LineKey, RepricingHorizon, UsageKey, contract::Stretch,
-    due::Due, minimums, usage::NetUsage,
+    Contract, DayCount, Kind, Line, LineKey, PricedUsage, RepricingHorizon, UsageKey, Working,
+    contract::Stretch, due::Due, minimums, usage::NetUsage,
 };
 use crate::{
-    Amount, Charge, Interval, Model, Money, Name, Steps, Subscription, SubscriptionId, Term, Time,
-    TooLarge,
+    Amount, Cause, Charge, Interval, Model, Money, Name, Steps, Subscription, SubscriptionId, Term,
+    Time, TooLarge,
 };
 
 /// One month's usage under one stretch.
@@ -31,7 +31,9 @@ pub(super) fn due(
     closed_until: Time,
 ) -> Result<Vec<Due>, TooLarge> {
     let stretches = contract.stretches(Time::END, |a: &Subscription, b: &Subscription| {
-        (a.plan_version_id, &a.pricing) == (b.plan_version_id, &b.pricing) && !b.reset_usage
+        let has_same_prices = (a.plan_version_id, &a.pricing) == (b.plan_version_id, &b.pricing);
+        // New limits never start new lines, whose rounding could change the bill.
+        (has_same_prices || b.cause == Cause::Limits) && !b.reset_usage
     });
     let ids = stretches.iter().enumerate().flat_map(|(index, stretch)| {
         stretch.subscriptions.iter().map(move |subscription| (subscription.id, index))
@@ -135,7 +137,16 @@ fn month_charges(
             let amount = tiers.iter().map(|part| part.amount()).sum::<Result<Money, _>>()?;
             let suffix = if prices.charges.len() > 1 { format!(": {name}") } else { String::new() };
             let description = format!("Usage on {}{suffix}", version.plan);
+            let priced = PricedUsage {
+                model: charge.model,
+                operations: by_operation(charge, &billed),
+                before,
+                unbilled: sum_where(&|other, id| other <= index && !id.is_billed()),
+                total,
+                parts: tiers.clone(),
+            };
             let line = Line {
+                workings: vec![Working::Usage(priced)],
                 charge: Some(name.clone()),
                 counts: Some(charge.counts()),
                 count: Some(own_count),
@@ -161,6 +172,14 @@ fn month_charges(
 fn count<'a>(charge: &Charge, used: impl IntoIterator<Item = &'a (&'a UsageKey, Amount)>) -> i64 {
     let covered = used.into_iter().filter(|(key, _)| charge.covers(&key.operation));
     covered.map(|(_, amount)| amount.get(charge.counts())).sum()
+}
+
+fn by_operation(charge: &Charge, used: &StretchUsage) -> Vec<(Name, Amount)> {
+    let mut sums = BTreeMap::<_, Amount>::new();
+    for (key, amount) in used.iter().filter(|(key, _)| charge.covers(&key.operation)) {
+        *sums.entry(key.operation.clone()).or_default() += *amount;
+    }
+    sums.into_iter().collect()
 }
 
 fn count_by_day(contract: &Contract, charge: &Charge, used: &StretchUsage) -> Vec<DayCount> {

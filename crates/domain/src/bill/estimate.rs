@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    BilledSoFar, Contract, Cutoff, DailyUsage, RepricingHorizon, usage::MAX_MONTHLY_USAGE,
+    BilledSoFar, Contract, Cutoff, DailyUsage, Draft, RepricingHorizon, usage::MAX_MONTHLY_USAGE,
 };
 use crate::{Amount, Currency, Money, Name, Part, Pricing, Steps, Time, TooLarge};
 
@@ -40,19 +40,48 @@ impl Estimate {
     }
 }
 
-/// The totals that the current period would close with, leaving out adjustments and late usage.
+/// The total of the current period's open statement, leaving out adjustments and late usage.
 /// `usage` must hold only that period's usage.
 pub fn accrued(
     contract: &Contract,
     now: Time,
     usage: &DailyUsage,
 ) -> Result<Vec<(Currency, Money)>, TooLarge> {
-    let month = contract.month(now);
-    let mut billed =
-        BilledSoFar::new(contract.opens_at(), RepricingHorizon::new(contract, month.start));
-    if contract.opens_at() < month.start {
-        billed.close(contract, Cutoff::period_end(month.start), &DailyUsage::default())?;
+    let (mut billed, mut last) = at_period_start(contract, now)?;
+    loop {
+        let cutoff = contract.next_cutoff(last);
+        let drafts = billed.close(contract, cutoff, usage)?;
+        if cutoff.closes_period() && cutoff.at > now {
+            return Ok(totals(&drafts));
+        }
+        last = Some(cutoff);
     }
-    let drafts = billed.close(contract, Cutoff::period_end(month.end), usage)?;
-    Ok(drafts.iter().filter_map(|draft| Some((draft.currency?, draft.total()))).collect())
+}
+
+/// Like `accrued`, but with the statements that are made within the period, as for a fee in advance.
+pub fn period_total(
+    contract: &Contract,
+    now: Time,
+    usage: &DailyUsage,
+) -> Result<Vec<(Currency, Money)>, TooLarge> {
+    let (mut billed, _) = at_period_start(contract, now)?;
+    Ok(totals(&billed.close(contract, Cutoff::period_end(contract.month(now).end), usage)?))
+}
+
+/// The fees that had been billed when the current period began, and the cutoff that began it.
+fn at_period_start(
+    contract: &Contract,
+    now: Time,
+) -> Result<(BilledSoFar, Option<Cutoff>), TooLarge> {
+    let start = contract.month(now).start;
+    let mut billed = BilledSoFar::new(contract.opens_at(), RepricingHorizon::new(contract, start));
+    let cutoff = (contract.opens_at() < start).then_some(Cutoff::period_end(start));
+    if let Some(cutoff) = cutoff {
+        billed.close(contract, cutoff, &DailyUsage::default())?;
+    }
+    Ok((billed, cutoff))
+}
+
+fn totals(drafts: &[Draft]) -> Vec<(Currency, Money)> {
+    drafts.iter().filter_map(|draft| Some((draft.currency?, draft.total()))).collect()
 }

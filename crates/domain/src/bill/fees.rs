@@ -1,6 +1,6 @@
 //! Works out which of a plan's fixed fees are due, and prorates them.
 
-use super::{Contract, Kind, Line, LineKey, RepricingHorizon, due::Due};
+use super::{Contract, Kind, Line, LineKey, Prorated, RepricingHorizon, Working, due::Due};
 use crate::{
     Currency, Interval, Money, Name, PlanVersion, Pricing, Subscription, SubscriptionId, Term,
     Time, TooLarge,
@@ -59,7 +59,9 @@ pub(super) fn due(
             }
         } else if let Some(highest) = together.iter().max_by_key(|share| share.prices.fee) {
             let (month, currency) = (highest.term.start, highest.prices.currency);
-            dues.push(highest.due(highest.term, LineKey::HighestFee { month, currency })?);
+            let mut due = highest.due(highest.term, LineKey::HighestFee { month, currency })?;
+            due.line.workings.insert(0, Working::HighestFee);
+            dues.push(due);
         }
     }
     Ok(dues)
@@ -128,7 +130,14 @@ impl TermShare<'_> {
         let amount: Money = fee.times(billed.length(), self.full_term_ms)?.round(currency);
         let remark = if billed.length() == self.full_term_ms { "" } else { ", prorated" };
         let description = format!("Fee of {}: {fee} a {every}{remark}", self.version.plan);
-        let line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
+        let mut line = Line::new(Kind::Fee, description, billed, Some(self.version), amount);
+        let whole_ms = self.full_term_ms;
+        line.workings.push(Working::Share {
+            of: Prorated::Fee,
+            price: fee,
+            during: billed,
+            whole_ms,
+        });
         Ok(Due { key, currency, line })
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Working;
 use crate::{Counts, Date, Interval, Money, Name, Part, PlanVersion, Time};
 
 /// In the order in which a statement lists them.
@@ -34,6 +35,9 @@ pub struct Line {
     pub tiers: Vec<Part>,
     /// Where the count comes from.
     pub days: Vec<DayCount>,
+    /// Not stored: a final statement gets them by being priced again.
+    #[serde(skip)]
+    pub workings: Vec<Working>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -64,7 +68,17 @@ impl Line {
             amount,
             tiers: Vec::new(),
             days: Vec::new(),
+            workings: Vec::new(),
         }
+    }
+
+    pub fn period(&self) -> Interval {
+        Interval { start: self.period_start, end: self.period_end }
+    }
+
+    /// The line as a final statement stores it.
+    pub fn without_workings(&self) -> Self {
+        Self { workings: Vec::new(), ..self.clone() }
     }
 
     /// Adds another line's amount, count, tiers and days to this one's.
@@ -100,7 +114,7 @@ impl Line {
 
     /// The same line with a zero amount and count.
     pub(super) fn zeroed(&self) -> Self {
-        let mut line = self.clone();
+        let mut line = self.without_workings();
         line.subtract(self);
         line
     }
@@ -109,6 +123,7 @@ impl Line {
     /// correction, its kind and description say so.
     pub(super) fn subtract_billed(&mut self, billed: Option<&Self>, closed_until: Time) {
         if let Some(billed) = billed {
+            self.workings.push(Working::Correction { due: self.amount, billed: billed.amount });
             self.subtract(billed);
         }
         let is_late = billed.is_some() || self.period_start < closed_until;

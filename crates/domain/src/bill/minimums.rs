@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Contract, Kind, Line, LineKey, contract::Stretch, due::Due};
+use super::{Contract, Kind, Line, LineKey, Prorated, Working, contract::Stretch, due::Due};
 use crate::{Interval, Money, Term, TooLarge};
 
 /// Each plan's minimum is prorated by its time in `closed`, the part of the month that is billed.
@@ -45,7 +45,10 @@ pub(super) fn due(
             });
         due.line.period_end = time.end;
         due.line.amount = due.line.amount + prices.minimum.times(time.length(), full_month_ms)?;
+        let share = |of, price, whole_ms| Working::Share { of, price, during: time, whole_ms };
+        due.line.workings.push(share(Prorated::Minimum, prices.minimum, full_month_ms));
         if prices.fee_every == Term::Year {
+            due.line.workings.push(share(Prorated::YearlyFee, prices.fee, 12 * full_month_ms));
             *yearly_fee_share =
                 *yearly_fee_share + prices.fee.times(time.length(), 12 * full_month_ms)?;
         }
@@ -61,6 +64,7 @@ pub(super) fn due(
             .filter(counts_toward_it)
             .map(|other| other.line.amount)
             .sum();
+        due.line.workings.push(Working::TowardMinimum(billed));
         due.line.amount =
             (due.line.amount - yearly_fee_share - billed).max(Money::ZERO).round(due.currency);
         due

@@ -22,13 +22,15 @@ mod key;
 mod line;
 mod minimums;
 mod usage;
+mod working;
 
 pub use billed::BilledSoFar;
 pub use contract::Contract;
 pub use cutoff::{Cutoff, CutoffReason};
 pub use draft::Draft;
-pub use estimate::{Estimate, accrued};
+pub use estimate::{Estimate, accrued, period_total};
 pub use horizon::RepricingHorizon;
 pub use key::LineKey;
 pub use line::{DayCount, Kind, Line};
 pub use usage::{DailyUsage, GrossUsage, UsageKey, UsageLine};
+pub use working::{PricedUsage, Prorated, Working};

@@ -174,13 +174,14 @@ impl LimitFields {
                         "max_delay",
                         format!("`max_delay` is at most {MAX_SHAPING_DELAY}"),
                     )
+                    .in_a_form("a request can wait for five minutes at most")
                 })?;
                 let bucket = LeakyBucket { rate: Rate::new(max(1)?, window()?), max_delay };
                 if bucket.largest() < bucket.rate.max {
                     return Err(Invalid::about(
                         "max",
                         "this rate cannot be computed exactly: use a rounder `max`, or a shorter `window` or `max_delay`",
-                    ));
+                    ).in_a_form("this rate cannot be counted exactly: use a rounder number, or a shorter time or wait"));
                 }
                 Rule::LeakyBucket(bucket)
             }
@@ -193,6 +194,10 @@ impl LimitFields {
                 let max = count("max", self.max, 0, SlidingLog::MAX_ENTRIES).map_err(
                     |Invalid { reason, .. }| {
                         Invalid::about("max", format!("{reason}; for more, use a sliding_window"))
+                            .in_a_form(format!(
+                                "must be from 0 to {}; for more, use a sliding window",
+                                SlidingLog::MAX_ENTRIES
+                            ))
                     },
                 )?;
                 Rule::SlidingLog(SlidingLog { max, window: window()? })
@@ -210,12 +215,14 @@ impl LimitFields {
             forget_after: self.forget_after.unwrap_or(Duration::days(1)),
         };
         if backoff.max_delay < backoff.delay {
-            Err(Invalid::about("max_delay", "`max_delay` must be at least `delay`"))
+            Err(Invalid::about("max_delay", "`max_delay` must be at least `delay`")
+                .in_a_form("must be at least as long as the first wait"))
         } else if backoff.forget_after < backoff.max_delay {
             Err(Invalid::about(
                 "forget_after",
                 "`forget_after` (1d unless given) must be at least `max_delay`",
-            ))
+            )
+            .in_a_form("must be at least as long as the longest wait; left empty, it is a day"))
         } else {
             Ok(backoff)
         }
@@ -225,13 +232,15 @@ impl LimitFields {
 fn count(field: &'static str, value: Option<i64>, least: i64, most: i64) -> Result<i64, Invalid> {
     value.filter(|value| (least..=most).contains(value)).ok_or_else(|| {
         Invalid::about(field, format!("`{field}` must be a whole number from {least} to {most}"))
+            .in_a_form(format!("must be from {least} to {most}"))
     })
 }
 
 fn positive(field: &'static str, value: Option<Duration>) -> Result<Duration, Invalid> {
-    value
-        .filter(|value| value.0 > 0)
-        .ok_or_else(|| Invalid::about(field, format!("`{field}` must be at least 1ms")))
+    value.filter(|value| value.0 > 0).ok_or_else(|| {
+        Invalid::about(field, format!("`{field}` must be at least 1ms"))
+            .in_a_form("must be longer than zero")
+    })
 }
 
 /// Checks that `value × factor` is exact in Lua.
@@ -245,7 +254,7 @@ fn check_exact(field: &'static str, value: i64, factor: i64) -> Result<(), Inval
         format!(
             "this limit cannot be computed exactly: `{field}` can be at most {most} here; shorten the `window`, or use a fixed_window or a quota"
         ),
-    ))
+    ).in_a_form(format!("to be counted exactly, this can be at most {most}; shorten the time, or use a fixed window or a quota")))
 }
 
 impl TryFrom<LimitFields> for Limit {
@@ -269,12 +278,12 @@ impl TryFrom<LimitFields> for Limit {
                 Invalid::about(
                     "alert_at",
                     "`alert_at` lists at most 10 percentages, from 1 to 1000",
-                )
+                ).in_a_form("give at most 10 percentages, from 1 to 1,000")
             }
             Rule::Quota(_) if scope_is_not_in_ledger => Invalid::about(
                 "per",
                 "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window",
-            ),
+            ).in_a_form("a quota cannot be counted for each address or resource; use a fixed window"),
             Rule::Concurrency(_) if operations.is_none() => {
                 let reason = "`operations` is missing: a concurrency limit lists the operations whose reservations it counts";
                 Invalid { flaw: Flaw::Missing, ..Invalid::about("operations", reason) }
@@ -283,7 +292,7 @@ impl TryFrom<LimitFields> for Limit {
                 Invalid::about(
                     "counts",
                     "`counts` can only be `requests` here: each check counts once",
-                )
+                ).in_a_form("this type can only count requests")
             }
             _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, note }),
         };

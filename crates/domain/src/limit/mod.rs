@@ -1,14 +1,16 @@
 //! A limit: an algorithm from `../rule/`, with what it counts, for whom, and how strictly.
 
 mod fields;
+mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use fields::LimitFields;
+pub use rollout::RolloutStep;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed};
+use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed, digest::digest};
 
 /// Applies separately to a plan, a tenant's own limits, a key's own limits, and the guards.
 pub const MAX_LIMITS: usize = 32;
@@ -57,6 +59,13 @@ pub enum Mode {
 }
 
 impl Limit {
+    /// A hash of all that decides what it refuses. Refusals are recorded under it, so that an edited
+    /// limit's figures start afresh.
+    pub fn fingerprint(&self) -> i64 {
+        let bare = Self { alert_at: BTreeSet::new(), note: None, ..self.clone() };
+        digest([serde_json::json!(bare).to_string().as_bytes()]) as i64
+    }
+
     /// Checks that the operations that it lists exist, and suit its rule.
     pub(crate) fn check_operations(&self, operations: &Operations) -> Result<(), Invalid> {
         check_listed(self.operations.as_ref(), operations)?;
@@ -65,7 +74,9 @@ impl Limit {
                 let reason = format!(
                     "concurrency counts open reservations, so the operation `{name}` needs a `reserve`, such as `reserve: 10m`"
                 );
-                return Err(Invalid::at("operations", reason));
+                return Err(Invalid::at("operations", reason).in_a_form(format!(
+                    "this limit counts reservations, so first fill in “Reserve for” on the operation {name}"
+                )));
             }
         }
         Ok(())
@@ -83,7 +94,9 @@ pub fn check_limits<'a>(
         }
         if limit.per.contains(&Per::Service) {
             let reason = "only a guard can be per `service`: move it under `guards`";
-            return Err(Invalid::at("per", reason).within(name));
+            return Err(Invalid::at("per", reason)
+                .in_a_form("only a guard can count the whole service")
+                .within(name));
         }
         limit.check_operations(operations).map_err(|invalid| invalid.within(name))?;
     }

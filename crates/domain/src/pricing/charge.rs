@@ -140,29 +140,32 @@ impl Charge {
         let mut floor = 0;
         for (index, tier) in self.tiers.iter().enumerate() {
             let number = index + 1;
-            let wrong = |field, reason| Invalid {
+            let wrong = |field, reason: &str| Invalid {
                 culprit: Some(Culprit { item: Some(index), field }),
                 ..Invalid::new(format!("tier {number}: {reason}"))
             };
             for (field, price) in [("price", tier.price), ("flat_fee", tier.flat_fee)] {
-                check_price(field, price).map_err(|invalid| wrong(field, invalid.to_string()))?;
+                check_price(field, price).map_err(|invalid| {
+                    wrong(field, &invalid.to_string()).in_a_form(invalid.reason)
+                })?;
             }
             match (tier.up_to, number == self.tiers.len()) {
                 (None, true) => {}
                 (Some(top), false) if top > floor && top <= MAX_COUNT => floor = top,
                 (Some(_), true) => {
-                    return Err(wrong(
-                        "up_to",
-                        "the last tier has no `up_to`, so that any count has a price".into(),
+                    let reason = "the last tier has no `up_to`, so that any count has a price";
+                    return Err(wrong("up_to", reason).in_a_form(
+                        "leave this empty in the last tier, so that any count has a price",
                     ));
                 }
                 _ => {
-                    return Err(wrong(
-                        "up_to",
-                        format!(
-                            "tiers must be in rising order, so this one needs an `up_to` above {floor} and below 10^15"
-                        ),
-                    ));
+                    let reason = format!(
+                        "tiers must be in rising order, so this one needs an `up_to` above {floor} and below 10^15"
+                    );
+                    return Err(wrong("up_to", &reason).in_a_form(format!(
+                        "tiers must rise, so give a number from {} to {MAX_COUNT}",
+                        floor + 1
+                    )));
                 }
             }
         }

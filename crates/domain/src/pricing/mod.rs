@@ -10,7 +10,8 @@
 //!    `../bill/` needs no change. If the model can begin with free units, also tell
 //!    [`Pricing::has_free_units`]. Give each part a different `up_to`: that is how a correction
 //!    is matched with what was billed before.
-//! 3. Show it on the pages. The compiler points to where `web/` describes a charge in words.
+//! 3. Show it on the pages. The compiler points to where `web/` describes a charge in words,
+//!    and where it explains a statement's line.
 //!    The plan editor also needs the choice and its fields: search `web/` for `per_unit`.
 //! 4. Test it in `tests/kontingent/billing/`, renew `openapi/kontingent.json` (see
 //!    CONTRIBUTING.md), and describe the model in `docs/reference/catalog.md`.

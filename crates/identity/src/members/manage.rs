@@ -62,10 +62,13 @@ pub async fn invite(store: &Store, actor: &Actor, new: NewMember) -> Result<Crea
 }
 
 /// For a member who is locked out: removes their password, TOTP and sessions, and makes a new
-/// invitation.
+/// invitation. The last admin cannot do that to themselves.
 pub async fn reset(store: &Store, actor: &Actor, id_or_email: &Text) -> Result<Member> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let before = find(&mut *edit.tx, id_or_email).await?;
+    if actor.member_id() == Some(&before.id) {
+        check_not_last_admin(&mut edit, &before).await?;
+    }
     issue_invitation(edit, &before.id, Some(&before)).await
 }
 
@@ -111,14 +114,13 @@ pub async fn update(
     commit_change(edit, &before.id, Some(&before)).await
 }
 
-/// The member's sessions end at once.
-pub async fn remove(store: &Store, actor: &Actor, id_or_email: &Text) -> Result<()> {
-    let mut edit = actor.edit(store, Permission::Administer).await?;
+/// Removes the member and their sessions. `kontingent_control::remove_member` does the whole.
+pub async fn remove(edit: &mut Edit, id_or_email: &Text) -> Result<Member> {
     let before = find(&mut *edit.tx, id_or_email).await?;
-    check_not_last_admin(&mut edit, &before).await?;
+    check_not_last_admin(edit, &before).await?;
     sqlx::query!("delete from members where id = $1", before.id).execute(&mut *edit.tx).await?;
     edit.changes.push(Change::new("member", &before.email, Some(&before), None));
-    edit.commit().await.map(drop)
+    Ok(before)
 }
 
 async fn check_not_last_admin(edit: &mut Edit, leaving: &Member) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A member as it is shown, and the queries that the files beside this one share.
 
 use kontingent_domain::{Text, Time};
-use kontingent_store::{Change, Edit, Error, Paging, Result, SecretHash};
+use kontingent_store::{Change, Edit, Error, Paging, Result, SecretHash, search_pattern};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, PgExecutor};
 use utoipa::{IntoParams, ToSchema};
@@ -57,13 +57,13 @@ pub(super) async fn load(
                created_at, last_signed_in_at, invitation_expires_at, null as invitation, position
            from members
            where position > $1 and ($3::text is null or $3 in (id, email)) and ($4::role is null or role = $4)
-               and ($5::text is null or strpos(lower(concat_ws(' ', email, name)), lower($5)) > 0)
+               and ($5::text is null or concat_ws(' ', email, name) ~ $5)
            order by position limit $2"#,
         paging.after()?.unwrap_or(0_i64),
         paging.rows_to_fetch()?,
         id_or_email,
         filter.role,
-        filter.search.as_deref(),
+        filter.search.as_deref().map(search_pattern),
     );
     Ok(members.fetch_all(from).await?)
 }

@@ -1,5 +1,6 @@
 //! Members: the people on the operator's team, who sign in to the console.
 
+pub mod drafts;
 mod email;
 mod manage;
 mod member;

@@ -4,11 +4,13 @@
 mod activity;
 mod filter;
 mod read;
+mod scopes;
 mod sum;
 mod total;
 
 pub use activity::{active_scopes, active_tenants};
 pub use filter::{FilterIndex, UsageFilter};
 pub use read::{Unposted, read};
+pub use scopes::{Scope, SplitQuota, by_scope};
 pub(crate) use sum::sum_lines;
 pub use total::{LedgerTotal, LedgerTotals};

@@ -12,16 +12,16 @@ use super::{LedgerTotal, UsageFilter, filter::covers, total::MAX_SUM};
 use crate::Source;
 
 /// The sums of a counter's lines that have the same subscription, operation and source.
-struct LineGroup {
+pub(super) struct LineGroup {
     /// The position of the counter's filter in the list.
-    position: i32,
-    subscription: SubscriptionId,
-    operation: OperationId,
-    source: Source,
-    lines: i64,
-    requests: i64,
-    quantity: i64,
-    units: i64,
+    pub position: i32,
+    pub subscription: SubscriptionId,
+    pub operation: OperationId,
+    pub source: Source,
+    pub lines: i64,
+    pub requests: i64,
+    pub quantity: i64,
+    pub units: i64,
 }
 
 /// The total of each filter. It is `None` if that would take reading more than `max_lines`.
@@ -42,7 +42,7 @@ pub(crate) async fn sum_lines(
     Ok((0..).zip(filters).map(total).collect())
 }
 
-fn total(filter: &UsageFilter, groups: &[LineGroup]) -> LedgerTotal {
+pub(super) fn total(filter: &UsageFilter, groups: &[LineGroup]) -> LedgerTotal {
     let current =
         groups.iter().filter(|group| filter.includes(group.subscription, group.operation));
     let current = current.map(|group| (group, filter.counts));

@@ -1,0 +1,222 @@
+//! How near each quota is to its limit, for every key, user and operation that it counts separately.
+//!
+//! Redis cannot list a quota's counters, since their names are hashes. So the levels come from the
+//! ledger, and leave out open reservations.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use kontingent_catalog::tenants::{self, Filter, Tenant};
+use kontingent_counters::{Claim, Claims, Enforcement, QuotaCounter, Verdict};
+use kontingent_domain::{Counter, KeyId, Name, OperationId, Per, Rule, TenantId, Time};
+use kontingent_http::{Code, Problem};
+use kontingent_identity::{Actor, Permission};
+use kontingent_ledger::{
+    Account, Item, Usage,
+    totals::{self, Scope, SplitQuota, UsageFilter},
+};
+use kontingent_store::{Page, Paging, Store};
+
+use crate::{Enforcer, QuotaLimit, claims, snapshot::Snapshot};
+
+/// The tenants whose quotas are added up in one query.
+const TENANTS_PER_QUERY: usize = 500;
+
+/// One counter of a quota.
+#[derive(Clone, Debug)]
+pub struct QuotaLevel {
+    pub tenant_id: TenantId,
+    pub tenant: Name,
+    pub counter: Arc<Counter>,
+    pub scope: Scope,
+    /// The name of `scope.operation`.
+    pub operation: Option<Name>,
+    pub used: i64,
+    /// With grants.
+    pub max: i64,
+}
+
+impl QuotaLevel {
+    /// Rounded down. Any usage of a quota of zero counts as 100 at least.
+    pub fn percent_used(&self) -> i128 {
+        i128::from(self.used) * 100 / i128::from(self.max.max(1))
+    }
+}
+
+/// A quota whose usage is still to be read.
+struct Unread {
+    level: QuotaLevel,
+    counter: QuotaCounter,
+}
+
+impl Enforcer {
+    /// The nearest to its limit first. Counters of keys that no longer work are left out, and so are
+    /// those without usage, unless they are of the whole tenant or a key's own.
+    ///
+    /// `store` should have a pool of its own, so that no posting waits for the longer queries.
+    pub async fn quota_levels(
+        &self,
+        store: &Store,
+        tenants: &[TenantId],
+        is_wanted: impl Fn(&Counter) -> bool,
+    ) -> sqlx::Result<Vec<QuotaLevel>> {
+        self.catch_up().await;
+        let (now, mut levels) = (self.store.clock.now(), Vec::new());
+        for batch in tenants.chunks(TENANTS_PER_QUERY) {
+            let quotas = batch.iter().flat_map(|id| quotas_of(&self.snapshot.read(), *id, now));
+            let quotas = quotas.filter(|quota| is_wanted(&quota.level.counter));
+            let (split, whole): (Vec<_>, Vec<_>) = quotas.partition(Unread::is_split);
+            levels.extend(self.read_whole(whole).await?);
+            levels.extend(self.read_split(store, split, now).await?);
+        }
+        levels.sort_by_key(|level| (-level.percent_used(), -level.used));
+        Ok(levels)
+    }
+
+    async fn read_whole(&self, quotas: Vec<Unread>) -> sqlx::Result<Vec<QuotaLevel>> {
+        if quotas.is_empty() {
+            return Ok(Vec::new());
+        }
+        let counters: Vec<_> = quotas.iter().map(|quota| quota.counter.clone()).collect();
+        let totals = self.counters.ledger_totals(&counters).await?.totals;
+        let levels = quotas.into_iter().zip(totals);
+        Ok(levels.map(|(quota, total)| QuotaLevel { used: total.used(), ..quota.level }).collect())
+    }
+
+    async fn read_split(
+        &self,
+        store: &Store,
+        quotas: Vec<Unread>,
+        now: Time,
+    ) -> sqlx::Result<Vec<QuotaLevel>> {
+        if quotas.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.counters.flush().await?;
+        let split: Vec<_> = quotas.iter().map(Unread::split).collect();
+        let used = totals::by_scope(&store.postgres.pool, &split).await?;
+        let globals = self.snapshot.read().globals.clone();
+        let names: foldhash::HashMap<_, _> =
+            globals.operations.iter().map(|operation| (operation.id, &operation.name)).collect();
+        let works = |key: KeyId| self.snapshot.read().key_works(key, now);
+        let used = used.into_iter().filter(|(_, scope, _)| scope.key.is_none_or(works));
+        Ok(used
+            .map(|(position, scope, used)| QuotaLevel {
+                operation: scope.operation.and_then(|id| names.get(&id).copied().cloned()),
+                scope,
+                used,
+                ..quotas[position].level.clone()
+            })
+            .collect())
+    }
+
+    /// Sorted.
+    pub fn operation_ids(&self, names: &BTreeSet<Name>) -> Vec<OperationId> {
+        let globals = self.snapshot.read().globals.clone();
+        let named = globals.operations.iter().filter(|own| names.contains(&own.name));
+        named.map(|own| own.id).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The level's counter as Redis has it now, with what open reservations hold.
+    pub async fn read_live(&self, level: &QuotaLevel) -> Result<QuotaLimit, Problem> {
+        let now = self.store.clock.now();
+        let tenant = self.snapshot.read().tenants.get(&level.tenant_id).cloned();
+        let account = tenant.ok_or(Code::Unavailable)?.limits_at(now).account();
+        let Scope { key, user, operation } = level.scope.clone();
+        let items = match operation {
+            Some(operation) => vec![Item { operation, amount: Default::default() }],
+            None => claims::zero_items_for([&level.counter]),
+        };
+        let usage = Usage { account: Account { key, user, ..account }, at: now, items };
+        let check = self.read_only_check(usage, |claim| claim.counter.name == level.counter.name);
+        let outcome = self.counters.decide(&check).await;
+        match check.claims.first().zip(outcome.claim_results.first()) {
+            Some((claim, result)) if outcome.verdict == Verdict::Admitted => {
+                Ok(QuotaLimit::new(claim, result, now))
+            }
+            _ => Err(Code::Unavailable.into()),
+        }
+    }
+
+    /// Like `tenants::list`, but only those that have used at least `percent` of a quota.
+    pub async fn tenants_near_limit(
+        &self,
+        store: &Store,
+        actor: &Actor,
+        filter: &Filter,
+        percent: u16,
+        paging: &Paging,
+    ) -> kontingent_store::Result<Page<Tenant>> {
+        actor.require(Permission::Read)?;
+        let (wanted, mut near) = (paging.rows_to_fetch()? as usize, Vec::new());
+        let mut next = Some(Paging { cursor: paging.cursor.clone(), ..Paging::largest() });
+        while let Some(batch) = next.filter(|_| near.len() < wanted) {
+            let page = tenants::list_records(store, actor, filter, &batch).await?;
+            let ids: Vec<_> = page.items.iter().map(|tenant| tenant.id).collect();
+            let levels = self.quota_levels(store, &ids, Counter::is_visible).await?.into_iter();
+            let reached: BTreeSet<_> = levels
+                .filter(|level| level.percent_used() >= percent.into())
+                .map(|level| level.tenant_id)
+                .collect();
+            next = batch.following(&page);
+            near.extend(page.items.into_iter().filter(|tenant| reached.contains(&tenant.id)));
+        }
+        tenants::describe(store, paging.page(near, |tenant| tenant.label().to_owned())).await
+    }
+}
+
+/// The tenant's quotas and caps, and its working keys' own quotas.
+fn quotas_of(snapshot: &Snapshot, id: TenantId, now: Time) -> Vec<Unread> {
+    let Some(tenant) = snapshot.tenants.get(&id) else { return Vec::new() };
+    let active = tenant.limits_at(now);
+    let mut counters: Vec<_> = active.counters.iter().map(|own| (own.clone(), None)).collect();
+    for key in snapshot.keys_with_limits(id).filter(|key| snapshot.key_works(*key, now)) {
+        let own = snapshot.key_limits(Some(key)).iter();
+        counters.extend(own.map(|own| (active.key_counter(own).into_owned(), Some(key))));
+    }
+    let unread = |(counter, key): (Arc<Counter>, Option<KeyId>)| {
+        let Rule::Quota(quota) = counter.limit.rule else { return None };
+        let claim = Claim {
+            period: active.period(&counter),
+            counter,
+            scope: 0,
+            operation: Claims::NO_OPERATION,
+            n: 0,
+            enforcement: Enforcement::Advisory,
+            leased: false,
+        };
+        let counter = claim.quota(&Account { key, ..active.account() })?;
+        let level = QuotaLevel {
+            tenant_id: id,
+            tenant: tenant.name.clone(),
+            counter: claim.counter,
+            scope: Scope { key, ..Scope::default() },
+            operation: None,
+            used: 0,
+            max: quota.max,
+        };
+        Some(Unread { level, counter })
+    };
+    counters.into_iter().filter_map(unread).collect()
+}
+
+impl Unread {
+    /// Whether it has more than one counter. A key's own quota is per key, but has only that key's.
+    fn is_split(&self) -> bool {
+        let is_own_key = |per: &Per| *per == Per::Key && self.level.scope.key.is_some();
+        !self.level.counter.limit.per.iter().all(is_own_key)
+    }
+
+    fn split(&self) -> SplitQuota {
+        let Counter { limit, operations, .. } = &*self.level.counter;
+        SplitQuota {
+            filter: UsageFilter {
+                key_id: self.level.scope.key.map(|key| key.0),
+                user_id: None,
+                operation_ids: operations.clone(),
+                ..self.counter.filter.clone()
+            },
+            by_key: limit.per.contains(&Per::Key),
+            by_user: limit.per.contains(&Per::User),
+        }
+    }
+}

@@ -1,5 +1,5 @@
 //! The speed of pages and of loading counters, with a year of usage against five weeks of it. Also
-//! the speed of a draft plan's impact preview.
+//! the wait of each page's first visitor, and the speed of a draft plan's impact preview.
 
 use std::time::Instant;
 
@@ -12,6 +12,13 @@ use crate::{
     measure::{Targets, median_milliseconds, milliseconds},
     testbed::{Control, Testbed, tenants},
 };
+
+/// The console's pages, apart from the overview. Each is opened once.
+const PAGES: &str = "/activity /near-limit /refusals /stripe-backlog /tenants /tenants?search=9999 \
+    /new/tenant /statements /statements?status=open /why /plans /plans/usual /plans/usual/edit \
+    /plans/usual/trial /new/plan /operations /guards /webhooks /tokens /members /audit /account \
+    /tenants/t1/quotas /tenants/t2/usage /tenants/t3/plan /tenants/t4/keys /tenants/t5/caps \
+    /tenants/t6/statements /tenants/t7/settings";
 
 struct Console {
     control: Control,
@@ -66,6 +73,23 @@ impl Console {
         Ok(page)
     }
 
+    async fn time_to_open(&self, path: &str) -> Result<f64> {
+        let began = Instant::now();
+        let request = self.control.request(Method::GET, path).header("Cookie", &self.cookie);
+        request.send().await?.error_for_status()?.bytes().await?;
+        Ok(milliseconds(began))
+    }
+
+    /// How long the overview's first visitor waits for a page, and then for its figures.
+    async fn first_overview(&self) -> Result<[f64; 2]> {
+        let (began, for_page) = (Instant::now(), self.time_to_open("/").await?);
+        while self.page("/", None, "Top tenants").await.is_err() {
+            ensure!(began.elapsed().as_secs() < 300, "the overview has no figures");
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        Ok([for_page, milliseconds(began)])
+    }
+
     async fn preview(&self) -> Result<()> {
         let page = self.page("/account", None, "token").await?;
         let token = page
@@ -86,6 +110,7 @@ pub async fn run(targets: &mut Targets) -> Result<()> {
     })
     .await?;
     targets.at_most("a tenant's page with a year of usage, to five weeks (ms)", year, weeks, 2.0);
+    let tenants_page = year;
 
     for console in &consoles {
         console.testbed.redis.cli("FLUSHALL")?;
@@ -96,18 +121,20 @@ pub async fn run(targets: &mut Targets) -> Result<()> {
     .await?;
     targets.at_most("reading a quota whose counters are missing, likewise", year, weeks, 2.0);
 
-    let mut first = Vec::new();
-    for console in &consoles {
-        let began = Instant::now();
-        console.page("/", None, "Top tenants").await?;
-        first.push(milliseconds(began));
-    }
-    targets.at_most("making the overview's figures, likewise", first[0], first[1], 2.0);
+    let [first_visit, year] = consoles[0].first_overview().await?;
+    let [_, weeks] = consoles[1].first_overview().await?;
+    targets.at_most("making the overview's figures, likewise", year, weeks, 2.0);
     let [year, weeks] = median_milliseconds(100, async |which| {
         consoles[which].page("/", None, "Top tenants").await.map(drop)
     })
     .await?;
     targets.at_most("the overview, likewise", year, weeks, 2.0);
+
+    targets.at_most("the first visit of /, to a tenant's page", first_visit, tenants_page, 10.0);
+    for path in PAGES.split_whitespace() {
+        let first_visit = consoles[0].time_to_open(path).await?;
+        targets.at_most(&format!("of {path}"), first_visit, tenants_page, 10.0);
+    }
 
     let [many, _] = consoles;
     let consoles = [many, Console::new(1000, 365).await?];

@@ -227,12 +227,12 @@ impl Calendars {
         &self.at(at).0.time_zone
     }
 
-    /// The local date of `at`.
     /// The last day that an interval reaches into. An empty one has the day of its instant.
     pub fn last_day(&self, Interval { start, end }: Interval) -> Date {
         self.date(Time(end.0 - 1).max(start))
     }
 
+    /// The local date of `at`.
     pub fn date(&self, at: Time) -> Date {
         self.at(at).0.date(at)
     }

@@ -162,6 +162,12 @@ impl Timeline {
         &self[self.count_begun(self.effective_now(now))..]
     }
 
+    /// The plan's limits and the tenant's own, as they apply now.
+    pub fn current_limits(&self, now: Time, versions: &Versions) -> Limits {
+        let terms = self.current(now);
+        terms.all_limits(versions.get(terms.plan_version_id))
+    }
+
     /// The pending subscriptions that `other` does not have, or not at the same time.
     pub fn cancelled_in<'a>(
         &'a self,

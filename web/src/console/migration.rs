@@ -93,10 +93,7 @@ async fn question(v: &Visitor, plan: &Name, migration: Migration) -> Result<Ques
                 ),
             );
     }
-    let limits_now = |tenant: &TenantRecord| {
-        let terms = tenant.timeline.current(*now);
-        terms.all_limits(versions.get(terms.plan_version_id))
-    };
+    let limits_now = |tenant: &TenantRecord| tenant.timeline.current_limits(*now, versions);
     let new_limits = tenants.iter().map(|(tenant, after)| NewLimits {
         tenant,
         before: limits_now(tenant),

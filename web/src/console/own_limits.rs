@@ -68,10 +68,8 @@ async fn save(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let change = TenantChange { limits: Some(own), ..TenantChange::default() };
     if !form.is_confirmed() {
         let proposal = tenants::propose_update(v.store(), tenant, change.clone()).await?;
-        let [before, after] = [&**tenant, &proposal.after].map(|record| {
-            let terms = record.timeline.current(proposal.now);
-            terms.all_limits(proposal.versions.get(terms.plan_version_id))
-        });
+        let [before, after] = [&**tenant, &proposal.after]
+            .map(|record| record.timeline.current_limits(proposal.now, &proposal.versions));
         let question = Question::new(format!("Change the limits of {}?", tenant.label())).list(
             "Within a second, and through later plan changes:",
             consequences::limit_changes(&before, &after),

@@ -48,8 +48,7 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
         &v.query.paging()?,
     )
     .await?;
-    let (terms, versions) = (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
-    let limits = terms.all_limits(versions.get(terms.plan_version_id));
+    let limits = tenant.timeline.current_limits(v.now(), &tenant.versions(v.store()).await?);
     let has_limits_per_key = page.items.iter().any(|key| key.limits.is_some())
         || limits.values().any(|limit| limit.per.contains(&Per::Key) && limit.mode != Mode::Shadow);
     v.form_page("Keys", form, List { v, form, page, is_active, has_limits_per_key })

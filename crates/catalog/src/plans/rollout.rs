@@ -116,8 +116,9 @@ impl Work {
             for (position, terms) in record.timeline.iter().enumerate().skip(current) {
                 let Some(version) = of_plan(terms) else { continue };
                 not_on_plan.remove(record.label());
-                let has_its_own = step.name().is_some_and(|name| terms.limits.contains_key(name));
-                if has_its_own && matches!(step, RolloutStep::Try { .. }) {
+                // A limit of the tenant's own would replace the one on trial anyway.
+                if matches!(&step, RolloutStep::Try { name, .. } if terms.limits.contains_key(name))
+                {
                     continue;
                 }
                 // A pending change has its version's past, and not the tenant's.

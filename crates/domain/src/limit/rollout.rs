@@ -63,17 +63,6 @@ impl Limit {
 }
 
 impl RolloutStep {
-    /// The limit that it is about, unless it is about all.
-    pub fn name(&self) -> Option<&Name> {
-        match self {
-            Self::Try { name, .. }
-            | Self::EndTrial { name }
-            | Self::Enforce { name, .. }
-            | Self::RollBack { name, .. } => Some(name),
-            Self::Restore(_) => None,
-        }
-    }
-
     /// `earlier` are the limits that came before `limits`, the newest first.
     pub fn apply<'a>(
         &self,

@@ -105,6 +105,9 @@ impl Worker {
         repeat(enforcer, "expire reservations", Duration::SECOND, |enforcer| async move {
             enforcer.expire_holds().await
         });
+        repeat(enforcer, "look at ended credit", Duration::SECOND, |enforcer| async move {
+            enforcer.watch_ended_credit().await.map_err(|problem| problem.code.title())
+        });
         repeat(enforcer, "reconcile counters", reconcile_every, move |enforcer| async move {
             enforcer
                 .reconcile(enforcer.store.clock.now() - reconcile_every - Duration::QUARTER_HOUR)

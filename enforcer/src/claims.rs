@@ -2,30 +2,75 @@
 
 use std::sync::Arc;
 
-use kontingent_counters::{Claim, Claims, QuotaCounter};
-use kontingent_domain::{Attributes, Counter, Time};
+use kontingent_counters::{Claim, Claims, Part, QuotaCounter};
+use kontingent_domain::{Attributes, Counter, Per, Period, Rule, Time, spend::Tariff};
 use kontingent_ledger::{Item, Usage};
 
-use crate::snapshot::{ActiveLimits, Snapshot};
+use crate::{
+    snapshot::SPEND,
+    snapshot::{ActiveLimits, Snapshot},
+};
 
-/// Adds the tenant's limits, the key's own, and then the counters of earlier plans.
+/// Adds the tenant's limits, the project's and the key's own, the limits on the tenant's real spend,
+/// and then the counters of earlier plans.
 pub(crate) fn add_tenant(claims: &mut Claims, snapshot: &Snapshot, active: &ActiveLimits) {
-    for counter in &active.counters {
-        claims.add_limit(counter, active.period(counter));
+    for counter in active.counters.iter().filter(|own| !own.limit.follows_real_prices()) {
+        add_limit(claims, counter, active);
+    }
+    let of_project = snapshot.projects.limits(claims.project());
+    for counter in of_project {
+        add_limit(claims, &active.part_counter(Per::Project, counter, &[]), active);
     }
     for counter in snapshot.key_limits(claims.key()) {
-        claims.add_limit(&active.key_counter(counter), active.period(counter));
+        add_limit(claims, &active.part_counter(Per::Key, counter, of_project), active);
+    }
+    if let Some(tariff) = &active.spending.real {
+        add_real_spend(claims, tariff, active);
     }
     for counter in &active.retired {
         claims.add_retired(counter, active.period(counter));
     }
 }
 
+/// A budget makes no claim in a period without prices.
+fn add_limit(claims: &mut Claims, counter: &Arc<Counter>, active: &ActiveLimits) {
+    let period = active.period(counter);
+    let Rule::Budget(budget) = counter.limit.rule else { return claims.add_limit(counter, period) };
+    if let Some(tariff) = active.spending.at_highest_prices(budget.period, period) {
+        claims.add_budget(counter, period, tariff, active.subscription);
+    }
+}
+
+/// The monthly budgets of the whole tenant and its credit share one set of meters.
+fn add_real_spend(claims: &mut Claims, tariff: &Arc<Tariff>, active: &ActiveLimits) {
+    let month = active.interval(Period::Month);
+    let adds = claims.add_meters(&SPEND, month, tariff, active.subscription, Claims::NO_OPERATION);
+    for budget in active.counters.iter().filter(|own| own.limit.follows_real_prices()) {
+        claims.add_part(budget, month, adds, Part::Spend(tariff.clone(), None));
+    }
+    if let Some(credit) = &active.spending.credit {
+        claims.add_part(&credit.counter, month, adds, Part::Allowance(credit.allowance.clone()));
+        if let Some((month_before, held)) = credit.held_over {
+            claims.add_part(&credit.counter, month_before, false, Part::HeldOver(held));
+        }
+        claims.add_part(
+            &credit.counter,
+            month,
+            adds,
+            Part::Spend(tariff.clone(), Some(credit.held)),
+        );
+    }
+}
+
 /// The claims that this usage would make at `now`, for usage that is not being checked.
 pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Claim> {
     let account = &usage.account;
-    let attributes =
-        Attributes { key: account.key, user: account.user.as_deref(), ..Attributes::default() };
+    let attributes = Attributes {
+        project: account.project,
+        key: account.key,
+        user: account.user.as_deref(),
+        ..Attributes::default()
+    };
     let mut claims = Claims::new(&usage.items, attributes, false);
     if let Some(tenant) = snapshot.tenants.get(&account.tenant) {
         add_tenant(&mut claims, snapshot, &tenant.limits_at(now));
@@ -33,7 +78,7 @@ pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Cla
     claims.into_vec()
 }
 
-/// The distinct quota counters that count any of this usage, in the periods of `now` or later.
+/// The distinct counters that this usage changes the ledger total of, in the periods of `now` or later.
 pub(crate) fn quota_counters<'a>(
     snapshot: &Snapshot,
     usages: impl IntoIterator<Item = &'a Usage>,
@@ -57,7 +102,10 @@ pub(crate) fn quota_counters<'a>(
             .into_iter()
             .chain(&earlier)
             .flat_map(|usage| of_usage(snapshot, usage, at))
-            .filter(|claim| claim.period.start <= usage.at);
+            .filter(|claim| match &claim.part {
+                Part::Allowance(allowance) => usage.at < allowance.fixed_from,
+                _ => claim.period.start <= usage.at,
+            });
         quotas.extend(claims.filter_map(|claim| claim.quota(&usage.account)));
     }
     quotas.into_iter().collect()

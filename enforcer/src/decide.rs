@@ -35,7 +35,12 @@ impl Enforcer {
             Ok(identity) => {
                 let user = request.user.or_else(|| identity.user.clone());
                 self.decide_from_snapshot(
-                    CheckRequest { caller: Caller::Tenant(&identity.tenant), user, ..request },
+                    CheckRequest {
+                        caller: Caller::Tenant(&identity.tenant),
+                        project: identity.project.as_deref(),
+                        user,
+                        ..request
+                    },
                     request_id,
                 )
                 .await

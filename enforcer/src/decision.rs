@@ -1,15 +1,18 @@
 //! The answer to a check, and how it is put together from the counters' results.
 
-use kontingent_counters::{Check, CheckResult, Claim, ClaimResult, Enforcement, Verdict};
+use kontingent_counters::{Check, CheckResult, Claim, ClaimResult, Enforcement, Part, Verdict};
 use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, rule::Fit};
 use kontingent_http::{Code, Problem, RequestId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::BudgetState;
+
 #[derive(Debug)]
 pub struct Decision {
     pub code: Code,
     pub tenant: Option<Name>,
+    pub project: Option<Name>,
     pub key_id: Option<KeyId>,
     /// The operation of the first item.
     pub operation: Option<Name>,
@@ -18,6 +21,9 @@ pub struct Decision {
     pub delay_ms: i64,
     /// The limits that the caller may see.
     pub limits: Vec<LimitState>,
+    pub budgets: Vec<BudgetState>,
+    /// How budgets and credit refused the check.
+    spend_violations: Vec<(Name, Violation)>,
     pub reservation: Option<String>,
     pub replayed: bool,
     pub degraded: bool,
@@ -57,12 +63,15 @@ impl Decision {
         Self {
             code,
             tenant: None,
+            project: None,
             key_id: None,
             operation: None,
             units: 0,
             retry_after_ms: None,
             delay_ms: 0,
             limits: Vec::new(),
+            budgets: Vec::new(),
+            spend_violations: Vec::new(),
             reservation: None,
             replayed: false,
             degraded: false,
@@ -78,6 +87,13 @@ impl Decision {
         self.limits.iter().filter(|limit| limit.violation.is_some())
     }
 
+    /// Of limits, budgets and credit, each with its name.
+    pub fn violations(&self) -> impl Iterator<Item = (&Name, Violation)> {
+        let of_limits =
+            self.limits.iter().filter_map(|limit| Some((&limit.name, limit.violation?)));
+        of_limits.chain(self.spend_violations.iter().map(|(name, violation)| (name, *violation)))
+    }
+
     /// Completes the decision with the counters' answer.
     pub(crate) fn conclude(&mut self, check: &Check, outcome: CheckResult) {
         let refused = outcome.verdict == Verdict::Refused;
@@ -90,14 +106,19 @@ impl Decision {
         self.limits.reserve(check.claims.len());
         for pair @ (claim, claim_result) in pairs() {
             let is_hidden = claim.leased && !(only_service_refuses && refuses(&pair));
-            if claim.enforcement != Enforcement::CountOnly
-                && claim.counter.is_visible()
-                && !is_hidden
+            if claim.enforcement == Enforcement::CountOnly
+                || !claim.counter.is_visible()
+                || is_hidden
             {
-                self.add_limit(LimitState::new(claim, claim_result, refuses(&pair)));
+                continue;
+            }
+            let violation = refuses(&pair).then(|| Violation::new(claim, claim_result.fit));
+            match claim.part {
+                Part::Count => self.add_limit(LimitState::new(claim, claim_result, violation)),
+                Part::Spend(..) => self.add_spend(claim, claim_result, violation),
+                _ => {}
             }
         }
-
         self.degraded = outcome.degraded;
         match outcome.verdict {
             Verdict::Admitted => {
@@ -113,13 +134,12 @@ impl Decision {
                 (self.replayed, self.reservation) = (true, reservation)
             }
             Verdict::Refused => {
-                let violations = || self.limits.iter().filter_map(|limit| limit.violation);
-                self.code = violations()
-                    .map(|violation| violation.code)
-                    .max_by_key(|code| *code as u8)
-                    .unwrap_or(Code::RateLimited);
-                self.retry_after_ms = violations()
+                let violations = || self.violations().map(|(_, violation)| violation);
+                let code =
+                    violations().map(|violation| violation.code).max_by_key(|code| *code as u8);
+                let wait = violations()
                     .try_fold(0, |longest, violation| Some(violation.wait_ms?.max(longest)));
+                (self.code, self.retry_after_ms) = (code.unwrap_or(Code::RateLimited), wait);
             }
             // A caller without a valid credential is refused whatever the guards would have said.
             _ if !self.is_allowed() => {}
@@ -129,6 +149,26 @@ impl Decision {
             Verdict::Unavailable | Verdict::Conflict => {
                 (self.code, self.retry_after_ms) = (Code::Unavailable, Some(1000))
             }
+        }
+    }
+
+    /// A budget per operation is shown for the operation with the least remaining.
+    fn add_spend(
+        &mut self,
+        claim: &Claim,
+        claim_result: &ClaimResult,
+        violation: Option<Violation>,
+    ) {
+        let name = &claim.counter.name;
+        if self.spend_violations.last().is_none_or(|(last, _)| last != name || claim.is_on_credit())
+        {
+            self.spend_violations.extend(violation.map(|violation| (name.clone(), violation)));
+        }
+        let Some(budget) = BudgetState::of(claim, claim_result) else { return };
+        match self.budgets.last_mut().filter(|last| last.name == budget.name) {
+            Some(last) if budget.used > last.used => *last = budget,
+            Some(_) => {}
+            None => self.budgets.push(budget),
         }
     }
 
@@ -151,25 +191,32 @@ impl Decision {
 
 impl From<&Decision> for Problem {
     fn from(refusal: &Decision) -> Self {
-        let violated = refusal.violated().map(|limit| limit.name.clone()).collect();
+        let violated = refusal.violations().map(|(name, _)| name.clone()).collect();
         Self::refusal(refusal.code, violated, refusal.request_id)
     }
 }
 
-impl LimitState {
-    fn new(claim: &Claim, claim_result: &ClaimResult, refuses: bool) -> Self {
+impl Violation {
+    fn new(claim: &Claim, fit: Fit) -> Self {
         let limit = &claim.counter.limit;
         let code = match limit.rule {
             _ if limit.mode == Mode::Challenge => Code::ChallengeRequired,
             _ if claim.leased => Code::OverCapacity,
-            _ if claim_result.fit == Fit::Never => Code::NeverFits,
+            _ if claim.is_on_credit() => Code::InsufficientCredit,
+            _ if fit == Fit::Never => Code::NeverFits,
             Rule::Quota(_) => Code::QuotaExceeded,
+            Rule::Budget(_) => Code::BudgetExceeded,
             Rule::Concurrency(_) => Code::TooManyConcurrent,
             _ => Code::RateLimited,
         };
-        let wait_ms =
-            if let Fit::NotYet { wait_ms } = claim_result.fit { Some(wait_ms) } else { None };
-        let (max, window) = limit.rule.allowance();
+        Self { code, wait_ms: if let Fit::NotYet { wait_ms } = fit { Some(wait_ms) } else { None } }
+    }
+}
+
+impl LimitState {
+    fn new(claim: &Claim, claim_result: &ClaimResult, violation: Option<Violation>) -> Self {
+        let limit = &claim.counter.limit;
+        let (max, (_, window)) = (claim_result.max, limit.rule.allowance());
         let period = claim.counter.period().filter(|period| *period != Period::Lifetime);
         Self {
             name: claim.counter.name.clone(),
@@ -180,7 +227,7 @@ impl LimitState {
             reset_ms: claim_result.left.reset_ms,
             window: window.or(period.map(|_| Duration(claim.period.end.0 - claim.period.start.0))),
             is_concurrency: matches!(limit.rule, Rule::Concurrency(_)),
-            violation: refuses.then_some(Violation { code, wait_ms }),
+            violation,
         }
     }
 }

@@ -48,6 +48,11 @@ impl Enforcer {
         let _ = timeout(self.counters.deadline().max(Duration::SECOND.into()), waiting).await;
     }
 
+    /// Tries to post what this process has admitted, so that a read of the ledger includes it.
+    pub async fn post_own_usage(&self) {
+        let _ = timeout(Duration::SECOND.into(), self.counters.flush()).await;
+    }
+
     /// Posts the segments that dead or paused enforcers have left in Redis.
     pub async fn recover_segments(&self) -> Result<(), kontingent_counters::Error> {
         self.metrics.recovered_segments.inc_by(self.counters.recover().await? as u64);

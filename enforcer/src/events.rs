@@ -29,6 +29,8 @@ pub(crate) struct Event {
     /// Picks the period and the plan. Default: now.
     #[schema(value_type = Option<String>, format = DateTime)]
     time: Option<Time>,
+    /// Default: that of `key_id`.
+    project: Option<String>,
     key_id: Option<String>,
     #[schema(value_type = Option<String>, max_length = 256)]
     user: Option<Text>,
@@ -68,11 +70,21 @@ impl Event {
         let item =
             subscription.terms.reported_item(&snapshot.globals, &self.operation, self.quantity.0);
         let item = item.map_err(|problem| problem.with_field(format_args!("events[{index}]")))?;
+        let key = key.transpose()?;
+        let named = self.project.as_deref().map(|name| {
+            snapshot
+                .projects
+                .find(tenant.id, name)
+                .ok_or_else(|| Problem::from(Code::UnknownProject).with_field(field("project")))
+        });
+        let named = named.transpose()?;
+        let project = named.or(snapshot.key_project(key));
         let account = Account {
             tenant: tenant.id,
             subscription: subscription_id,
-            key: key.transpose()?,
+            key,
             user: self.user.clone(),
+            project,
         };
         let content = (
             item.operation,
@@ -81,9 +93,13 @@ impl Event {
             account.key,
             &self.user,
         );
+        let (content, named) =
+            (rmp_serde::to_vec(&content).unwrap_or_default(), named.map(|id| id.0.to_le_bytes()));
         Ok(usage_events::UsageEvent {
             id: self.id.clone(),
-            content_hash: digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]),
+            content_hash: digest(
+                [&content[..]].into_iter().chain(named.as_ref().map(|id| &id[..])),
+            ),
             usage: Usage { account, at, items: vec![item] },
             // Only events need a plan. A refund comes off its month's usage, whatever the plan was.
             is_out_of_service: source == Source::Reported

@@ -61,7 +61,7 @@ impl Enforcer {
         Ok((
             decision,
             claim_results
-                .filter(|(claim, _)| claim.enforcement != Enforcement::CountOnly)
+                .filter(|(claim, _)| claim.enforcement != Enforcement::CountOnly && claim.decides())
                 .collect(),
         ))
     }

@@ -1,4 +1,5 @@
-//! How near each quota is to its limit, for every key, user and operation that it counts separately.
+//! How near each quota is to its limit, for every project, key, user and operation that it counts
+//! separately.
 //!
 //! Redis cannot list a quota's counters, since their names are hashes. So the levels come from the
 //! ledger, and leave out open reservations.
@@ -6,8 +7,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use kontingent_catalog::tenants::{self, Filter, Tenant};
-use kontingent_counters::{Claim, Claims, Enforcement, QuotaCounter, Verdict};
-use kontingent_domain::{Counter, KeyId, Name, OperationId, Per, Rule, TenantId, Time};
+use kontingent_counters::{Check, Claim, Claims, Enforcement, Part, QuotaCounter, Verdict};
+use kontingent_domain::{Counter, KeyId, Name, OperationId, Per, ProjectId, Rule, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_identity::{Actor, Permission};
 use kontingent_ledger::{
@@ -28,10 +29,12 @@ pub struct QuotaLevel {
     pub tenant: Name,
     pub counter: Arc<Counter>,
     pub scope: Scope,
+    /// The name of `scope.project`.
+    pub project: Option<Name>,
     /// The name of `scope.operation`.
     pub operation: Option<Name>,
     pub used: i64,
-    /// With grants.
+    /// With grants, and with what has rolled over.
     pub max: i64,
 }
 
@@ -68,6 +71,7 @@ impl Enforcer {
             levels.extend(self.read_whole(whole).await?);
             levels.extend(self.read_split(store, split, now).await?);
         }
+        self.read_allowances(&mut levels, now).await?;
         levels.sort_by_key(|level| (-level.percent_used(), -level.used));
         Ok(levels)
     }
@@ -80,6 +84,24 @@ impl Enforcer {
         let totals = self.counters.ledger_totals(&counters).await?.totals;
         let levels = quotas.into_iter().zip(totals);
         Ok(levels.map(|(quota, total)| QuotaLevel { used: total.used(), ..quota.level }).collect())
+    }
+
+    /// Sets the `max` of each quota that lasts.
+    async fn read_allowances(&self, levels: &mut [QuotaLevel], now: Time) -> sqlx::Result<()> {
+        let mut lasting: Vec<_> =
+            levels.iter_mut().filter(|level| level.counter.allowance.is_some()).collect();
+        for batch in lasting.chunks_mut(TENANTS_PER_QUERY) {
+            let with_counters = batch.iter_mut().filter_map(|level| {
+                let check = self.read_only_check_of(level, now)?;
+                let claim =
+                    check.claims.iter().find(|claim| matches!(claim.part, Part::Allowance(_)))?;
+                Some((claim.quota(&check.entry.as_ref()?.usage().account)?, level))
+            });
+            let (counters, levels): (Vec<_>, Vec<_>) = with_counters.unzip();
+            let totals = self.counters.ledger_totals(&counters).await?.totals;
+            levels.into_iter().zip(totals).for_each(|(level, total)| level.max = total.used());
+        }
+        Ok(())
     }
 
     async fn read_split(
@@ -99,8 +121,11 @@ impl Enforcer {
             globals.operations.iter().map(|operation| (operation.id, &operation.name)).collect();
         let works = |key: KeyId| self.snapshot.read().key_works(key, now);
         let used = used.into_iter().filter(|(_, scope, _)| scope.key.is_none_or(works));
+        let project = |scope: &Scope| self.snapshot.read().projects.name(scope.project).cloned();
+        let used = used.filter(|(_, scope, _)| scope.project.is_none() || project(scope).is_some());
         Ok(used
             .map(|(position, scope, used)| QuotaLevel {
+                project: project(&scope),
                 operation: scope.operation.and_then(|id| names.get(&id).copied().cloned()),
                 scope,
                 used,
@@ -119,22 +144,26 @@ impl Enforcer {
     /// The level's counter as Redis has it now, with what open reservations hold.
     pub async fn read_live(&self, level: &QuotaLevel) -> Result<QuotaLimit, Problem> {
         let now = self.store.clock.now();
-        let tenant = self.snapshot.read().tenants.get(&level.tenant_id).cloned();
-        let account = tenant.ok_or(Code::Unavailable)?.limits_at(now).account();
-        let Scope { key, user, operation } = level.scope.clone();
-        let items = match operation {
-            Some(operation) => vec![Item { operation, amount: Default::default() }],
-            None => claims::zero_items_for([&level.counter]),
-        };
-        let usage = Usage { account: Account { key, user, ..account }, at: now, items };
-        let check = self.read_only_check(usage, |claim| claim.counter.name == level.counter.name);
+        let check = self.read_only_check_of(level, now).ok_or(Code::Unavailable)?;
         let outcome = self.counters.decide(&check).await;
-        match check.claims.first().zip(outcome.claim_results.first()) {
+        match check.claims.iter().zip(&outcome.claim_results).find(|(claim, _)| claim.decides()) {
             Some((claim, result)) if outcome.verdict == Verdict::Admitted => {
                 Ok(QuotaLimit::new(claim, result, now))
             }
             _ => Err(Code::Unavailable.into()),
         }
+    }
+
+    fn read_only_check_of(&self, level: &QuotaLevel, now: Time) -> Option<Arc<Check>> {
+        let account = self.snapshot.read().tenants.get(&level.tenant_id)?.limits_at(now).account();
+        let Scope { project, key, user, operation } = level.scope.clone();
+        let items = match operation {
+            Some(operation) => vec![Item { operation, amount: Default::default() }],
+            None => claims::zero_items_for([&level.counter]),
+        };
+        let project = project.or(self.snapshot.read().key_project(key));
+        let usage = Usage { account: Account { project, key, user, ..account }, at: now, items };
+        Some(self.read_only_check(usage, |counter| counter.name == level.counter.name))
     }
 
     /// Like `tenants::list`, but only those that have used at least `percent` of a quota.
@@ -164,16 +193,28 @@ impl Enforcer {
     }
 }
 
-/// The tenant's quotas and caps, and its working keys' own quotas.
+/// The tenant's quotas and caps, and its projects' and working keys' own quotas.
 fn quotas_of(snapshot: &Snapshot, id: TenantId, now: Time) -> Vec<Unread> {
     let Some(tenant) = snapshot.tenants.get(&id) else { return Vec::new() };
     let active = tenant.limits_at(now);
-    let mut counters: Vec<_> = active.counters.iter().map(|own| (own.clone(), None)).collect();
-    for key in snapshot.keys_with_limits(id).filter(|key| snapshot.key_works(*key, now)) {
-        let own = snapshot.key_limits(Some(key)).iter();
-        counters.extend(own.map(|own| (active.key_counter(own).into_owned(), Some(key))));
+    let mut counters: Vec<_> =
+        active.counters.iter().map(|own| (own.clone(), None, None)).collect();
+    for project in snapshot.projects.with_limits(id).map(Some) {
+        let own = snapshot.projects.limits(project).iter();
+        counters.extend(
+            own.map(|own| {
+                (active.part_counter(Per::Project, own, &[]).into_owned(), project, None)
+            }),
+        );
     }
-    let unread = |(counter, key): (Arc<Counter>, Option<KeyId>)| {
+    for key in snapshot.keys_with_limits(id).filter(|key| snapshot.key_works(*key, now)).map(Some) {
+        let (own, beside) =
+            (snapshot.key_limits(key).iter(), snapshot.projects.limits(snapshot.key_project(key)));
+        counters.extend(
+            own.map(|own| (active.part_counter(Per::Key, own, beside).into_owned(), None, key)),
+        );
+    }
+    let unread = |(counter, project, key): (Arc<Counter>, Option<ProjectId>, Option<KeyId>)| {
         let Rule::Quota(quota) = counter.limit.rule else { return None };
         let claim = Claim {
             period: active.period(&counter),
@@ -183,13 +224,15 @@ fn quotas_of(snapshot: &Snapshot, id: TenantId, now: Time) -> Vec<Unread> {
             n: 0,
             enforcement: Enforcement::Advisory,
             leased: false,
+            part: Part::Count,
         };
-        let counter = claim.quota(&Account { key, ..active.account() })?;
+        let counter = claim.quota(&Account { project, key, ..active.account() })?;
         let level = QuotaLevel {
             tenant_id: id,
             tenant: tenant.name.clone(),
             counter: claim.counter,
-            scope: Scope { key, ..Scope::default() },
+            scope: Scope { project, key, ..Scope::default() },
+            project: snapshot.projects.name(project).cloned(),
             operation: None,
             used: 0,
             max: quota.max,
@@ -200,21 +243,27 @@ fn quotas_of(snapshot: &Snapshot, id: TenantId, now: Time) -> Vec<Unread> {
 }
 
 impl Unread {
-    /// Whether it has more than one counter. A key's own quota is per key, but has only that key's.
+    /// Whether it has more than one counter. A key's own quota is per key, but has only that key's,
+    /// and likewise a project's.
     fn is_split(&self) -> bool {
-        let is_own_key = |per: &Per| *per == Per::Key && self.level.scope.key.is_some();
-        !self.level.counter.limit.per.iter().all(is_own_key)
+        let Scope { project, key, .. } = self.level.scope;
+        let is_own = |per: &Per| {
+            *per == Per::Key && key.is_some() || *per == Per::Project && project.is_some()
+        };
+        !self.level.counter.limit.per.iter().all(is_own)
     }
 
     fn split(&self) -> SplitQuota {
         let Counter { limit, operations, .. } = &*self.level.counter;
         SplitQuota {
             filter: UsageFilter {
+                project_id: self.level.scope.project.map(|project| project.0),
                 key_id: self.level.scope.key.map(|key| key.0),
                 user_id: None,
                 operation_ids: operations.clone(),
                 ..self.counter.filter.clone()
             },
+            by_project: limit.per.contains(&Per::Project),
             by_key: limit.per.contains(&Per::Key),
             by_user: limit.per.contains(&Per::User),
         }

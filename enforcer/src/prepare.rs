@@ -64,7 +64,15 @@ impl Enforcer {
             (Some(tenant), wanted) => {
                 (decision.tenant, decision.key_id) = (Some(tenant.name.clone()), key);
                 let active = tenant.limits_at(now);
-                let account = Account { key, user: request.user.clone(), ..active.account() };
+                let project = match request.project {
+                    Some(name) => snapshot.projects.find(tenant.id, name),
+                    None => snapshot.key_project(key),
+                };
+                decision.project = snapshot.projects.name(project).cloned();
+                let is_unknown = request.project.is_some() && project.is_none();
+                let wanted = if is_unknown { Err(Code::UnknownProject) } else { wanted };
+                let account =
+                    Account { project, key, user: request.user.clone(), ..active.account() };
                 let key_allows = |operation: &Operation| snapshot.key_allows(key, operation.id);
                 entitled_items(tenant.status, &active.terms, wanted, key_allows).map(
                     |(wanted, items)| {
@@ -100,7 +108,7 @@ impl Enforcer {
     ) -> Check {
         let mut claims = Claims::new(
             &usage.items,
-            request.attributes(usage.account.key, false),
+            request.attributes(Some(&usage.account)),
             request.challenge_passed,
         );
         claims::add_tenant(&mut claims, snapshot, active);
@@ -232,7 +240,7 @@ fn guards_check(
             amount: Amount { requests: 1, quantity: 1, units: 1 },
         }],
     };
-    let mut claims = Claims::new(&items, request.attributes(None, true), request.challenge_passed);
+    let mut claims = Claims::new(&items, request.attributes(None), request.challenge_passed);
     claims.add_guards(&globals.guards);
     if is_public {
         claims.add_guards(&globals.service_guards);

@@ -2,21 +2,33 @@
 
 use std::sync::Arc;
 
+use kontingent_billing::credits;
 use kontingent_catalog::TenantScope;
-use kontingent_counters::{Check, Claim, ClaimResult, Enforcement, Verdict};
-use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Per, Period, Rule, Text, Time};
+use kontingent_counters::{Check, Claim, ClaimResult, Enforcement, Part, Verdict};
+use kontingent_domain::{
+    AllowanceOf, Counter, Counts, Duration, Mode, Money, Name, Per, Period, Rule, Time,
+};
 use kontingent_http::{Code, Problem};
-use kontingent_ledger::{Account, Entry, Usage};
+use kontingent_ledger::{Account, Entry, Usage, totals::Scope};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, claims, snapshot::Tenant};
+use crate::{
+    BudgetState, CreditState, Enforcer, claims,
+    snapshot::Tenant,
+    snapshot::{ActiveLimits, SPEND},
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct Quota {
     pub tenant: Name,
     pub plan: Option<Name>,
+    /// That of the key or the JWT.
+    pub project: Option<Name>,
     pub limits: Vec<QuotaLimit>,
+    pub budgets: Vec<BudgetState>,
+    /// Null unless the plan is prepaid, or the tenant has had credit.
+    pub credit: Option<CreditState>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -24,7 +36,7 @@ pub struct QuotaLimit {
     pub name: Name,
     pub counts: Counts,
     pub mode: Mode,
-    /// With grants.
+    /// With grants, and with what has rolled over.
     pub max: i64,
     /// With what open reservations hold.
     pub used: i64,
@@ -38,6 +50,7 @@ pub struct QuotaLimit {
 impl Quota {
     pub fn hide_shadow_limits(&mut self) {
         self.limits.retain(|limit| limit.mode != Mode::Shadow);
+        self.budgets.retain(|budget| budget.mode != Mode::Shadow);
     }
 }
 
@@ -53,7 +66,7 @@ impl QuotaLimit {
                 claim_result.left.reset_ms.map(|ms| now + Duration(ms)),
             ),
         };
-        let (name, max) = (claim.counter.name.clone(), limit.rule.allowance().0);
+        let (name, max) = (claim.counter.name.clone(), claim_result.max);
         Self {
             name,
             counts: limit.counts,
@@ -68,59 +81,97 @@ impl QuotaLimit {
 }
 
 impl Enforcer {
-    /// Includes shadow limits. Includes limits per key or per user only if a key or a user is
-    /// given.
-    pub async fn quota(
-        &self,
-        scope: &TenantScope,
-        key: Option<KeyId>,
-        user: Option<Text>,
-    ) -> Result<Quota, Problem> {
+    /// Includes shadow limits. Includes limits per project, key or user only if a key, or that one, is
+    /// given. A key's project is its own.
+    pub async fn quota(&self, tenant: &TenantScope, scope: Scope) -> Result<Quota, Problem> {
         self.catch_up().await;
         let tenant =
-            self.snapshot.read().tenants.get(&scope.id).cloned().ok_or(Code::Unavailable)?;
-        if key.is_some_and(|key| self.snapshot.read().key_owner(key) != Some(tenant.id)) {
+            self.snapshot.read().tenants.get(&tenant.id).cloned().ok_or(Code::Unavailable)?;
+        if scope.key.is_some_and(|key| self.snapshot.read().key_owner(key) != Some(tenant.id)) {
             return Err(Problem::invalid("key_id", "the tenant has no key of this id"));
         }
-        let is_named = |per: &Per| key.is_some() || *per == Per::User && user.is_some();
-        let mut quota = self.read_quota(&tenant, key, user.clone()).await?;
-        quota.limits.retain(|limit| limit.claim.counter.limit.per.iter().all(is_named));
-        Ok(quota)
+        let (has_project, has_key, has_user) =
+            (scope.project.is_some(), scope.key.is_some(), scope.user.is_some());
+        let is_named = |per: Per| match per {
+            Per::Project => has_key || has_project,
+            Per::Key => has_key,
+            Per::User => has_key || has_user,
+            _ => false,
+        };
+        self.read_scopes(&tenant, scope, is_named).await
     }
 
     /// Leaves out limits per operation, address or resource, which have no single state.
-    pub(crate) async fn read_quota(
+    pub(crate) async fn read_quota(&self, tenant: &Tenant, scope: Scope) -> Result<Quota, Problem> {
+        self.read_scopes(tenant, scope, |per| matches!(per, Per::Project | Per::Key | Per::User))
+            .await
+    }
+
+    async fn read_scopes(
         &self,
         tenant: &Tenant,
-        key: Option<KeyId>,
-        user: Option<Text>,
+        Scope { project, key, user, .. }: Scope,
+        is_wanted: impl Fn(Per) -> bool,
     ) -> Result<Quota, Problem> {
         let now = self.store.clock.now();
         let active = tenant.limits_at(now);
-        let items = claims::zero_items_for(
-            active.counters.iter().chain(self.snapshot.read().key_limits(key)),
-        );
-        let has_one_state = |claim: &Claim| {
-            claim.counter.limit.per.iter().all(|per| matches!(per, Per::Key | Per::User))
+        let (project, project_name, items) = {
+            let snapshot = self.snapshot.read();
+            let project = if key.is_some() { snapshot.key_project(key) } else { project };
+            let own = snapshot.projects.limits(project).iter().chain(snapshot.key_limits(key));
+            (
+                project,
+                snapshot.projects.name(project).cloned(),
+                claims::zero_items_for(active.counters.iter().chain(own)),
+            )
         };
-        let check = self.read_only_check(
-            Usage { account: Account { key, user, ..active.account() }, at: now, items },
-            has_one_state,
-        );
+        let usage =
+            Usage { account: Account { project, key, user, ..active.account() }, at: now, items };
+        let check = self
+            .read_only_check(usage, |counter| counter.limit.per.iter().copied().all(&is_wanted));
         let outcome = self.counters.decide(&check).await;
         if outcome.verdict != Verdict::Admitted {
             return Err(Code::Unavailable.into());
         }
+        let results = || check.claims.iter().zip(&outcome.claim_results);
+        let credit = results().find_map(|(claim, result)| CreditState::of(claim, result));
+        let lost = self.credit_lost_today(tenant, &active, now).await;
+        let counted = results().filter(|(claim, _)| matches!(claim.part, Part::Count));
         Ok(Quota {
             tenant: tenant.name.clone(),
+            project: project_name,
             plan: active.terms.version.as_ref().map(|version| version.plan.clone()),
-            limits: check
-                .claims
-                .iter()
-                .zip(&outcome.claim_results)
-                .map(|(claim, claim_result)| QuotaLimit::new(claim, claim_result, now))
+            limits: counted.map(|(claim, result)| QuotaLimit::new(claim, result, now)).collect(),
+            budgets: results()
+                .filter_map(|(claim, result)| BudgetState::of(claim, result))
                 .collect(),
+            credit: credit.map(|credit| credit.plus(Money::ZERO - lost.unwrap_or_default())),
         })
+    }
+
+    /// A refund can go back to a credit that has ended. Until midnight that still pays for new usage,
+    /// so checks count it, but it is not part of the balance. `None` if there can be none, or if the
+    /// ledger cannot tell.
+    async fn credit_lost_today(
+        &self,
+        tenant: &Tenant,
+        active: &ActiveLimits,
+        now: Time,
+    ) -> Option<Money> {
+        let allowance = &active.spending.credit.as_ref()?.allowance;
+        let AllowanceOf::Credit { currency, today, .. } = allowance.of else { return None };
+        let this_month = active.interval(Period::Month).start..active.interval(Period::Day).end;
+        tenant.sources.credit.as_ref()?.ends.iter().find(|end| this_month.contains(end))?;
+        let reading = async {
+            self.counters.flush().await?;
+            credits::standings(
+                &mut *self.store.postgres.snapshot().await?,
+                &[(tenant.id, currency, today)],
+                now,
+            )
+            .await
+        };
+        Some(self.ledger.run(reading).await.ok()?.pop()??.lost_today)
     }
 
     /// A dry run for an amount of zero, which reads the counters that this usage touches and that
@@ -128,12 +179,15 @@ impl Enforcer {
     pub(crate) fn read_only_check(
         &self,
         usage: Usage,
-        is_wanted: impl Fn(&Claim) -> bool,
+        is_wanted: impl Fn(&Counter) -> bool,
     ) -> Arc<Check> {
         let claims =
             claims::of_usage(&self.snapshot.read(), &usage, self.store.clock.now()).into_iter();
         let claims = claims
-            .filter(|claim| claim.enforcement != Enforcement::CountOnly && is_wanted(claim))
+            .filter(|claim| {
+                claim.enforcement != Enforcement::CountOnly
+                    && (is_wanted(&claim.counter) || Arc::ptr_eq(&claim.counter, &SPEND))
+            })
             .map(|claim| Claim { n: 0, ..claim });
         Arc::new(Check {
             claims: claims.collect(),

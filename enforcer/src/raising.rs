@@ -24,8 +24,8 @@ impl Enforcer {
     /// Raises the counters to `totals`, and frees the holds. Returns whether that worked. If not,
     /// the raise is retried in the background.
     ///
-    /// `totals` has only the `reported` part of each counter. If `other_parts_changed`, the full
-    /// totals are read from the ledger instead.
+    /// `totals` has only the `reported` part of each counter. If `other_parts_changed`, or if an
+    /// allowance is among them, the full totals are read from the ledger instead.
     pub(crate) async fn raise_counters(
         &self,
         quotas: &[QuotaCounter],
@@ -33,7 +33,9 @@ impl Enforcer {
         other_parts_changed: bool,
         ended_holds: &[(TenantId, u128)],
     ) -> bool {
-        if other_parts_changed {
+        if other_parts_changed
+            || quotas.iter().any(|quota| quota.filter.measure.allowance().is_some())
+        {
             // A refund counts only up to the usage in the ledger, and other enforcers may still
             // have some unposted. So raise again once they have posted it.
             self.counters.raise_later(quotas);

@@ -5,10 +5,11 @@ use std::{fmt, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
-use kontingent_counters::{Check, CounterState, Enforcement, Error, QuotaCounter};
-use kontingent_domain::{Amount, Duration, KeyId, Name, Period, Text, Time};
+use kontingent_counters::{Check, Claims, CounterState, Enforcement, Error, Part, QuotaCounter};
+use kontingent_domain::{Amount, Counter, Duration, KeyId, Name, Period, Text, Time};
 use kontingent_ledger::{
     Account, Entry, Item, Usage,
+    totals::Scope,
     totals::{self, LedgerTotal},
 };
 use tokio::time::sleep;
@@ -44,7 +45,8 @@ pub struct Mismatch {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: the counter has {}, the ledger {}", self.owner, self.counter, self.ledger)
+        write!(f, "{}: the counter has {}, the ledger {}", self.owner, self.counter, self.ledger)?;
+        if self.owner.counts_money { f.write_str(" (in ticks or units)") } else { Ok(()) }
     }
 }
 
@@ -53,15 +55,24 @@ impl fmt::Display for Mismatch {
 struct CounterOwner {
     tenant: Name,
     limit: Name,
+    counts_money: bool,
+    project: Option<Name>,
     key: Option<KeyId>,
     user: Option<Text>,
 }
 
 impl CounterOwner {
-    fn new(tenant: &Tenant, limit: &Name, QuotaCounter { filter, .. }: &QuotaCounter) -> Self {
+    fn new(
+        tenant: &Tenant,
+        counter: &Counter,
+        project: Option<&Name>,
+        QuotaCounter { filter, .. }: &QuotaCounter,
+    ) -> Self {
         Self {
             tenant: tenant.name.clone(),
-            limit: limit.clone(),
+            limit: counter.name.clone(),
+            counts_money: !counter.is_quota(),
+            project: project.filter(|_| filter.project_id.is_some()).cloned(),
             key: filter.key_id.filter(|id| *id != 0).map(KeyId),
             user: filter.user_id.clone().flatten(),
         }
@@ -71,6 +82,9 @@ impl CounterOwner {
 impl fmt::Display for CounterOwner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}, limit {}", self.tenant, self.limit)?;
+        if let Some(project) = &self.project {
+            write!(f, ", project {project}")?;
+        }
         if let Some(key) = self.key {
             write!(f, ", {key}")?;
         }
@@ -97,11 +111,13 @@ impl Enforcer {
         let Reconciliation { behind, drifting, .. } = self.compare(since, true).await?;
         self.metrics.raised_counters.inc_by(behind.len() as u64);
         self.metrics.drifting_counters.set(drifting.len() as i64);
-        self.metrics.drift.set(
-            drifting.iter().fold(0, |sum: i64, mismatch| {
-                sum.saturating_add(mismatch.counter - mismatch.ledger)
-            }),
-        );
+        self.metrics.drift.set(drifting.iter().fold(0, |sum: i64, mismatch| {
+            sum.saturating_add(if mismatch.owner.counts_money {
+                0
+            } else {
+                (mismatch.counter - mismatch.ledger).abs()
+            })
+        }));
         if let Some(first) = behind.first() {
             tracing::warn!(
                 counters = behind.len(),
@@ -145,12 +161,12 @@ impl Enforcer {
                         ledger: gross(ledger),
                     };
                     found.compared += 1;
-                    found
-                        .behind
-                        .extend((gross(after.parts) < gross(ledger)).then(|| mismatch(after)));
-                    found
-                        .drifting
-                        .extend((gross(before.parts) > gross(ledger)).then(|| mismatch(before)));
+                    // An allowance admits too much if it is too high.
+                    let sign =
+                        if quotas[*index].filter.measure.allowance().is_some() { -1 } else { 1 };
+                    let excess = |state: CounterState| sign * (gross(state.parts) - gross(ledger));
+                    found.behind.extend((excess(after) < 0).then(|| mismatch(after)));
+                    found.drifting.extend((excess(before) > 0).then(|| mismatch(before)));
                 }
             }
         }
@@ -204,7 +220,10 @@ impl Enforcer {
             let active = tenant.limits_at(now);
             let quotas = || active.counters.iter().filter(|counter| counter.period().is_some());
             let mut usages = vec![zero_usage(&active, now)];
+            let has_project_limits =
+                self.snapshot.read().projects.with_limits(tenant.id).next().is_some();
             if with_key_limits.contains(&tenant.id)
+                || has_project_limits
                 || quotas().any(|counter| !counter.limit.per.is_empty())
             {
                 let users = totals::active_scopes(
@@ -213,8 +232,9 @@ impl Enforcer {
                     since.floor(Duration::QUARTER_HOUR),
                 );
                 usages.extend(postgres.unless_down(users).await?.into_iter().map(
-                    |(key, user, operation)| {
-                        let account = Account { key, user, ..active.account() };
+                    |Scope { project, key, user, operation }| {
+                        let account = Account { project, key, user, ..active.account() };
+                        let operation = operation.unwrap_or(Claims::NO_OPERATION);
                         Usage {
                             account,
                             at: now,
@@ -227,10 +247,16 @@ impl Enforcer {
                 // Yield now and then: a check may be waiting for a counter that this thread is to
                 // load.
                 tokio::task::coop::consume_budget().await;
-                for claim in claims::of_usage(&self.snapshot.read(), usage, now) {
+                let snapshot = self.snapshot.read();
+                for claim in claims::of_usage(&snapshot, usage, now) {
                     if let Some(quota) = claim.quota(&usage.account) {
                         counters.entry(quota).or_insert_with_key(|quota| {
-                            CounterOwner::new(tenant, &claim.counter.name, quota)
+                            CounterOwner::new(
+                                tenant,
+                                &claim.counter,
+                                snapshot.projects.name(usage.account.project),
+                                quota,
+                            )
                         });
                     }
                 }
@@ -249,7 +275,9 @@ impl Enforcer {
             let usage = zero_usage(&tenant.limits_at(midnight), midnight);
             let mut claims = claims::of_usage(&self.snapshot.read(), &usage, midnight);
             claims.retain(|claim| {
-                claim.period.start == usage.at
+                // An allowance depends on the usage of these last minutes.
+                matches!(claim.part, Part::Count | Part::Meter(_))
+                    && claim.period.start == usage.at
                     && claim.scope == 0
                     && claim.enforcement != Enforcement::CountOnly
             });

@@ -3,10 +3,12 @@
 use std::net::IpAddr;
 
 use kontingent_domain::{Attributes, Duration, KeyId, Text, digest};
-use kontingent_ledger::Usage;
+use kontingent_ledger::{Account, Usage};
 
 pub struct CheckRequest<'a> {
     pub caller: Caller<'a>,
+    /// For a caller without a key. A key's project is its own.
+    pub project: Option<&'a str>,
     pub requested: Requested<'a>,
     pub user: Option<Text>,
     pub ip: Option<IpAddr>,
@@ -40,9 +42,10 @@ pub enum Requested<'a> {
 }
 
 impl CheckRequest<'_> {
-    pub(crate) fn attributes(&self, key: Option<KeyId>, anonymous: bool) -> Attributes<'_> {
+    pub(crate) fn attributes(&self, account: Option<&Account>) -> Attributes<'_> {
         let (user, resource) = (self.user.as_deref(), self.resource.as_deref());
-        Attributes { key, user, ip: self.ip, resource, anonymous }
+        let (project, key) = account.map_or((None, None), |account| (account.project, account.key));
+        Attributes { project, key, user, ip: self.ip, resource, anonymous: account.is_none() }
     }
 
     /// A hash of the check's content, which tells a retry from another use of its idempotency key.
@@ -52,6 +55,13 @@ impl CheckRequest<'_> {
         let items: Vec<_> =
             usage.items.iter().map(|item| (item.operation, item.amount.quantity)).collect();
         let content = (usage.account.key, &self.user, &self.resource, self.reserve, items);
-        digest([&rmp_serde::to_vec(&content).unwrap_or_default()[..]]) as i64 & ((1 << 52) - 1)
+        let content = rmp_serde::to_vec(&content).unwrap_or_default();
+        let project = usage
+            .account
+            .project
+            .filter(|_| usage.account.key.is_none())
+            .map(|id| id.0.to_le_bytes());
+        digest([&content[..]].into_iter().chain(project.as_ref().map(|id| &id[..]))) as i64
+            & ((1 << 52) - 1)
     }
 }

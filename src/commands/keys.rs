@@ -21,6 +21,9 @@ pub enum Keys {
         tenant: String,
         #[arg(long)]
         name: Option<Text>,
+        /// One of the tenant's projects, whose limits then apply too
+        #[arg(long)]
+        project: Option<Name>,
         /// Limits on this key alone, beside the tenant's: '{"daily": {"type": "quota", "max": 10, "period": "day"}}'
         #[arg(long, value_name = "JSON")]
         limits: Option<String>,
@@ -61,11 +64,12 @@ impl Keys {
         let scope =
             async |name: &str| TenantScope::find(&store, &Actor::command_line(), name).await;
         match self {
-            Self::Create { tenant, name, limits, operations, expires_at } => {
+            Self::Create { tenant, name, project, limits, operations, expires_at } => {
                 let limits = limits.map(|limits| catalog::parse(limits.as_bytes())).transpose();
                 let limits = limits.map_err(|(_, invalid)| invalid.within("limits"))?;
                 let operations = operations.map(FromIterator::from_iter);
-                let new = NewKey { name, description: None, expires_at, operations, limits };
+                let new =
+                    NewKey { name, description: None, project, expires_at, operations, limits };
                 show_secret(keys::create_always(&store, &scope(&tenant).await?, new).await?)
             }
             Self::List { tenant, json } => {

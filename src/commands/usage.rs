@@ -21,7 +21,7 @@ pub struct Usage {
     tenant: String,
     #[command(flatten)]
     range: Range,
-    /// Any of period, day, hour, operation, key and user
+    /// Any of period, day, hour, operation, project, key and user
     #[arg(long, value_delimiter = ',', default_value = "day,operation", value_name = "FIELDS")]
     group_by: Vec<GroupBy>,
     #[arg(long)]

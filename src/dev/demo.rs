@@ -22,6 +22,8 @@ use kontingent_store::{Clock, Store};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
+use super::demo_prepaid;
+
 const DAYS: i64 = 100;
 const TREES: [&str; 12] = [
     "Alder", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Juniper", "Larch", "Maple", "Rowan",
@@ -56,10 +58,23 @@ pub async fn fill(real: &Store) -> Result<()> {
         }
     }
 
+    demo_prepaid::add_tenant(&past, &actor, day(DAYS), now).await?;
     let (_, whole_catalog) = Feed::open(&past.postgres, Default::default()).await?;
     let (mut history, mut random) = (SegmentContents::default(), StdRng::seed_from_u64(7));
     for tenant in whole_catalog.tenants.iter().filter(|tenant| tenant.record.label() != "acme") {
-        let versions = plans::versions_of(&past.postgres.pool, [&*tenant.record]).await?;
+        if tenant.record.label() == demo_prepaid::TENANT {
+            demo_prepaid::generate_usage(
+                &tenant.record,
+                &whole_catalog,
+                now,
+                &mut random,
+                &mut history,
+            )?;
+            continue;
+        }
+        let versions =
+            plans::versions_of(&mut *past.postgres.pool.acquire().await?, [&*tenant.record])
+                .await?;
         generate_usage(&tenant.record, &versions, &whole_catalog, now, &mut random, &mut history)?;
     }
     segments::post(
@@ -167,8 +182,13 @@ fn generate_usage(
                     amount: Amount::of_item(requests, requests, cost)?,
                 })
             };
-            let account =
-                Account { tenant: tenant.id, subscription: terms.id, key: Some(key), user: None };
+            let account = Account {
+                tenant: tenant.id,
+                subscription: terms.id,
+                key: Some(key),
+                user: None,
+                project: None,
+            };
             history.add_checked(&Usage {
                 account,
                 at,

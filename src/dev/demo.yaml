@@ -5,6 +5,10 @@ operations:
   lookup: {routes: ["GET /v1/items/{id}"], on_outage: allow}
   enrich: {routes: ["POST /v1/enrich"], cost: 5}
   export: {routes: ["POST /v1/exports"], cost: 50}
+  small.input: {prices: {USD: "1.00"}, price_per: 1000000}
+  small.output: {requests: 0, prices: {USD: "5.00"}, price_per: 1000000}
+  large.input: {prices: {USD: "3.00"}, price_per: 1000000}
+  large.output: {requests: 0, prices: {USD: "15.00"}, price_per: 1000000}
   other: {routes: ["* /{*rest}"]}
 
 plans:
@@ -14,12 +18,14 @@ plans:
       burst: {type: token_bucket, max: 5, window: 1m}
       daily: {type: quota, max: 100, period: day}
   starter:
+    operations: &rest [search, lookup, enrich, export, other]
     limits:
       burst: {type: token_bucket, max: 10, window: 1s, burst: 20}
       daily: {type: quota, max: 10000, period: day}
       monthly: {type: quota, max: 100000, period: month, alert_at: [80, 100]}
     pricing: {currency: EUR, fee: "49.00", prorate: true}
   pro:
+    operations: *rest
     limits:
       burst: {type: token_bucket, max: 50, window: 1s, burst: 100}
       daily: {type: quota, max: 100000, period: day}
@@ -33,6 +39,7 @@ plans:
           model: graduated
           tiers: [{up_to: 250000, price: "0"}, {up_to: 750000, price: "0.0008"}, {price: "0.0005"}]
   scale:
+    operations: *rest
     limits:
       burst: {type: token_bucket, max: 500, window: 1s, burst: 1000}
       monthly: {type: quota, max: 5000000, period: month, mode: soft}
@@ -43,9 +50,16 @@ plans:
       charges:
         usage: {model: volume, tiers: [{up_to: 3000000, price: "0.0005"}, {price: "0.0004"}]}
   trial:
+    operations: *rest
     ends: {after: 14d, then: free}
     limits:
       total: {type: quota, max: 20000, period: lifetime}
+  models:
+    operations: [small.input, small.output, large.input, large.output]
+    limits:
+      burst: {type: token_bucket, max: 50, window: 1s}
+      spend: {type: budget, amount: "500.00", period: month, alert_at: [80]}
+    pricing: {currency: USD, prepaid: true, low_credit: "10.00", charges: {tokens: {model: listed}}}
 
 guards:
   anonymous: {type: token_bucket, max: 20, window: 1m, per: ip}

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod demo;
+mod demo_prepaid;
 
 use std::{
     fs::File,

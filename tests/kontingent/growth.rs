@@ -78,6 +78,8 @@ async fn loading_a_counter_reads_only_its_own_lines() {
         .await
         .unwrap();
     let all = kontingent_ledger::totals::UsageFilter {
+        project_id: None,
+        measure: kontingent_ledger::totals::Measure::Count,
         tenant_id: kontingent_domain::TenantId(1),
         starts_at: START.parse().unwrap(),
         ends_at: kontingent_domain::Time::END,

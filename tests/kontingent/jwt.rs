@@ -174,3 +174,19 @@ async fn without_any_keys_a_jwt_is_not_called_invalid() {
     let (_world, server) = start(&catalog(&setting)).await;
     assert_eq!(server.code(json!({"jwt": Key::new("one").sign(json!({}))})).await, "unavailable");
 }
+
+#[tokio::test]
+async fn a_claim_can_name_a_project() {
+    let key = Key::new("one");
+    let (_world, server) =
+        start(&catalog(&format!("project_claim: team, public_key: {}", json!(key.pem)))).await;
+    server.must("POST tenants/acme/projects", json!({"name": "red"})).await;
+    for (team, expected) in [
+        (json!("red"), "ok red"),
+        (Value::Null, "ok null"),
+        (json!("blue"), "unknown_project null"),
+    ] {
+        let decision = server.check(json!({"jwt": key.sign(json!({"team": team}))})).await;
+        assert_eq!(table([&decision], "code project"), expected);
+    }
+}

@@ -18,6 +18,7 @@ mod layout;
 mod lifecycle;
 mod limits;
 mod manual;
+mod money;
 mod outages;
 mod overload;
 mod pages;

@@ -1,10 +1,13 @@
 //! Finds the tenants that a new quota would refuse at once, because of what they have used already.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, collections::BTreeSet};
 
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{Limit, Limits, Mode, Per, Rule, Time};
-use kontingent_ledger::totals::{self, SplitQuota, UsageFilter};
+use kontingent_ledger::{
+    totals::Measure,
+    totals::{self, SplitQuota, UsageFilter},
+};
 
 use crate::{Result, humanize, question::Question, visitor::Visitor};
 
@@ -36,8 +39,16 @@ impl Question {
             };
             format!("{tenant} has used {used} of {name}{whose}.")
         });
-        Ok(self.list(
-            "These quotas are used up already. Unless a grant covers it, requests are refused at once:",
+        let budgets = changes.iter().flat_map(|NewLimits { before, after, .. }| {
+            after.iter().filter(|(name, own)| {
+                matches!(own.rule, Rule::Budget(_))
+                    && own.mode == Mode::Enforce
+                    && before.get(*name) != Some(own)
+            })
+        });
+        let budgets: BTreeSet<_> = budgets.map(|(name, _)| name.to_string()).collect();
+        let question = self.list("These budgets count what their period has cost so far. Where that is more already, paid requests are refused at once:", budgets);
+        Ok(question.list("These quotas are used up already. Unless a grant covers it, requests are refused at once:",
             cut_off,
         ))
     }
@@ -62,15 +73,18 @@ fn refusing_quota(
         tenant_id: tenant.id,
         starts_at: since.map_or(period.start, |since| since.max(period.start)),
         ends_at: period.end,
+        project_id: None,
         key_id: None,
+        measure: Measure::Count,
         user_id: None,
         operation_ids: limit.operations.as_ref().map(|names| v.site.enforcer.operation_ids(names)),
         is_per_operation: limit.per.contains(&Per::Operation),
         counts: limit.counts,
         restart: None,
     };
-    let [by_key, by_user] = [Per::Key, Per::User].map(|per| limit.per.contains(&per));
-    Some((SplitQuota { filter, by_key, by_user }, quota.max))
+    let [by_project, by_key, by_user] =
+        [Per::Project, Per::Key, Per::User].map(|per| limit.per.contains(&per));
+    Some((SplitQuota { filter, by_project, by_key, by_user }, quota.max))
 }
 
 /// By position, those that have reached their `max`, with the usage of their fullest counter.

@@ -8,7 +8,7 @@ use axum::{
 };
 use kontingent_domain::Duration;
 use kontingent_http::Problem;
-use kontingent_identity::members::drafts;
+use kontingent_identity::{Permission, members::drafts};
 
 use crate::{
     PageResult,
@@ -39,6 +39,16 @@ struct Frame<'a> {
     title: &'a str,
     form: &'a Form,
     body: String,
+}
+
+/// Many tenants have neither credit nor projects. Those who do reach them from the first page.
+fn is_portal_tab(v: &Visitor, path: &str) -> bool {
+    let is_there = v.path.starts_with(&(v.tenant_path() + path));
+    match path {
+        "/credit" => is_there,
+        "/projects" => is_there || v.may(Permission::ManageKeys),
+        _ => true,
+    }
 }
 
 /// Lets the browser keep the answer to a form, so that Back shows it without sending the form again.

@@ -3,8 +3,9 @@
 use std::{borrow::Borrow, collections::BTreeSet, fmt::Display};
 
 use kontingent_domain::{
-    Calendars, Charge, Counts, Currency, Date, Duration, Interval, Limit, Mode, Model, Money, Name,
-    Part, Per, Period, Pricing, Rule, Time,
+    Calendars, Charge, Counts, Currency, Date, Duration, Interval, Limit, ListedPrices, Mode,
+    Model, Money, Name, Part, Per, Period, Pricing, Rule, Time, bill::CreditEntryKind,
+    bill::CreditSummary,
 };
 use serde::Serialize;
 
@@ -15,6 +16,27 @@ pub fn number(value: impl Display) -> String {
     let (sign, digits) = whole.strip_prefix('-').map_or(("", whole), |digits| ("−", digits));
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     format!("{sign}{}{fraction}", groups.join(","))
+}
+
+fn decimals(amount: impl Display) -> usize {
+    amount.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len())
+}
+
+pub fn most_decimals(summary: &CreditSummary) -> usize {
+    summary
+        .entries
+        .iter()
+        .flat_map(|entry| [entry.amount, entry.balance])
+        .map(decimals)
+        .max()
+        .unwrap_or(0)
+}
+
+/// With zeros at its end, so that the points of a column line up.
+pub fn padded(amount: impl Display, wanted: usize) -> String {
+    let has = decimals(&amount);
+    let point = if has == 0 && wanted > 0 { "." } else { "" };
+    number(amount) + point + &"0".repeat(wanted.saturating_sub(has))
 }
 
 pub fn money(amount: impl Display, currency: &Currency) -> String {
@@ -37,6 +59,46 @@ pub fn price(price: Money, currency: Currency) -> String {
         Some(price.round(currency)).filter(|rounded| *rounded == price).unwrap_or(price),
         &currency,
     )
+}
+
+/// Such as "1.00 USD for 1,000,000 items".
+pub fn listed_price((amount, per): (Money, i64), currency: Currency) -> String {
+    let quantity = if per == 1 { "each".into() } else { format!("for {}", plural(per, "item")) };
+    format!("{} {quantity}", price(amount, currency))
+}
+
+/// In each currency. Empty if there are none.
+pub fn listed_prices(listed: &ListedPrices) -> String {
+    let per = listed.price_per.unwrap_or(1);
+    list(listed.prices.iter().map(|(currency, amount)| listed_price((*amount, per), *currency)))
+}
+
+/// A spend or a balance, rounded. What would round to nothing keeps its decimals.
+pub fn rounded(amount: impl Borrow<Money>, currency: impl Borrow<Currency>) -> String {
+    let (amount, currency) = (*amount.borrow(), *currency.borrow());
+    let is_tiny = amount.round(currency) == Money::ZERO;
+    number(if is_tiny { amount.precise(currency) } else { amount.round(currency) })
+}
+
+pub fn credit_totals<'a>(summary: &CreditSummary, closing_label: &'a str) -> [(&'a str, Money); 6] {
+    [
+        ("At the start", summary.opening_balance),
+        ("Added", summary.added),
+        ("Paid for usage", summary.drawn),
+        ("Expired", summary.expired),
+        ("Voided", summary.voided),
+        (closing_label, summary.closing_balance),
+    ]
+}
+
+pub fn credit_entry(kind: &CreditEntryKind) -> &'static str {
+    match kind {
+        CreditEntryKind::Added => "Added",
+        CreditEntryKind::Drawn => "Paid for usage",
+        CreditEntryKind::Returned => "Returned, as usage cost less",
+        CreditEntryKind::Expired => "Expired",
+        CreditEntryKind::Voided => "Voided",
+    }
 }
 
 pub fn plural(count: impl Display, noun: &str) -> String {
@@ -164,7 +226,19 @@ pub fn limit(limit: &Limit) -> String {
         Rule::Quota(quota) if quota.period == Period::Lifetime => {
             format!("{} in all", n(quota.max))
         }
+        Rule::Quota(quota) if limit.rollover > 0 => format!(
+            "{} a {}, and what is unused lasts {} more",
+            n(quota.max),
+            quota.period.as_str(),
+            plural(limit.rollover, quota.period.as_str())
+        ),
         Rule::Quota(quota) => format!("{} a {}", n(quota.max), quota.period.as_str()),
+        Rule::Budget(budget) if budget.period == Period::Lifetime => {
+            format!("A budget of {} in all", number(budget.amount))
+        }
+        Rule::Budget(budget) => {
+            format!("A budget of {} a {}", number(budget.amount), budget.period.as_str())
+        }
         Rule::TokenBucket(bucket) if bucket.burst == bucket.rate.max => {
             format!("{} {}", n(bucket.burst), every(bucket.rate.window))
         }
@@ -228,7 +302,10 @@ pub fn pricing(pricing: &Pricing) -> Vec<String> {
     let minimum = (pricing.minimum != Money::ZERO)
         .then(|| format!("At least {} a month in all", price(pricing.minimum, pricing.currency)));
     let charges = pricing.charges.values().map(|own| capitalize(charge(own, pricing.currency)));
-    [fee(pricing)].into_iter().chain(charges).chain(minimum).collect()
+    let prepaid = pricing
+        .prepaid
+        .then(|| "Usage is prepaid: a request that the credit cannot pay for is refused".into());
+    [fee(pricing)].into_iter().chain(charges).chain(minimum).chain(prepaid).collect()
 }
 
 fn charge(charge: &Charge, currency: Currency) -> String {
@@ -264,6 +341,10 @@ fn charge(charge: &Charge, currency: Currency) -> String {
             n(charge.size.unwrap_or(1)),
             number(free)
         ),
+        (Model::Listed, ..) => match charge.percent {
+            Some(percent) => format!("each operation at {}% of its listed price", number(percent)),
+            None => "each operation at its listed price".into(),
+        },
         (Model::Graduated, ..) => format!("{noun}s are {tiers}"),
         (Model::Volume, ..) => format!("by the month's total, all {noun}s are {tiers}"),
     };

@@ -10,7 +10,8 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use kontingent_catalog::{portal, tenants::Tenant};
-use kontingent_domain::{Duration, Limit, Mode, Name, Pricing};
+use kontingent_domain::{Duration, Limit, Mode, Model, Name, Pricing};
+use kontingent_enforcer::SoldOperation;
 use kontingent_http::Code;
 use kontingent_store::Error;
 
@@ -89,8 +90,8 @@ struct PlanPage<'a> {
     tenant: Tenant,
     limits: Vec<(Name, Limit)>,
     pricing: Option<Pricing>,
-    /// With their routes and costs.
-    operations: Vec<(Name, String, i64)>,
+    /// With their routes, costs and listed prices.
+    operations: Vec<(Name, String, i64, String)>,
 }
 
 pub async fn plan(TenantPage(v, tenant): TenantPage) -> PageResult {
@@ -102,9 +103,25 @@ pub async fn plan(TenantPage(v, tenant): TenantPage) -> PageResult {
         .filter(|(_, limit)| limit.mode != Mode::Shadow)
         .collect();
     let pricing = terms.prices(&versions).cloned();
+
+    let price_of = |operation: &Name| {
+        let (pricing, listed) =
+            (pricing.as_ref()?, versions.listed(versions.get(terms.plan_version_id)?, operation)?);
+        let charges = pricing
+            .charges
+            .values()
+            .filter(|own| own.model == Model::Listed && own.covers(operation));
+        let parts = charges.filter_map(|charge| listed.part(pricing.currency, charge.percent, 1));
+        Some(humanize::list(
+            parts.map(|part| humanize::listed_price((part.price, part.per), pricing.currency)),
+        ))
+    };
+    let row = |sold: SoldOperation| {
+        let price = price_of(&sold.name).unwrap_or_default();
+        (sold.name, humanize::list(sold.routes), sold.cost, price)
+    };
+    let operations = sold.into_iter().map(row).collect();
     let tenant = kontingent_catalog::tenants::get(v.store(), &tenant).await?;
-    let operations =
-        sold.into_iter().map(|sold| (sold.name, humanize::list(sold.routes), sold.cost)).collect();
     v.page("Plan", PlanPage { v: &v, tenant, limits, pricing, operations })
 }
 

@@ -9,12 +9,12 @@ use axum::{
 use crate::{
     Site, assets,
     console::{
-        account, adjustments, audit, grants, guards, members, migration, operations, overview,
-        own_limits, plan_editor, plans, rankings, refusals, rollout, sign_in, stripe_backlog,
-        tenant_plan, tenant_settings, tenants, tokens, webhooks, why,
+        account, adjustments, audit, credits, grants, guards, members, migration, operations,
+        overview, own_limits, plan_editor, plans, project_limits, rankings, refusals, rollout,
+        sign_in, stripe_backlog, tenant_plan, tenant_settings, tenants, tokens, webhooks, why,
     },
     drafts, portal, security, shown, submissions,
-    tenant::{caps, keys, quotas, statement, statements, usage},
+    tenant::{caps, credit, keys, projects, quotas, statement, statements, usage},
 };
 
 type Routes = Vec<(String, MethodRouter<Site>)>;
@@ -69,6 +69,12 @@ fn tenant_routes(base: &str) -> Routes {
             ("/keys/revoke", post(keys::revoke)),
             ("/caps", get(caps::list).post(caps::set)),
             ("/caps/remove", post(caps::remove)),
+            ("/budget", post(caps::set_budget)),
+            ("/budget/remove", post(caps::remove_budget)),
+            ("/credit", get(credit::list)),
+            ("/projects", get(projects::list).post(projects::create)),
+            ("/projects/{project}", get(projects::show).post(projects::set_budget)),
+            ("/projects/{project}/delete", post(projects::delete)),
             ("/statements", get(statements::list)),
             ("/statements.csv", get(statements::csv)),
             ("/statements/{id}", get(statement::show)),
@@ -128,6 +134,12 @@ fn console_routes() -> Routes {
             ("/tenants/{tenant}/plan", get(tenant_plan::show).post(tenant_plan::change_plan)),
             ("/tenants/{tenant}/plan/cancel", post(tenant_plan::cancel)),
             ("/tenants/{tenant}/limits", get(own_limits::edit).post(own_limits::submit)),
+            (
+                "/tenants/{tenant}/projects/{project}/limits",
+                get(project_limits::edit).post(project_limits::submit),
+            ),
+            ("/tenants/{tenant}/credit/add", post(credits::create)),
+            ("/tenants/{tenant}/credit/void", post(credits::void)),
             ("/tenants/{tenant}/grants", post(grants::create)),
             ("/tenants/{tenant}/adjustments", post(adjustments::create)),
             ("/tenants/{tenant}/adjustments/withdraw", post(adjustments::withdraw)),

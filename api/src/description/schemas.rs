@@ -13,8 +13,16 @@ const CREATIONS: [(&str, &str, &str); 2] =
     [("NewTenant", "TenantChange", "name"), ("NewWebhook", "WebhookChange", "url")];
 
 /// The enums that a later release may add values to. So are all whose names end in `Status`.
-const EXTENSIBLE_ENUMS: [&str; 6] =
-    ["ChargeModel", "Code", "LimitType", "LineKind", "PlanChangeCause", "WebhookEventType"];
+const EXTENSIBLE_ENUMS: [&str; 8] = [
+    "ChargeModel",
+    "Code",
+    "CreditEntryKind",
+    "Per",
+    "LimitType",
+    "LineKind",
+    "PlanChangeCause",
+    "WebhookEventType",
+];
 
 pub fn tidy_for_generators(document: &mut Value) {
     let derived = document["components"]["schemas"].clone();

@@ -1,12 +1,15 @@
 //! A file for each resource. One line here registers both a route and its description.
 
+mod adjustments;
 mod audit;
+mod budget;
 mod catalog;
 mod credits;
 mod entries;
 mod keys;
 mod members;
 mod plan_changes;
+mod projects;
 mod sessions;
 mod statements;
 mod stripe;
@@ -37,15 +40,21 @@ pub fn all() -> OpenApiRouter<Api> {
         .routes(routes!(tenants::get_tenant, tenants::update_tenant, tenants::delete_tenant))
         .routes(routes!(tenants::list_caps, tenants::set_cap))
         .routes(routes!(tenants::remove_cap))
+        .routes(routes!(budget::get_budget, budget::set_budget, budget::remove_budget))
         .routes(routes!(tenants::create_portal_session))
         .routes(routes!(plan_changes::list_plan_changes, plan_changes::change_plan))
         .routes(routes!(plan_changes::cancel_plan_change))
         .routes(routes!(keys::list_keys, keys::create_key))
         .routes(routes!(keys::get_key, keys::revoke_key))
         .routes(routes!(keys::rotate_key))
-        .routes(routes!(credits::list_grants, credits::create_grant))
-        .routes(routes!(credits::list_adjustments, credits::create_adjustment))
-        .routes(routes!(credits::withdraw_adjustment))
+        .routes(routes!(projects::list_projects, projects::create_project))
+        .routes(routes!(projects::get_project, projects::update_project, projects::delete_project))
+        .routes(routes!(adjustments::list_grants, adjustments::create_grant))
+        .routes(routes!(adjustments::list_adjustments, adjustments::create_adjustment))
+        .routes(routes!(adjustments::withdraw_adjustment))
+        .routes(routes!(credits::list_credits, credits::create_credit))
+        .routes(routes!(credits::get_credit, credits::void_credit))
+        .routes(routes!(credits::get_balance))
         .routes(routes!(usage::get_tenant_quota))
         .routes(routes!(usage::get_usage))
         .routes(routes!(usage::list_tenant_refusals))

@@ -1,7 +1,7 @@
 //! What a tenant has left, has used and was refused.
 
 use axum::{Json, http::HeaderMap, response::Response};
-use kontingent_catalog::TenantScope;
+use kontingent_catalog::{TenantScope, projects};
 use kontingent_domain::{Calendars, Invalid, Name, Text};
 use kontingent_enforcer::Quota;
 use kontingent_http::{Allowed, may};
@@ -10,6 +10,7 @@ use kontingent_ledger::{
     export::{self, Report},
     refusals::{self, RefusalCount},
     report::{Bound, GroupBy},
+    totals::Scope,
 };
 use kontingent_store::{Page, Paging};
 use serde::Deserialize;
@@ -24,7 +25,9 @@ use crate::{
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct QuotaScope {
-    /// Adds the limits that count this key alone.
+    /// Adds the limits that count this project alone.
+    project: Option<Name>,
+    /// Adds those that count this key alone, and its project.
     key_id: Option<Text>,
     /// Adds those that count this user alone.
     user: Option<Text>,
@@ -41,7 +44,7 @@ pub struct Range {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Grouping {
-    /// Any of `period`, `day`, `hour`, `operation`, `key` and `user`, with commas.
+    /// Any of `period`, `day`, `hour`, `operation`, `project`, `key` and `user`, with commas.
     #[param(default = "day,operation")]
     group_by: Option<String>,
 }
@@ -64,7 +67,15 @@ pub async fn get_tenant_quota(
 ) -> Result<Json<Quota>> {
     let key = scope.key_id.map(|id| id.parse()).transpose();
     let key = key.map_err(|reason: String| Invalid::at("key_id", reason))?;
-    Ok(Json(api.enforcer.quota(&tenant, key, scope.user).await?))
+    let project = match scope.project {
+        Some(name) => Some(projects::get(&api.store, &tenant, &name).await?.id),
+        None => None,
+    };
+    Ok(Json(
+        api.enforcer
+            .quota(&tenant, Scope { project, key, user: scope.user, operation: None })
+            .await?,
+    ))
 }
 
 /// A tenant's usage

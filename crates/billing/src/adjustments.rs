@@ -4,7 +4,7 @@
 use kontingent_catalog::{TenantScope, plans};
 use kontingent_domain::{Currency, Invalid, LongText, Money, TenantId, Text, Time};
 use kontingent_identity::Permission;
-use kontingent_store::{Change, Created, Error, Page, Paging, Result, Store, new_id};
+use kontingent_store::{Change, Created, Edit, Error, Page, Paging, Result, Store, new_id};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgConnection, types::Json};
 use utoipa::ToSchema;
@@ -21,6 +21,9 @@ pub struct Adjustment {
     pub created_at: Time,
     /// Null until a statement has become final with it.
     pub statement_id: Option<String>,
+    /// It is the price of a credit or a grant. Only statements show those.
+    #[serde(skip)]
+    pub(crate) is_purchase: bool,
     #[serde(skip)]
     is_withdrawn: bool,
     #[serde(skip)]
@@ -85,28 +88,66 @@ async fn check_amount(
     amount: Money,
     now: Time,
 ) -> Result<Currency> {
+    let currency = currency_of(connection, tenant, now).await?;
+    check_payable("amount", amount, currency)?;
+    Ok(currency)
+}
+
+pub(crate) async fn currency_of(
+    connection: &mut PgConnection,
+    tenant: &TenantScope,
+    now: Time,
+) -> Result<Currency> {
     let versions = plans::versions_of(connection, [&**tenant]).await?;
-    let started_subscriptions =
-        &tenant.timeline[..tenant.timeline.len() - tenant.timeline.pending(now).len()];
-    let currency = started_subscriptions
-        .iter()
-        .rev()
-        .find_map(|subscription| subscription.prices(&versions))
-        .map(|prices| prices.currency);
-    let currency = currency.ok_or_else(|| {
+    tenant.currency(&versions, now).ok_or_else(|| {
         Error::Conflict(
             "the tenant has never had a plan with prices, and so has no currency".into(),
         )
-    })?;
-    amount.check_size().map_err(|reason| Invalid::at("amount", reason))?;
+    })
+}
+
+pub(crate) fn check_payable(field: &str, amount: Money, currency: Currency) -> Result<(), Invalid> {
+    amount.check_size().map_err(|reason| Invalid::at(field, reason))?;
     if amount == Money::ZERO || amount.round(currency) != amount {
         let reason = format!(
             "must not be 0, and has at most {} decimals in {currency}",
             currency.decimals()
         );
-        return Err(Invalid::at("amount", reason).into());
+        return Err(Invalid::at(field, reason));
     }
-    Ok(currency)
+    Ok(())
+}
+
+pub(crate) fn check_price(price: Option<Money>, currency: Currency) -> Result<(), Invalid> {
+    match price.filter(|price| *price != Money::ZERO) {
+        Some(price) if price < Money::ZERO => Err(Invalid::at("price", "must not be negative")),
+        Some(price) => check_payable("price", price, currency),
+        None => Ok(()),
+    }
+}
+
+/// Puts the price of a credit or a grant on the tenant's next statement, unless it is zero.
+pub(crate) async fn add_purchase(
+    edit: &mut Edit,
+    tenant: TenantId,
+    price: Money,
+    currency: Currency,
+    description: &str,
+) -> sqlx::Result<()> {
+    sqlx::query!(
+        "insert into adjustments (tenant_id, id, amount, currency, reason, actor, created_at, is_purchase)
+         select $1, $2, $3::text::numeric, $4, $5, $6, $7, true where $3::text::numeric <> 0",
+        tenant.0,
+        new_id("pur"),
+        price.round(currency).to_string(),
+        currency.code(),
+        description,
+        edit.actor,
+        edit.now,
+    )
+    .execute(&mut *edit.tx)
+    .await
+    .map(drop)
 }
 
 /// Takes back an adjustment that is on no final statement. Its id stays taken, so that a late retry
@@ -155,6 +196,7 @@ pub async fn list(
     let selection = Selection {
         after_position: paging.after()?.unwrap_or(0),
         limit: Some(paging.rows_to_fetch()?),
+        without_purchases: true,
         ..Selection::default()
     };
     let adjustments =
@@ -194,7 +236,13 @@ async fn find(
     tenant: TenantId,
     id: &str,
 ) -> sqlx::Result<Option<Adjustment>> {
-    Ok(load(connection, tenant, Selection { id: Some(id), ..Selection::default() }).await?.pop())
+    Ok(load(
+        connection,
+        tenant,
+        Selection { id: Some(id), without_purchases: true, ..Selection::default() },
+    )
+    .await?
+    .pop())
 }
 
 /// Which of a tenant's adjustments to load. The default is all that are not withdrawn.
@@ -202,6 +250,7 @@ async fn find(
 struct Selection<'a> {
     id: Option<&'a str>,
     only_open: bool,
+    without_purchases: bool,
     after_position: i64,
     limit: Option<i64>,
 }
@@ -209,21 +258,18 @@ struct Selection<'a> {
 async fn load(
     connection: &mut PgConnection,
     tenant: TenantId,
-    Selection { id, only_open, after_position, limit }: Selection<'_>,
+    Selection { id, only_open, without_purchases, after_position, limit }: Selection<'_>,
 ) -> sqlx::Result<Vec<Adjustment>> {
     sqlx::query_as!(
         Adjustment,
         r#"select id, to_jsonb(amount::text) as "amount!: _", to_jsonb(currency) as "currency!: _", reason, actor, created_at,
-               statement_id, withdrawn_at is not null as "is_withdrawn!", position
+               statement_id, withdrawn_at is not null as "is_withdrawn!", is_purchase, position
            from adjustments where tenant_id = $1 and ($2::text is null and withdrawn_at is null or id = $2) and position > $3
-               and (statement_id is null or not $5)
+               and (statement_id is null or not $5) and not (is_purchase and $6)
            order by position limit $4"#,
         tenant.0,
         id,
         after_position,
-        limit,
-        only_open,
-    )
-    .fetch_all(connection)
+        limit, only_open, without_purchases).fetch_all(connection)
     .await
 }

@@ -9,38 +9,52 @@ use kontingent_domain::{
 };
 use sqlx::{PgConnection, types::Json};
 
-/// The usage from `since` on. A sum that would overflow is capped at a size that makes its
-/// statement fail as too large.
 pub(crate) async fn read(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
     since: Time,
 ) -> sqlx::Result<DailyUsage> {
+    Ok(read_all(connection, std::slice::from_ref(tenant), &[since]).await?.remove(0))
+}
+
+/// Each tenant's usage from its time in `since` on. A sum that would overflow is capped at a size
+/// that makes its statement fail as too large.
+pub(crate) async fn read_all(
+    connection: &mut PgConnection,
+    tenants: &[TenantRecord],
+    since: &[Time],
+) -> sqlx::Result<Vec<DailyUsage>> {
+    let ids: Vec<_> = tenants.iter().map(|tenant| tenant.id.0).collect();
     let mut rows = sqlx::query!(
-        r#"select quarter_hour, subscription_id, to_jsonb(name) as "operation!: Json<Name>", source = 'refunded' as "is_refund!",
-               least(sum(requests), 9e18)::bigint as "requests!", least(sum(quantity), 9e18)::bigint as "quantity!",
-               least(sum(units), 9e18)::bigint as "units!"
-           from usage join operations on id = operation_id where tenant_id = $1 and quarter_hour >= $2
-           group by 1, 2, name, 4 order by 1"#,
-        tenant.id.0,
-        since,
+        r#"select position as "position!", quarter_hour, subscription_id, is_refund as "is_refund!",
+                  (select to_jsonb(name) from operations where id = operation_id) as "operation!: Json<Name>",
+                  requests as "requests!", quantity as "quantity!", units as "units!"
+           from unnest($1::bigint[], $2::timestamptz[]) with ordinality as t (id, since, position) cross join lateral (
+               select quarter_hour, subscription_id, operation_id, source = 'refunded' as is_refund,
+                      least(sum(requests), 9e18)::bigint as requests, least(sum(quantity), 9e18)::bigint as quantity,
+                      least(sum(units), 9e18)::bigint as units
+               from usage where tenant_id = t.id and quarter_hour >= t.since group by 1, 2, 3, 4 order by 1
+           ) sums"#,
+        &ids,
+        since as _,
     )
     .fetch(connection);
-    let (mut counted, mut day) =
-        (DailyUsage::default(), Interval { start: Time::END, end: Time::END });
+    let mut all = vec![DailyUsage::default(); tenants.len()];
+    let (mut day, mut day_of) = (Interval::ALWAYS, None);
     while let Some(row) = rows.try_next().await? {
-        if !day.contains(row.quarter_hour) {
-            day = tenant.calendars.period(Period::Day, row.quarter_hour);
+        let position = row.position as usize - 1;
+        if day_of.replace(position) != Some(position) || !day.contains(row.quarter_hour) {
+            day = tenants[position].calendars.period(Period::Day, row.quarter_hour);
         }
         let place = UsageKey {
             day: day.start.max(Time::EPOCH),
             subscription: SubscriptionId(row.subscription_id),
             operation: row.operation.0,
         };
-        let gross = counted.0.entry(place).or_default();
+        let gross = all[position].0.entry(place).or_default();
         *if row.is_refund { &mut gross.refunded } else { &mut gross.used } +=
             Amount { requests: row.requests, quantity: row.quantity, units: row.units };
     }
-    counted.0.retain(|_, gross| *gross != Default::default());
-    Ok(counted)
+    all.iter_mut().for_each(|usage| usage.0.retain(|_, gross| *gross != Default::default()));
+    Ok(all)
 }

@@ -3,14 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kontingent_catalog::{
     plans,
     tenants::{self, TenantRecord},
 };
 use kontingent_domain::{
     Amount, Currency, Date, Duration, Interval, Limit, Mode, Money, Name, Operations, Per, Period,
-    Plan, PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate,
+    Plan, PlanVersion, Pricing, Rule, Time, Versions, bill::Estimate, price_list,
 };
 use kontingent_identity::Actor;
 use kontingent_store::{Paging, Result, Store};
@@ -20,7 +20,7 @@ use sqlx::{PgPool, types::Json};
 #[derive(Debug)]
 pub struct Impact {
     pub tenant: String,
-    /// The draft's quotas that would have refused checks, each with the first day on which it would
+    /// The draft's quotas and budgets that would have refused checks, each with the first day on which it would
     /// have.
     pub hits: Vec<(Name, Date)>,
     /// The operations that the tenant used, and that the draft does not allow.
@@ -38,6 +38,7 @@ struct DayUsage {
     tenant_id: i64,
     day: Time,
     operation: Json<Name>,
+    project_id: i32,
     key_id: i64,
     user_id: String,
     requests: i64,
@@ -60,6 +61,7 @@ pub async fn preview(
         version: 0,
         definition: draft.clone(),
         costs,
+        prices: price_list(operations),
         created_at: now,
     };
     let filter = tenants::Filter { plan: Some(plan.clone()), ..Default::default() };
@@ -69,10 +71,8 @@ pub async fn preview(
         page.items.retain(|tenant| {
             tenant.timeline[0].starts_at < tenant.calendars.period(Period::Month, now).start
         });
-        let (versions, used) = (
-            plans::versions_of(pool, &page.items).await?,
-            read_usage(pool, &page.items, &draft, now).await?,
-        );
+        let versions = plans::versions_of(&mut *pool.acquire().await?, &page.items).await?;
+        let used = read_usage(pool, &page.items, &draft, now).await?;
         let used: HashMap<_, _> = used
             .chunk_by(|a, b| a.tenant_id == b.tenant_id)
             .map(|own| (own[0].tenant_id, own))
@@ -90,8 +90,8 @@ pub async fn preview(
     Ok(impacts)
 }
 
-/// The last month's usage, sorted by tenant and day. It is split by key and user only for a tenant
-/// with a quota that counts by them.
+/// The last month's usage, sorted by tenant and day. It is split by project, key and user only for a
+/// tenant with a limit that counts by them.
 async fn read_usage(
     pool: &PgPool,
     tenants: &[TenantRecord],
@@ -105,18 +105,14 @@ async fn read_usage(
         let month = last_month(tenant, now);
         let limits = tenant.timeline.current(now).all_limits(Some(draft));
         let is_detailed = limits.values().any(|limit| {
-            matches!(limit.rule, Rule::Quota(_))
-                && limit.per.iter().any(|per| *per != Per::Operation)
+            limit.rule.period().is_some() && limit.per.iter().any(|per| *per != Per::Operation)
         });
         let days = std::iter::successors(Some(period(Period::Day, month.start)), |day| {
             Some(period(Period::Day, day.end))
         });
         // A weekly or lifetime quota also needs the usage that it had counted when the month began.
-        let has_quota_per = |wanted| {
-            limits
-                .values()
-                .any(|limit| matches!(limit.rule, Rule::Quota(quota) if quota.period == wanted))
-        };
+        let has_quota_per =
+            |wanted| limits.values().any(|limit| limit.rule.period() == Some(wanted));
         let since = tenant.timeline.last_reset(month.start).unwrap_or(Time::EPOCH);
         let week = Interval {
             start: period(Period::Week, month.start).start.max(since),
@@ -136,14 +132,15 @@ async fn read_usage(
     }
     sqlx::query_as!(
         DayUsage,
-        r#"select d.id as "tenant_id!", starts_at as "day!", to_jsonb(name) as "operation!: _", key_id as "key_id!", user_id as "user_id!",
+        r#"select d.id as "tenant_id!", starts_at as "day!", to_jsonb(name) as "operation!: _", project_id as "project_id!", key_id as "key_id!", user_id as "user_id!",
                greatest(least(requests, 1e15), -1e15)::bigint as "requests!", greatest(least(quantity, 1e15), -1e15)::bigint as "quantity!"
            from unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::bool[]) as d (id, starts_at, ends_at, detailed)
            cross join lateral (
                select operation_id, case when detailed then key_id else 0 end as key_id, case when detailed then user_id else '' end as user_id,
+                      case when detailed then project_id else 0 end as project_id,
                    sum(case source when 'refunded' then -requests else requests end) as requests,
                    sum(case source when 'refunded' then -quantity else quantity end) as quantity
-               from usage where tenant_id = d.id and quarter_hour >= starts_at and quarter_hour < ends_at group by 1, 2, 3
+               from usage where tenant_id = d.id and quarter_hour >= starts_at and quarter_hour < ends_at group by 1, 2, 3, 4
            ) u join operations o on o.id = operation_id
            order by 1, 2"#,
         &ids,
@@ -176,12 +173,19 @@ fn impact_on(
             *usage.entry(used.operation.0.clone()).or_default() += used.at_costs_of(version, draft)
         });
         usage.values_mut().for_each(|amount| *amount = amount.combine(Amount::default(), i64::max));
-        Some((pricing?.currency, Estimate::new(pricing?, &usage).ok()?.total))
+        let listed = |operation: &str| match version.id == draft.id {
+            true => draft.prices.get(operation),
+            false => versions.listed(version, operation),
+        };
+        Some((pricing?.currency, Estimate::new(pricing?, &usage, listed).ok()?.total))
     };
+    let pricing = subscription.pricing.as_ref().or(draft.definition.pricing.as_ref());
     let hit = |(name, limit)| {
         Some((
             name,
-            tenant.calendars.date(first_refusal_day(tenant, &limit, history, start, draft)?),
+            tenant
+                .calendars
+                .date(first_refusal_day(tenant, &limit, history, start, draft, pricing)?),
         ))
     };
     Impact {
@@ -195,39 +199,54 @@ fn impact_on(
         before: versions
             .get(subscription.plan_version_id)
             .and_then(|version| bill(subscription.prices(versions), version)),
-        after: bill(subscription.pricing.as_ref().or(draft.definition.pricing.as_ref()), draft),
+        after: bill(pricing, draft),
     }
 }
 
+/// It does not know of grants, rollover or credit.
 fn first_refusal_day(
     tenant: &TenantRecord,
     limit: &Limit,
     used: &[DayUsage],
     start: Time,
     draft: &PlanVersion,
+    pricing: Option<&Pricing>,
 ) -> Option<Time> {
-    let (Rule::Quota(quota), Mode::Enforce | Mode::Challenge) = (limit.rule, limit.mode) else {
-        return None;
+    let period =
+        limit.rule.period().filter(|_| matches!(limit.mode, Mode::Enforce | Mode::Challenge))?;
+    let pricing = pricing
+        .map(|own| if limit.follows_real_prices() { own.clone() } else { own.at_highest_prices() });
+    let is_exceeded = |usage: &BTreeMap<Name, Amount>| match (limit.rule, &pricing) {
+        (Rule::Budget(budget), Some(pricing)) => {
+            Estimate::new(pricing, usage, |operation| draft.prices.get(operation))
+                .map_or(true, |own| own.spend > budget.amount)
+        }
+        (Rule::Quota(quota), _) => {
+            usage.values().copied().sum::<Amount>().get(limit.counts) > quota.max
+        }
+        _ => false,
     };
-    let (mut sums, per) = (HashMap::<_, i64>::default(), |per| limit.per.contains(&per));
-    let mut covered = used.iter().filter(|used| {
-        limit.operations.as_ref().is_none_or(|covered| covered.contains(&used.operation.0))
+    let (mut sums, per) =
+        (HashMap::<_, BTreeMap<_, Amount>>::default(), |per| limit.per.contains(&per));
+    let exceeding = used.chunk_by(|a, b| a.day == b.day).find(|of_day| {
+        let mut scopes = HashSet::default();
+        for used in of_day.iter().filter(|used| {
+            limit.operations.as_ref().is_none_or(|own| own.contains(&used.operation.0))
+        }) {
+            let scope = (
+                tenant.calendars.period(period, used.day).start,
+                per(Per::Project).then_some(used.project_id),
+                (per(Per::Key) || per(Per::User) && used.user_id.is_empty()).then_some(used.key_id),
+                per(Per::User).then_some(&used.user_id),
+                per(Per::Operation).then_some(&used.operation.0),
+            );
+            *sums.entry(scope).or_default().entry(used.operation.0.clone()).or_default() +=
+                used.at_costs_of(draft, draft);
+            scopes.insert(scope);
+        }
+        of_day[0].day >= start && scopes.iter().any(|scope| is_exceeded(&sums[scope]))
     });
-    let exceeding = covered.find(|used| {
-        let key =
-            (per(Per::Key) || per(Per::User) && used.user_id.is_empty()).then_some(used.key_id);
-        let period = tenant.calendars.period(quota.period, used.day).start;
-        let scope = (
-            period,
-            key,
-            per(Per::User).then(|| used.user_id.clone()),
-            per(Per::Operation).then(|| used.operation.0.clone()),
-        );
-        let sum = sums.entry(scope).or_default();
-        *sum = sum.saturating_add(used.at_costs_of(draft, draft).get(limit.counts));
-        *sum > quota.max && used.day >= start
-    });
-    exceeding.map(|used| used.day)
+    exceeding.map(|of_day| of_day[0].day)
 }
 
 impl DayUsage {

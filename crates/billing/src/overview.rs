@@ -36,7 +36,7 @@ pub struct TenantFigures {
     pub name: String,
     /// In these days.
     pub used: Amount,
-    /// Its open statement's total with adjustments, but without late usage.
+    /// Its open statement's total with adjustments, but before credit and without late usage.
     pub accrued: BTreeMap<Currency, Money>,
 }
 
@@ -110,7 +110,7 @@ impl Overview {
             }
         }
 
-        let versions = plans::versions_of(pool, tenants).await?;
+        let versions = plans::versions_of(&mut *pool.acquire().await?, tenants).await?;
         let mut adjustments = open_adjustments(pool, tenants).await?;
         for tenant in tenants {
             let (mut shown, mut current, day) =

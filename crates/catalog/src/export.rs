@@ -71,6 +71,7 @@ fn tenant_entry(record: TenantRecord, versions: &Versions, now: Time) -> TenantC
         starts_at: unless_default(record.timeline[0].starts_at, record.created_at),
         bill_from: unless_default(record.bill_from, record.created_at),
         stripe: unless_default(record.stripe.latest(), None),
+        low_credit: unless_default(record.low_credit, None),
         display_name: unless_default(record.display_name, None),
         billing_reference: unless_default(record.billing_reference, None),
         metadata: unless_default(record.metadata, Default::default()),

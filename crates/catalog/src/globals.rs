@@ -15,7 +15,7 @@ pub struct Globals {
     pub guards: BTreeMap<Name, Guard>,
     pub issuers: BTreeMap<Name, Issuer>,
     pub gateway: Gateway,
-    /// Whether any enabled webhook subscribes to quota events.
+    /// Whether any enabled webhook subscribes to events about quotas, budgets or credit.
     pub has_quota_webhooks: bool,
 }
 
@@ -29,7 +29,7 @@ impl Globals {
                    'issuers', (select coalesce(jsonb_object_agg(name, definition), '{}') from issuers),
                    'gateway', gateway,
                    'has_quota_webhooks', exists (
-                       select from webhooks where enabled and (events is null or events && '{quota.alert,quota.spent}')
+                       select from webhooks where enabled and (events is null or events && '{quota.alert,quota.spent,quota.low,budget.alert,budget.spent,credit.low,credit.spent}')
                    )
                ) as "globals!: Json<Globals>"
                from installation"#

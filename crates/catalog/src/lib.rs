@@ -5,8 +5,8 @@
 //!
 //! 1. What is stored, and reading it: `globals`, `issuer`, `tenants/record.rs`, `plans/load.rs`.
 //! 2. Changing a tenant in memory and saving it: `tenants/{context,change,save}.rs`.
-//! 3. What an operator does with tenants: the rest of `tenants`, `keys` and `portal`. A function on
-//!    one existing tenant takes a `TenantScope`.
+//! 3. What an operator does with tenants: the rest of `tenants`, `projects`, `keys` and `portal`. A
+//!    function on one existing tenant takes a `TenantScope`.
 //! 4. `apply`, which makes the catalog match a `file`, and `entries`, which applies one entry.
 //! 5. `plans/{migration,rollout}.rs`, which edit a plan and move its tenants in one transaction.
 //!
@@ -25,6 +25,7 @@ pub mod issuer;
 pub mod keys;
 pub mod plans;
 pub mod portal;
+pub mod projects;
 pub mod tenants;
 
 pub use apply::{Applied, ApplyOptions, Warning, apply};

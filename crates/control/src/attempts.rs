@@ -23,7 +23,7 @@ static GUARDS: LazyLock<[Arc<Counter>; 3]> = LazyLock::new(|| {
     .map(|(name, limit)| {
         let limit = serde_json::from_value(limit).expect("these are limits");
         // Padded to a length that no guard of the catalog can have, so that no counter is shared.
-        Arc::new(Counter::new(Name::convert(&format!("{name:-<64}")).of_key(), limit, |_| None))
+        Arc::new(Counter::new(Name::convert(&format!("{name:-<64}")).of_part("key"), limit, |_| None))
     })
 });
 /// The backoff's place in `GUARDS`, and so among an attempt's claims.

@@ -1,6 +1,6 @@
 //! Deletes a tenant, across the catalog, the ledger and billing.
 
-use kontingent_billing::adjustments;
+use kontingent_billing::{adjustments, credits};
 use kontingent_catalog::{
     TenantScope,
     tenants::{self, Erasure},
@@ -14,6 +14,7 @@ pub async fn delete_tenant(store: &Store, tenant: &TenantScope) -> Result<()> {
     let Erasure { mut edit, keys } = tenants::erase(store, tenant).await?;
     kontingent_ledger::erase_tenant(&mut edit.tx, tenant.id, &keys).await?;
     adjustments::erase_open_ids(&mut edit.tx, tenant.id).await?;
+    credits::erase(&mut edit.tx, tenant.id).await?;
     drafts::discard_under(&mut edit.tx, &format!("/tenants/{}/", tenant.label())).await?;
     edit.commit().await.map(drop)
 }

@@ -11,6 +11,9 @@
 -- time, in Redis's microseconds, as of which the counter includes the ledger. A negative one is the
 -- time at which the counter was found missing.
 --
+-- A meter's are the same. An allowance has its value and the time at which that was read in place of
+-- reported and refunded.
+--
 -- In the code, `cells` is an unpacked subject, and `cell` is the position where one cell starts.
 
 local formats = {}

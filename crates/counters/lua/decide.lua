@@ -16,6 +16,7 @@
 --           the claims. The checks of tenants on the same plan mostly share one shape.
 -- A claim   asks for n of one counter: its rule, whether it may refuse, its subject if that is not
 --           the check's, the cell's id, n, and then the rule's parameters.
+-- A tariff  is among the shapes, where claims on a budget or on credit point to it (spend.lua).
 --
 -- Whatever is absent is `false`. In the code, `check`, `shape`, `claim` and `params` are the
 -- positions where these records start.
@@ -72,9 +73,12 @@ local function add_to_segment(entries)
   end
 end
 
--- Most checks claim only quotas and buckets of one subject, and fit. This admits such a check, and
--- returns the subject's value as it was. For any other it returns false, and changes nothing.
--- The arithmetic is that of the quota and the bucket in rules.lua, inlined.
+-- The counts of the current check's meters so far, with what it asks for.
+local counts = {}
+
+-- Most checks claim only quotas, buckets and money of one subject, and fit. This admits such a check,
+-- and returns the subject's value as it was. For any other it returns false, and changes nothing.
+-- The arithmetic is that of rules.lua, inlined.
 --
 -- `at` starts at the check's shape, and then moves from claim to claim.
 local function admit_on_fast_path(subject, at)
@@ -83,48 +87,75 @@ local function admit_on_fast_path(subject, at)
     return false
   end
   local cells, claim_count = unpack_cells(before), call[at + $SHAPE_CLAIM_COUNT]
-  local expires_at = cells[$SUBJECT_EXPIRES_AT]
+  local expires_at, meter_count, allowance = cells[$SUBJECT_EXPIRES_AT], 0, false
   at = at + $SHAPE_CLAIMS
   for _ = 1, claim_count do
-    local id, n, cell = call[at + $CLAIM_CELL_ID], call[at + $CLAIM_N], $FIRST_CELL
-    while cells[cell + $CELL_ID] ~= id do
-      if not cells[cell + $CELL_ID] then
-        return false
+    local rule, id, n, cell = call[at + $CLAIM_RULE], call[at + $CLAIM_CELL_ID], call[at + $CLAIM_N], $FIRST_CELL
+    if rule < $RULE_HELD_OVER then
+      while cells[cell + $CELL_ID] ~= id do
+        if not cells[cell + $CELL_ID] then
+          return false
+        end
+        cell = cell + $CELL_WIDTH
       end
-      cell = cell + $CELL_WIDTH
-    end
-    local cell_expires_at = cells[cell + $CELL_EXPIRES_AT]
-    if call[at + $CLAIM_RULE] == $RULE_QUOTA then
-      local checked = cells[cell + $QUOTA_CHECKED] + n
-      if
-        cells[cell + $QUOTA_LOADED_AT] < trusted_since
-        or checked + cells[cell + $QUOTA_REPORTED] - cells[cell + $QUOTA_REFUNDED] + cells[cell + $QUOTA_HELD]
-          > call[at + ($CLAIM_PARAMS + $QUOTA_MAX)]
-      then
+      local cell_expires_at = cells[cell + $CELL_EXPIRES_AT]
+
+      if rule == $RULE_BUCKET then
+        local debt, charged_at, drain =
+          cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], call[at + ($CLAIM_PARAMS + $BUCKET_DRAIN)]
+        if now > charged_at then
+          debt, charged_at = debt - (now - charged_at) * drain, now
+        end
+        debt = debt > 0 and debt or 0
+        if debt > call[at + ($CLAIM_PARAMS + $BUCKET_MAX_DEBT)] then
+          return false
+        end
+        debt = debt + n * call[at + ($CLAIM_PARAMS + $BUCKET_WEIGHT)]
+        cell_expires_at = charged_at + (debt - debt % drain) / drain + 2
+        cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], at =
+          debt, charged_at, at + ($CLAIM_PARAMS + $BUCKET_PARAM_COUNT)
+      elseif cells[cell + $QUOTA_LOADED_AT] < trusted_since then
         return false
-      elseif cell_expires_at < call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] then
-        -- As keep_quota does, in rules.lua.
-        cell_expires_at = math.min(call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] + HOUR, now - now % DAY + 35 * DAY)
+      else
+        if rule == $RULE_ALLOWANCE then
+          allowance = cells[cell + $ALLOWANCE_VALUE]
+        else
+          local checked = cells[cell + $QUOTA_CHECKED] + n
+          local used = checked + cells[cell + $QUOTA_REPORTED] - cells[cell + $QUOTA_REFUNDED] + cells[cell + $QUOTA_HELD]
+          if rule == $RULE_METER then
+            if used < 0 or checked >= $MAX_TICKS or used >= $MAX_TICKS then
+              return false
+            end
+            meter_count = meter_count + 1
+            counts[meter_count] = used
+          elseif used > (allowance or call[at + ($CLAIM_PARAMS + $QUOTA_MAX)]) then
+            return false
+          end
+          cells[cell + $QUOTA_CHECKED], allowance = checked, false
+        end
+        if cell_expires_at < call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] then
+          -- As keep_quota does, in rules.lua.
+          cell_expires_at = math.min(call[at + ($CLAIM_PARAMS + $QUOTA_PERIOD_END)] + HOUR, now - now % DAY + 35 * DAY)
+        end
+        at = at + ($CLAIM_PARAMS + $QUOTA_PARAM_COUNT)
       end
-      cells[cell + $QUOTA_CHECKED], at = checked, at + ($CLAIM_PARAMS + $QUOTA_PARAM_COUNT)
+
+      cells[cell + $CELL_EXPIRES_AT] = cell_expires_at
+      if cell_expires_at > expires_at then
+        expires_at = cell_expires_at
+      end
+    elseif rule == $RULE_HELD_OVER then
+      cell = find_cell(cells, id)
+      allowance = allowance - (cell and cells[cell + $QUOTA_HELD] * call[at + ($CLAIM_PARAMS + $HELD_OVER_FACTOR)] or 0)
+      at = at + ($CLAIM_PARAMS + $HELD_OVER_PARAM_COUNT)
+    elseif
+      call[at + $CLAIM_IS_ENFORCED]
+      and spend_of(call, call[at + ($CLAIM_PARAMS + $SPEND_TARIFF)], counts, meter_count)
+        > (allowance or call[at + ($CLAIM_PARAMS + $SPEND_MOST)])
+    then
+      return false
     else
-      local debt, charged_at, drain =
-        cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], call[at + ($CLAIM_PARAMS + $BUCKET_DRAIN)]
-      if now > charged_at then
-        debt, charged_at = debt - (now - charged_at) * drain, now
-      end
-      debt = debt > 0 and debt or 0
-      if debt > call[at + ($CLAIM_PARAMS + $BUCKET_MAX_DEBT)] then
-        return false
-      end
-      debt = debt + n * call[at + ($CLAIM_PARAMS + $BUCKET_WEIGHT)]
-      cell_expires_at = charged_at + (debt - debt % drain) / drain + 2
-      cells[cell + $BUCKET_DEBT], cells[cell + $BUCKET_CHARGED_AT], at =
-        debt, charged_at, at + ($CLAIM_PARAMS + $BUCKET_PARAM_COUNT)
-    end
-    cells[cell + $CELL_EXPIRES_AT] = cell_expires_at
-    if cell_expires_at > expires_at then
-      expires_at = cell_expires_at
+      allowance, at = false, at + ($CLAIM_PARAMS + $SPEND_PARAM_COUNT)
     end
   end
   store(subject, cells, expires_at, min_ttl)

@@ -68,7 +68,7 @@ local function decide(own_subject, shape, entry)
     call[shape + $SHAPE_IS_DEGRADED],
     call[shape + $SHAPE_IDEMPOTENCY],
     call[shape + $SHAPE_RESERVATION]
-  needs_load, needs_lease = false, false
+  needs_load, needs_lease, allowance, meter_count = false, false, false, 0
   local all_fit = read_claims(own_subject, shape + $SHAPE_CLAIMS, call[shape + $SHAPE_CLAIM_COUNT])
 
   local first = idempotency and redis.call('GET', idempotency[$IDEMPOTENCY_REDIS_KEY])

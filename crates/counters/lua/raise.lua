@@ -48,8 +48,8 @@ end
 
 -- `load_stamp` is what decide.lua returned when it found the counter missing, or 0 if this is not a
 -- load. `total` is checked, reported and refunded. `included_holds` are the ids of the holds whose
--- reservations the total includes.
-local function raise(key, id, first_id, load_stamp, total, prefix, included_holds)
+-- reservations the total includes. `replaces_at` is 0, or as in `LedgerTotal`.
+local function raise(key, id, first_id, load_stamp, total, prefix, included_holds, replaces_at, is_allowance)
   -- Each reset gives a counter a new cell. Loading it drops the cells of earlier resets.
   if load_stamp > 0 then
     drop_cells_between(load_cell(key, id), first_id, id)
@@ -59,8 +59,15 @@ local function raise(key, id, first_id, load_stamp, total, prefix, included_hold
     return {}
   end
   local before = { unpack(cells, cell + $QUOTA_CHECKED, cell + $QUOTA_LOADED_AT) }
-  for part = 1, 3 do
-    cells[cell + ($QUOTA_CHECKED - 1) + part] = math.max(cells[cell + ($QUOTA_CHECKED - 1) + part], total[part])
+  if not is_allowance then
+    for part = 1, 3 do
+      cells[cell + ($QUOTA_CHECKED - 1) + part] = math.max(cells[cell + ($QUOTA_CHECKED - 1) + part], total[part])
+    end
+    if replaces_at > 0 then
+      cells[cell + $QUOTA_REFUNDED] = total[3]
+    end
+  elseif replaces_at > cells[cell + $ALLOWANCE_READ_AT] then
+    cells[cell + $ALLOWANCE_VALUE], cells[cell + $ALLOWANCE_READ_AT] = total[2], replaces_at
   end
   -- If Redis lost the counter again after it gave out the stamp, the stamp is too old, and the
   -- counter stays untrusted.

@@ -15,6 +15,9 @@ local changed = {} -- the set of unpacked subjects that must be saved
 local needs_load -- whether a quota counter of the check must first be loaded from the ledger
 local needs_lease -- whether the check needs more tokens of a service guard
 
+local allowance -- if the claim before was on an allowance: what that lets the next one use
+local meter_count -- how many of the check's claims so far were on meters
+
 local function keep_until(key, time)
   redis.call('PEXPIRE', key, max(time - now, min_ttl, 1))
 end
@@ -54,7 +57,9 @@ local function read_quota(cells, cell, n, params, key)
   elseif used > 0 and cells[cell + $CELL_EXPIRES_AT] <= now + UNUSED_COUNTER_TTL then
     keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
   end
-  return used + n <= call[params + $QUOTA_MAX], used, call[params + $QUOTA_PERIOD_END], load_stamp
+  local most = allowance or call[params + $QUOTA_MAX]
+  allowance = false
+  return used + n <= most, used, call[params + $QUOTA_PERIOD_END], load_stamp
 end
 
 local function charge_quota(cells, cell, n, params, key)
@@ -117,8 +122,72 @@ local function write_logs()
   end
 end
 
+-- The rules of budgets, credit and allowances. A spend has no counter: its claim follows those on its
+-- tariff's meters, and then those on its allowance, if it has one.
+local function add_money_rules(wanted)
+  local counts_before, added = {}, 0
+
+  -- If an earlier claim of the check charges the same meter, n is 0, and only METER_ASKED is not.
+  local meter = { param_count = $QUOTA_PARAM_COUNT, charge = charge_quota, counts_all = true }
+
+  function meter.read(cells, cell, n, params, key)
+    local _, used, period_end, load_stamp = read_quota(cells, cell, n, params, key)
+    meter_count = meter_count + 1
+    counts_before[meter_count] = min(max(used, 0), $MAX_TICKS)
+    counts[meter_count] = min(max(used, 0) + call[params + $METER_ASKED], $MAX_TICKS)
+    return true, used, period_end, load_stamp
+  end
+
+  -- The state is: the allowance, and two numbers as a quota has them.
+  local allowance_rule = { param_count = $QUOTA_PARAM_COUNT }
+
+  function allowance_rule.read(cells, cell, n, params, key)
+    local _, _, period_end, load_stamp = read_quota(cells, cell, n, params, key)
+    allowance = cells[cell + $QUOTA_LOADED_AT] > 0 and cells[cell + $ALLOWANCE_VALUE] or call[params + $ALLOWANCE_ESTIMATE]
+    return true, allowance, period_end, load_stamp
+  end
+
+  function allowance_rule.charge(cells, cell, _, params)
+    keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
+  end
+
+  -- What the month before holds for reservations that are still open. Credit will have to pay for it.
+  local held_over = { param_count = $HELD_OVER_PARAM_COUNT }
+
+  function held_over.read(cells, cell, _, params)
+    allowance = allowance - cells[cell + $QUOTA_HELD] * call[params + $HELD_OVER_FACTOR]
+    return true, cells[cell + $QUOTA_HELD], 0, 0
+  end
+
+  -- The state is the spend before the check and after it. Rust works both out for itself.
+  local spend = { param_count = $SPEND_PARAM_COUNT, counts_all = true }
+
+  function spend.read(_, _, n, params)
+    local tariff, most = call[params + $SPEND_TARIFF], allowance or call[params + $SPEND_MOST]
+    local before, after = spend_of(call, tariff, counts_before, meter_count), spend_of(call, tariff, counts, meter_count)
+    allowance, added = false, call[params + $SPEND_HOLD_FACTOR] > 0 and after - before or added
+    return after <= most or (after <= before and after < $MAX_TICKS), before, after, 0
+  end
+
+  -- For credit, the cell keeps what this month's reservations add, for next month's held_over.
+  function spend.charge(cells, cell, _, params, key)
+    if hold and added > 0 and call[params + $SPEND_HOLD_FACTOR] > 0 then
+      local share = math.ceil(added / call[params + $SPEND_HOLD_FACTOR])
+      cells[cell + $QUOTA_HELD], cells[cell + $CELL_EXPIRES_AT] = cells[cell + $QUOTA_HELD] + share, now - now % DAY + 35 * DAY
+      hold.shares[#hold.shares + 1] = { key, cells[cell + $CELL_ID], share }
+    end
+  end
+
+  RULES[$RULE_METER], RULES[$RULE_ALLOWANCE], RULES[$RULE_HELD_OVER], RULES[$RULE_SPEND] = meter, allowance_rule, held_over, spend
+  return RULES[wanted]
+end
+
 -- Creating functions takes time, so these rules are created only in a call that needs one of them.
 local function add_rarer_rules(wanted)
+  if wanted >= $RULE_METER then
+    return add_money_rules(wanted)
+  end
+
   -- The current window's start, its count, and the count of the window before.
   local function current_window(cells, cell, length)
     local start = max(now - now % length, cells[cell + $WINDOW_START])

@@ -11,11 +11,12 @@ use kontingent_domain::{
 use rmp::Marker;
 
 use crate::{
-    Check, Claim, Enforcement,
+    Check, Claim, Enforcement, Part,
     leased_tokens::LeasedTokens,
     msgpack::ArrayWriter,
     redis_keys::{RedisKeys, hold_label},
     script_layout::*,
+    spend_call::write_tariff,
 };
 
 /// How many of the latest shapes a new one is compared with.
@@ -47,6 +48,10 @@ pub(crate) struct Call<'a> {
     shapes: ArrayWriter,
     /// For each shape: where its bytes are, and its position in Lua.
     distinct_shapes: Vec<(Range<usize>, u32)>,
+    /// The same for the tariffs, which are among the shapes.
+    distinct_tariffs: Vec<(Range<usize>, u32)>,
+    /// The position of each tariff of the current check that no claim has taken yet, the last first.
+    tariffs: Vec<u32>,
     checks: ArrayWriter,
     entries: Vec<u8>,
     /// The leased tokens that travel with the call: the counter id, and how many.
@@ -70,6 +75,8 @@ impl<'a> Call<'a> {
             subjects: HashMap::with_capacity_and_hasher(checks, Default::default()),
             shapes,
             distinct_shapes: Vec::new(),
+            distinct_tariffs: Vec::new(),
+            tariffs: Vec::new(),
             checks: ArrayWriter::with_capacity(8 * (checks + 1)),
             entries: Vec::with_capacity(48 * checks),
             tokens: Vec::new(),
@@ -89,6 +96,7 @@ impl<'a> Call<'a> {
         let own_scope = check.claims.iter().find(|claim| !claim.leased).map(|claim| claim.scope);
         let own_subject = own_scope.map_or(0, |scope| self.subject(tenant, scope));
 
+        self.add_tariffs(check);
         let (start, position) = (self.shapes.bytes.len(), self.shapes.len + 1);
         // Whether it suits the fast path is known only after its claims.
         self.shapes.flag(false);
@@ -120,13 +128,18 @@ impl<'a> Call<'a> {
             let other_subject =
                 (Some(claim.scope) != own_scope).then(|| self.subject(tenant, claim.scope));
             let rule = self.add_claim(check, index, other_subject, n);
-            suits_fast_path &=
-                matches!(rule, RULE_QUOTA | RULE_BUCKET) && other_subject.is_none() && n > 0;
+            suits_fast_path &= other_subject.is_none()
+                && match rule {
+                    RULE_QUOTA | RULE_BUCKET => n > 0,
+                    RULE_METER => !check.repeats_counter(index),
+                    RULE_ALLOWANCE | RULE_HELD_OVER | RULE_SPEND => true,
+                    _ => false,
+                };
         }
         if suits_fast_path {
             self.shapes.bytes[start] = Marker::True.to_u8();
         }
-        let position = self.share_shape(start, position);
+        let position = share(&mut self.shapes, &mut self.distinct_shapes, start, position);
 
         for entry in merged.filter_map(Check::segment_entry) {
             rmp_serde::encode::write(&mut self.entries, entry).expect("a Vec takes anything");
@@ -142,10 +155,59 @@ impl<'a> Call<'a> {
         })
     }
 
+    fn add_tariffs(&mut self, check: &Check) {
+        for claim in check.claims.iter().rev() {
+            if let Part::Spend(tariff, _) = &claim.part {
+                let (start, position) = (self.shapes.bytes.len(), self.shapes.len + 1);
+                write_tariff(tariff, &mut self.shapes);
+                self.tariffs.push(share(
+                    &mut self.shapes,
+                    &mut self.distinct_tariffs,
+                    start,
+                    position,
+                ));
+            }
+        }
+    }
+
     /// Returns the rule's code.
     fn add_claim(&mut self, check: &Check, index: usize, subject: Option<i64>, n: i64) -> i64 {
         let claim = &check.claims[index];
+        let (rule, n, parameters): (_, _, &[i64]) = match &claim.part {
+            Part::Count => return self.add_count_claim(check, index, subject, n),
+            Part::Meter(_) => (
+                RULE_METER,
+                if check.repeats_counter(index) { 0 } else { n },
+                &[n, claim.period.end.0],
+            ),
+            Part::Allowance(allowance) => {
+                (RULE_ALLOWANCE, n, &[allowance.estimate, claim.period.end.0])
+            }
+            Part::HeldOver(held) => (RULE_HELD_OVER, 0, &[held.factor]),
+            Part::Spend(tariff, held) => {
+                let position = self.tariffs.pop().unwrap_or_default().into();
+                (
+                    RULE_SPEND,
+                    n,
+                    &[claim.amount_in_ticks(tariff), position, held.map_or(0, |held| held.factor)],
+                )
+            }
+        };
+        self.add_claim_head(rule, subject, claim, n);
+        self.shapes.numbers(parameters);
+        rule
+    }
+
+    fn add_count_claim(
+        &mut self,
+        check: &Check,
+        index: usize,
+        subject: Option<i64>,
+        n: i64,
+    ) -> i64 {
+        let claim = &check.claims[index];
         let (rule, parameters): (_, &[i64]) = match claim.counter.limit.rule {
+            Rule::Budget(_) => unreachable!("a budget's claims are on its meters and its spend"),
             Rule::Quota(quota) => {
                 let rule = match claim.enforcement {
                     _ if check.repeats_counter(index) => RULE_REPEATED_QUOTA,
@@ -189,29 +251,29 @@ impl<'a> Call<'a> {
     fn add_claim_head(&mut self, rule: i64, subject: Option<i64>, claim: &Claim, n: i64) {
         self.shapes.numbers(&[rule]);
         self.shapes.flag(claim.enforcement == Enforcement::Enforced);
-        match subject {
-            Some(subject) => self.shapes.numbers(&[subject]),
-            None => self.shapes.flag(false),
-        }
+        self.shapes.number_or_false(subject);
         self.shapes.numbers(&[claim.cell(), n]);
-    }
-
-    /// Removes the shape that was just written, if a recent one is the same. Returns the position
-    /// of the one to use.
-    fn share_shape(&mut self, start: usize, position: u32) -> u32 {
-        let ArrayWriter { bytes, len } = &mut self.shapes;
-        let mut recent = self.distinct_shapes.iter().rev().take(RECENT_SHAPES);
-        if let Some((_, earlier)) = recent.find(|(range, _)| bytes[range.clone()] == bytes[start..])
-        {
-            bytes.truncate(start);
-            *len = position - 1;
-            return *earlier;
-        }
-        self.distinct_shapes.push((start..bytes.len(), position));
-        position
     }
 
     pub fn arguments(&mut self) -> [Vec<u8>; 3] {
         [self.shapes.finish(), self.checks.finish(), std::mem::take(&mut self.entries)]
     }
+}
+
+/// Removes the record that was just written from `start` on, if a recent one is the same. Returns the
+/// position of the one to use.
+fn share(
+    ArrayWriter { bytes, len }: &mut ArrayWriter,
+    distinct: &mut Vec<(Range<usize>, u32)>,
+    start: usize,
+    position: u32,
+) -> u32 {
+    let mut recent = distinct.iter().rev().take(RECENT_SHAPES);
+    if let Some((_, earlier)) = recent.find(|(range, _)| bytes[range.clone()] == bytes[start..]) {
+        bytes.truncate(start);
+        *len = position - 1;
+        return *earlier;
+    }
+    distinct.push((start..bytes.len(), position));
+    position
 }

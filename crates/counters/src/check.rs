@@ -3,10 +3,15 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use kontingent_domain::{
-    Counter, Interval, OnOutage, OperationId, Per, TenantId, Time,
-    rule::{Fit, Left, State},
+    Allowance, Counter, Interval, OnOutage, OperationId, Per, Rule, TenantId, Time, cell_id,
+    offset_cell,
+    rule::Quota,
+    rule::{Fit, Left},
+    spend::Meter,
+    spend::Scale,
+    spend::Tariff,
 };
-use kontingent_ledger::{Account, Entry, totals::UsageFilter};
+use kontingent_ledger::{Account, Entry, totals::Measure, totals::UsageFilter};
 
 use crate::redis_keys::GUARDS;
 
@@ -39,6 +44,40 @@ pub struct Claim {
     /// Whether it is on a `service` guard. That is in another cluster slot than the tenant, so it
     /// is paid in leased tokens (see `lease.rs`).
     pub leased: bool,
+    pub part: Part,
+}
+
+/// Most limits need one claim. A budget, credit and a quota that lasts need several in a row, of which
+/// the last decides.
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// The limit's own counter.
+    Count,
+    /// One of the meters of the tariff that follows.
+    Meter(Arc<Meter>),
+    /// It takes the place of the size of the limit that follows.
+    Allowance(Arc<Allowance>),
+    /// What the month before holds for open reservations, which comes off the allowance.
+    HeldOver(HeldSpend),
+    /// The spend, from the last meters before it. Its `n` is 1 if the check adds to any of those.
+    Spend(Arc<Tariff>, Option<HeldSpend>),
+}
+
+/// Where a month keeps the spend that its open reservations add, so that credit is still held for
+/// them in the next.
+#[derive(Clone, Copy, Debug)]
+pub struct HeldSpend {
+    id: i64,
+    /// How many of the tariff's ticks one of its own is.
+    pub(crate) factor: i64,
+}
+
+impl HeldSpend {
+    /// It counts in ticks of `scale`.
+    pub fn new(scale: Scale, tariff: &Tariff) -> Self {
+        let id = cell_id([tariff.currency.code().as_bytes(), &scale.0.to_le_bytes()]);
+        Self { id, factor: tariff.scale.per_tick_of(scale) }
+    }
 }
 
 /// Whether a claim can refuse its check.
@@ -99,8 +138,12 @@ pub struct ClaimResult {
     pub fit: Fit,
     /// What is left after the decision.
     pub left: Left,
-    /// A quota's use after the decision, which can be above its `max`.
+    /// A quota's use after the decision, which can be above its `max`. For a spend it is in ticks.
     pub used: i64,
+    /// What the check asks for. For a spend, the ticks that it adds.
+    pub asked: i64,
+    /// The limit's `max`, or the allowance that takes its place. For a spend it is in ticks.
+    pub max: i64,
 }
 
 /// One quota counter: where it is in Redis, and what it counts in the ledger.
@@ -149,18 +192,63 @@ impl Check {
 
 impl Claim {
     pub(crate) fn cell(&self) -> i64 {
-        self.counter.cell(self.period)
+        let offset = match &self.part {
+            Part::Count | Part::Spend(_, None) => return self.counter.cell(self.period),
+            Part::Meter(meter) => meter.id,
+            Part::Allowance(allowance) => allowance.id + allowance.cell_offset(),
+            Part::HeldOver(held) | Part::Spend(_, Some(held)) => held.id,
+        };
+        offset_cell(self.counter.first_cell(self.period), offset)
     }
 
-    /// The counter that the claim is on, if it is on a quota.
+    /// Whether it decides for its limit, and does not only supply a number to a later claim.
+    pub fn decides(&self) -> bool {
+        matches!(self.part, Part::Count | Part::Spend(..))
+    }
+
+    /// Whether it is the claim that decides for the tenant's credit.
+    pub fn is_on_credit(&self) -> bool {
+        matches!(self.part, Part::Spend(_, Some(_)))
+    }
+
+    /// The rule by which its own cell is charged, if that has a count.
+    pub(crate) fn counting_rule(&self) -> Option<Rule> {
+        match self.part {
+            Part::Count => Some(self.counter.limit.rule),
+            Part::Meter(_) => {
+                Some(Rule::Quota(Quota { max: i64::MAX / 2, period: self.counter.period()? }))
+            }
+            _ => None,
+        }
+    }
+
+    /// The most that a claim on a spend admits without an allowance.
+    pub(crate) fn amount_in_ticks(&self, tariff: &Tariff) -> i64 {
+        match self.counter.limit.rule {
+            Rule::Budget(budget) => tariff.scale.within(budget.amount),
+            _ => 0,
+        }
+    }
+
+    /// The counter that the claim is on, if that is a cache of the ledger.
     pub fn quota(&self, account: &Account) -> Option<QuotaCounter> {
         self.counter.period()?;
+        let first_cell = self.counter.first_cell(self.period);
+        let (measure, first_cell) = match &self.part {
+            Part::Count => (Measure::Count, first_cell),
+            Part::Meter(meter) => (Measure::Meter(meter.clone()), self.cell()),
+            Part::Allowance(own) => {
+                (Measure::Allowance(own.clone()), offset_cell(first_cell, own.id))
+            }
+            Part::HeldOver(_) | Part::Spend(..) => return None,
+        };
         let per = |per| self.counter.limit.per.contains(&per);
         let by_key = per(Per::Key) || per(Per::User) && account.user.is_none();
         let filter = UsageFilter {
             tenant_id: account.tenant,
             starts_at: self.period.start,
             ends_at: self.period.end,
+            project_id: per(Per::Project).then(|| account.project_id()),
             key_id: by_key.then(|| account.key.map_or(0, |key| key.0)),
             user_id: per(Per::User).then(|| account.user.clone()),
             operation_ids: if per(Per::Operation) {
@@ -170,23 +258,9 @@ impl Claim {
             },
             is_per_operation: per(Per::Operation),
             counts: self.counter.limit.counts,
+            measure,
             restart: self.counter.restart.clone(),
         };
-        let first_cell = self.counter.first_cell(self.period);
         Some(QuotaCounter { scope: self.scope, cell: self.cell(), first_cell, filter })
-    }
-
-    /// Works out the claim's result from its counter's state before the decision.
-    pub(crate) fn result(&self, before: State, now: Time, charged: bool) -> ClaimResult {
-        let rule = &self.counter.limit.rule;
-        let after = if charged { rule.charge(before, now, self.n) } else { before };
-        ClaimResult {
-            fit: match rule.fit(before, now, self.n) {
-                Fit::Never if self.counter.holds_only_grants => Fit::Spent,
-                fit => fit,
-            },
-            left: rule.left(after, now),
-            used: after[0].max(0),
-        }
     }
 }

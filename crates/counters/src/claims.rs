@@ -1,11 +1,14 @@
 //! Works out a check's claims: which counters its items touch, and by how much.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use kontingent_domain::{Attributes, Counter, Interval, KeyId, Mode, OperationId, Per, Rule};
+use kontingent_domain::{
+    Attributes, Counter, Interval, KeyId, MAX_COUNT, Mode, OperationId, Per, ProjectId, Rule,
+    SubscriptionId, spend::Tariff,
+};
 use kontingent_ledger::Item;
 
-use crate::{Claim, Enforcement};
+use crate::{Claim, Enforcement, Part};
 
 pub struct Claims<'a> {
     items: &'a [Item],
@@ -30,6 +33,10 @@ impl<'a> Claims<'a> {
         self.attributes.key
     }
 
+    pub fn project(&self) -> Option<ProjectId> {
+        self.attributes.project
+    }
+
     /// A limit in force. Its mode says whether it may refuse.
     pub fn add_limit(&mut self, counter: &Arc<Counter>, period: Interval) {
         self.add(counter, period, self.enforcement(counter));
@@ -38,6 +45,79 @@ impl<'a> Claims<'a> {
     /// A quota of an earlier plan, which is still counted in case the tenant goes back.
     pub fn add_retired(&mut self, counter: &Arc<Counter>, period: Interval) {
         self.add(counter, period, Enforcement::CountOnly);
+    }
+
+    /// A budget that has meters of its own. The items are weighed at the prices of `subscription`.
+    pub fn add_budget(
+        &mut self,
+        counter: &Arc<Counter>,
+        period: Interval,
+        tariff: &Arc<Tariff>,
+        subscription: SubscriptionId,
+    ) {
+        let per_operation = counter.limit.per.contains(&Per::Operation);
+        let covered = self.items.iter().map(|item| item.operation).filter(|id| counter.covers(*id));
+        let operations: BTreeSet<_> =
+            covered.map(|id| if per_operation { id } else { Self::NO_OPERATION }).collect();
+        for operation in operations {
+            let adds = self.add_meters(counter, period, tariff, subscription, operation);
+            self.push(counter, period, operation, adds.into(), Part::Spend(tariff.clone(), None));
+        }
+    }
+
+    /// Adds a claim on each of the tariff's meters, within the scope of `counter`. Returns whether the
+    /// items add to any. `operation` is `NO_OPERATION` unless the counter is per operation.
+    pub fn add_meters(
+        &mut self,
+        counter: &Arc<Counter>,
+        period: Interval,
+        tariff: &Tariff,
+        subscription: SubscriptionId,
+        operation: OperationId,
+    ) -> bool {
+        let (items, mut adds) = (self.items, false);
+        let is_covered = |item: &&Item| {
+            counter.covers(item.operation)
+                && [Self::NO_OPERATION, item.operation].contains(&operation)
+        };
+        for meter in &tariff.meters {
+            let weights = items
+                .iter()
+                .filter(is_covered)
+                .map(|item| meter.weigh(subscription, item.operation, item.amount));
+            // Anything larger is above every budget too.
+            let n = weights.sum::<i64>().min(MAX_COUNT + 1);
+            self.push(counter, period, operation, n, Part::Meter(meter.clone()));
+            adds |= n > 0;
+        }
+        adds
+    }
+
+    /// Adds one part of a limit on the whole tenant's spend, after `add_meters`.
+    pub fn add_part(&mut self, counter: &Arc<Counter>, period: Interval, adds: bool, part: Part) {
+        self.push(counter, period, Self::NO_OPERATION, adds.into(), part);
+    }
+
+    fn push(
+        &mut self,
+        counter: &Arc<Counter>,
+        period: Interval,
+        operation: OperationId,
+        n: i64,
+        part: Part,
+    ) {
+        let (scope, enforcement) =
+            (counter.scope(&self.attributes, operation), self.enforcement(counter));
+        self.claims.push(Claim {
+            counter: counter.clone(),
+            scope,
+            operation,
+            period,
+            n,
+            enforcement,
+            leased: false,
+            part,
+        });
     }
 
     pub fn add_guards(&mut self, guards: &[Arc<Counter>]) {
@@ -75,6 +155,7 @@ impl<'a> Claims<'a> {
                         n,
                         enforcement,
                         leased,
+                        part: Part::Count,
                     });
                 }
             }
@@ -84,6 +165,14 @@ impl<'a> Claims<'a> {
                 Rule::Concurrency(_) => claim.n = 1,
                 Rule::Backoff(_) => claim.n = claim.n.min(1),
                 _ => {}
+            }
+        }
+        if let Some(allowance) =
+            counter.allowance.as_ref().filter(|_| enforcement != Enforcement::CountOnly)
+        {
+            for claim in self.claims.split_off(first) {
+                let part = Part::Allowance(allowance.clone());
+                self.claims.extend([Claim { n: claim.n.min(1), part, ..claim.clone() }, claim]);
             }
         }
     }

@@ -10,10 +10,11 @@ use kontingent_domain::{OnOutage, rule::State};
 use tokio::time::timeout_at;
 
 use crate::{
-    Check, CheckResult, Claim, Counters, Enforcement, Verdict,
+    Check, CheckResult, Counters, Enforcement, Verdict,
     batching::Undecided,
     load_queue::LoadError,
     reply::{ScriptResult, had_tokens, load_stamp},
+    results::results,
 };
 
 impl Counters {
@@ -82,13 +83,16 @@ impl Counters {
                 }
             };
             let charged = verdict == Verdict::Admitted && !check.dry_run;
-            let claim_result = |(claim, state): (&Claim, State)| match claim.leased {
-                true => self.leased_tokens.claim_result(claim, had_tokens(&state), now),
-                false => claim.result(state, now, charged),
-            };
+            let mut claim_results = results(&check.claims, &states, now, charged);
+            for ((claim, state), result) in check.claims.iter().zip(&states).zip(&mut claim_results)
+            {
+                if claim.leased {
+                    *result = self.leased_tokens.claim_result(claim, had_tokens(state), now);
+                }
+            }
             return Ok(CheckResult {
                 verdict,
-                claim_results: check.claims.iter().zip(states).map(claim_result).collect(),
+                claim_results,
                 degraded: degraded || self.ledger_is_down(),
             });
         }

@@ -1,5 +1,5 @@
 //! The script's twin: the same decision, on counters in this process's memory. It enforces limits
-//! while Redis is down, and `twin_tests.rs` tests the script against it.
+//! while Redis is down, and `twin_tests/` tests the script against it.
 
 use foldhash::HashMap;
 use kontingent_domain::{
@@ -7,7 +7,10 @@ use kontingent_domain::{
     rule::{Log, Slots, State},
 };
 
-use crate::{Check, Claim, ClaimResult, Enforcement, IdempotencyKey, Verdict};
+use crate::{
+    Check, Claim, ClaimResult, IdempotencyKey, Part, Verdict,
+    results::{all_fit, results},
+};
 
 /// Beyond this, a check that needs a new counter is not admitted.
 const MAX_CELLS: usize = 200_000;
@@ -29,6 +32,8 @@ struct Cell {
     state: State,
     log: Log,
     slots: Slots,
+    /// As the ledger last gave it.
+    allowance: Option<i64>,
     /// When its state will be the same as if it had never been used.
     expires_at: i64,
 }
@@ -36,7 +41,10 @@ struct Cell {
 impl Cell {
     fn read(&mut self, claim: &Claim, now: Time) -> State {
         match &claim.counter.limit.rule {
-            Rule::Quota(_) => [self.state[0], claim.period.end.0, 0],
+            _ if let Part::Allowance(own) = &claim.part => {
+                [self.allowance.unwrap_or(own.estimate), 0, 0]
+            }
+            Rule::Quota(_) | Rule::Budget(_) => [self.state[0], claim.period.end.0, 0],
             Rule::SlidingLog(rule) => self.log.read(rule, now, claim.n),
             Rule::Concurrency(rule) => self.slots.read(rule, now),
             _ => self.state,
@@ -63,10 +71,6 @@ impl FallbackCounters {
             .map(|claim| self.cells.entry(cell_key(claim)).or_default().read(claim, now))
             .collect();
         let pairs = || check.claims.iter().zip(&states);
-        let fits = |claim: &Claim, state: &State| {
-            claim.counter.limit.rule.fit(*state, now, claim.n).is_yes()
-        };
-
         let first = check.idempotency_key.as_ref().and_then(|idempotency_key| {
             let first = self.first_checks.get(&(tenant, idempotency_key.key_hash))?;
             (first.0.until > now
@@ -80,26 +84,21 @@ impl FallbackCounters {
                 Verdict::Conflict
             }
             Some((_, (_, reservation))) => Verdict::Replayed(reservation.clone()),
-            None if pairs().all(|(claim, state)| {
-                claim.enforcement != Enforcement::Enforced || fits(claim, state)
-            }) =>
-            {
-                Verdict::Admitted
-            }
+            None if all_fit(&check.claims, &states, now) => Verdict::Admitted,
             None => Verdict::Refused,
         };
         let charged = verdict == Verdict::Admitted && !check.dry_run;
-        let claim_results: Vec<_> =
-            pairs().map(|(claim, state)| claim.result(*state, now, charged)).collect();
+        let claim_results = results(&check.claims, &states, now, charged);
         if !charged {
             return (verdict, claim_results);
         }
 
         for ((claim, state), claim_result) in pairs().zip(&claim_results) {
-            let (cell, rule) =
-                (self.cells.entry(cell_key(claim)).or_default(), &claim.counter.limit.rule);
+            let Some(rule) = &claim.counting_rule() else { continue };
+            let cell = self.cells.entry(cell_key(claim)).or_default();
             cell.state = rule.charge(*state, now, claim.n);
-            let mut expires_at = claim_result.left.reset_ms.map_or(Time::END.0, |ms| now.0 + ms);
+            let mut expires_at =
+                rule.left(cell.state, now).reset_ms.map_or(Time::END.0, |ms| now.0 + ms);
             match (rule, &check.hold) {
                 _ if claim.n == 0 || !claim_result.fit.is_yes() => {}
                 (Rule::SlidingLog(rule), _) => cell.log.record(rule, now, claim.n),
@@ -129,6 +128,13 @@ impl FallbackCounters {
         if used > 0 && (self.cells.len() < MAX_CELLS || self.cells.contains_key(&cell_key)) {
             let cell = self.cells.entry(cell_key).or_default();
             (cell.state[0], cell.expires_at) = (cell.state[0].max(used), until.0);
+        }
+    }
+
+    pub fn set_allowance(&mut self, cell_key: CellKey, allowance: i64, until: Time) {
+        if self.cells.len() < MAX_CELLS || self.cells.contains_key(&cell_key) {
+            let cell = self.cells.entry(cell_key).or_default();
+            (cell.allowance, cell.expires_at) = (Some(allowance), until.0);
         }
     }
 

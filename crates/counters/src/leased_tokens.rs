@@ -56,7 +56,13 @@ impl LeasedTokens {
                 .with(claim.counter.id, |stock| stock.exhausted.map_or(now, |(_, until)| until));
             Fit::NotYet { wait_ms: (until.0 - now.0).max(1) }
         };
-        ClaimResult { fit, left: Left { remaining: 0, reset_ms: None }, used: 0 }
+        ClaimResult {
+            fit,
+            left: Left { remaining: 0, reset_ms: None },
+            used: 0,
+            asked: claim.n,
+            max: claim.counter.limit.rule.allowance().0,
+        }
     }
 
     pub fn with<T>(&self, counter: i64, change: impl FnOnce(&mut Stock) -> T) -> T {

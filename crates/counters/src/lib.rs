@@ -5,7 +5,8 @@
 //!
 //! | Job | Start at | Then |
 //! |---|---|---|
-//! | deciding a check | `decide` | `batching`, `queue`, `merging`, `call`, `reply`, `lua/decide.lua` |
+//! | deciding a check | `decide` | `batching`, `queue`, `merging`, `call`, `reply`, `results`, `lua/decide.lua` |
+//! | budgets and credit | [`Part`] | `spend_call`, `lua/spend.lua` |
 //! | deciding without Redis | `outage` | `fallback` |
 //! | `service` guards | `lease` | `leased_tokens` |
 //! | from admissions to the ledger | `unposted` | `posting`, `recovery` |
@@ -37,8 +38,10 @@ mod raise;
 mod recovery;
 mod redis_keys;
 mod reply;
+mod results;
 mod script_layout;
 mod scripts;
+mod spend_call;
 mod start;
 mod turns;
 #[cfg(test)]
@@ -46,8 +49,8 @@ mod twin_tests;
 mod unposted;
 
 pub use check::{
-    Check, CheckResult, Claim, ClaimResult, Enforcement, Hold, IdempotencyKey, QuotaCounter,
-    Verdict,
+    Check, CheckResult, Claim, ClaimResult, Enforcement, HeldSpend, Hold, IdempotencyKey, Part,
+    QuotaCounter, Verdict,
 };
 pub use claims::Claims;
 pub use connections::{RedisError, RedisSettings, Unreachable};

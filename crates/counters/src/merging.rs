@@ -4,9 +4,11 @@
 //! that each would have seen. If it does not, the checks that would fit alone are retried one by
 //! one.
 
+use std::sync::Arc;
+
 use kontingent_domain::{Rule, Time, rule::State};
 
-use crate::{Check, Claim, Enforcement, reply::ScriptResult};
+use crate::{Check, Claim, Enforcement, Part, reply::ScriptResult, results::all_fit};
 
 /// So that a whole call's sum stays exact in Lua.
 const MAX_MERGED_N: i64 = 1 << 40;
@@ -17,14 +19,16 @@ pub(crate) fn can_merge(a: &Check, b: &Check) -> bool {
     let are_alike = |(a, b): (&Claim, &Claim)| {
         let adds_up = match a.counter.limit.rule {
             Rule::Quota(_) => true,
+            Rule::Budget(_) => !matches!(&a.part, Part::Spend(tariff, _) if !tariff.only_rises()),
             // A rate limit that does not refuse is charged only with the checks that fit.
             Rule::TokenBucket(_) | Rule::FixedWindow(_) | Rule::SlidingWindow(_) => {
                 a.enforcement == Enforcement::Enforced
             }
             _ => false,
         };
-        let is_same = std::sync::Arc::ptr_eq(&a.counter, &b.counter)
-            && (a.scope, a.period, a.enforcement) == (b.scope, b.period, b.enforcement);
+        let is_same = Arc::ptr_eq(&a.counter, &b.counter)
+            && (a.scope, a.period, a.enforcement) == (b.scope, b.period, b.enforcement)
+            && is_same_part(&a.part, &b.part);
         is_same && adds_up && !a.leased && a.n.max(b.n) <= MAX_MERGED_N
     };
     a.tenant() == b.tenant()
@@ -32,6 +36,16 @@ pub(crate) fn can_merge(a: &Check, b: &Check) -> bool {
         && b.is_ordinary()
         && a.claims.len() == b.claims.len()
         && a.claims.iter().zip(&b.claims).all(are_alike)
+}
+
+fn is_same_part(a: &Part, b: &Part) -> bool {
+    match (a, b) {
+        (Part::Count, Part::Count) | (Part::HeldOver(_), Part::HeldOver(_)) => true,
+        (Part::Meter(a), Part::Meter(b)) => Arc::ptr_eq(a, b),
+        (Part::Allowance(a), Part::Allowance(b)) => Arc::ptr_eq(a, b),
+        (Part::Spend(a, _), Part::Spend(b, _)) => Arc::ptr_eq(a, b),
+        _ => false,
+    }
 }
 
 /// The script's result for a group of merged checks, from which each gets its own, in order.
@@ -50,16 +64,14 @@ impl MergedResult {
             return Some((self.result.clone(), std::mem::take(&mut self.states)));
         }
         let (own_states, now) = (self.states.clone(), self.now);
-        let mut claims = check.claims.iter().zip(&mut self.states);
         if self.result == ScriptResult::Admitted {
-            claims.for_each(|(claim, state)| {
-                *state = claim.counter.limit.rule.charge(*state, now, claim.n)
-            });
-        } else if self.result == ScriptResult::Refused {
-            claims.find(|(claim, state)| {
-                claim.enforcement == Enforcement::Enforced
-                    && !claim.counter.limit.rule.fit(**state, now, claim.n).is_yes()
-            })?;
+            for (claim, state) in check.claims.iter().zip(&mut self.states) {
+                *state =
+                    claim.counting_rule().map_or(*state, |rule| rule.charge(*state, now, claim.n));
+            }
+        } else if self.result == ScriptResult::Refused && all_fit(&check.claims, &self.states, now)
+        {
+            return None;
         }
         Some((self.result.clone(), own_states))
     }

@@ -31,6 +31,13 @@ impl ArrayWriter {
         self.len += 1;
     }
 
+    pub fn number_or_false(&mut self, number: Option<i64>) {
+        match number {
+            Some(number) => self.numbers(&[number]),
+            None => self.flag(false),
+        }
+    }
+
     pub fn text(&mut self, text: &str) {
         let _ = encode::write_str(&mut self.bytes, text);
         self.len += 1;

@@ -80,7 +80,12 @@ impl Counters {
         let Ok(Ok(totals)) = timeout_at(deadline.into(), reading).await else { return };
         for (quota, total) in stale.into_iter().zip(totals) {
             let key = (quota.filter.tenant_id, quota.scope, quota.cell);
-            self.fallback.lock().raise(key, total.used(), quota.filter.ends_at);
+            match quota.filter.measure.allowance() {
+                Some(_) => {
+                    self.fallback.lock().set_allowance(key, total.used(), quota.filter.ends_at)
+                }
+                None => self.fallback.lock().raise(key, total.used(), quota.filter.ends_at),
+            }
             self.outage.lock().refreshed.insert(quota, Instant::now());
         }
     }

@@ -9,8 +9,12 @@ use std::{
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
-use kontingent_domain::TenantId;
-use kontingent_ledger::totals::{self, LedgerTotal, LedgerTotals, Unposted};
+use kontingent_billing::credits;
+use kontingent_domain::{AllowanceOf, TenantId};
+use kontingent_ledger::{
+    totals::UsageFilter,
+    totals::{self, LedgerTotal, LedgerTotals, Unposted},
+};
 
 use crate::{
     Counters, Error, QuotaCounter, RedisError, counters::PendingRaise, msgpack::pack,
@@ -25,7 +29,7 @@ const MAX_PENDING_RAISES: usize = 200_000;
 /// A quota counter in Redis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CounterState {
-    /// Its own checked, reported and refunded.
+    /// Its own checked, reported and refunded. Of an allowance, only `reported` means anything.
     pub parts: LedgerTotal,
     pub held: i64,
     /// Whether it has ever been loaded from the ledger. Until then it decides nothing.
@@ -55,9 +59,38 @@ impl Counters {
             && (self.ledger_is_down() || self.flush().await.is_err());
         let unposted =
             if cannot_post { self.unposted.totals(&filters) } else { Unposted::default() };
-        self.postgres
-            .unless_down(totals::read(&self.postgres.pool, &filters, &unposted, most_lines))
-            .await
+        let reading = totals::read(&self.postgres.pool, &filters, &unposted, most_lines);
+        let mut read = self.postgres.unless_down(reading).await?;
+        self.postgres.unless_down(self.add_credit_allowances(&filters, &mut read.totals)).await?;
+        Ok(read)
+    }
+
+    /// Fills in the allowances that are a balance of credit, unless their totals were skipped.
+    async fn add_credit_allowances(
+        &self,
+        filters: &[UsageFilter],
+        totals: &mut [Option<LedgerTotal>],
+    ) -> sqlx::Result<()> {
+        let of_credit = filters.iter().zip(totals).filter_map(|(filter, total)| {
+            match filter.measure.allowance()?.of {
+                AllowanceOf::Credit { currency, scale, today, .. } => {
+                    Some(((filter.tenant_id, currency, today), (scale, total.as_mut()?)))
+                }
+                AllowanceOf::Quota(_) => None,
+            }
+        });
+        let (wanted, totals): (Vec<_>, Vec<_>) = of_credit.unzip();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let standings =
+            credits::standings(&mut *self.postgres.snapshot().await?, &wanted, self.clock.now())
+                .await?;
+        for ((scale, total), standing) in totals.into_iter().zip(standings) {
+            total.reported =
+                standing.map_or(0, |standing| scale.within_balance(standing.allowance));
+        }
+        Ok(())
     }
 
     /// Raises those counters that exist, and frees `ended_holds`, in one step for each tenant.
@@ -86,8 +119,13 @@ impl Counters {
         .await
     }
 
-    pub async fn raise_to_ledger(self: &Arc<Self>, quotas: &[QuotaCounter]) -> Result<(), Error> {
-        let totals = self.ledger_totals(quotas).await?;
+    /// A meter may have gained a subscription since this was asked for, and then these totals lack its
+    /// refunds. So only allowances are replaced.
+    async fn raise_to_ledger(self: &Arc<Self>, quotas: &[QuotaCounter]) -> Result<(), Error> {
+        let mut totals = self.ledger_totals(quotas).await?;
+        for (quota, total) in quotas.iter().zip(&mut totals.totals) {
+            total.replaces_at.take_if(|_| quota.filter.measure.allowance().is_none());
+        }
         Ok(self.raise(quotas, &totals, &[]).await.map(drop)?)
     }
 
@@ -160,7 +198,8 @@ impl Counters {
         // For each lane: where its counters go in `states`, and the script's two arguments.
         let mut calls = BTreeMap::<usize, (Vec<_>, Vec<_>, Vec<_>)>::new();
         let mut states = Vec::new();
-        for (quota, LedgerTotal { checked, reported, refunded }, load_stamp) in raises {
+        for (quota, LedgerTotal { checked, reported, refunded, replaces_at }, load_stamp) in raises
+        {
             let tenant = quota.filter.tenant_id;
             let (positions, totals, _) = calls.entry(lane(tenant)).or_default();
             let included = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
@@ -173,6 +212,8 @@ impl Counters {
                 [checked, reported, refunded],
                 prefix(tenant),
                 included,
+                replaces_at.unwrap_or(0),
+                quota.filter.measure.allowance().is_some(),
             ));
             positions.push(states.len());
             states.push(None);
@@ -192,7 +233,7 @@ impl Counters {
             for (position, before) in positions.iter().zip(reply?) {
                 if let [checked, reported, refunded, held, loaded_at] = before[..] {
                     states[*position] = Some(CounterState {
-                        parts: LedgerTotal { checked, reported, refunded },
+                        parts: LedgerTotal { checked, reported, refunded, replaces_at: None },
                         held,
                         is_loaded: loaded_at > 0,
                     });

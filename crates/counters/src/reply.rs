@@ -1,8 +1,8 @@
 //! Reads the reply of `lua/decide.lua`, which describes the format.
 
-use kontingent_domain::{Rule, rule::State};
+use kontingent_domain::rule::State;
 
-use crate::{Claim, Verdict, msgpack::ArrayReader, script_layout::*};
+use crate::{Claim, Part, Verdict, msgpack::ArrayReader, script_layout::*};
 
 /// What one run of the script did with one check. The last three leave it undecided.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,18 +125,24 @@ impl<'a> Reply<'a> {
     }
 }
 
-/// A quota's or a bucket's state, from a subject as `lua/cells.lua` packs it.
+/// The state that the general path would have given, from a subject as `lua/cells.lua` packs it.
 fn state_in_subject(subject: &[u8], claim: &Claim) -> Option<State> {
-    let (doubles, _) = subject.as_chunks::<8>();
-    let (cells, _) = doubles.get(FIRST_CELL - 1..)?.as_chunks::<CELL_WIDTH>();
-    let id = (claim.cell() as f64).to_le_bytes();
-    let cell = cells.iter().find(|cell| cell[CELL_ID] == id)?.map(f64::from_le_bytes);
-    Some(match claim.counter.limit.rule {
-        Rule::Quota(_) => {
+    let cell = || {
+        let (doubles, _) = subject.as_chunks::<8>();
+        let (cells, _) = doubles.get(FIRST_CELL - 1..)?.as_chunks::<CELL_WIDTH>();
+        let id = (claim.cell() as f64).to_le_bytes();
+        Some(cells.iter().find(|cell| cell[CELL_ID] == id)?.map(f64::from_le_bytes))
+    };
+    Some(match claim.part {
+        Part::Spend(..) => State::default(),
+        Part::HeldOver(_) => [cell().map_or(0, |cell| cell[QUOTA_HELD] as i64), 0, 0],
+        Part::Allowance(_) => [cell()?[ALLOWANCE_VALUE] as i64, claim.period.end.0, 0],
+        _ if claim.counter.period().is_some() => {
+            let cell = cell()?;
             let used = cell[QUOTA_CHECKED] + cell[QUOTA_REPORTED] - cell[QUOTA_REFUNDED]
                 + cell[QUOTA_HELD];
             [used as i64, claim.period.end.0, 0]
         }
-        _ => [cell[BUCKET_DEBT] as i64, cell[BUCKET_CHARGED_AT] as i64, 0],
+        _ => cell().map(|cell| [cell[BUCKET_DEBT] as i64, cell[BUCKET_CHARGED_AT] as i64, 0])?,
     })
 }

@@ -31,6 +31,8 @@ constants! {
         QUOTA_REFUNDED = 4;
         QUOTA_HELD = 5;
         QUOTA_LOADED_AT = 6;
+        ALLOWANCE_VALUE = QUOTA_REPORTED;
+        ALLOWANCE_READ_AT = QUOTA_REFUNDED;
 
         BUCKET_DEBT = 2;
         BUCKET_CHARGED_AT = 3;
@@ -146,6 +148,37 @@ constants! {
         LEASE_TOKENS_BROUGHT = 0;
         LEASE_CAN_GET_MORE = 1;
         LEASE_PARAM_COUNT = 2;
+        // A meter's and an allowance's are as many as a quota's, and end with the period's end too.
+        METER_ASKED = QUOTA_MAX;
+        ALLOWANCE_ESTIMATE = QUOTA_MAX;
+        HELD_OVER_FACTOR = 0;
+        HELD_OVER_PARAM_COUNT = 1;
+        SPEND_MOST = 0;
+        SPEND_TARIFF = 1;
+        SPEND_HOLD_FACTOR = 2;
+        SPEND_PARAM_COUNT = 3;
+
+        // Offsets in a tariff and its parts, which `lua/spend.lua` describes.
+        TARIFF_METER_COUNT = 0;
+        TARIFF_LINEAR_COUNT = 1;
+        LINEAR_METER = 0;
+        LINEAR_FACTOR = 1;
+        LINEAR_WIDTH = 2;
+        TERM_MODEL = 0;
+        TERM_FIRST = 1;
+        TERM_OWN = 2;
+        TERM_LAST = 3;
+        TERM_HAS_UNBILLED = 4;
+        TERM_GROUP = 5;
+        TERM_TIER_COUNT = 6;
+        TERM_TIERS = 7;
+        TIER_TOP = 0;
+        TIER_PRICE = 1;
+        TIER_FLAT_FEE = 2;
+        TIER_WIDTH = 3;
+        PACKAGE_FREE = 0;
+        PACKAGE_PRICE = 1;
+        PACKAGE_SIZE = 2;
     }
 
     i64 {
@@ -160,6 +193,16 @@ constants! {
         RULE_CONCURRENCY = 8;
         RULE_BACKOFF = 9;
         RULE_LEASE = 10;
+        RULE_METER = 11;
+        RULE_ALLOWANCE = 12;
+        // From here on, the fast path does not need the claim's cell to exist.
+        RULE_HELD_OVER = 13;
+        RULE_SPEND = 14;
+
+        MODEL_GRADUATED = 1;
+        MODEL_VOLUME = 2;
+        MODEL_PACKAGE = 3;
+        MAX_TICKS = kontingent_domain::spend::MAX_TICKS;
 
         // A subject that lives only during the call, whose cells count the leased tokens.
         LEASE_SUBJECT = 0;

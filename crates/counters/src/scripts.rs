@@ -20,7 +20,7 @@ macro_rules! script {
     };
 }
 
-script!(DECIDE, "#!lua", ["cells", "decide", "rules", "general_path"]);
+script!(DECIDE, "#!lua", ["cells", "spend", "decide", "rules", "general_path"]);
 script!(RAISE, "#!lua", ["cells", "raise"]);
 script!(CLEAR, "#!lua", ["cells", "clear"]);
 script!(EXTEND, "#!lua", ["extend"]);

@@ -270,12 +270,7 @@ impl UnpostedSegments {
                 segment.contents.iter().flat_map(SegmentContents::checked_items)
             {
                 for (position, filter) in index.matching(account) {
-                    if (filter.starts_at..filter.ends_at).contains(&at)
-                        && filter.includes(account.subscription, item.operation)
-                    {
-                        sums[position] =
-                            sums[position].saturating_add(item.amount.get(filter.counts));
-                    }
+                    sums[position] = sums[position].saturating_add(filter.count(account, at, item));
                 }
             }
             (segment.name.serial, sums)

@@ -213,6 +213,12 @@ impl Calendars {
         self.at(at).0.period(Period::Month, at)
     }
 
+    /// `at` if it is a midnight, and otherwise the next.
+    pub fn midnight_from(&self, at: Time) -> Time {
+        let day = self.period(Period::Day, at);
+        if day.start == at { at } else { day.end }
+    }
+
     /// When a local date begins.
     pub fn start_of(&self, date: Date) -> Time {
         self.at(self.first.start_of(date)).0.start_of(date)

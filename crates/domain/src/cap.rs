@@ -1,8 +1,13 @@
-//! A cap: a quota that a tenant sets on itself. No plan change resets its count.
+//! The limits that a tenant sets on itself: caps, which are quotas, and its own budget. No plan
+//! change resets their counts.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Limit, Mode, Name, Period, Rule, SubscriptionId, Time, rule::Quota};
+use crate::{
+    Counts, Limit, Money, Name, Period, Rule, SubscriptionId, Time, rule::Budget, rule::Quota,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cap {
@@ -23,14 +28,25 @@ impl Cap {
     }
 
     pub fn limit(&self) -> Limit {
-        Limit {
-            rule: Rule::Quota(Quota { max: self.max, period: self.period }),
-            counts: self.counts,
-            per: Default::default(),
-            operations: None,
-            mode: Mode::Enforce,
-            alert_at: Default::default(),
-            note: None,
-        }
+        Limit::new(Rule::Quota(Quota { max: self.max, period: self.period }), self.counts)
+    }
+}
+
+/// A monthly budget on all of the tenant's usage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnBudget {
+    pub amount: Money,
+    pub alert_at: BTreeSet<u16>,
+    /// Spend is still counted for a while after this, in case the budget is set again.
+    pub removed_at: Option<Time>,
+}
+
+impl OwnBudget {
+    /// Its name among the tenant's limits.
+    pub const NAME: &str = "cap.month.spend";
+
+    pub fn limit(&self) -> Limit {
+        let rule = Rule::Budget(Budget { amount: self.amount, period: Period::Month });
+        Limit { alert_at: self.alert_at.clone(), ..Limit::new(rule, Counts::Requests) }
     }
 }

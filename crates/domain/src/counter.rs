@@ -7,7 +7,8 @@ use std::{net::IpAddr, sync::Arc};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, Restart, Rule, SubscriptionId,
+    Allowance, Interval, KeyId, Limit, Mode, Name, OperationId, Per, Period, ProjectId, Restart,
+    Rule, SubscriptionId,
     digest::{digest, first_128_bits, hash_part},
 };
 
@@ -27,13 +28,17 @@ pub struct Counter {
     pub operations: Option<Vec<OperationId>>,
     /// For a quota that does not count all of the current period's usage, such as after a reset.
     pub restart: Option<Arc<Restart>>,
-    /// A quota of `max: 0`. It never calls a check too large, as the next grant may make room.
+    /// A quota of `max: 0`, or one that lasts. It never calls a check too large, as the next grant or
+    /// period may make room.
     pub holds_only_grants: bool,
+    /// For a quota with rollover, or with grants that outlast its period.
+    pub allowance: Option<Arc<Allowance>>,
 }
 
 /// The parts of a check that a limit's scope can depend on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes<'a> {
+    pub project: Option<ProjectId>,
     pub key: Option<KeyId>,
     pub user: Option<&'a str>,
     pub ip: Option<IpAddr>,
@@ -43,9 +48,9 @@ pub struct Attributes<'a> {
 }
 
 impl Counter {
-    /// A quota's id is a hash of what it counts, so its usage survives a rename, a new `max` and a
-    /// plan change. Any other limit's id is a hash of its name and of the parameters that its state
-    /// depends on, so it starts afresh when one of those changes.
+    /// A quota's or a budget's id is a hash of what it counts, so its usage survives a rename, a
+    /// new size and a plan change. Any other limit's id is a hash of its name and of the parameters
+    /// that its state depends on, so it starts afresh when one of those changes.
     pub fn new(name: Name, limit: Limit, id_of: impl Fn(&Name) -> Option<OperationId>) -> Self {
         let per: Vec<_> = limit.per.iter().map(|per| per_number(*per)).collect();
         let (kind, first, second) = match limit.rule {
@@ -57,9 +62,10 @@ impl Counter {
             Rule::SlidingLog(rule) => ("sliding_log", rule.window.0, 0),
             Rule::Concurrency(_) => ("concurrency", 0, 0),
             Rule::Backoff(_) => ("backoff", 0, 0),
+            Rule::Budget(budget) => ("budget", period_number(budget.period), 0),
         };
         let label = match limit.rule {
-            Rule::Quota(_) => {
+            Rule::Quota(_) | Rule::Budget(_) => {
                 limit.operations.iter().flatten().map(|name| format!("{name},")).collect()
             }
             _ => name.to_string(),
@@ -82,6 +88,7 @@ impl Counter {
             operations,
             restart: None,
             holds_only_grants,
+            allowance: None,
         }
     }
 
@@ -90,14 +97,21 @@ impl Counter {
         digest([self.name.as_bytes(), &self.id.to_le_bytes()]) as i64 & CELL_MASK
     }
 
-    /// A key's own limit counts that key alone.
-    pub fn of_key(
+    /// A key's or a project's own limit counts that one alone. `part` says which it is.
+    pub fn of_part(
+        part: Per,
         name: Name,
         mut limit: Limit,
         id_of: impl Fn(&Name) -> Option<OperationId>,
     ) -> Self {
-        limit.per.insert(Per::Key);
-        Self { name: name.clone(), ..Self::new(name.of_key(), limit, id_of) }
+        limit.per.insert(part);
+        Self { name: name.clone(), ..Self::new(name.of_part(part.as_str()), limit, id_of) }
+    }
+
+    /// Gives it another count, for when it has not been charged for a while and has missed usage.
+    /// `since` tells one unbroken run of charging from another.
+    pub fn counted_since(self, since: i64) -> Self {
+        Self { id: cell_id([&self.id.to_le_bytes()[..], &since.to_le_bytes()]), ..self }
     }
 
     pub fn covers(&self, operation: OperationId) -> bool {
@@ -105,10 +119,11 @@ impl Counter {
     }
 
     pub fn period(&self) -> Option<Period> {
-        match self.limit.rule {
-            Rule::Quota(quota) => Some(quota.period),
-            _ => None,
-        }
+        self.limit.rule.period()
+    }
+
+    pub fn is_quota(&self) -> bool {
+        matches!(self.limit.rule, Rule::Quota(_))
     }
 
     /// Whether callers are told about it.
@@ -146,6 +161,7 @@ impl Counter {
                 (Per::User, None) if check.anonymous => (b'a', &network(check.ip)[..]),
                 (Per::User, None) => (b'n', &check.key.map_or(0, |key| key.0).to_le_bytes()[..]),
                 (Per::Key, _) => (b'k', &check.key.map_or(0, |key| key.0).to_le_bytes()[..]),
+                (Per::Project, _) => (b'p', &check.project.map_or(0, |id| id.0).to_le_bytes()[..]),
                 (Per::Operation, _) => (b'o', &operation.0.to_le_bytes()[..]),
                 (Per::Ip, _) => (b'i', &network(check.ip)[..]),
                 (Per::Resource, _) => (b'r', check.resource.unwrap_or_default().as_bytes()),
@@ -156,6 +172,15 @@ impl Counter {
         }
         first_128_bits(hash)
     }
+}
+
+/// An id that a cell can have, or be derived from by [`offset_cell`].
+pub fn cell_id<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> i64 {
+    digest(parts) as i64 & CELL_MASK
+}
+
+pub fn offset_cell(cell: i64, by: i64) -> i64 {
+    (cell + by) & CELL_MASK
 }
 
 fn period_number(period: Period) -> i64 {
@@ -176,6 +201,7 @@ fn per_number(per: Per) -> u8 {
         Per::Ip => 4,
         Per::Resource => 5,
         Per::Service => 6,
+        Per::Project => 7,
     }
 }
 

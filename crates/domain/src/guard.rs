@@ -31,6 +31,7 @@ impl Guard {
         }
         let reason = match rule {
             Rule::Quota(_) => "a guard has no tenant, and so no calendar; use a fixed_window",
+            Rule::Budget(_) => "a guard has no tenant, and so no prices",
             Rule::Concurrency(_) => "a guard has no tenant, and so no reservations to count",
             Rule::Backoff(_) | Rule::LeakyBucket(_) if self.is_for_service() => {
                 let reason = "a `service` guard is leased in batches, which takes a token_bucket or a window";

@@ -19,6 +19,7 @@ id!(
     SubscriptionId(i64)
 );
 id!(OperationId(i32));
+id!(ProjectId(i32));
 id!(
     /// Random and positive. People see it as `key_` and 16 hexadecimal digits.
     KeyId(i64)

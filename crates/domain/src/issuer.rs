@@ -23,6 +23,9 @@ pub struct Issuer {
     /// The claim that holds the user; `sub` unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_claim: Option<Text>,
+    /// The claim that holds the project's name. A JWT without it has no project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_claim: Option<Text>,
 }
 
 /// Public-key algorithms only, so that the catalog holds no secret.

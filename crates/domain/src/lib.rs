@@ -5,10 +5,11 @@
 //! |---|---|
 //! | the catalog | `catalog_file`, `operation`, `plan`, `versions`, `guard`, `gateway`, `issuer` |
 //! | a tenant | `tenant`, `timeline`, `calendar`, `cap`, `stripe` |
-//! | deciding a check | `routing`, `limit`, `rule`, `counter`, `restart` |
-//! | money | `pricing` (price models), `bill` (statements) |
+//! | deciding a check | `routing`, `limit`, `rule`, `counter`, `restart`, `allowance`, `lasting` |
+//! | money | `pricing` (price models), `bill` (statements and credit), `spend` (at a check), `drawing` |
 //! | plain values | `amount`, `ids`, `name`, `text`, `time`, `invalid` |
 
+mod allowance;
 mod amount;
 pub mod bill;
 mod calendar;
@@ -16,11 +17,13 @@ mod cap;
 mod catalog_file;
 mod counter;
 mod digest;
+mod drawing;
 mod gateway;
 mod guard;
 mod ids;
 mod invalid;
 mod issuer;
+mod lasting;
 mod limit;
 mod name;
 mod operation;
@@ -30,6 +33,7 @@ mod restart;
 mod routing;
 pub mod rule;
 mod serde_helpers;
+pub mod spend;
 mod stripe;
 mod tenant;
 mod text;
@@ -37,25 +41,33 @@ mod time;
 mod timeline;
 mod versions;
 
+pub use allowance::{Allowance, AllowanceOf};
 pub use amount::{Amount, Counts, MAX_COUNT};
 pub use calendar::{Calendar, Calendars, Interval, Period, Weekday, Zone};
-pub use cap::Cap;
+pub use cap::{Cap, OwnBudget};
 pub use catalog_file::CatalogFile;
-pub use counter::{Attributes, Counter};
+pub use counter::{Attributes, Counter, cell_id, offset_cell};
 pub use digest::digest;
 pub use gateway::{Gateway, HeaderSource, KeySource};
 pub use guard::Guard;
-pub use ids::{KeyId, OperationId, SubscriptionId, TenantId};
+pub use ids::{KeyId, OperationId, ProjectId, SubscriptionId, TenantId};
 pub use invalid::{Culprit, Flaw, Invalid, listing, quote};
 pub use issuer::{Algorithm, Issuer, IssuerOrNull};
 pub use jiff::civil::Date;
+pub use lasting::{DatedGrant, Lasting, QuotaForm, Span};
 pub use limit::{
-    Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, RolloutStep, check_limits,
+    Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, RolloutStep, check_alert_at,
+    check_limits, check_part_limits,
 };
 pub use name::Name;
-pub use operation::{MAX_RESERVE, OnExpiry, OnOutage, Operation, Operations, check_listed};
+pub use operation::{
+    MAX_RESERVE, OnExpiry, OnOutage, Operation, Operations, check_listed, price_list,
+};
 pub use plan::{Ends, Plan, PlanRef};
-pub use pricing::{Charge, Currency, Model, Money, Part, Pricing, Steps, Term, Tier, TooLarge};
+pub use pricing::{
+    Charge, Currency, ListedPrices, Model, Money, Part, PriceList, Pricing, Steps, Term, Tier,
+    TooLarge,
+};
 pub use restart::{Covered, Ended, Restart};
 pub use routing::{Route, Router, Unrouted};
 pub use rule::Rule;

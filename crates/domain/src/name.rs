@@ -34,9 +34,9 @@ impl Name {
         Self(if name.is_empty() { "unnamed" } else { &name[..name.len().min(64)] }.into())
     }
 
-    /// How a key's own limit is shown when its tenant has a limit of the same name.
-    pub fn of_key(&self) -> Self {
-        Self(format!("key.{self}").into())
+    /// How a key's or a project's own limit is shown when another limit has the same name.
+    pub fn of_part(&self, part: &str) -> Self {
+        Self(format!("{part}.{self}").into())
     }
 }
 

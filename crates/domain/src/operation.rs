@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Duration, Invalid, MAX_COUNT, Name, Route, is_default};
+use crate::{
+    Currency, Duration, Invalid, ListedPrices, MAX_COUNT, Money, Name, PriceList, Route, is_default,
+};
 
 pub type Operations = BTreeMap<Name, Operation>;
 
@@ -21,6 +23,13 @@ pub struct Operation {
     #[serde(skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,
     pub cost: i64,
+    /// By currency, for a charge with `model: listed`.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = BTreeMap<String, Money>)]
+    pub prices: BTreeMap<Currency, Money>,
+    /// The quantity that `prices` are for. Default: 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub price_per: Option<i64>,
     /// 0 for an item that only accompanies another in the same call.
     #[serde(skip_serializing_if = "is_one")]
     pub requests: i64,
@@ -59,6 +68,8 @@ impl Default for Operation {
         Self {
             routes: Vec::new(),
             cost: 1,
+            prices: BTreeMap::new(),
+            price_per: None,
             requests: 1,
             max_quantity: None,
             reserve: None,
@@ -95,8 +106,19 @@ pub fn check_listed(
     Err(invalid.within("operations"))
 }
 
+/// The listed prices as the operations have them now.
+pub fn price_list(operations: &Operations) -> PriceList {
+    let priced = operations.iter().filter(|(_, operation)| !operation.prices.is_empty());
+    priced.map(|(name, operation)| (name.clone(), operation.listed_prices())).collect()
+}
+
 impl Operation {
+    pub fn listed_prices(&self) -> ListedPrices {
+        ListedPrices { prices: self.prices.clone(), price_per: self.price_per }
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
+        self.listed_prices().check()?;
         check_cost(self.cost).map_err(|invalid| invalid.within("cost"))?;
         let (field, reason) = if self.routes.len() > MAX_ROUTES {
             ("routes", format!("an operation has at most {MAX_ROUTES} routes"))
@@ -108,6 +130,8 @@ impl Operation {
             ("reserve", format!("must be from 1ms to {MAX_RESERVE}"))
         } else if self.public && self.reserve.is_some() {
             ("reserve", "a public operation has no tenant to hold a reservation for".into())
+        } else if self.public && !self.prices.is_empty() {
+            ("prices", "a public operation has no tenant to bill".into())
         } else {
             return Ok(());
         };

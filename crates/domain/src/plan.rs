@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 
 use crate::{
     Duration, Invalid, Limit, Mode, Money, Name, Operations, Period, Pricing, Rule, Term,
-    check_limits, is_default, operation::check_cost,
+    check_limits, is_default, operation::check_cost, operation::price_list,
+    spend::check_enforceable,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -73,7 +74,8 @@ impl Plan {
         if let Some(pricing) = &self.pricing {
             pricing.check(operations).map_err(|invalid| invalid.within("pricing"))?;
         }
-        check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))
+        check_limits(&self.limits, operations).map_err(|invalid| invalid.within("limits"))?;
+        check_enforceable(self.pricing.as_ref(), &self.limits, || price_list(operations))
     }
 
     /// Whether a tenant could join, use a whole month's free units or quota, leave an hour later

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Calendar, Invalid, Limit, LimitOrNull, Name, Operations, PlanRef, StripeExport, Text, Time,
-    Weekday, Zone, check_limits, given, is_default,
+    Calendar, Invalid, Limit, LimitOrNull, Money, Name, Operations, PlanRef, StripeExport, Text,
+    Time, Weekday, Zone, check_limits, given, is_default, rule::Budget,
 };
 
 const MAX_METADATA_BYTES: usize = 16 * 1024;
@@ -74,6 +74,10 @@ pub struct TenantChange {
     #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
     #[schema(value_type = Option<StripeExport>)]
     pub stripe: Option<Option<StripeExport>>,
+    /// A balance below this makes a `credit.low` event. It replaces the plan's.
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Money>)]
+    pub low_credit: Option<Option<Money>>,
 }
 
 pub fn check_own_limits(limits: &OwnLimits, operations: &Operations) -> Result<(), Invalid> {
@@ -98,6 +102,8 @@ impl TenantChange {
         if self.billing_day.is_some_and(|day| !(1..=31).contains(&day)) {
             return Err(Invalid::at("billing_day", "must be a day of the month, from 1 to 31"));
         }
+        Budget::check_amount(self.low_credit.flatten().unwrap_or_default())
+            .map_err(|reason| Invalid::at("low_credit", reason))?;
         if let Some(metadata) = &self.metadata {
             let json = serde_json::Value::from(metadata.clone()).to_string();
             if json.len() > MAX_METADATA_BYTES || json.replace(r"\\", "").contains(r"\u0000") {

@@ -80,6 +80,14 @@ impl Subscription {
             .is_some_and(|(a, b)| a.currency != b.currency)
     }
 
+    /// Whether its usage is billed on the same lines as that of the subscription before it. New
+    /// limits never start new lines, whose rounding could change the bill.
+    pub fn continues_lines_of(&self, before: &Self) -> bool {
+        let has_same_prices =
+            (before.plan_version_id, &before.pricing) == (self.plan_version_id, &self.pricing);
+        (has_same_prices || self.cause == Cause::Limits) && !self.reset_usage
+    }
+
     /// The limits of the plan version, overridden by the tenant's own.
     pub fn all_limits(&self, version: Option<&PlanVersion>) -> Limits {
         let of_plan = version.iter().flat_map(|version| &version.definition.limits);

@@ -1,10 +1,10 @@
 //! Plan versions, and looking them up by id or by a reference such as `starter@3`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
-use crate::{Invalid, Name, Plan, PlanRef, Time};
+use crate::{Invalid, ListedPrices, Name, Operations, Plan, PlanRef, PriceList, Time};
 
 /// A plan as it was at one time. It never changes.
 #[derive(Clone, Debug, Deserialize)]
@@ -15,6 +15,8 @@ pub struct PlanVersion {
     pub definition: Plan,
     /// The cost of each operation that the plan had when this version was made.
     pub costs: BTreeMap<Name, i64>,
+    /// The listed prices when this version was made, where they were not an operation's first.
+    pub prices: PriceList,
     pub created_at: Time,
 }
 
@@ -30,6 +32,8 @@ impl PlanVersion {
 pub struct Versions {
     by_id: BTreeMap<i32, PlanVersion>,
     by_plan: BTreeMap<Name, Vec<i32>>,
+    /// The listed prices that each operation was created with.
+    pub first_prices: Arc<PriceList>,
 }
 
 impl Versions {
@@ -39,6 +43,29 @@ impl Versions {
             ids.insert(index, version.id);
         }
         self.by_id.insert(version.id, version);
+    }
+
+    /// An operation's listed prices on a version.
+    pub fn listed<'a>(
+        &'a self,
+        version: &'a PlanVersion,
+        operation: &str,
+    ) -> Option<&'a ListedPrices> {
+        version.prices.get(operation).or(self.first_prices.get(operation))
+    }
+
+    /// Every operation's listed prices on a version.
+    pub fn price_list(&self, version: &PlanVersion) -> PriceList {
+        let all = self.first_prices.iter().chain(&version.prices);
+        all.map(|(name, listed)| (name.clone(), listed.clone())).collect()
+    }
+
+    /// What a version that is made now keeps in `PlanVersion::prices`.
+    pub fn changed_prices(&self, plan: &Plan, operations: &Operations) -> PriceList {
+        let sold = operations.iter().filter(|(name, _)| plan.allows(name));
+        let current = sold.map(|(name, operation)| (name.clone(), operation.listed_prices()));
+        let none = ListedPrices::default();
+        current.filter(|(name, now)| now != self.first_prices.get(name).unwrap_or(&none)).collect()
     }
 
     pub fn get(&self, id: Option<i32>) -> Option<&PlanVersion> {

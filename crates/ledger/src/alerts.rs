@@ -16,18 +16,23 @@ pub struct Alert {
 pub async fn publish(store: &Store, alerts: Vec<Alert>) -> sqlx::Result<()> {
     let mut tx = crate::begin(&store.postgres.pool).await?;
     let mark_hash = |alert: &Alert| alert.mark_hash.to_be_bytes().to_vec();
-    let new = sqlx::query_scalar!(
+    let new = sqlx::query!(
         "insert into quota_alerts (tenant_id, mark_hash, period_end)
          select * from unnest($1::bigint[], $2::bytea[], $3::timestamptz[]) order by 1, 2
-         on conflict do nothing returning mark_hash",
+         on conflict do nothing returning tenant_id, mark_hash",
         &alerts.iter().map(|alert| alert.event.tenant.0).collect::<Vec<_>>(),
         &alerts.iter().map(mark_hash).collect::<Vec<_>>(),
         alerts.iter().map(|alert| alert.period_end).collect::<Vec<_>>() as _,
     );
-    let mut new: foldhash::HashSet<_> = new.fetch_all(&mut *tx).await?.into_iter().collect();
+    let mut new: foldhash::HashSet<_> = new
+        .fetch_all(&mut *tx)
+        .await?
+        .into_iter()
+        .map(|row| (row.tenant_id, row.mark_hash))
+        .collect();
     let events: Vec<_> = alerts
         .into_iter()
-        .filter(|alert| new.remove(&mark_hash(alert)))
+        .filter(|alert| new.remove(&(alert.event.tenant.0, mark_hash(alert))))
         .map(|alert| alert.event)
         .collect();
     events::publish(&mut tx, &events, store.clock.now()).await?;

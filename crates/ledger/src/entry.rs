@@ -4,7 +4,7 @@
 //! default at the end, but must not change in any other way.
 
 use kontingent_domain::{
-    Amount, Duration, KeyId, OperationId, SubscriptionId, TenantId, Text, Time,
+    Amount, Duration, KeyId, OperationId, ProjectId, SubscriptionId, TenantId, Text, Time,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,15 @@ pub struct Account {
     pub subscription: SubscriptionId,
     pub key: Option<KeyId>,
     pub user: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectId>,
+}
+
+impl Account {
+    /// The project as the ledger stores it: 0 for none.
+    pub fn project_id(&self) -> i32 {
+        self.project.map_or(0, |project| project.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -76,13 +76,12 @@ async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<
                 merged as (
                     select *, greatest(quantity, units) + coalesce((
                         select greatest(u.quantity, u.units) from usage u
-                        where (u.tenant_id, u.quarter_hour, u.subscription_id, u.key_id, u.operation_id, u.source, u.user_id)
-                            = ($1, m.quarter_hour, m.subscription_id, m.key_id, m.operation_id, m.source, '')
+                        where (u.tenant_id, u.quarter_hour, u.subscription_id, u.key_id, u.operation_id, u.source, u.user_id, u.project_id)
+                            = ($1, m.quarter_hour, m.subscription_id, m.key_id, m.operation_id, m.source, '', m.project_id)
                     ), 0) < 9.2e18 as fits
                     from (
-                        select quarter_hour, subscription_id, key_id, operation_id, source,
-                               sum(requests) as requests, sum(quantity) as quantity, sum(units) as units
-                        from named group by 1, 2, 3, 4, 5
+                        select quarter_hour, subscription_id, key_id, operation_id, source, project_id, sum(requests) as requests, sum(quantity) as quantity, sum(units) as units
+                        from named group by 1, 2, 3, 4, 5, 6
                     ) m
                 ),
                 too_large as (
@@ -92,9 +91,8 @@ async fn erase(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<
                     )
                     from merged where not fits
                 )
-           insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id,
-                                     requests, quantity, units)
-           select $1, quarter_hour, subscription_id, key_id, operation_id, source, '', requests, quantity, units
+           insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id, project_id, requests, quantity, units)
+           select $1, quarter_hour, subscription_id, key_id, operation_id, source, '', project_id, requests, quantity, units
            from merged where fits
            on conflict on constraint usage_pkey do update set
                requests = old.requests + excluded.requests,

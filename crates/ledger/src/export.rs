@@ -51,9 +51,9 @@ pub fn usage(
     })
 }
 
-/// A CSV for people: by day, operation and key, with each key's name beside its id.
+/// A CSV for people: by day, operation and key, with each key's name beside its id, and its project.
 pub fn usage_with_key_names(store: Store, tenant: TenantScope, during: Interval) -> Chunks {
-    const GROUPS: [GroupBy; 3] = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
+    const GROUPS: [GroupBy; 4] = [GroupBy::Day, GroupBy::Operation, GroupBy::Key, GroupBy::Project];
     #[derive(Serialize)]
     struct Row<'a> {
         #[serde(flatten)]
@@ -63,7 +63,7 @@ pub fn usage_with_key_names(store: Store, tenant: TenantScope, during: Interval)
     DownloadWriter::start(move |mut writer| async move {
         let labels = keys::labels(&store, &tenant, None).await?;
         let mut lines = report::usage(&store.postgres.downloads, &tenant, during, &GROUPS).await?;
-        let columns = [GroupBy::columns(&GROUPS), vec!["key_name"]].concat();
+        let columns = [GroupBy::columns(&GROUPS[..3]), vec!["key_name", "project"]].concat();
         writer.csv_header(&columns);
         while let Some(line) = lines.try_next().await? {
             let key_name = line.key_id().and_then(|id| labels.get(&id)?.name.as_deref());

@@ -120,9 +120,10 @@ async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sq
     sqlx::query!(
         "with written as (
              insert into usage as old (tenant_id, subscription_id, key_id, user_id, quarter_hour, operation_id,
-                                       source, requests, quantity, units)
+                                       source, requests, quantity, units,
+                  project_id)
              select * from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[], $5::timestamptz[], $6::int[],
-                                  $7::usage_source[], $8::bigint[], $9::bigint[], $10::bigint[])
+                                  $7::usage_source[], $8::bigint[], $9::bigint[], $10::bigint[], $11::int[])
              on conflict on constraint usage_pkey do update set
                  requests = old.requests + excluded.requests,
                  quantity = old.quantity + excluded.quantity,
@@ -142,7 +143,7 @@ async fn upsert(connection: &mut PgConnection, lines: &[(&Line, &Amount)]) -> sq
         column(lines, |line, _| line.source) as _,
         &column(lines, |_, amount| amount.requests),
         &column(lines, |_, amount| amount.quantity),
-        &column(lines, |_, amount| amount.units),
+        &column(lines, |_, amount| amount.units), &column(lines, |line, _| line.account.project_id()),
     )
     .execute(connection)
     .await

@@ -19,14 +19,22 @@ pub enum GroupBy {
     Day,
     Hour,
     Operation,
+    Project,
     Key,
     User,
 }
 
 impl GroupBy {
     pub const DEFAULT: [Self; 2] = [Self::Day, Self::Operation];
-    const ALL: [Self; 6] =
-        [Self::Period, Self::Day, Self::Hour, Self::Operation, Self::Key, Self::User];
+    const ALL: [Self; 7] = [
+        Self::Period,
+        Self::Day,
+        Self::Hour,
+        Self::Operation,
+        Self::Project,
+        Self::Key,
+        Self::User,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -34,6 +42,7 @@ impl GroupBy {
             Self::Day => "day",
             Self::Hour => "hour",
             Self::Operation => "operation",
+            Self::Project => "project",
             Self::Key => "key",
             Self::User => "user",
         }
@@ -142,6 +151,9 @@ pub struct ReportLine {
     pub operation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
+    pub project: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub key: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
@@ -215,26 +227,28 @@ pub async fn usage<'a>(
                select month, operation_id, sum(requests) as requests, sum(quantity) as quantity, sum(units) as units
                from lines where source <> 'refunded' group by 1, 2
            ), net as (
-               select quarter_hour, month, operation_id, key_id, user_id, requests, quantity, units
+               select quarter_hour, month, operation_id, project_id, key_id, user_id, requests, quantity, units
                from lines where source <> 'refunded'
                union all
-               select quarter_hour, month, operation_id, key_id, user_id,
+               select quarter_hour, month, operation_id, project_id, key_id, user_id,
                       -greatest(0, least(r.requests, used.requests + r.requests - sum(r.requests) over so_far)),
                       -greatest(0, least(r.quantity, used.quantity + r.quantity - sum(r.quantity) over so_far)),
                       -greatest(0, least(r.units, used.units + r.units - sum(r.units) over so_far))
                from lines r join used using (month, operation_id) where source = 'refunded'
-               window so_far as (partition by month, operation_id order by quarter_hour, key_id, user_id, subscription_id)
+               window so_far as (partition by month, operation_id order by quarter_hour, key_id, user_id, subscription_id, project_id)
            )
            select case when $8 then $4[month] end as period, case when $9 then day end as day,
                   case when $10 then date_bin('1 hour', quarter_hour, day) end as hour,
                   case when $11 then name collate "C" end as operation,
+                  case when $14 and project_id <> 0 then (select name from projects p where p.id = project_id) end as project,
                   case when $12 then key_id end as key_id, case when $13 then user_id end as user_id,
                   sum(requests)::text as "requests!", sum(quantity)::text as "quantity!", sum(units)::text as "units!"
            from net join operations on id = operation_id
            cross join lateral (select ($5::timestamptz[])[width_bucket(quarter_hour, $5)] as day) own
            where quarter_hour >= $6 and quarter_hour < $7
-           group by 1, 2, 3, 4, 5, 6 having (sum(requests), sum(quantity), sum(units)) <> (0, 0, 0)
-           order by 1, 2, 3, 4, 5, 6"#,
+           group by 1, 2, 3, 4, 5, 6, 7
+           having (sum(requests), sum(quantity), sum(units)) <> (0, 0, 0)
+           order by 1, 2, 3, 4, 5, 6, 7"#,
         tenant.id.0,
         whole_months.start,
         whole_months.end,
@@ -248,6 +262,7 @@ pub async fn usage<'a>(
         by(GroupBy::Operation),
         by(GroupBy::Key),
         by(GroupBy::User),
+        by(GroupBy::Project),
     );
     Ok(rows.fetch(pool).map(move |row| {
         let row = row?;
@@ -259,6 +274,7 @@ pub async fn usage<'a>(
             day: row.day.map(|start| calendars.date(start)),
             hour: row.hour,
             operation: row.operation,
+            project: by(GroupBy::Project).then_some(row.project),
             key: row.key_id.map(|id| (id != 0).then(|| KeyId(id).to_string())),
             user: row.user_id.map(|user| (!user.is_empty()).then_some(user)),
             sums: Sums {

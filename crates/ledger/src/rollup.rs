@@ -65,11 +65,11 @@ async fn roll_up_days(
              insert into rollups (tenant_id, until) select $1, max(ends_at) from unnest($3) as ends_at
              on conflict (tenant_id) do update set until = greatest(rollups.until, excluded.until)
          )
-         insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id,
-                                   requests, quantity, units)
-         select tenant_id, starts_at, subscription_id, key_id, operation_id, source, user_id,
+         insert into usage as old (tenant_id, quarter_hour, subscription_id, key_id, operation_id, source, user_id, project_id,
+              requests, quantity, units)
+         select tenant_id, starts_at, subscription_id, key_id, operation_id, source, user_id, project_id,
                 sum(requests), sum(quantity), sum(units)
-         from moved group by 1, 2, 3, 4, 5, 6, 7
+         from moved group by 1, 2, 3, 4, 5, 6, 7, 8
          on conflict on constraint usage_pkey do update set
              requests = old.requests + excluded.requests,
              quantity = old.quantity + excluded.quantity,

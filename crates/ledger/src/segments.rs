@@ -131,6 +131,6 @@ async fn write(connection: &mut PgConnection, contents: SegmentContents) -> sqlx
     }
     reservations::end(connection, &ended, &mut lines).await?;
     lines.write(connection).await?;
-    reported_totals::add(connection, &lines).await?;
+    reported_totals::add(connection, &lines, &[]).await?;
     refusals::write(connection, &refusals).await
 }

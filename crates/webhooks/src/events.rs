@@ -26,7 +26,7 @@ use sqlx::PgConnection;
 use utoipa::ToSchema;
 
 /// The top-level fields of an event's data that are erased when its tenant is deleted.
-pub const PERSONAL_FIELDS: [&str; 4] = ["tenant", "name", "user", "limit"];
+pub const PERSONAL_FIELDS: [&str; 5] = ["tenant", "name", "user", "limit", "project"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[schema(as = WebhookEventType)]
@@ -35,6 +35,16 @@ pub enum EventType {
     QuotaAlert,
     #[serde(rename = "quota.spent")]
     QuotaSpent,
+    #[serde(rename = "quota.low")]
+    QuotaLow,
+    #[serde(rename = "budget.alert")]
+    BudgetAlert,
+    #[serde(rename = "budget.spent")]
+    BudgetSpent,
+    #[serde(rename = "credit.low")]
+    CreditLow,
+    #[serde(rename = "credit.spent")]
+    CreditSpent,
     #[serde(rename = "plan.changed")]
     PlanChanged,
     #[serde(rename = "trial.ended")]
@@ -48,9 +58,14 @@ pub enum EventType {
 }
 
 impl EventType {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 12] = [
         Self::QuotaAlert,
         Self::QuotaSpent,
+        Self::QuotaLow,
+        Self::BudgetAlert,
+        Self::BudgetSpent,
+        Self::CreditLow,
+        Self::CreditSpent,
         Self::PlanChanged,
         Self::TrialEnded,
         Self::KeyCreated,

@@ -1,33 +1,29 @@
-//! Spotting quotas that have reached a threshold, and queueing their alerts in memory.
+//! Queues alerts in memory, each once.
 
 use std::mem;
 
 use foldhash::{HashMap, HashSet};
-use kontingent_counters::{Check, CheckResult, Claim, Enforcement, Verdict};
-use kontingent_domain::{
-    Name, OperationId, Per, Rule, TenantId, Time, digest,
-    rule::{Fit, Quota},
-};
+use kontingent_counters::{Check, CheckResult, Claim, Enforcement, Part, Verdict};
+use kontingent_domain::{Name, OperationId, Per, TenantId, Time, digest};
 use kontingent_ledger::{Account, Usage, alerts::Alert};
 use kontingent_webhooks::events::{Event, EventType};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
+
+use super::marks::{Mark, Reading};
 
 /// An alert that does not fit in the queue is dropped, and a later check finds it again.
 const MAX_WAITING: usize = 20_000;
 const MAX_REMEMBERED: usize = 500_000;
 
-/// One threshold of one counter in one period. Each causes one alert.
+/// One mark of one counter in one period. Each causes one alert. See `Reading::occasion`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Threshold {
     tenant: TenantId,
     scope: u128,
     cell: i64,
-    /// `None` means that the quota is spent.
-    percent: Option<u16>,
-    /// The quota's `max`, where a larger quota should alert again: for a spent quota, and for
-    /// prepaid credit, which has no next period.
-    quota_max: Option<i64>,
+    mark: Mark,
+    size: Option<i64>,
 }
 
 #[derive(Default)]
@@ -46,51 +42,53 @@ struct State {
 pub(super) struct PendingAlert {
     threshold: Threshold,
     claim: Claim,
-    account: Account,
-    used: i64,
+    pub account: Account,
+    remember_until: Time,
+    event: (EventType, Value),
 }
 
 impl AlertQueue {
-    /// Queues an alert for each threshold that the check's quotas have reached.
+    /// Queues an alert for each mark that the check's quotas, budgets and credit have reached.
     pub fn watch(&self, check: &Check, outcome: &CheckResult) {
         let Some(account) = check.entry.as_ref().map(|entry| &entry.usage().account) else {
             return;
         };
-        for (claim, claim_result) in check.claims.iter().zip(&outcome.claim_results) {
-            let (limit, used) = (&claim.counter.limit, claim_result.used);
-            let Rule::Quota(Quota { max, .. }) = limit.rule else { continue };
-            let refuses = outcome.verdict == Verdict::Refused
-                && !claim_result.fit.is_yes()
-                && claim_result.fit != Fit::Never;
-            if used == 0 && !refuses
-                || !claim.counter.is_visible()
-                || claim.enforcement == Enforcement::CountOnly
-            {
+        let mut allowance = None;
+        for (claim, &result) in check.claims.iter().zip(&outcome.claim_results) {
+            if let Part::Allowance(own) = &claim.part {
+                allowance = Some(&**own);
+            }
+            if !claim.decides() {
                 continue;
             }
-            let passed = limit.alert_at.iter().filter(|percent| {
-                used > 0 && i128::from(used) * 100 >= i128::from(**percent) * i128::from(max)
-            });
-            for percent in passed.copied().map(Some).chain((used >= max || refuses).then_some(None))
+            let reading = Reading { claim, result, allowance: allowance.take() };
+            if claim.counter.period().is_some()
+                && claim.counter.is_visible()
+                && claim.enforcement != Enforcement::CountOnly
             {
-                let quota_max = (percent.is_none() || claim.period.end == Time::END).then_some(max);
-                let threshold = Threshold {
-                    tenant: account.tenant,
-                    scope: claim.scope,
-                    cell: claim.counter.cell(claim.period),
-                    percent,
-                    quota_max,
-                };
-                let mut state = self.0.lock();
-                if state.waiting.len() < MAX_WAITING && state.seen.insert(threshold) {
-                    state.waiting.push(PendingAlert {
-                        threshold,
-                        claim: claim.clone(),
-                        account: account.clone(),
-                        used,
-                    });
-                }
+                let marks = reading.marks(
+                    outcome.verdict == Verdict::Refused
+                        && claim.enforcement == Enforcement::Enforced,
+                );
+                marks.for_each(|mark| self.add(account, &reading, mark));
             }
+        }
+    }
+
+    fn add(&self, account: &Account, reading: &Reading, mark: Mark) {
+        let (cell, size, remember_until) = reading.occasion(mark);
+        let threshold =
+            Threshold { tenant: account.tenant, scope: reading.claim.scope, cell, mark, size };
+        let mut state = self.0.lock();
+        if state.waiting.len() < MAX_WAITING && state.seen.insert(threshold) {
+            let (claim, account) = (reading.claim.clone(), account.clone());
+            state.waiting.push(PendingAlert {
+                threshold,
+                claim,
+                account,
+                remember_until,
+                event: reading.event(mark),
+            });
         }
     }
 
@@ -129,28 +127,30 @@ impl PendingAlert {
         self.claim.operation
     }
 
-    pub fn alert(&self, operation: Option<Name>) -> Alert {
+    pub fn alert(&self, operation: Option<Name>, project: Option<Name>) -> Alert {
         let Self {
-            threshold: Threshold { tenant, scope, cell, percent, quota_max },
-            claim: Claim { counter, period, .. },
-            account,
-            used,
+            threshold: Threshold { tenant, scope, cell, mark, size }, claim, account, ..
         } = self;
-        let per = |per| counter.limit.per.contains(&per);
-        let key = account.key.filter(|_| per(Per::Key) || per(Per::User) && account.user.is_none());
-        let mut data = json!({
-            "limit": counter.name, "counts": counter.limit.counts, "period": counter.period(), "mode": counter.limit.mode,
-            "max": counter.limit.rule.allowance().0, "used": used, "resets_at": Some(period.end).filter(|end| *end != Time::END),
-            "key_id": key.map(|key| key.to_string()), "user": account.user.as_ref().filter(|_| per(Per::User)), "operation": operation,
-        });
-        let kind = if percent.is_some() { EventType::QuotaAlert } else { EventType::QuotaSpent };
-        percent.inspect(|percent| data["percent"] = json!(percent));
-        let level = [cell, &percent.map_or(-1, i64::from), &quota_max.unwrap_or(-1)]
-            .map(|part| part.to_le_bytes());
-        let hash = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
+        let (kind, mut data) = self.event.clone();
+        if !claim.is_on_credit() {
+            let per = |per| claim.counter.limit.per.contains(&per);
+            let key =
+                account.key.filter(|_| per(Per::Key) || per(Per::User) && account.user.is_none());
+            data["project"] = json!(project.filter(|_| per(Per::Project)));
+            data["key_id"] = json!(key.map(|key| key.to_string()));
+            data["user"] = json!(account.user.as_ref().filter(|_| per(Per::User)));
+            data["operation"] = json!(operation);
+        }
+        let mark = match mark {
+            Mark::Percent(percent) => i64::from(*percent),
+            Mark::Spent => -1,
+            Mark::Low => -2,
+        };
+        let level = [cell, &mark, &size.unwrap_or(-1)].map(|part| part.to_le_bytes());
+        let mark_hash = digest([&scope.to_le_bytes()[..], level.as_flattened()]);
         Alert {
-            mark_hash: hash,
-            period_end: period.end,
+            mark_hash,
+            period_end: self.remember_until,
             event: Event { kind, tenant: *tenant, data },
         }
     }

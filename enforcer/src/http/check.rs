@@ -14,8 +14,8 @@ use utoipa::ToSchema;
 
 use super::extract::{self, ItemBody, State, Token};
 use crate::{
-    Caller, CheckRequest, Decision, Requested, decision::LimitState, headers::DecisionHeaders,
-    quantity::Quantity,
+    BudgetState, Caller, CheckRequest, Decision, Requested, decision::LimitState,
+    headers::DecisionHeaders, quantity::Quantity,
 };
 
 /// Who asks: `key`, `jwt` or `tenant`. For what: `operation`, `method` and `path`, or `items`.
@@ -27,6 +27,8 @@ pub(super) struct CheckBody {
     jwt: Option<String>,
     /// Needs a `backend` token.
     tenant: Option<String>,
+    /// With `tenant`: one of its projects.
+    project: Option<String>,
     operation: Option<String>,
     method: Option<String>,
     path: Option<String>,
@@ -60,6 +62,7 @@ struct DecisionBody<'a> {
     status: u16,
     code: Code,
     tenant: Option<&'a str>,
+    project: Option<&'a str>,
     key_id: Option<String>,
     operation: Option<&'a str>,
     units: i64,
@@ -73,6 +76,7 @@ struct DecisionBody<'a> {
     /// Decided without Redis, or without Postgres.
     degraded: bool,
     limits: &'a [LimitState],
+    budgets: &'a [BudgetState],
     headers: DecisionHeaders,
     #[schema(value_type = String)]
     request_id: RequestId,
@@ -85,16 +89,18 @@ impl<'a> From<&'a Decision> for DecisionBody<'a> {
             status: decision.code.status(),
             code: decision.code,
             tenant: decision.tenant.as_deref(),
+            project: decision.project.as_deref(),
             key_id: decision.key_id.map(|id| id.to_string()),
             operation: decision.operation.as_deref(),
             units: decision.units,
             retry_after_ms: decision.retry_after_ms,
             delay_ms: decision.delay_ms,
-            violated: decision.violated().map(|limit| &*limit.name).collect(),
+            violated: decision.violations().map(|(name, _)| &**name).collect(),
             reservation: decision.reservation.as_deref(),
             replayed: decision.replayed,
             degraded: decision.degraded,
             limits: &decision.limits,
+            budgets: &decision.budgets,
             headers: DecisionHeaders::of(decision),
             request_id: decision.request_id,
         }
@@ -146,7 +152,14 @@ pub(super) async fn check(
             return Err(Problem::new(Code::InvalidRequest, detail));
         }
     };
+    if body.project.is_some() && body.tenant.is_none() {
+        return Err(Problem::invalid(
+            "project",
+            "goes with `tenant`; a key or a JWT has its own project",
+        ));
+    }
     let request = CheckRequest {
+        project: body.project.as_deref(),
         caller: caller(role, &body.key, &body.jwt, &body.tenant)?,
         requested,
         user: body.user,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::Json;
 use kontingent_counters::{Claim, Claims};
 use kontingent_domain::{Attributes, Invalid, Rule, TenantId, Text};
-use kontingent_http::{Allowed, JsonBody, Problem, may};
+use kontingent_http::{Allowed, Code, JsonBody, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -25,6 +25,8 @@ pub(super) struct Clear {
     ip: Option<IpAddr>,
     /// For a backoff among a tenant's limits, in place of the guards'.
     tenant: Option<String>,
+    /// Default: the key's.
+    project: Option<String>,
     key_id: Option<String>,
     #[schema(value_type = Option<String>)]
     resource: Option<Text>,
@@ -80,7 +82,17 @@ fn find_claims(
         .map(str::parse)
         .transpose()
         .map_err(|reason| Problem::invalid("key_id", reason))?;
+    let project = match tenant.zip(body.project.as_deref()) {
+        Some((tenant, name)) => Some(
+            snapshot
+                .projects
+                .find(tenant.id, name)
+                .ok_or_else(|| Problem::from(Code::UnknownProject).with_field("project"))?,
+        ),
+        None => snapshot.key_project(key),
+    };
     let attributes = Attributes {
+        project,
         key,
         user: body.user.as_deref(),
         ip: body.ip,

@@ -28,7 +28,7 @@ const fn name(name: &'static str) -> HeaderName {
     params(("X-Forwarded-Method" = String, Header), ("X-Forwarded-Uri" = String, Header), ("X-Forwarded-For" = Option<String>, Header)),
     responses(
         (status = 200, description = "Admitted, after any shaping delay", headers(
-            ("Kontingent-Tenant" = String), ("Kontingent-Key-Id" = String), ("Kontingent-Operation" = String),
+            ("Kontingent-Tenant" = String), ("Kontingent-Project" = String), ("Kontingent-Key-Id" = String), ("Kontingent-Operation" = String),
             ("Kontingent-Request-Id" = String), ("Kontingent-Reservation" = String),
             ("RateLimit" = String), ("RateLimit-Policy" = String))),
         (status = "default", description = "Refused", body = Problem, content_type = "application/problem+json",
@@ -127,7 +127,10 @@ enum Sent {
 /// A header's name, when it is sent, and what writes its value. An empty value is left out.
 type DecisionHeader = (HeaderName, Sent, fn(&Decision, &mut String));
 
-static DECISION_HEADERS: [DecisionHeader; 9] = [
+static DECISION_HEADERS: [DecisionHeader; 10] = [
+    (name("kontingent-project"), Sent::OnAdmission, |decision, value| {
+        value.extend(decision.project.as_deref())
+    }),
     (name("kontingent-tenant"), Sent::OnAdmission, |decision, value| {
         value.extend(decision.tenant.as_deref())
     }),

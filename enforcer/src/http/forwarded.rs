@@ -64,6 +64,7 @@ impl<'a> Forwarded<'a> {
                 target: &self.target,
                 quantity: self.quantity,
             },
+            project: None,
             user: self.user.take(),
             ip: self.ip,
             resource: None,

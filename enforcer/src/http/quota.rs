@@ -9,10 +9,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use kontingent_domain::{
-    Duration, Gateway, KeyId, Rule, Status, Text, Time,
+    Duration, Gateway, Rule, Status, Time,
     rule::{Rate, TokenBucket},
 };
 use kontingent_http::{Code, Problem};
+use kontingent_ledger::totals::Scope;
 
 use super::{extract::State, forwarded::credential};
 use crate::{Enforcer, Quota, jwt, snapshot::Tenant};
@@ -28,40 +29,47 @@ const READ_BURST: i64 = 300;
 #[utoipa::path(get, path = "/v1/quota", operation_id = "get_own_quota", tag = "Quota", security(("api_key" = [])),
     responses((status = 200, body = Quota), (status = "default", body = Problem, content_type = "application/problem+json")))]
 pub(super) async fn quota(enforcer: State, request: Request) -> Result<Response, Problem> {
-    let (tenant, key, user) = authenticate(&enforcer, request).await.ok_or(Code::InvalidKey)?;
+    let (tenant, scope) = authenticate(&enforcer, request).await?;
     if tenant.status == Status::Suspended {
         return Err(Code::TenantSuspended.into());
     }
     if !may_read(&tenant, enforcer.store.clock.real()) {
         return Ok(([(RETRY_AFTER, "1")], Problem::from(Code::RateLimited)).into_response());
     }
-    let mut quota = enforcer.read_quota(&tenant, key, user).await?;
+    let mut quota = enforcer.read_quota(&tenant, scope).await?;
     quota.hide_shadow_limits();
     Ok(([(CACHE_CONTROL, "no-store")], Json(quota)).into_response())
 }
 
 /// Looks for a key or a JWT where the catalog's `key_from` says, and then in the default places.
-async fn authenticate(
-    enforcer: &Enforcer,
-    request: Request,
-) -> Option<(Arc<Tenant>, Option<KeyId>, Option<Text>)> {
+async fn authenticate(enforcer: &Enforcer, request: Request) -> Result<(Arc<Tenant>, Scope), Code> {
     let (parts, _) = request.into_parts();
     let sources =
         [enforcer.snapshot.read().globals.gateway.key_from.clone(), Gateway::default().key_from]
             .concat();
-    let secret = credential(&sources, &parts.headers, &parts.uri.to_string())?;
+    let secret =
+        credential(&sources, &parts.headers, &parts.uri.to_string()).ok_or(Code::InvalidKey)?;
     if let Some((tenant, key)) =
         enforcer.snapshot.read().find_key(&secret, enforcer.store.clock.now())
     {
-        return Some((tenant.clone(), Some(key), None));
+        return Ok((tenant.clone(), Scope { key: Some(key), ..Scope::default() }));
+    } else if !jwt::looks_like_jwt(&secret) {
+        return Err(Code::InvalidKey);
     }
-    jwt::looks_like_jwt(&secret).then_some(())?;
-    let identity =
-        enforcer.jwt_verifier.verify(&secret, enforcer.counters.deadline()).await.ok()?;
-    Some((
-        enforcer.snapshot.read().tenant_named(&identity.tenant)?.clone(),
-        None,
-        identity.user.clone(),
+    let identity = enforcer
+        .jwt_verifier
+        .verify(&secret, enforcer.counters.deadline())
+        .await
+        .or(Err(Code::InvalidKey))?;
+    let snapshot = enforcer.snapshot.read();
+    let tenant = snapshot.tenant_named(&identity.tenant).ok_or(Code::InvalidKey)?;
+    let project = identity
+        .project
+        .as_deref()
+        .map(|name| snapshot.projects.find(tenant.id, name).ok_or(Code::UnknownProject));
+    Ok((
+        tenant.clone(),
+        Scope { project: project.transpose()?, user: identity.user.clone(), ..Scope::default() },
     ))
 }
 

@@ -4,6 +4,7 @@ use kontingent_domain::{Text, Time};
 
 pub(crate) struct Identity {
     pub tenant: String,
+    pub project: Option<String>,
     pub user: Option<Text>,
     pub(super) valid_from: Time,
     pub(super) expires_at: Time,

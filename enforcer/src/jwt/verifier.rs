@@ -121,6 +121,13 @@ fn verify_with(
     let ms = |seconds: &Value| Some((seconds.as_f64()?.max(0.0) * 1000.0) as i64);
     let identity = Arc::new(Identity {
         tenant: text(&issuer.tenant_claim)?,
+        project: match issuer.project_claim.as_deref() {
+            // A claim of the wrong type must not free its bearer from the project's limits.
+            Some(name) if claims.get(name).is_some_and(|claim| !claim.is_null()) => {
+                Some(text(name)?)
+            }
+            _ => None,
+        },
         user: text(issuer.user_claim.as_deref().unwrap_or("sub"))
             .map(|user| user.parse())
             .transpose()

@@ -4,11 +4,15 @@
 use std::{borrow::Cow, sync::Arc};
 
 use kontingent_domain::{
-    Cap, Counter, Duration, Interval, Period, Restart, SubscriptionId, TenantId, Time,
+    Cap, Counter, Duration, Interval, Name, OwnBudget, Per, Period, Restart, Rule, SubscriptionId,
+    TenantId, Time,
 };
 use kontingent_ledger::Account;
 
-use super::{Terms, history::History, sources::LimitSources};
+use super::{
+    Terms, history::History, lasting, sources::LimitSources, sources::Subscription,
+    spending::Spending,
+};
 
 /// For how long a quota is still counted after its terms have ended. Longer than any period but a
 /// lifetime, with room for a period that was prepared ahead.
@@ -24,11 +28,12 @@ pub(crate) struct ActiveLimits {
     /// The id that checks are recorded under.
     pub subscription: SubscriptionId,
     pub terms: Arc<Terms>,
-    /// The terms' limits, with grants added, and then the caps.
+    /// The terms' limits, with grants added, and then the caps and the tenant's own budget.
     pub counters: Box<[Arc<Counter>]>,
     /// The quota counters that only earlier terms used. Checks still charge them, so that a tenant
     /// who goes to another plan and back finds its count complete.
     pub retired: Box<[Arc<Counter>]>,
+    pub spending: Spending,
     /// The day, the week and the month.
     periods: [Interval; 3],
     /// For each of `PERIODS`, the last plan change in it with `reset_usage`.
@@ -66,24 +71,61 @@ impl ActiveLimits {
             terms: current.terms.clone(),
             counters: Box::default(),
             retired: Box::default(),
+            spending: Spending::new(sources, begun.len(), periods[0], periods[2]),
             periods,
             resets: Default::default(),
         };
         let history = History { subscriptions: begun, grants: &sources.grants };
         active.resets = PERIODS.map(|period| history.last_reset(active.interval(period)));
-        let own =
-            current.terms.counters.iter().map(|counter| active.with_history(counter, history));
+        let own = current
+            .terms
+            .counters
+            .iter()
+            .map(|counter| active.with_history(counter, history, sources, now));
         let caps = sources.caps.iter().filter(|cap| cap.removed_at.is_none());
-        active.counters = own.chain(caps.map(|cap| active.cap_counter(cap, history))).collect();
+        let budget = sources.budget.as_ref().filter(|budget| budget.removed_at.is_none());
+        let budget = budget.map(|own| {
+            Arc::new(Counter::new(Name::convert(OwnBudget::NAME), own.limit(), |_| None))
+        });
+        active.counters =
+            own.chain(caps.map(|cap| active.cap_counter(cap, history))).chain(budget).collect();
         active.retired = active.retired_counters(history, &sources.caps, now).into();
         active
     }
 
-    fn with_history(&self, counter: &Arc<Counter>, history: History) -> Arc<Counter> {
-        let own = counter.period().map(|_| history.apply(counter, self.period(counter)));
+    fn with_history(
+        &self,
+        counter: &Arc<Counter>,
+        history: History,
+        sources: &LimitSources,
+        now: Time,
+    ) -> Arc<Counter> {
+        let own = match counter.limit.rule {
+            Rule::Quota(_) => {
+                let lineage = history.lineage(counter, self.period(counter));
+                let mut own = lineage.counter();
+                own.allowance = lasting::allowance(&lineage, &own, sources, now).map(Arc::new);
+                own.holds_only_grants |= own.allowance.is_some();
+                Some(own)
+            }
+            // Its meters were not charged under terms without it.
+            Rule::Budget(_) if !counter.limit.follows_real_prices() => {
+                let lacks_it = |own: &&Subscription| {
+                    own.terms.counters.iter().all(|other| other.id != counter.id)
+                };
+                history
+                    .subscriptions
+                    .iter()
+                    .rfind(lacks_it)
+                    .map(|last| Counter::clone(counter).counted_since(last.id.0))
+            }
+            _ => None,
+        };
         // Most tenants have no grants or resets, and share the plan's `Counter`.
         let differs = |own: &Counter| {
-            own.restart.is_some() || (own.id, &own.limit) != (counter.id, &counter.limit)
+            own.restart.is_some()
+                || own.allowance.is_some()
+                || (own.id, &own.limit) != (counter.id, &counter.limit)
         };
         own.filter(differs).map_or_else(|| counter.clone(), Arc::new)
     }
@@ -107,9 +149,8 @@ impl ActiveLimits {
     fn retired_counters(&self, history: History, caps: &[Cap], now: Time) -> Vec<Arc<Counter>> {
         let since = history.resets(Interval::ALWAYS).next_back().unwrap_or(0);
         let is_kept = |counter: &Counter, ended_at: Time| {
-            counter.period().is_some_and(|period| {
-                period == Period::Lifetime || now < ended_at + KEEP_RETIRED_FOR
-            })
+            counter.is_quota()
+                && (counter.period() == Some(Period::Lifetime) || now < ended_at + KEEP_RETIRED_FOR)
         };
         // Prepaid credit counts nothing while its tenant is on other terms.
         let is_credit = |counter: &Counter| {
@@ -143,21 +184,33 @@ impl ActiveLimits {
 
     /// The account for usage without a key or a user.
     pub fn account(&self) -> Account {
-        Account { tenant: self.tenant, subscription: self.subscription, key: None, user: None }
+        Account {
+            tenant: self.tenant,
+            subscription: self.subscription,
+            key: None,
+            user: None,
+            project: None,
+        }
     }
 
     pub fn period(&self, counter: &Counter) -> Interval {
         counter.period().map_or(Interval::ALWAYS, |period| self.interval(period))
     }
 
-    fn interval(&self, period: Period) -> Interval {
+    pub fn interval(&self, period: Period) -> Interval {
         self.periods.get(period as usize).copied().unwrap_or(Interval::ALWAYS)
     }
 
-    /// Adapts a key's own limit to this tenant: it follows the tenant's resets, and is renamed if
-    /// one of the tenant's limits has the same name.
-    pub fn key_counter<'a>(&self, counter: &'a Arc<Counter>) -> Cow<'a, Arc<Counter>> {
-        let is_name_taken = self.counters.iter().any(|other| other.name == counter.name);
+    /// Adapts a key's or a project's own limit to this tenant: it follows the tenant's resets, and is
+    /// renamed if one of the tenant's limits, or of those `beside` it, has the same name.
+    pub fn part_counter<'a>(
+        &self,
+        part: Per,
+        counter: &'a Arc<Counter>,
+        beside: &[Arc<Counter>],
+    ) -> Cow<'a, Arc<Counter>> {
+        let is_name_taken =
+            self.counters.iter().chain(beside).any(|other| other.name == counter.name);
         let reset = self.last_reset(counter);
         if !is_name_taken && reset.is_none() {
             return Cow::Borrowed(counter);
@@ -165,12 +218,13 @@ impl ActiveLimits {
         // Two limits that share a counter must agree on when it restarted.
         let shared = self.counters.iter().find(|other| other.id == counter.id);
         let restart = shared.map_or(reset, |shared| shared.restart.clone());
-        let name = if is_name_taken { counter.name.of_key() } else { counter.name.clone() };
+        let name =
+            if is_name_taken { counter.name.of_part(part.as_str()) } else { counter.name.clone() };
         Cow::Owned(Arc::new(Counter { name, restart, ..Counter::clone(counter) }))
     }
 
     fn last_reset(&self, counter: &Counter) -> Option<Arc<Restart>> {
-        self.resets[counter.period()? as usize].clone()
+        self.resets[counter.period().filter(|_| counter.is_quota())? as usize].clone()
     }
 
     fn after_reset(&self, counter: &Arc<Counter>) -> Arc<Counter> {

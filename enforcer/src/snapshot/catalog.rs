@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use kontingent_catalog::feed::{self, Update};
-use kontingent_domain::{Counter, KeyId, Name, OperationId, Subscription, TenantId, Time};
+use kontingent_domain::{
+    Counter, KeyId, Name, OperationId, Per, ProjectId, Subscription, TenantId, Time,
+};
 use kontingent_identity::Role;
 use kontingent_store::SecretHash;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
-use super::{Globals, Tenant, Terms};
+use super::{Globals, Tenant, Terms, prices::FirstPrices, projects::Projects};
 
 /// A large update releases the lock after this many rows, to let waiting checks through.
 const ROWS_PER_STEP: usize = 256;
@@ -18,17 +20,20 @@ const ROWS_PER_STEP: usize = 256;
 pub(crate) struct Snapshot {
     pub revision: i64,
     pub globals: Arc<Globals>,
+    first_prices: FirstPrices,
     /// By plan version id. Tenants without limits of their own share these.
     plans: HashMap<i32, Arc<Terms>>,
     latest_versions: HashMap<Name, i32>,
     pub tenants: HashMap<TenantId, Arc<Tenant>>,
     tenant_ids: HashMap<Name, TenantId>,
+    pub projects: Projects,
     /// The keys that are not revoked.
     keys: HashMap<SecretHash, Key>,
     /// The secrets in `keys` that a rotation has replaced. They work for a while longer.
     retired_secrets: HashSet<SecretHash>,
     /// Includes revoked keys, since events may still name them.
     key_owners: HashMap<KeyId, TenantId>,
+    key_projects: HashMap<KeyId, ProjectId>,
     key_limits: HashMap<KeyId, Vec<Arc<Counter>>>,
     /// The keys in `key_limits`, by their tenant.
     limited_keys: HashMap<TenantId, HashSet<KeyId>>,
@@ -72,6 +77,10 @@ impl Snapshot {
         key.and_then(|key| self.key_limits.get(&key)).map_or(&[], Vec::as_slice)
     }
 
+    pub fn key_project(&self, key: Option<KeyId>) -> Option<ProjectId> {
+        self.key_projects.get(&key?).copied()
+    }
+
     pub fn key_works(&self, key: KeyId, now: Time) -> bool {
         self.key_ends.get(&key).is_none_or(|end| now < *end)
     }
@@ -108,13 +117,13 @@ impl Snapshot {
         let terms = |own: &Subscription| {
             let plan =
                 own.plan_version_id.and_then(|id| self.plans.get(&id)).cloned().unwrap_or_default();
-            if own.limits.is_empty() {
+            if own.limits.is_empty() && own.pricing.is_none() {
                 plan
             } else {
-                Arc::new(plan.with_own_limits(own, &self.globals))
+                Arc::new(plan.with_own(own, &self.globals))
             }
         };
-        let tenant = Arc::new(Tenant::new(row, terms));
+        let tenant = Arc::new(Tenant::new(row, self.first_prices.clone(), terms));
         let before = self.tenants.insert(tenant.id, tenant.clone());
         if !tenant.is_deleted {
             self.tenant_ids.insert(tenant.name.clone(), tenant.id);
@@ -127,6 +136,7 @@ impl Snapshot {
 
     fn add_key(&mut self, row: feed::Key) {
         self.key_owners.insert(row.id, row.tenant_id);
+        self.key_projects.extend(row.project_id.map(|project| (row.id, project)));
         if row.revoked {
             self.keys.remove(&row.secret_hash);
             self.key_limits.remove(&row.id);
@@ -145,7 +155,7 @@ impl Snapshot {
         }
         if let Some(limits) = row.limits {
             let counter = |(name, limit)| {
-                Arc::new(Counter::of_key(name, limit, |name| self.globals.id_of(name)))
+                Arc::new(Counter::of_part(Per::Key, name, limit, |name| self.globals.id_of(name)))
             };
             self.limited_keys.entry(row.tenant_id).or_default().insert(row.id);
             self.key_limits.insert(row.id, limits.0.into_iter().map(counter).collect());
@@ -184,12 +194,22 @@ fn apply(lock: &RwLock<Snapshot>, update: Update) {
         }
     }
     let globals = update.globals.map(Globals::new);
+    let first_prices = globals
+        .as_ref()
+        .zip(update.first_prices)
+        .map(|(globals, prices)| globals.prices_by_id(&prices));
     let mut snapshot = lock.write();
     if let Some(globals) = globals {
         snapshot.globals = Arc::new(globals);
     }
+    if let Some(prices) = first_prices {
+        snapshot.first_prices.set(prices);
+    }
     in_steps(&mut snapshot, update.plan_versions, Snapshot::add_plan);
     in_steps(&mut snapshot, update.tenants, Snapshot::add_tenant);
+    in_steps(&mut snapshot, update.projects, |snapshot, row| {
+        snapshot.projects.add(row, &snapshot.globals)
+    });
     in_steps(&mut snapshot, update.keys, Snapshot::add_key);
     for token in update.tokens {
         snapshot

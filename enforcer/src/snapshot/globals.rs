@@ -4,7 +4,8 @@
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use kontingent_domain::{
-    self as domain, Counter, Gateway, Issuer, Name, OperationId, Router, Unrouted,
+    self as domain, Counter, Gateway, Issuer, Name, OperationId, PriceList, Router, Unrouted,
+    spend::PricesById,
 };
 
 #[derive(Default)]
@@ -82,6 +83,12 @@ impl Globals {
 
     pub fn id_of(&self, name: &str) -> Option<OperationId> {
         self.operation(name).map(|operation| operation.id)
+    }
+
+    pub fn prices_by_id(&self, prices: &PriceList) -> PricesById {
+        PricesById::new(
+            prices.iter().filter_map(|(name, listed)| Some((self.id_of(name)?, listed))),
+        )
     }
 
     pub fn route(&self, method: &str, target: &str) -> Result<&Operation, Unrouted> {

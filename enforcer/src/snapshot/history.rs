@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use kontingent_catalog::feed::GrantSum;
 use kontingent_domain::{
-    Counter, Covered, Ended, Interval, MAX_COUNT, Mode, Period, Restart, Rule, SubscriptionId,
+    Counter, Covered, Ended, Interval, MAX_COUNT, Mode, Period, Restart, Rule, SubscriptionId, Time,
 };
 
 use super::sources::Subscription;
@@ -27,12 +27,12 @@ pub(super) struct History<'a> {
 
 /// One quota of the terms in force, traced back through the earlier terms. Each `usize` here is a
 /// position in `History::subscriptions`.
-struct Lineage<'a> {
-    history: History<'a>,
-    quota: &'a Counter,
-    period: Interval,
+pub(super) struct Lineage<'a> {
+    pub history: History<'a>,
+    pub quota: &'a Counter,
+    pub period: Interval,
     /// The quota as it was under each subscription, or `None` where there was no such quota.
-    forms: Vec<Option<&'a Counter>>,
+    pub forms: Vec<Option<&'a Counter>>,
     /// The earliest of `forms` from which no other current quota descends. If the quota needs its
     /// own counter, that is named after this form.
     origin: &'a Counter,
@@ -70,20 +70,21 @@ impl<'a> History<'a> {
         known.unwrap_or(self.subscriptions.len() - 1)
     }
 
+    /// Those that end with the period.
     fn grants_in(self, period: Interval) -> impl Iterator<Item = &'a GrantSum> {
-        self.grants.iter().filter(move |grant| grant.period_start == period.start)
+        self.grants
+            .iter()
+            .filter(move |grant| grant.period_start == period.start && grant.lasts.is_none())
     }
 
-    /// Returns the quota with its grants added to `max`, and with the counter that its history
-    /// calls for.
-    pub fn apply(self, quota: &'a Counter, period: Interval) -> Counter {
+    pub fn lineage(self, quota: &'a Counter, period: Interval) -> Lineage<'a> {
         let (forms, origin) = self.trace_back(quota);
         let legacy_until = self.grants_in(period).filter_map(|grant| grant.bound_under);
         let legacy_until =
             legacy_until.map(|id| self.position(id)).max().filter(|at| forms[*at].is_some());
         let is_prepaid = quota.period() == Some(Period::Lifetime)
             && forms.iter().flatten().any(|form| form.holds_only_grants);
-        Lineage { history: self, quota, period, forms, origin, legacy_until, is_prepaid }.counter()
+        Lineage { history: self, quota, period, forms, origin, legacy_until, is_prepaid }
     }
 
     /// Returns `Lineage::forms` and `Lineage::origin`.
@@ -97,7 +98,8 @@ impl<'a> History<'a> {
             (quota, &self.subscriptions[forms.len() - 1].terms.counters);
         let (mut origin, mut has_branched) = (quota, false);
         for (form, subscription) in forms.iter_mut().zip(self.subscriptions).rev() {
-            let earlier = || subscription.terms.counters.iter().map(Arc::as_ref);
+            let earlier =
+                || subscription.terms.counters.iter().map(Arc::as_ref).filter(|old| old.is_quota());
             let is_gone = |old: &Counter| siblings.iter().all(|other| other.name != old.name);
             let named =
                 earlier().find(|old| old.name == later.name && old.period() == later.period());
@@ -119,9 +121,10 @@ impl<'a> History<'a> {
 }
 
 impl Lineage<'_> {
-    fn counter(&self) -> Counter {
+    /// The quota with its period's grants added to `max`, and with the counter that its history calls for.
+    pub fn counter(&self) -> Counter {
         let grants = self.history.grants_in(self.period).filter(|grant| self.has_grant(grant));
-        let grants: Vec<_> = grants
+        let mut grants: Vec<_> = grants
             .map(|grant| (self.history.position(grant.subscription_id), grant.count))
             .collect();
         let mut counter = self.quota.clone();
@@ -129,6 +132,12 @@ impl Lineage<'_> {
             rule.max = (rule.max + sum_before(&grants, usize::MAX)).clamp(0, MAX_COUNT);
             counter.holds_only_grants |= rule.max == 0;
         }
+        // What was drawn from earlier periods stays drawn too, whatever its amount.
+        grants.extend(
+            self.lasting_grants()
+                .map(|grant| (self.history.position(grant.subscription_id), grant.count)),
+        );
+        grants.extend(self.rollover_before().map(|position| (position, MAX_COUNT)));
         let reset = self.history.resets(self.period).next_back().unwrap_or(0);
         if !self.is_prepaid && grants.iter().all(|(granted_under, _)| *granted_under >= reset) {
             counter.restart = self.history.last_reset(self.period);
@@ -179,7 +188,27 @@ impl Lineage<'_> {
         (current > 0).then_some(restart)
     }
 
-    fn has_grant(&self, grant: &GrantSum) -> bool {
+    /// The grants that do not end with their own period, and had not expired when this one began.
+    pub fn lasting_grants(&self) -> impl Iterator<Item = &GrantSum> {
+        let reaches_it = |(made, end): (Time, Option<Time>)| {
+            made < self.period.end && end.is_none_or(|end| end > self.period.start)
+        };
+        self.history
+            .grants
+            .iter()
+            .filter(move |grant| grant.lasts.is_some_and(reaches_it) && self.has_grant(grant))
+    }
+
+    /// The position of the last subscription before this period under which the quota rolled over.
+    pub fn rollover_before(&self) -> Option<usize> {
+        let before =
+            self.history.subscriptions.partition_point(|own| own.starts_at < self.period.start);
+        self.forms[..before]
+            .iter()
+            .rposition(|form| form.is_some_and(|form| form.limit.rollover > 0))
+    }
+
+    pub fn has_grant(&self, grant: &GrantSum) -> bool {
         if let (Some(_), Some(old)) = (grant.bound_under, self.legacy_until) {
             return self.forms[old].is_some_and(|form| form.id == grant.counter_id);
         }

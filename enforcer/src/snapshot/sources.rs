@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
-use kontingent_catalog::feed::GrantSum;
-use kontingent_domain::{Calendars, Cap, SubscriptionId, Time};
+use kontingent_catalog::{feed::CreditOutline, feed::GrantSum};
+use kontingent_domain::{Calendars, Cap, Money, OwnBudget, SubscriptionId, Time};
 
-use super::Terms;
+use super::{Terms, prices::FirstPrices};
 
 pub(crate) struct LimitSources {
     pub calendars: Calendars,
     /// In order of time, including those that have not begun. Never empty.
-    pub subscriptions: Box<[Subscription]>,
+    pub subscriptions: Arc<[Subscription]>,
     pub caps: Box<[Cap]>,
     pub grants: Box<[GrantSum]>,
+    pub budget: Option<Box<OwnBudget>>,
+    pub low_credit: Option<Money>,
+    /// `None` if it has never had credit.
+    pub credit: Option<Box<CreditOutline>>,
+    pub first_prices: FirstPrices,
+    pub created_at: Time,
+    pub bill_from: Time,
     /// Checks before this are not billed. It is the epoch for a tenant that is billed from its
     /// creation, so that an enforcer whose clock is a little behind gives nothing away.
     pub checks_billed_from: Time,
@@ -25,5 +32,7 @@ pub(crate) struct Subscription {
     /// whatever the clock says.
     pub scheduled: bool,
     pub reset_usage: bool,
+    /// See `kontingent_domain::Subscription::continues_lines_of`.
+    pub continues_lines: bool,
     pub terms: Arc<Terms>,
 }

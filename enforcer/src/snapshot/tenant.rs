@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{
     ActiveLimits, Terms,
+    prices::FirstPrices,
     sources::{LimitSources, Subscription},
 };
 
@@ -20,7 +21,6 @@ pub(crate) struct Tenant {
     pub is_deleted: bool,
     pub status: Status,
     pub sources: LimitSources,
-    bill_from: Time,
     /// The last result of `limits_at`.
     cached_limits: Mutex<Option<Arc<ActiveLimits>>>,
     /// The token bucket on `GET /v1/quota`.
@@ -29,13 +29,22 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub fn new(
-        feed::Tenant { record, grants }: feed::Tenant,
+        feed::Tenant { record, grants, credit }: feed::Tenant,
+        first_prices: FirstPrices,
         terms: impl Fn(&domain::Subscription) -> Arc<Terms>,
     ) -> Self {
         let record = record.0;
-        let subscription = |own: &domain::Subscription| {
+        let subscription = |(index, own): (usize, &domain::Subscription)| {
+            let continues_lines = index > 0 && own.continues_lines_of(&record.timeline[index - 1]);
             let domain::Subscription { id, starts_at, scheduled, reset_usage, .. } = *own;
-            Subscription { id, starts_at, scheduled, reset_usage, terms: terms(own) }
+            Subscription {
+                id,
+                starts_at,
+                scheduled,
+                reset_usage,
+                continues_lines,
+                terms: terms(own),
+            }
         };
         Self {
             id: record.id,
@@ -44,16 +53,21 @@ impl Tenant {
             status: record.status,
             sources: LimitSources {
                 calendars: record.calendars,
-                subscriptions: record.timeline.iter().map(subscription).collect(),
+                subscriptions: record.timeline.iter().enumerate().map(subscription).collect(),
                 caps: record.caps.into(),
                 grants: grants.0.into(),
+                budget: record.budget.map(Box::new),
+                low_credit: record.low_credit,
+                credit: credit.map(|credit| Box::new(credit.0)),
+                first_prices,
+                created_at: record.created_at,
+                bill_from: record.bill_from,
                 checks_billed_from: if record.bill_from > record.created_at {
                     record.bill_from
                 } else {
                     Time::EPOCH
                 },
             },
-            bill_from: record.bill_from,
             cached_limits: Mutex::default(),
             quota_reads: Mutex::default(),
         }
@@ -61,7 +75,9 @@ impl Tenant {
 
     pub fn limits_at(&self, now: Time) -> Arc<ActiveLimits> {
         let mut cached = self.cached_limits.lock();
-        cached.take_if(|active| !active.valid_during.contains(now));
+        cached.take_if(|active| {
+            !active.valid_during.contains(now) || active.spending.lacks_new_prices()
+        });
         cached
             .get_or_insert_with(|| Arc::new(ActiveLimits::new(self.id, &self.sources, now)))
             .clone()
@@ -87,7 +103,7 @@ impl Tenant {
         let subscription = begun.unwrap_or(&self.sources.subscriptions[0]);
         (
             subscription,
-            if at < self.bill_from { subscription.id.unbilled() } else { subscription.id },
+            if at < self.sources.bill_from { subscription.id.unbilled() } else { subscription.id },
         )
     }
 }

@@ -1,21 +1,25 @@
-//! What a subscription allows: its operations, their costs, and its limits.
+//! What a subscription allows: its operations, their costs and prices, and its limits.
 
 use std::sync::Arc;
 
 use kontingent_catalog::feed;
-use kontingent_domain::{Amount, Counter, Invalid, Name, OperationId, Subscription};
+use kontingent_domain::{
+    Amount, Counter, Invalid, Name, OperationId, Pricing, Subscription, spend::PricesById,
+    spend::ResolvedPricing,
+};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::Item;
 
-use super::{Globals, Operation};
+use super::{Globals, Operation, prices::Prices};
 
-/// A plan version with a tenant's own limits laid over it.
+/// A plan version with a tenant's own limits and prices laid over it.
 #[derive(Default)]
 pub(crate) struct Terms {
     /// `None` without a plan.
     pub version: Option<Arc<Version>>,
     /// Sorted by name.
     pub counters: Vec<Arc<Counter>>,
+    pub prices: Option<Arc<Prices>>,
 }
 
 /// What a plan version sells. Both lists are sorted by operation id.
@@ -25,31 +29,53 @@ pub(crate) struct Version {
     operations: Option<Box<[OperationId]>>,
     /// Only the costs that differ from the operation's `first_cost`.
     costs: Box<[(OperationId, i64)]>,
+    /// Only the listed prices that differ from the operation's first.
+    listed: Arc<PricesById>,
+}
+
+impl Version {
+    fn prices(&self, pricing: Pricing, globals: &Globals) -> Arc<Prices> {
+        Prices::new(ResolvedPricing::new(pricing, self.listed.clone(), |name| globals.id_of(name)))
+    }
 }
 
 impl Terms {
-    /// To save memory, shares each unchanged limit with the `previous` version.
+    /// To save memory, shares each unchanged limit, and unchanged listed prices, with the `previous`
+    /// version.
     pub fn of_plan(stored: feed::PlanVersion, previous: Option<&Self>, globals: &Globals) -> Self {
-        let feed::PlanVersion { plan, limits, operations, costs, .. } = stored;
+        let feed::PlanVersion { plan, limits, operations, costs, pricing, prices, .. } = stored;
         let counter = |(name, limit)| {
             let mut known = previous.into_iter().flat_map(|previous| &previous.counters);
             let known = known.find(|known| known.name == name && known.limit == limit).cloned();
             known.unwrap_or_else(|| Arc::new(Counter::new(name, limit, |name| globals.id_of(name))))
         };
-        let version =
-            Version { plan: plan.0, operations: operations.map(|ids| ids.0), costs: costs.0 };
+        let listed = globals.prices_by_id(&prices);
+        let known =
+            previous.and_then(|previous| previous.version.as_ref()).map(|version| &version.listed);
+        let listed =
+            known.filter(|known| ***known == listed).cloned().unwrap_or_else(|| Arc::new(listed));
+        let version = Version {
+            plan: plan.0,
+            operations: operations.map(|ids| ids.0),
+            costs: costs.0,
+            listed,
+        };
         Self {
+            prices: pricing.map(|pricing| version.prices(pricing.0, globals)),
             version: Some(Arc::new(version)),
             counters: limits.0.into_iter().map(counter).collect(),
         }
     }
 
-    pub fn with_own_limits(&self, subscription: &Subscription, globals: &Globals) -> Self {
+    pub fn with_own(&self, subscription: &Subscription, globals: &Globals) -> Self {
         let of_plan = self.counters.iter().map(|counter| (counter.name.clone(), counter.clone()));
         let counters = subscription.override_limits(of_plan.collect(), |name, limit| {
             Arc::new(Counter::new(name.clone(), limit.clone(), |name| globals.id_of(name)))
         });
-        Self { version: self.version.clone(), counters: counters.into_values().collect() }
+        let own = self.version.as_ref().zip(subscription.pricing.clone());
+        let prices =
+            own.map(|(version, pricing)| version.prices(pricing, globals)).or(self.prices.clone());
+        Self { version: self.version.clone(), counters: counters.into_values().collect(), prices }
     }
 
     pub fn allows(&self, operation: &Operation) -> bool {

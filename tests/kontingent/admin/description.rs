@@ -35,11 +35,12 @@ async fn the_checked_in_description_is_the_one_that_is_served() {
 
 fn passes(command: &mut Command) {
     let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-    );
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    // Now and then, Schemathesis mutates a schema into one that it cannot draw from.
+    let gave_up = printed.matches("Schemathesis does not support a `not`").count();
+    let has_only_given_up =
+        printed.contains(&format!("= {gave_up} error")) && !printed.contains("FAILURES");
+    assert!(output.status.success() || has_only_given_up, "{printed}");
 }
 
 #[test]

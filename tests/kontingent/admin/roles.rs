@@ -74,16 +74,27 @@ async fn with_foreign_id(server: &Server, method: &str, path: &str) -> String {
             server.change_plan("globex", prices).await;
             json!({"amount": "1.00", "reason": "Setup"})
         }
+        "credits" => {
+            server
+                .change_plan("globex", json!({"plan": "basic", "pricing": {"currency": "EUR"}}))
+                .await;
+            json!({"amount": "1.00"})
+        }
+        "projects" => json!({"name": "theirs"}),
         "caps" => json!({"period": "day", "max": 1}),
         "plan-changes" => json!({"plan": null, "at": "period_end"}),
         _ => panic!("make one of globex's {kind} here"),
     };
-    let id = text(&server.must(&format!("POST tenants/globex/{kind}"), new).await["id"]);
+    let made = server.must(&format!("POST tenants/globex/{kind}"), new).await;
+    let (id, body) = (
+        text(made.get("id").unwrap_or(&made["name"])),
+        json!((method == "PATCH").then(|| json!({}))),
+    );
     let line = |tenant| {
         format!("{method} tenants/{tenant}/{kind}/{id}{}", rest.split_once('}').unwrap().1)
     };
-    let foreign = server.api(&line("acme"), Value::Null).await;
-    server.must(&line("globex"), Value::Null).await;
+    let foreign = server.api(&line("acme"), body.clone()).await;
+    server.must(&line("globex"), body).await;
     foreign.status.to_string()
 }
 

@@ -31,6 +31,7 @@ through_each! {
     the_upstream_sees_the_true_tenant_and_can_settle: daily(100),
     exactly_the_quota_passes_and_each_request_is_charged_once: daily(100),
     no_spelling_or_header_makes_a_request_cheaper: TRAPS,
+    a_project_reaches_the_upstream_and_spent_credit_is_a_402: crate::billing::priced("prepaid: true, charges: {all: {model: per_unit, price: '1'}}"),
 }
 
 const TRAPS: &str = r#"
@@ -102,6 +103,7 @@ async fn the_upstream_sees_the_true_tenant_and_can_settle(front: Front) {
         ("Kontingent_Tenant", "forged"),
         ("Kontingent-Reservation", "forged"),
         ("Kontingent-Token", "forged"),
+        ("Kontingent-Project", "forged"),
         ("Connection", "close, Kontingent-Tenant, Kontingent-Reservation"),
     ];
     assert_eq!(front.send("POST /v1/jobs", &headers, "a body").await.text, "a body");
@@ -191,4 +193,21 @@ async fn no_spelling_or_header_makes_a_request_cheaper(front: Front) {
         statuses.push(front.send("GET /open/x", &[("X-Forwarded-For", address)], "").await.status);
     }
     assert_eq!(statuses, [200, 200, 429]);
+}
+
+async fn a_project_reaches_the_upstream_and_spent_credit_is_a_402(front: Front) {
+    let control = front.world.serve(&["--roles=control"]);
+    control.must("POST tenants/acme/credits", serde_json::json!({"amount": "1"})).await;
+    control.must("POST tenants/acme/projects", serde_json::json!({"name": "red"})).await;
+    let key = front.world.change(&["keys", "create", "acme", "--project=red"]).await;
+    let headers = [("X-Api-Key", &*key), ("Kontingent-Project", "forged")];
+    assert_eq!(front.send("GET /v1/search", &headers, "").await.status, 200);
+    assert_eq!(
+        front.send("GET /v1/search", &headers, "").await.outcome(),
+        (402, "insufficient_credit")
+    );
+    assert_eq!(
+        front.reached()[0].get_all("Kontingent-Project").iter().collect::<Vec<_>>(),
+        ["red"]
+    );
 }

@@ -13,7 +13,8 @@ plans:
   basic: {limits: {daily: {type: quota, max: 10, period: day}}, pricing: {currency: EUR, fee: '31', prorate: true}}
   yearly: {pricing: {currency: EUR, fee: '1200', fee_every: year}}
   unused: {}
-tenants: {acme: {plan: basic}, globex: {plan: basic}}";
+  metered: {pricing: {currency: EUR, prepaid: true, charges: {usage: {model: per_unit, price: '1'}}}}
+tenants: {acme: {plan: basic}, globex: {plan: basic}, hooli: {plan: metered}}";
 
 /// In an order in which each can be done: a page with the links to follow there, a button, what is
 /// typed, and what the question must say. Without a question, the form must act at once.
@@ -78,6 +79,25 @@ const ACTIONS: &[(&str, &str, &str, &str)] = &[
     ("/portal/keys", "Revoke", "", "This cannot be undone"),
     ("/portal/caps", "Set cap", "max=7", ""),
     ("/portal/caps", "Remove", "", "usage can rise"),
+    (
+        "/tenants/hooli/credit",
+        "Add credit",
+        "amount=50&price=45",
+        "Its price of 45.00 EUR goes on the next statement",
+    ),
+    ("/tenants/hooli/credit", "Void", "", "loses the 50.00 EUR that it has left"),
+    ("/tenants/hooli/caps", "Set budget", "amount=0", "paid requests are refused at once"),
+    ("/tenants/hooli/caps", "Remove budget", "", "usage can rise"),
+    ("/tenants/hooli/projects", "Create project", "name=staging", ""),
+    ("/tenants/hooli/projects/staging", "Save budget", "budget=5", "a budget of 5"),
+    ("/tenants/hooli/projects/staging/limits", "Save limits", "limits.0.amount=4", "4"),
+    ("/tenants/hooli/projects/staging", "Delete project", "", "Its usage stays"),
+    ("/tenants/acme/plan", "Change plan", "plan=metered&at=now", "metered"),
+    ("/portal/caps", "Set budget", "amount=20", ""),
+    ("/portal/caps", "Remove budget", "", "usage can rise"),
+    ("/portal/projects", "Create project", "name=live&budget=9", ""),
+    ("/portal/projects|live", "Save budget", "budget=", "Remove the budget of live?"),
+    ("/portal/projects|live", "Delete project", "", "Its usage stays"),
     ("/tenants/globex/settings", "Suspend", "", "all of its requests are refused"),
     ("/tenants/globex/settings", "Delete tenant", "", "It pays 28.00 EUR less"),
     ("/webhooks", "Add webhook", "url=http://127.0.0.1:PORT/a", ""),
@@ -268,6 +288,7 @@ async fn a_wrong_value_is_kept_and_marked_in_the_pages_own_words() {
             let mut tab = console.tab.clone();
             // The fields of other types of limit are hidden, and ignored.
             let is_hidden = [
+                "max",
                 "window",
                 "burst",
                 "free_attempts",
@@ -275,9 +296,13 @@ async fn a_wrong_value_is_kept_and_marked_in_the_pages_own_words() {
                 "max_delay",
                 "forget_after",
                 "alert_at",
+                "alert_below",
+                "rollover",
             ]
             .iter()
-            .any(|own| name.rsplit('.').next() == Some(own));
+            .any(|own| name.rsplit('.').next() == Some(own))
+                || name.ends_with("amount")
+                    && (name.contains('.') || page.contains("guard") || page.ends_with("trial"));
             if is_hidden && form.value(name).is_empty() {
                 continue;
             }
@@ -298,7 +323,7 @@ async fn a_wrong_value_is_kept_and_marked_in_the_pages_own_words() {
                 ));
             }
         }
+        assert!(wrong.is_empty(), "{wrong:#?}");
         console.act(button, typed, question).await;
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -14,7 +14,7 @@ use crate::world::*;
 const MANY: usize = 105;
 
 /// A page, the link that leads from it to the whole list, and what each row's name starts with.
-const LISTS: [(&str, &str, &str); 21] = [
+const LISTS: [(&str, &str, &str); 25] = [
     ("/", "All 105 tenants near a limit", "tenant-"),
     ("/", "The usage of 106 tenants", "tenant-"),
     ("/", "106 in all", "tenant-"),
@@ -36,6 +36,10 @@ const LISTS: [(&str, &str, &str); 21] = [
     ("/tenants/acme/keys", "", "key-"),
     ("/portal", "See all 105", "key-"),
     ("/portal/plan", "", "operation-"),
+    ("/tenants/acme/credit", "", "credit-"),
+    ("/portal/credit", "", "credit-"),
+    ("/tenants/acme/projects", "", "project-"),
+    ("/portal/projects", "", "project-"),
 ];
 /// These pages have tables that are never cut, or are behind a link above.
 const OTHER_TABLES: [&str; 8] = [
@@ -56,7 +60,7 @@ fn each(count: usize, line: impl Fn(usize) -> String) -> String {
 #[tokio::test]
 async fn every_list_can_be_read_to_its_end() {
     let catalog = format!(
-        "operations:\n  search:\n{}guards:\n{}plans:\n  basic: {{limits: {{each: {{type: quota, max: 999, period: month, per: key}}}}}}\n  \
+        "operations:\n  search:\n{}guards:\n{}plans:\n  basic: {{limits: {{each: {{type: quota, max: 999, period: month, per: key}}}}, pricing: {{currency: EUR}}}}\n  \
          tight: {{limits: {{monthly: {{type: quota, max: 10, period: month}}}}}}\n{}tenants:\n  acme: {{plan: basic}}\n{}",
         each(MANY, |n| format!("  operation-{n}:\n")),
         each(30, |n| format!("  guard-{n}: {{type: token_bucket, max: 9, window: 1s, per: ip}}\n")),
@@ -70,6 +74,10 @@ async fn every_list_can_be_read_to_its_end() {
         server.check(json!({"key": key["secret"], "operation": format!("operation-{n}"), "quantity": n + 1})).await;
         let check = json!({"tenant": format!("tenant-{n}"), "quantity": 8});
         server.admits(if n == 0 { 3 } else { 2 }, check).await;
+        server
+            .must("POST tenants/acme/credits", json!({"id": format!("credit-{n}"), "amount": "1"}))
+            .await;
+        server.must("POST tenants/acme/projects", json!({"name": format!("project-{n}")})).await;
         server.must("POST tokens", json!({"name": format!("token-{n}"), "role": "viewer"})).await;
         server
             .must(

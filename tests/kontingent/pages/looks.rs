@@ -30,6 +30,15 @@ own-statements /tenants/fir-maps/statements
 settings /tenants/fir-maps/settings
 confirm /tenants/fir-maps/settings|Delete tenant
 secret /tenants/fir-maps|Link to its portal
+prepaid /tenants/poplar-robotics
+credit /tenants/poplar-robotics/credit
+budget /tenants/poplar-robotics/caps
+projects /tenants/poplar-robotics/projects
+project /tenants/poplar-robotics/projects/assistant
+project-limits /tenants/poplar-robotics/projects/assistant|Edit its limits
+prepaid-statement /tenants/poplar-robotics/statements|1 Dec 2026 – 31 Dec 2026
+prepaid-plan /plans/models
+prepaid-editor /plans/models/edit
 statements /statements
 stripe-backlog /stripe-backlog
 why /why?tenant=fir-maps&request=export|Explain

@@ -3,6 +3,7 @@
 mod access;
 mod actions;
 mod browser;
+mod credit;
 mod elsewhere;
 mod forms;
 mod history;

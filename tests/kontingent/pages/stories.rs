@@ -87,9 +87,10 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     let spent = "This month monthly 0 of 3,000 units left Used up 3,000 used. Resets on 1 Feb 2027, 00:00 (Europe/Berlin)";
     browser.press("Usage").await;
     assert_eq!(
-        (browser.text(".quota").await, browser.text(".subject strong").await),
+        (browser.text(".quota:last-child").await, browser.text(".subject strong").await),
         (spent.into(), shown.into())
     );
+    browser.shows("Spent this month 4.00 EUR").await;
     browser.shows("<script>alert(1)</script> 3 3,000").await;
     browser.shows("monthly 4 Jan 2027, 01:00 2").await;
     browser.press("Why was it refused?").await;
@@ -103,7 +104,7 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     let link =
         server.must("POST tenants/initech/portal-sessions", json!({"manage_keys": true})).await;
     browser.go(&text(&link["url"])).await;
-    assert_eq!(browser.text(".quota").await, spent);
+    assert_eq!(browser.text(".quota:last-child").await, spent);
     browser.press("Keys").await;
     browser.press("Revoke").await;
     assert_eq!(server.code(json!({"key": key})).await, "quota_exceeded");

@@ -151,7 +151,9 @@ fn breaks(old: &Value, new: &Value) -> Vec<String> {
 #[test]
 fn it_keeps_all_that_the_first_release_described() {
     let today = serde_json::from_str(include_str!("../../../openapi/kontingent.json")).unwrap();
-    assert_eq!(breaks(&read("1", "openapi.json"), &today), [""; 0]);
+    // A limit's `per` can now be `project`. No answer has that until the operator writes it.
+    let allowed = ["get /v1/catalog 200 application/json.guards[].per[]: has other values"];
+    assert_eq!(breaks(&read("1", "openapi.json"), &today), allowed);
 }
 
 #[test]

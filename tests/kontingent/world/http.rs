@@ -54,11 +54,13 @@ pub async fn metric(address: &str, name: &str) -> f64 {
     value.unwrap()
 }
 
-/// Starts all the checks together, and returns how many were admitted. The others must be 429s.
+/// Starts all the checks together, and returns how many were admitted. The others must be over a limit.
 pub async fn at_once<F: Future<Output = Value>>(count: usize, check: impl Fn(usize) -> F) -> usize {
     let decisions = join_all((0..count).map(check)).await;
     assert_eq!(
-        decisions.iter().find(|decision| decision["status"] != 200 && decision["status"] != 429),
+        decisions
+            .iter()
+            .find(|decision| ![200, 402, 429].iter().any(|status| decision["status"] == *status)),
         None
     );
     decisions.iter().filter(|decision| decision["allowed"] == true).count()

@@ -3,6 +3,7 @@
 
 mod control;
 mod http;
+mod receiver;
 mod server;
 
 use std::{
@@ -21,6 +22,7 @@ pub use control::{PASSWORD, list, table, text};
 pub use http::{Reply, at_once, metric, request, send};
 use kontingent_domain::Time;
 use kontingent_servers::{Durability, Launch, Postgres, Process, Proxy, Redis, Scratch};
+pub use receiver::{PRIVATE, Receiver};
 use serde_json::Value;
 pub use server::Server;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};

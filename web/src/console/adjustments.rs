@@ -93,7 +93,7 @@ pub async fn withdraw(
 }
 
 /// Says what `amount` more does to the next statement in its currency.
-async fn with_effect(
+pub(super) async fn with_effect(
     question: Question,
     v: &Visitor,
     tenant: &TenantScope,

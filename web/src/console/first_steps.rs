@@ -74,7 +74,7 @@ pub async fn show(v: &Visitor) -> PageResult {
         Some(name) => !keys::list(
             store,
             &TenantScope::find(store, actor, name).await?,
-            &keys::Filter { active: Some(true), search: None },
+            &keys::Filter { active: Some(true), ..Default::default() },
             &paging,
         )
         .await?

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use askama::Template;
 use kontingent_billing::impact::{self, Impact};
-use kontingent_domain::{Currency, Limits, Mode, Money, Name, Operations, Plan, Rule};
+use kontingent_domain::{Currency, Limits, Mode, Money, Name, Operations, Plan};
 
 use crate::{
     Result,
@@ -69,7 +69,7 @@ impl Preview {
         });
         let unpredictable_limits = form.rows("limits").into_iter().filter_map(|row| {
             let (name, limit) = draft.limits.get_key_value(form.get(&format!("{row}name")))?;
-            let is_new = !matches!(limit.rule, Rule::Quota(_))
+            let is_new = limit.rule.period().is_none()
                 && limit.mode == Mode::Enforce
                 && stored.get(name) != Some(limit);
             is_new.then(|| (row, name.clone()))

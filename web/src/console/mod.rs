@@ -3,6 +3,7 @@
 pub mod account;
 pub mod adjustments;
 pub mod audit;
+pub mod credits;
 mod entry_forms;
 mod first_steps;
 pub mod grants;
@@ -15,6 +16,7 @@ pub mod overview;
 pub mod own_limits;
 pub mod plan_editor;
 pub mod plans;
+pub mod project_limits;
 pub mod rankings;
 pub mod refusals;
 pub mod rollout;

@@ -1,21 +1,25 @@
 //! The list of operations, and their editor.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use kontingent_catalog::entries::{self, Named, ProposedEntry};
-use kontingent_domain::{Name, OnOutage, Operation};
+use kontingent_domain::{Currency, Invalid, Money, Name, OnOutage, Operation};
 use kontingent_http::{Allowed, may};
 use kontingent_store::Page;
 
 use super::entry_forms;
 use crate::{
     PageResult,
+    forms::unambiguous,
     forms::{FieldType, Form},
     humanize,
     question::Question,
     visitor::{LastParam, Visitor},
 };
 
-const FIELDS: [(&str, FieldType); 8] = [
+const FIELDS: [(&str, FieldType); 9] = [
+    ("price_per", FieldType::Count),
     ("routes", FieldType::Lines),
     ("cost", FieldType::Count),
     ("requests", FieldType::Count),
@@ -57,8 +61,15 @@ pub async fn edit(
     Allowed(v, _): Allowed<Visitor, may::Administer>,
     LastParam(name): LastParam<Name>,
 ) -> PageResult {
-    let stored =
-        entry_forms::form_of(&entries::get::<Operation>(v.store(), &v.actor, &name).await?);
+    let operation = entries::get::<Operation>(v.store(), &v.actor, &name).await?;
+    let mut stored = entry_forms::form_of(&operation);
+    let prices = operation
+        .definition
+        .prices
+        .iter()
+        .map(|(currency, price)| format!("{} {currency}", unambiguous(*price)));
+    stored.remove_prefixed("prices.");
+    stored.set("prices", prices.collect::<Vec<_>>().join("\n"));
     editor(&v, &v.draft_or(stored).await?)
 }
 
@@ -70,7 +81,10 @@ pub async fn save(Allowed(v, _): Allowed<Visitor, may::Administer>, form: Form) 
 }
 
 async fn try_to_save(v: &Visitor, form: &Form) -> PageResult {
-    let (name, operation): (_, Operation) = (entry_forms::name(form)?, form.read("", &FIELDS)?);
+    let (name, operation): (_, Operation) = (
+        entry_forms::name(form)?,
+        Operation { prices: read_prices(form)?, ..form.read("", &FIELDS)? },
+    );
     if !form.is_confirmed() {
         let question =
             question(&name, &operation, entry_forms::propose(v, form, operation.clone()).await?);
@@ -82,11 +96,33 @@ async fn try_to_save(v: &Visitor, form: &Form) -> PageResult {
     v.redirect_with_notice(&format!("The operation {name} is saved."), "/operations").await
 }
 
+/// Each line has an amount and a currency, in either order.
+fn read_prices(form: &Form) -> Result<BTreeMap<Currency, Money>, Invalid> {
+    let mut prices = BTreeMap::new();
+    for line in form.optional::<Vec<String>>("prices", FieldType::Lines)?.unwrap_or_default() {
+        let (code, amount): (String, String) = line.chars().partition(char::is_ascii_alphabetic);
+        let currency: Currency = code.parse().map_err(|_| {
+            Invalid::at("prices", "write an amount and a currency on each line, such as 1.00 USD")
+        })?;
+        let mut typed = Form::default();
+        typed.set("prices", amount);
+        if prices.insert(currency, typed.required("prices", FieldType::Money)?).is_some() {
+            return Err(Invalid::at("prices", format!("there are two prices in {currency}")));
+        }
+    }
+    Ok(prices)
+}
+
 fn question(name: &Name, after: &Operation, proposed: ProposedEntry<Operation>) -> Question {
     let question =
         Question::new(format!("Save the operation {name}?")).with_warnings(&proposed.warnings);
     let Some(before) = proposed.before else { return question };
     let [old_cost, new_cost] = [before.cost, after.cost].map(|cost| humanize::plural(cost, "unit"));
+    let [old_price, new_price] = [&before, after].map(|own| {
+        Some(humanize::listed_prices(&own.listed_prices()))
+            .filter(|words| !words.is_empty())
+            .unwrap_or("none".into())
+    });
     let largest = |operation: &Operation| operation.max_quantity.unwrap_or(i64::MAX);
     let lost = before.routes.iter().filter(|route| !after.routes.contains(route));
     question
@@ -97,7 +133,8 @@ fn question(name: &Name, after: &Operation, proposed: ProposedEntry<Operation>) 
                  own for it. New tenants pay that. The others keep their cost until you move them."
             ),
         )
-        .say_if(after.public && !before.public, "Within a second, anybody can call it without a key, and nobody is billed for it.")
+        .say_if(before.listed_prices() != after.listed_prices(), format!("Its listed price is {new_price} in place of {old_price}, in a new version of each plan. \
+             New tenants pay that. The others keep their price until you move them.")) .say_if(after.public && !before.public, "Within a second, anybody can call it without a key, and nobody is billed for it.")
         .say_if(before.public && !after.public, "Within a second, callers without a key are refused, and tenants are billed for it.")
         .say_if(
             largest(after) < largest(&before),

@@ -6,7 +6,7 @@ use askama::Template;
 use kontingent_catalog::{Warning, entries, tenants};
 use kontingent_domain::{
     Amount, Currency, Invalid, Limits, Mode, Money, Name, Operations, Plan, PlanRef,
-    bill::Estimate, digest,
+    bill::Estimate, digest, price_list,
 };
 use kontingent_http::{Allowed, may};
 use kontingent_store::Paging;
@@ -77,9 +77,11 @@ impl Editor<'_> {
                 amount.ok_or_else(|| Invalid::new("the example is too large"))?,
             );
         }
+        let listed = price_list(self.operations);
         Ok(Some((
             pricing.currency,
-            Estimate::new(&pricing, &usage).map_err(|error| Invalid::new(error.to_string()))?,
+            Estimate::new(&pricing, &usage, |operation| listed.get(operation))
+                .map_err(|error| Invalid::new(error.to_string()))?,
         )))
     }
 }
@@ -174,6 +176,7 @@ pub async fn edit(
     form.set("includes", if plan.operations.is_some() { "listed" } else { "all" });
     form.set("compare", name);
     form.set("example.count", "100,000");
+    plan.operations.iter().flatten().take(1).for_each(|first| form.set("example.operation", first));
     editor(&v, v.draft_or(form).await?).await
 }
 

@@ -100,8 +100,11 @@ fn numbered(versions: &[Version], number: i32) -> Option<&Version> {
 
 impl Detail<'_> {
     fn changes(&self, after: &Version) -> Vec<String> {
-        let describe =
-            |version: &Version| plans::describe(&version.definition, &version.operation_costs);
+        let describe = |version: &Version| {
+            let mut description = plans::describe(&version.definition, &version.operation_costs);
+            description["prices"] = kontingent_store::json(&version.operation_prices);
+            description
+        };
         let before = numbered(self.versions, after.copy_of.unwrap_or(after.version - 1));
         before.map(|before| differences(&describe(before), &describe(after))).unwrap_or_default()
     }

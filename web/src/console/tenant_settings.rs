@@ -42,6 +42,7 @@ fn read_change(form: &Form) -> Result<TenantChange, Invalid> {
         display_name: Some(form.optional("display_name", FieldType::Text)?),
         billing_reference: Some(form.optional("billing_reference", FieldType::Text)?),
         stripe: Some(form.optional("stripe", FieldType::Text)?),
+        low_credit: Some(form.optional("low_credit", FieldType::Money)?),
         ..form.read("", &fields)?
     })
 }

@@ -7,7 +7,7 @@ use kontingent_catalog::{
     keys::{self, Key},
 };
 use kontingent_domain::{Invalid, Mode, Text, Time, rule::Fit};
-use kontingent_enforcer::{Caller, CheckRequest, Claim, ClaimResult, Decision, Requested};
+use kontingent_enforcer::{Caller, CheckRequest, Claim, ClaimResult, Decision, Part, Requested};
 use kontingent_http::Code;
 use kontingent_store::Error;
 
@@ -100,9 +100,32 @@ fn verdict(claim: &Claim, result: &ClaimResult) -> (&'static str, String) {
         Fit::NotYet { wait_ms } => {
             (style, format!("{verb} for {}", humanize::rough_duration(wait_ms)))
         }
+        Fit::Spent if claim.is_on_credit() && style == "warn" => {
+            ("good", "Admits, and bills what credit does not pay".into())
+        }
+        Fit::Spent if matches!(claim.part, Part::Spend(..)) => {
+            (style, format!("{verb}: too little is left"))
+        }
         Fit::Spent => (style, format!("{verb}: it is spent")),
         Fit::Never => (style, format!("{verb}: it can never fit")),
     }
+}
+
+/// What the limit is, what the check asks of it, and what it has left.
+fn figures(claim: &Claim, result: &ClaimResult) -> (String, String, String) {
+    let Part::Spend(tariff, _) = &claim.part else {
+        let left =
+            if claim.leased { String::new() } else { humanize::number(result.left.remaining) };
+        return (humanize::limit(&claim.counter.limit), humanize::number(claim.n), left);
+    };
+    let money =
+        |ticks| humanize::money(tariff.scale.money(ticks, tariff.currency), &tariff.currency);
+    let what = if claim.is_on_credit() {
+        "The balance of credit".into()
+    } else {
+        humanize::limit(&claim.counter.limit)
+    };
+    (what, money(result.asked), money(result.left.remaining))
 }
 
 pub async fn show(v: Visitor) -> PageResult {
@@ -189,6 +212,8 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
         (form.optional("user", FieldType::Text)?, form.optional("ip", FieldType::Text)?);
     let check = CheckRequest {
         caller,
+        project: Some(form.get("project"))
+            .filter(|name| !name.is_empty() && matches!(caller, Caller::Tenant(_))),
         requested,
         user,
         ip,

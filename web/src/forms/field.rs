@@ -3,7 +3,7 @@
 
 use askama::Template;
 
-use super::{Form, field_type::is_ambiguous};
+use super::{Form, field_type::unambiguous};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Widget {
@@ -141,7 +141,7 @@ impl Field<'_> {
             _ if self.widget == Widget::Password => String::new(),
             // A stored 1.234 would be refused as ambiguous when it is sent back, so show 1.2340. A
             // form that somebody has typed is left as it is.
-            amount if self.is_money && is_ambiguous(&amount) && !self.form.is_typed => amount + "0",
+            amount if self.is_money && !self.form.is_typed => unambiguous(amount),
             value => value,
         }
     }

@@ -78,9 +78,15 @@ fn count(text: &str) -> Result<i64, String> {
 }
 
 /// Whether the amount's only separator could mark either decimals or thousands, as in `1,500`.
-pub(super) fn is_ambiguous(amount: &str) -> bool {
+fn is_ambiguous(amount: &str) -> bool {
     let rest = split_sign(amount).1;
     rest.matches([',', '.']).count() == 1 && ungrouped_digits(rest).is_some()
+}
+
+/// A stored amount as a form shows it, so that it is not refused when it is sent back.
+pub fn unambiguous(amount: impl ToString) -> String {
+    let amount = amount.to_string();
+    if is_ambiguous(&amount) { amount + "0" } else { amount }
 }
 
 fn money(text: &str) -> Result<String, String> {

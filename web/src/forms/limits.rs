@@ -22,18 +22,21 @@ const BOUNDED: &[&str] = &[
 const ALL_TYPES: &[&str] = &[];
 
 /// The fields of a limit, each with the limit types that have it.
-const FIELDS: [(&str, FieldType, &[&str]); 15] = [
+const FIELDS: [(&str, FieldType, &[&str]); 18] = [
     ("type", FieldType::Text, ALL_TYPES),
     ("max", FieldType::Count, BOUNDED),
     ("counts", FieldType::Text, COUNTING),
-    ("period", FieldType::Text, &["quota"]),
+    ("amount", FieldType::Money, &["budget"]),
+    ("period", FieldType::Text, &["quota", "budget"]),
+    ("rollover", FieldType::Count, &["quota"]),
     ("window", FieldType::Duration, WINDOWED),
     ("burst", FieldType::Count, &["token_bucket"]),
     ("free_attempts", FieldType::Count, &["backoff"]),
     ("delay", FieldType::Duration, &["backoff"]),
     ("max_delay", FieldType::Duration, &["leaky_bucket", "backoff"]),
     ("forget_after", FieldType::Duration, &["backoff"]),
-    ("alert_at", FieldType::Percentages, &["quota"]),
+    ("alert_at", FieldType::Percentages, &["quota", "budget"]),
+    ("alert_below", FieldType::Count, &["quota"]),
     ("mode", FieldType::Text, ALL_TYPES),
     ("per", FieldType::Names, ALL_TYPES),
     ("operations", FieldType::Names, ALL_TYPES),
@@ -96,7 +99,9 @@ impl<'a> Row<'a> {
             !self.form.get(&name).is_empty()
                 || self.form.error.as_ref().is_some_and(|error| error.field == Some(name))
         };
-        ["counts", "operations", "alert_at", "note", "per"].into_iter().any(is_used)
+        ["counts", "operations", "rollover", "alert_at", "alert_below", "note", "per"]
+            .into_iter()
+            .any(is_used)
     }
 
     fn sentence(&self) -> Option<String> {

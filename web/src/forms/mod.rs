@@ -18,5 +18,5 @@ mod tag;
 pub use button::Button;
 pub use errors::{if_taken, only_new};
 pub use extract::AnonymousForm;
-pub use field_type::FieldType;
+pub use field_type::{FieldType, unambiguous};
 pub use form::{DraftNote, Form};

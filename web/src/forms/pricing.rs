@@ -21,10 +21,14 @@ pub fn add_starting_tiers(form: &mut Form) {
     }
 }
 
-/// `None` if there is no currency, fee, minimum or charge: the plan is then free.
+/// `None` if there is no currency, amount or charge: the plan is then free.
 pub fn read(form: &Form) -> Result<Option<Pricing>, Invalid> {
-    let amounts =
-        [("currency", FieldType::Text), ("fee", FieldType::Money), ("minimum", FieldType::Money)];
+    let amounts = [
+        ("currency", FieldType::Text),
+        ("fee", FieldType::Money),
+        ("minimum", FieldType::Money),
+        ("low_credit", FieldType::Money),
+    ];
     let (mut pricing, charges) = (
         form.read_object("pricing.", &amounts)?,
         form.read_named_rows(CHARGES, |row| charge(form, row))?,
@@ -38,6 +42,7 @@ pub fn read(form: &Form) -> Result<Option<Pricing>, Invalid> {
             ("fee_every", FieldType::Text),
             ("fee_in_advance", FieldType::Flag),
             ("prorate", FieldType::Flag),
+            ("prepaid", FieldType::Flag),
         ],
     )?);
     Ok(Some(Pricing { charges, ..convert("pricing.", pricing)? }))
@@ -56,6 +61,10 @@ fn charge(form: &Form, row: &str) -> Result<Charge, Invalid> {
         "per_unit" => charge.extend(
             form.read_object(row, &[("price", FieldType::Money), ("per", FieldType::Count)])?,
         ),
+        "listed" => {
+            charge.remove("counts");
+            charge.extend(form.read_object(row, &[("percent", FieldType::Money)])?)
+        }
         "package" => charge.extend(form.read_object(
             row,
             &[("price", FieldType::Money), ("size", FieldType::Count), ("free", FieldType::Count)],

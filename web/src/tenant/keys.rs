@@ -4,11 +4,12 @@ use askama::Template;
 use kontingent_catalog::{
     TenantScope,
     keys::{self, Filter, Key, NewKey},
+    projects,
 };
 use kontingent_domain::{Date, Mode, Per, Text, Time};
 use kontingent_http::{Allowed, may};
 use kontingent_identity::Permission;
-use kontingent_store::Page;
+use kontingent_store::{Page, Paging};
 
 use crate::{
     PageResult, Result,
@@ -29,6 +30,7 @@ struct List<'a> {
     is_active: bool,
     /// Whether some limit counts each key separately.
     has_limits_per_key: bool,
+    has_projects: bool,
 }
 
 impl List<'_> {
@@ -44,23 +46,33 @@ async fn page(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let page = keys::list(
         v.store(),
         tenant,
-        &Filter { active: Some(is_active), search: None },
+        &Filter {
+            active: Some(is_active),
+            search: None,
+            project: v.query.optional("project", FieldType::Text)?,
+        },
         &v.query.paging()?,
     )
     .await?;
     let limits = tenant.timeline.current_limits(v.now(), &tenant.versions(v.store()).await?);
     let has_limits_per_key = page.items.iter().any(|key| key.limits.is_some())
         || limits.values().any(|limit| limit.per.contains(&Per::Key) && limit.mode != Mode::Shadow);
-    v.form_page("Keys", form, List { v, form, page, is_active, has_limits_per_key })
+    let one = Paging { cursor: None, limit: Some(1) };
+    let has_projects =
+        !projects::list(v.store(), tenant, &Default::default(), &one).await?.items.is_empty();
+    v.form_page("Keys", form, List { v, form, page, is_active, has_limits_per_key, has_projects })
 }
 
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
-    page(&v, &tenant, &v.draft_or(Form::default()).await?).await
+    let mut empty = Form::default();
+    empty.set("project", v.query.get("project"));
+    page(&v, &tenant, &v.draft_or(empty).await?).await
 }
 
 async fn create_from_form(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
     let new = NewKey {
         name: Some(form.required("name", FieldType::Text)?),
+        project: form.optional("project", FieldType::Text)?,
         expires_at: form
             .optional::<Date>("expires_at", FieldType::Date)?
             .map(|day| tenant.calendars.start_of(day)),

@@ -1,8 +1,11 @@
 //! The pages about one tenant that console and portal share.
 
 pub mod caps;
+mod cards;
+pub mod credit;
 pub mod keys;
 mod outlook;
+pub mod projects;
 pub mod quotas;
 pub mod statement;
 pub mod statements;

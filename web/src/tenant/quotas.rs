@@ -1,19 +1,24 @@
-//! What is left of each quota: the tenant's own, and those of its keys, users and operations.
+//! What is left of each quota: the tenant's own, and those of its projects, keys,
+//! users and operations.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 use futures_util::future::try_join_all;
+use kontingent_billing::credits;
 use kontingent_catalog::{
     TenantScope,
     keys::{self, KeyLabel},
 };
-use kontingent_domain::{Counter, KeyId, Limits, Mode, Per, Period};
-use kontingent_enforcer::{QuotaLevel, QuotaLimit};
+use kontingent_domain::{Counter, KeyId, Limits, Mode, Per};
+use kontingent_enforcer::{Quota, QuotaLevel, QuotaLimit};
 use kontingent_http::{Code, Problem};
 use kontingent_store::Page;
 
-use super::{outlook::outlook, usage::key_name};
+use super::{
+    cards::{Cards, heading, is_shown},
+    usage::key_name,
+};
 use crate::{
     PageResult, Result, humanize,
     visitor::{TenantPage, Visitor},
@@ -28,9 +33,8 @@ pub struct Quotas<'a> {
     v: &'a Visitor,
     tenant: &'a TenantScope,
     has_plan: bool,
-    /// Each quota, with whom it is for if that is not the whole tenant. `None` while Redis is down: the
-    /// rest of the page is still shown.
-    quotas: Option<Vec<(QuotaLimit, String)>>,
+    /// `None` while Redis is down: the rest of the page is still shown.
+    cards: Option<Cards<'a>>,
     /// How many counters of keys, users and operations there are.
     scoped_count: usize,
     rates: Vec<QuotaLimit>,
@@ -55,56 +59,44 @@ impl<'a> Quotas<'a> {
             (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
         let mut scoped_limits = terms.all_limits(versions.get(terms.plan_version_id));
         scoped_limits.retain(|_, limit| !limit.per.is_empty() && is_shown(v, limit.mode));
+        v.site.enforcer.post_own_usage().await;
         let levels = scoped_levels(v, tenant).await?;
         let fullest = &levels[..levels.len().min(MAX_CARDS)];
         let keys = labels(v, tenant, fullest).await?;
 
         let enforcer = &v.site.enforcer;
         let reading = async {
-            let own = enforcer.quota(tenant, None, None).await?.limits;
+            let own = enforcer.quota(tenant, Default::default()).await?;
             Ok::<_, Problem>((
                 own,
                 try_join_all(fullest.iter().map(|level| enforcer.read_live(level))).await?,
             ))
         };
-        let (quotas, rates) = match reading.await {
+        let (cards, rates) = match reading.await {
             Err(problem) if problem.code == Code::Unavailable => (None, Vec::new()),
             read => {
-                let (own, scoped) = read?;
-                let own = own.into_iter().filter(|limit| is_shown(v, limit.mode));
+                let (Quota { limits, mut budgets, credit, .. }, scoped) = read?;
+                budgets.retain(|budget| is_shown(v, budget.mode));
+                let has_money = credit.is_some()
+                    || terms.prices(&versions).is_some_and(|own| !own.charges.is_empty());
+                // A bill that is too large to compute has its message on the statement's page.
+                let balance = if has_money {
+                    credits::balance(v.store(), tenant).await.ok().flatten()
+                } else {
+                    None
+                };
+                let own = limits.into_iter().filter(|limit| is_shown(v, limit.mode));
                 let (own, rates): (Vec<_>, _) =
                     own.partition(|limit| limit.claim.counter.period().is_some());
                 let whom = fullest.iter().map(|level| format!(", for {}", whom(level, &keys)));
                 let own = own.into_iter().map(|quota| (quota, String::new()));
-                (Some(own.chain(scoped.into_iter().zip(whom)).collect()), rates)
+                let quotas = own.chain(scoped.into_iter().zip(whom)).collect();
+                (Some(Cards { v, tenant, balance, credit, budgets, quotas }), rates)
             }
         };
         let has_plan = terms.plan_version_id.is_some();
-        Ok(Self { v, tenant, has_plan, quotas, scoped_count: levels.len(), rates, scoped_limits })
+        Ok(Self { v, tenant, has_plan, cards, scoped_count: levels.len(), rates, scoped_limits })
     }
-
-    fn is_cap(&self, quota: &QuotaLimit) -> bool {
-        self.tenant.caps.iter().any(|cap| cap.name() == quota.name)
-    }
-
-    fn outlook(&self, quota: &QuotaLimit) -> (&'static str, String) {
-        outlook(self.tenant, quota, self.v.now())
-    }
-}
-
-/// Tenants never see a shadow limit.
-fn is_shown(v: &Visitor, mode: Mode) -> bool {
-    !v.is_portal || mode != Mode::Shadow
-}
-
-fn heading(counter: &Counter) -> String {
-    let period = match counter.period() {
-        Some(Period::Day) => "Today",
-        Some(Period::Week) => "This week",
-        Some(Period::Month) => "This month",
-        _ => "In all",
-    };
-    format!("{period}{}", humanize::on_operations(&counter.limit.operations))
 }
 
 /// The counters of the tenant's keys, users and operations, the nearest to its limit first.
@@ -139,12 +131,16 @@ fn whom(level: &QuotaLevel, keys: &BTreeMap<KeyId, KeyLabel>) -> String {
         None => per(Per::User).then(|| "requests without a user".into()),
     };
     let operation = level.operation.as_ref().map(|name| format!("the operation {name}"));
-    humanize::list([key, user, operation].into_iter().flatten())
+    let project = match &level.project {
+        Some(project) => Some(format!("the project {project}")),
+        None => per(Per::Project).then(|| "requests without a project".into()),
+    };
+    humanize::list([project, key, user, operation].into_iter().flatten())
 }
 
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     let levels = scoped_levels(&v, &tenant).await?;
     let (count, page) = (levels.len(), Page::of_ranking(levels, &v.query.paging()?)?);
     let keys = labels(&v, &tenant, &page.items).await?;
-    v.page("Quotas of keys, users and operations", List { v: &v, count, page, keys })
+    v.page("Quotas of projects, keys, users and operations", List { v: &v, count, page, keys })
 }

@@ -1,4 +1,4 @@
-//! A tenant's usage by day, operation and key.
+//! A tenant's usage by day, operation, key and project.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,7 +36,7 @@ pub struct Usage<'a> {
     total: Sums,
     charts: [Chart; 2],
     /// What each table is by, and its rows with the most units first.
-    tables: [(&'static str, Vec<Row>); 2],
+    tables: Vec<(&'static str, Vec<Row>)>,
 }
 
 #[derive(Template)]
@@ -48,7 +48,7 @@ struct List<'a> {
     page: Page<Row>,
 }
 
-/// The usage of one operation or key.
+/// The usage of one operation, key or project.
 struct Row {
     name: String,
     key: Option<KeyId>,
@@ -84,7 +84,7 @@ impl<'a> Usage<'a> {
             .take_while(|start| *start < during.end)
             .map(|start| calendars.date(start))
             .collect();
-        let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Key];
+        let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Project, GroupBy::Key];
         let lines: Vec<ReportLine> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;
         let ids: BTreeSet<_> = lines.iter().filter_map(ReportLine::key_id).collect();
@@ -97,14 +97,15 @@ impl<'a> Usage<'a> {
             Some(id) => (key_name(id, &labels), Some(id)),
             None => ("Without a key".into(), None),
         });
+        let mut tables = vec![("operation", operations), ("key", keys)];
+        if lines.iter().any(|line| matches!(line.project, Some(Some(_)))) {
+            let name = |line: &ReportLine| {
+                (line.project.clone().flatten().unwrap_or("Without a project".into()), None)
+            };
+            tables.push(("project", break_down("project", &days, &lines, name).1));
+        }
         let total = lines.iter().map(|line| line.sums).sum();
-        Ok(Self {
-            v,
-            during,
-            total,
-            charts: [by_operation, by_key],
-            tables: [("operation", operations), ("key", keys)],
-        })
+        Ok(Self { v, during, total, charts: [by_operation, by_key], tables })
     }
 }
 
@@ -143,8 +144,11 @@ fn break_down(
 
 /// All rows of one of the tables.
 pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
-    let Usage { during, tables: [operations, keys], .. } = Usage::read(&v, &tenant).await?;
-    let (by, rows) = if v.query.get("by") == "key" { keys } else { operations };
+    let Usage { during, tables, .. } = Usage::read(&v, &tenant).await?;
+    let by =
+        ["key", "project"].into_iter().find(|by| v.query.get("by") == *by).unwrap_or("operation");
+    let rows =
+        tables.into_iter().find(|(own, _)| *own == by).map(|(_, rows)| rows).unwrap_or_default();
     let page = Page::of_ranking(rows, &v.query.paging()?)?;
     v.page(&format!("Usage by {by}"), List { v: &v, by, during, page })
 }

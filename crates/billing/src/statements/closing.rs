@@ -94,11 +94,11 @@ async fn close(
     tenants::set_close_at(connection, tenant, (!needs_no_more_statements).then(|| due_at(&state)))
         .await?;
     sqlx::query!(
-        "insert into books (tenant_id, last_cut, closed_until, old_step_rule_until) values ($1, $2, $3, 'epoch')
-         on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, failure = null",
+        "insert into books (tenant_id, last_cut, closed_until, old_step_rule_until, credit) values ($1, $2, $3, 'epoch', $4)
+         on conflict (tenant_id) do update set last_cut = $2, closed_until = $3, credit = $4, failure = null",
         tenant.0,
         state.last_cutoff.as_ref().map(json),
-        state.book.closed_until,
+        state.book.closed_until, json(&state.book.credit),
     )
     .execute(connection)
     .await?;
@@ -118,8 +118,8 @@ async fn finalize(
         "with next as (update statement_numbers set last = last + 1 returning last),
               adjusted as (update adjustments set statement_id = $1 where tenant_id = $2 and id = any($12))
          insert into statements (id, number, tenant_id, billing_reference, period_start, period_end, currency,
-             total, lines, usage, basis, finalized_at)
-         select $1, last, $2, $3, $4, $5, $6, $7::text::numeric, $8, $9, $10, $11 from next
+             total, lines, usage, basis, finalized_at, credit)
+         select $1, last, $2, $3, $4, $5, $6, $7::text::numeric, $8, $9, $10, $11, $13 from next
          returning number",
         statement.id,
         tenant.id.0,
@@ -132,7 +132,7 @@ async fn finalize(
         json(&draft.usage),
         json(&statement.basis()),
         now,
-        &statement.adjustments,
+        &statement.adjustments, draft.credit.as_ref().map(json),
     )
     .fetch_one(&mut *connection)
     .await?;

@@ -3,8 +3,8 @@
 
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
-    Calendars, Currency, Interval, Subscription, SubscriptionId, TenantId, Time, TooLarge,
-    Versions,
+    Calendars, Currency, Interval, Subscription, SubscriptionId, Time, TooLarge, Versions,
+    bill::CreditSummary,
     bill::{
         BilledSoFar, Contract, Cutoff, DailyUsage, Draft, Kind, Line, LineKey, RepricingHorizon,
         UsageLine,
@@ -132,9 +132,14 @@ pub(super) fn make_statements(
         }
         if let Some((draft, ids)) = drafts.iter_mut().find(|draft| has_currency(draft)) {
             let amount = adjustment.amount.0.round(adjustment.currency.0);
-            let line =
-                Line::new(Kind::Adjustment, adjustment.reason.clone(), draft.period, None, amount);
-            draft.lines.push((LineKey::Adjustment, line));
+            let (key, kind) = match adjustment.is_purchase {
+                true => (LineKey::Purchase, Kind::Purchase),
+                false => (LineKey::Adjustment, Kind::Adjustment),
+            };
+            draft.lines.push((
+                key,
+                Line::new(kind, adjustment.reason.clone(), draft.period, None, amount),
+            ));
             ids.push(adjustment.id.clone());
         }
     }
@@ -145,28 +150,32 @@ pub(super) fn make_statements(
     Ok(drafts.into_iter().enumerate().map(finish).collect())
 }
 
-/// The final statements that bill anything since the horizon, in order. Further back than
-/// `horizon.months`, those are the ones with a yearly fee.
+/// For each tenant, the final statements that bill anything since its horizon, in order. Further back
+/// than `horizon.months`, those are the ones with a yearly fee.
 pub(super) async fn load_final_statements(
     connection: &mut PgConnection,
-    tenant: TenantId,
-    horizon: RepricingHorizon,
-) -> sqlx::Result<Vec<FinalStatement>> {
+    tenants: &[i64],
+    horizons: &[RepricingHorizon],
+) -> sqlx::Result<Vec<Vec<FinalStatement>>> {
     let rows = sqlx::query!(
-        r#"select id, period_start, period_end, to_jsonb(currency) as "currency: Json<Currency>",
-               lines as "lines: Json<Vec<Line>>", usage as "usage: Json<Vec<UsageLine>>", basis as "basis: Json<Basis>"
-           from statements where number = any(array(
-               select number from statements where tenant_id = $1 and period_end >= $2
+        r#"select position as "position!", s.id as "id!", period_start as "period_start!", period_end as "period_end!",
+                  to_jsonb(currency) as "currency: Json<Currency>",
+                  lines as "lines!: Json<Vec<Line>>", usage as "usage!: Json<Vec<UsageLine>>", basis as "basis!: Json<Basis>",
+                  credit as "credit: Json<CreditSummary>"
+           from unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[]) with ordinality as t (id, months, years, position)
+           cross join lateral (
+               select * from statements where tenant_id = t.id and period_end >= months
                union all
-               select number from statements where tenant_id = $1 and period_end >= $3 and period_end < $2
-                   and basis @? '$.line_keys[*] ? (@ starts with "fee/year/")'
-           ))
-           order by number"#,
-        tenant.0,
-        horizon.months,
-        horizon.years,
+               select * from statements where tenant_id = t.id and period_end >= years and period_end < months
+                 and basis @? '$.line_keys[*] ? (@ starts with "fee/year/")'
+               offset 0
+           ) s order by number"#,
+        tenants,
+        horizons.iter().map(|horizon| horizon.months).collect::<Vec<_>>() as _,
+        horizons.iter().map(|horizon| horizon.years).collect::<Vec<_>>() as _,
     );
-    let statements = rows.fetch_all(connection).await?.into_iter().map(|row| {
+    let mut all = vec![Vec::new(); tenants.len()];
+    for row in rows.fetch_all(connection).await? {
         let Basis { conditions, line_keys, counted, adjustments } = row.basis.0;
         let draft = Draft {
             period: Interval { start: row.period_start, end: row.period_end },
@@ -174,8 +183,14 @@ pub(super) async fn load_final_statements(
             lines: line_keys.into_iter().zip(row.lines.0).collect(),
             usage: row.usage.0,
             counted,
+            credit: row.credit.map(|credit| credit.0),
         };
-        FinalStatement { id: row.id, draft, conditions, adjustments }
-    });
-    Ok(statements.collect())
+        all[row.position as usize - 1].push(FinalStatement {
+            id: row.id,
+            draft,
+            conditions,
+            adjustments,
+        });
+    }
+    Ok(all)
 }

@@ -20,13 +20,15 @@ pub(super) struct LateUsageNotes {
 
 impl LateUsageNotes {
     /// Call this before reading the usage, so that the usage includes everything that was noted.
-    pub async fn read(connection: &mut PgConnection, tenant: TenantId) -> sqlx::Result<Self> {
+    pub async fn read(connection: &mut PgConnection, tenants: &[i64]) -> sqlx::Result<Vec<Self>> {
         sqlx::query_as!(
             Self,
-            r#"select min(since) as earliest, coalesce(array_agg(id), '{}') as "ids!" from late_usage where tenant_id = $1"#,
-            tenant.0
+            r#"select earliest, ids as "ids!" from unnest($1::bigint[]) with ordinality as t (id, position) cross join lateral (
+                   select min(since) as earliest, coalesce(array_agg(id), '{}') as ids from late_usage where tenant_id = t.id
+               ) notes order by position"#,
+            tenants
         )
-        .fetch_one(connection)
+        .fetch_all(connection)
         .await
     }
 

@@ -19,6 +19,7 @@ mod statement;
 mod verify;
 mod workings;
 
+pub(crate) use billing_state::{BillingState, History};
 pub use closing::close_due;
 pub use latest::{Selection, latest};
 pub use preview::{BillPreview, ForeseenStatement, TotalChange, preview};

@@ -59,6 +59,7 @@ pub(super) fn open_statement(
         total: draft.total(),
         lines: draft.lines.into_iter().map(|(_, line)| line).collect(),
         usage: draft.usage,
+        credit: draft.credit,
         finalized_at: None,
         failure: None,
         id,

@@ -47,9 +47,9 @@ pub async fn preview(
     takes_effect: Time,
 ) -> Result<BillPreview> {
     let (mut tx, until) = (store.postgres.snapshot().await?, takes_effect.max(proposal.now));
-    let mut after = foresee(&mut tx, &proposal.after, proposal, until).await?;
+    let mut after = foresee(&mut tx, &proposal.after, until).await?;
     let mut before = match &proposal.before {
-        Some(before) => foresee(&mut tx, before, proposal, until).await?,
+        Some(before) => foresee(&mut tx, before, until).await?,
         None => Vec::new(),
     };
     after.retain(|new| {
@@ -80,11 +80,9 @@ fn is_same(a: &Statement, b: &Statement) -> bool {
 async fn foresee(
     connection: &mut PgConnection,
     tenant: &TenantRecord,
-    proposal: &Proposal,
     until: Time,
 ) -> Result<Vec<ForeseenStatement>> {
-    let versions = proposal.versions.clone();
-    let mut state = BillingState::of(connection, tenant.clone(), versions, History::Recent).await?;
+    let mut state = BillingState::of(connection, tenant.clone(), History::Recent).await?;
     let mut all = Vec::new();
     loop {
         let cutoff = state.next_cutoff();

@@ -2,6 +2,7 @@
 
 use kontingent_domain::{
     Currency, Interval, Money, Time,
+    bill::CreditSummary,
     bill::{Line, UsageLine},
 };
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,11 @@ pub struct Statement {
     pub total: Money,
     pub lines: Vec<Line>,
     pub usage: Vec<UsageLine>,
+    /// Only if the tenant had credit in the period. On an open one, as the period would end with no
+    /// more usage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub credit: Option<CreditSummary>,
     pub finalized_at: Option<Time>,
     /// Only on an open one that cannot be computed: why not. It then has no lines and no usage.
     #[serde(default, skip_serializing_if = "Option::is_none")]

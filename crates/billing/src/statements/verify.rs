@@ -3,6 +3,7 @@
 use kontingent_catalog::tenants::TenantRecord;
 use kontingent_domain::{
     Amount, TenantId,
+    bill::Contract,
     bill::{BilledSoFar, DailyUsage, GrossUsage, RepricingHorizon},
 };
 use kontingent_store::Store;
@@ -66,7 +67,16 @@ pub async fn verify(store: &Store) -> sqlx::Result<Verified> {
 /// usage. Usage that the ledger has gained since is no fault: it is late usage, for the next
 /// statement.
 fn faults(
-    BillingState { tenant, versions, final_statements, usage, adjustments, .. }: &BillingState,
+    BillingState {
+        tenant,
+        versions,
+        final_statements,
+        usage,
+        adjustments,
+        credits,
+        book: stored_book,
+        ..
+    }: &BillingState,
 ) -> Vec<String> {
     let (mut faults, mut book) =
         (Vec::new(), BilledSoFar::new(tenant.contract(versions).opens_at(), RepricingHorizon::ALL));
@@ -75,7 +85,7 @@ fn faults(
         stored.iter().for_each(|stored| book.enter(&stored.draft));
         again.closed_until = conditions.closed_until;
         let known = conditions.known_subscriptions(tenant);
-        let contract = conditions.contract(tenant, &known, versions);
+        let contract = Contract { credits, ..conditions.contract(tenant, &known, versions) };
         let is_on_it = |id: &String| stored.iter().any(|stored| stored.id == *id);
         let adjustments: Vec<_> = adjustments
             .iter()
@@ -110,6 +120,10 @@ fn faults(
             }
             Err(error) => faults.push(format!("{}: {error}", stored[0].id)),
         }
+        book.credit = again.credit;
+    }
+    if book.credit.left != stored_book.credit.left {
+        faults.push("what its credits have left is not what its final statements say".into());
     }
     faults.extend(missing_usage(tenant, &book.counted, usage));
     faults

@@ -20,11 +20,11 @@ pub async fn add_workings(store: &Store, statement: &mut Statement) -> sqlx::Res
     );
     let tenant = tenant.fetch_one(&mut *tx).await?;
     let tenant = TenantRecord::load(&mut *tx, tenant).await?;
-    let versions = plans::versions_of(&mut *tx, [&tenant]).await?;
+    let versions = plans::versions_of(&mut tx, [&tenant]).await?;
     let starts = statement.lines.iter().map(|line| line.period_start);
     let since = starts.fold(statement.period_start, Time::min);
     let horizon = RepricingHorizon::new(&tenant.contract(&versions), since);
-    let stored = load_final_statements(&mut tx, tenant.id, horizon).await?;
+    let stored = load_final_statements(&mut tx, &[tenant.id.0], &[horizon]).await?.remove(0);
 
     let mut billed = BilledSoFar::new(Time::EPOCH, horizon);
     for together in stored.chunk_by(|a, b| a.conditions.cutoff == b.conditions.cutoff) {

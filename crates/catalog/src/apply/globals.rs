@@ -93,8 +93,12 @@ async fn save(edit: &mut Edit, globals: &Globals) -> sqlx::Result<()> {
     sqlx::query!(
         "merge into operations using jsonb_each($1) as given on name = given.key
          when matched and definition <> given.value then update set definition = given.value
-         when not matched then insert (name, definition, first_cost)
-             values (given.key, given.value, (given.value ->> 'cost')::bigint)",
+         when not matched then insert (name, definition, first_cost, first_prices) values (
+             given.key, given.value, (given.value ->> 'cost')::bigint,
+             case when given.value ? 'prices' then
+                 jsonb_build_object('prices', given.value -> 'prices', 'price_per', given.value -> 'price_per')
+             end
+         )",
         json(&globals.operations)
     )
     .execute(&mut *edit.tx)

@@ -9,7 +9,7 @@ use super::defaults::default_if_null;
 use crate::plans;
 
 /// Makes a new version of each plan that differs from its latest, even if only in an operation's
-/// cost. So a plan that the file does not name can get one too. Returns the versions as they are
+/// cost or prices. So a plan that the file does not name can get one too. Returns the versions as they are
 /// afterwards, and the names of the plans that got a new one.
 pub(super) async fn apply(
     edit: &mut Edit,
@@ -29,16 +29,19 @@ pub(super) async fn apply(
         edit.keep_alive().await?;
         definition.check(operations).map_err(|invalid| invalid.within(&name).within("plans"))?;
         let costs = definition.current_costs(operations);
+        let prices = versions.changed_prices(&definition, operations);
         let latest = versions.latest(&name);
         let same_costs = |latest: &PlanVersion| {
             let stored_cost =
                 |operation: &Name| latest.costs.get(operation).or(first_costs.get(&**operation));
             costs.iter().all(|(operation, cost)| stored_cost(operation) == Some(cost))
         };
-        if latest.is_some_and(|latest| latest.definition == definition && same_costs(latest)) {
+        if latest.is_some_and(|latest| {
+            latest.definition == definition && latest.prices == prices && same_costs(latest)
+        }) {
             continue;
         }
-        plans::insert_version(edit, &mut versions, &name, definition, costs, None).await?;
+        plans::insert_version(edit, &mut versions, &name, definition, costs, prices, None).await?;
         with_new_version.push(name);
     }
     plans::load_referenced(&mut edit.tx, &mut versions, [], []).await?;

@@ -37,7 +37,7 @@ pub(super) async fn apply(
         let after = apply_to_tenant(&name, before.clone(), change, migrating, context);
         tenants.push((before, after.map_err(|invalid| invalid.within(&name).within("tenants"))?));
     }
-    Ok(save(edit, &context.versions, &mut tenants).await?)
+    save(edit, &context.versions, &mut tenants).await
 }
 
 fn apply_to_tenant(

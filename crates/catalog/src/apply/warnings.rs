@@ -98,7 +98,7 @@ pub(super) async fn find(
                 && !operation.public
                 && version.definition.allows(name)
                 && cost.is_some_and(|cost| *cost > 0)
-                && pricing.gives_away(name)
+                && pricing.gives_away(name, context.versions.listed(version, name))
         });
         let free: Vec<_> = free.map(|(name, _)| name.clone()).collect();
         (!free.is_empty()).then_some(free)

@@ -8,7 +8,7 @@ use kontingent_store::{CHANGE_CHANNEL, Postgres};
 use sqlx::{Acquire, PgPool, postgres::PgListener};
 use tokio::time::{sleep, timeout};
 use update::{BEFORE_FIRST_REVISION, read};
-pub use update::{GrantSum, Key, PlanVersion, Tenant, Token, Update};
+pub use update::{CreditOutline, GrantSum, Key, PlanVersion, Project, Tenant, Token, Update};
 
 /// The feed polls as well as listening, to catch a lost notification or a half-open connection.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);

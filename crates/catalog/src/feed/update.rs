@@ -1,12 +1,17 @@
 //! What the feed delivers, and the queries that read it.
 
-use kontingent_domain::{KeyId, Limits, Name, OperationId, SubscriptionId, TenantId, Time};
+use std::sync::Arc;
+
+use kontingent_domain::{
+    KeyId, Limits, Money, Name, OperationId, PriceList, Pricing, ProjectId, SubscriptionId,
+    TenantId, Time,
+};
 use kontingent_identity::Role;
 use kontingent_store::SecretHash;
 use serde::Deserialize;
 use sqlx::{Connection, PgConnection, types::Json};
 
-use crate::{Globals, tenants::TenantRecord};
+use crate::{Globals, plans, tenants::TenantRecord};
 
 /// The changes since this revision are the whole catalog.
 pub(super) const BEFORE_FIRST_REVISION: i64 = -1;
@@ -20,8 +25,11 @@ pub struct Update {
     /// The update holds the whole catalog, and replaces the copy in memory.
     pub is_full_reload: bool,
     pub globals: Option<Globals>,
+    /// With `globals`: the listed prices that each operation was created with.
+    pub first_prices: Option<Arc<PriceList>>,
     pub plan_versions: Vec<PlanVersion>,
     pub tenants: Vec<Tenant>,
+    pub projects: Vec<Project>,
     pub keys: Vec<Key>,
     pub tokens: Vec<Token>,
 }
@@ -35,15 +43,42 @@ pub struct PlanVersion {
     pub operations: Option<Json<Box<[OperationId]>>>,
     /// Sorted by operation. Leaves out each cost that equals the operation's first cost.
     pub costs: Json<Box<[(OperationId, i64)]>>,
+    pub pricing: Option<Json<Pricing>>,
+    /// Leaves out the listed prices that equal the operation's first.
+    pub prices: Json<PriceList>,
 }
 
 pub struct Tenant {
     pub record: Json<TenantRecord>,
     pub grants: Json<Vec<GrantSum>>,
+    /// `None` if it has never had credit.
+    pub credit: Option<Json<CreditOutline>>,
+}
+
+/// What an enforcer needs to know of a tenant's credits in order to tell when to read its balance.
+#[derive(Debug, Default, Deserialize)]
+pub struct CreditOutline {
+    pub made: i64,
+    pub voided: i64,
+    /// When credits expire or were voided, in order. Those well before the latest change are left out.
+    pub ends: Vec<Time>,
+    /// The credits that no final statement has finished with, by their expiry: what they had left
+    /// then, or when they were made.
+    pub open: Vec<(Option<Time>, Money)>,
+}
+
+pub struct Project {
+    pub id: ProjectId,
+    pub tenant_id: TenantId,
+    pub name: Json<Name>,
+    pub limits: Option<Json<Limits>>,
+    /// See `Counter::counted_since`.
+    pub counted_since: i64,
+    pub is_deleted: bool,
 }
 
 /// The sum of a tenant's grants for one quota, period and subscription. Periods that ended before
-/// the tenant's latest grant are left out.
+/// the tenant's latest grant are left out, unless a quota may depend on them.
 #[derive(Debug, Deserialize)]
 pub struct GrantSum {
     pub limit_name: Name,
@@ -54,12 +89,17 @@ pub struct GrantSum {
     pub period_start: Time,
     pub subscription_id: SubscriptionId,
     pub count: i64,
+    /// How many grants it is the sum of.
+    pub grants: i64,
+    /// For a grant that does not end with its period: when it was made, and when it expires.
+    pub lasts: Option<(Time, Option<Time>)>,
 }
 
 /// One of a key's secrets. A key has several during the grace period of a rotation.
 pub struct Key {
     pub id: KeyId,
     pub tenant_id: TenantId,
+    pub project_id: Option<ProjectId>,
     pub secret_hash: SecretHash,
     pub limits: Option<Json<Limits>>,
     pub operations: Option<Json<Vec<Name>>>,
@@ -87,6 +127,8 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
     .await?;
     let globals =
         if latest.shared_revision > since { Some(Globals::load(&mut tx).await?) } else { None };
+    let first_prices =
+        if globals.is_some() { Some(plans::first_prices(&mut *tx, None).await?) } else { None };
     let plan_versions = sqlx::query_as!(
         PlanVersion,
         r#"select id, to_jsonb(plan) as "plan!: _", coalesce(definition -> 'limits', '{}') as "limits!: _",
@@ -95,7 +137,8 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
                )) end as "operations: _",
                (select coalesce(jsonb_agg(array[o.id, cost::bigint] order by o.id), '[]')
                 from jsonb_each_text(costs) as frozen (name, cost) join operations o using (name)
-                where cost::bigint <> first_cost) as "costs!: _"
+                where cost::bigint <> first_cost) as "costs!: _",
+                  definition -> 'pricing' as "pricing: _", prices as "prices: _"
            from plan_versions where revision > $1 order by id"#,
         since
     )
@@ -104,22 +147,51 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
     let tenants = sqlx::query_as!(
         Tenant,
         r#"select record as "record!: _", coalesce((
-               select jsonb_agg(g) from (
+               select jsonb_agg(g order by first) from (
                    select limit_name, bound_under, counter_id, period_start, subscription_id,
-                       greatest(least(sum(count), 1e15), -1e15)::bigint as count
-                   from grants where tenant_id = t.id
-                       and coalesce(period_end, 'infinity') > (select max(created_at) from grants where tenant_id = t.id)
-                   group by 1, 2, 3, 4, 5
+                          case when lasts then jsonb_build_array(created_at, expires_at) end as lasts,
+                          greatest(least(sum(count), 1e15), -1e15)::bigint as count, count(*) as grants, min(position) as first
+                   from grants where tenant_id = t.id and (
+                       coalesce(period_end, 'infinity') > (select max(created_at) from grants where tenant_id = t.id)
+                       or exists (select from grants where tenant_id = t.id and lasts)
+                       or exists (
+                           select from subscriptions s left join plan_versions v on v.id = plan_version_id
+                           where s.tenant_id = t.id and (s.limits @? '$.*.rollover' or definition @? '$.limits.*.rollover')
+                       )
+                   )
+                   group by 1, 2, 3, 4, 5, 6
                ) g
-           ), '[]') as "grants!: _"
+           ), '[]') as "grants!: _", (
+               select jsonb_build_object(
+                   'made', count(*), 'voided', count(voided_at),
+                   'ends', coalesce(jsonb_agg(distinct least(expires_at, voided_at) order by least(expires_at, voided_at))
+                       filter (where least(expires_at, voided_at) > latest - interval '62 days'), '[]'),
+                   'open', coalesce(jsonb_agg(jsonb_build_array(expires_at, rest)) filter (where rest is not null and voided_at is null), '[]')
+               )
+               from (
+                   select c.*, max(greatest(c.created_at, voided_at)) over () as latest,
+                          case when c.created_at < (credit ->> 'until')::timestamptz then credit -> 'left' ->> c.id else amount::text end as rest
+                   from credits c left join books using (tenant_id) where c.tenant_id = t.id
+               ) c
+               having count(*) > 0
+           ) as "credit: _"
            from tenants t join tenant_records using (id) where revision > $1"#,
+        since
+    )
+    .fetch_all(&mut *tx)
+    .await?;
+    let projects = sqlx::query_as!(
+        Project,
+        r#"select id as "id: _", tenant_id as "tenant_id: _", to_jsonb(name) as "name!: _",
+                  nullif(limits, '{}') as "limits: _", counted_since, deleted_at is not null as "is_deleted!"
+           from projects where revision > $1 order by id"#,
         since
     )
     .fetch_all(&mut *tx)
     .await?;
     let keys = sqlx::query_as!(
         Key,
-        r#"select id as "id: _", tenant_id as "tenant_id: _", s.secret_hash as "secret_hash!: _", limits as "limits: _",
+        r#"select id as "id: _", tenant_id as "tenant_id: _", project_id as "project_id: _", s.secret_hash as "secret_hash!: _", limits as "limits: _",
                operations as "operations: _", least(expires_at, works_until) as works_until, revoked_at is not null as "revoked!",
                works_until is not null as "is_retired!"
            from keys cross join lateral (
@@ -146,8 +218,10 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
         mark: latest.mark,
         is_full_reload: since == BEFORE_FIRST_REVISION,
         globals,
+        first_prices,
         plan_versions,
         tenants,
+        projects,
         keys,
         tokens,
     })

@@ -22,6 +22,7 @@ pub struct Key {
     pub description: Option<String>,
     /// The secret's last four characters.
     pub hint: String,
+    pub project: Option<String>,
     /// Null allows all that the plan has.
     #[schema(value_type = Option<Vec<Name>>)]
     pub operations: Option<Json<BTreeSet<Name>>>,
@@ -54,6 +55,7 @@ pub struct Filter {
     pub active: Option<bool>,
     /// A part of the name, or the secret's last four characters.
     pub search: Option<Text>,
+    pub project: Option<Name>,
 }
 
 impl Key {
@@ -105,11 +107,13 @@ pub(super) async fn load(
         Key,
         r#"select id as "id: _", name, description, hint, operations as "operations: _", limits as "limits: _",
                created_at, expires_at, revoked_at, last_used_at as "last_used_at?", null as secret, position,
+                  (select name from projects where id = project_id) as project,
                (select max(works_until) from retired_secrets where key_id = keys.id) as previous_secret_expires_at
            from keys left join key_uses on key_id = id
            where tenant_id = $1 and position > $2 and ($4::bigint is null or id = $4) and ($5::text is null or name = $5)
                and ($6::bool is null or $6 = (revoked_at is null and (expires_at is null or expires_at > $7)))
                and ($8::text is null or name ~ $9 or hint = $8)
+             and ($10::text is null or project_id = (select id from projects where tenant_id = $1 and name = $10 and deleted_at is null))
            order by position limit $3"#,
         tenant.id.0,
         paging.after()?.unwrap_or(0_i64),
@@ -120,6 +124,7 @@ pub(super) async fn load(
         now,
         filter.search.as_deref(),
         filter.search.as_deref().map(search_pattern),
+        filter.project.as_deref(),
     );
     Ok(keys.fetch_all(from).await?)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kontingent_domain::{
-    Limit, Limits, LongText, Name, Text, Time, check_future, check_limits, check_listed,
+    Invalid, Limit, Limits, LongText, Name, Per, Text, Time, check_future, check_listed,
 };
 use kontingent_identity::Permission;
 use kontingent_store::{Change, Created, Edit, Error, Page, Paging, Result, Secret, Store, json};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::key::{Filter, Key, find, load, load_matching, random_id};
-use crate::{Globals, TenantScope};
+use crate::{Globals, TenantScope, projects};
 
 /// A tenant with this many active keys cannot make another in its portal.
 const MAX_PORTAL_KEYS: usize = 100;
@@ -23,6 +23,8 @@ const MAX_PORTAL_KEYS: usize = 100;
 pub struct NewKey {
     pub name: Option<Text>,
     pub description: Option<LongText>,
+    /// One of the tenant's projects, whose limits then apply too.
+    pub project: Option<Name>,
     pub expires_at: Option<Time>,
     /// Default: all that the plan has.
     pub operations: Option<BTreeSet<Name>>,
@@ -48,7 +50,8 @@ pub async fn create(store: &Store, tenant: &TenantScope, mut new: NewKey) -> Res
             .rfind(|key| key.is_active(edit.now))
     {
         let is_same = (key.expires_at, key.operations.as_deref(), key.limits.as_deref())
-            == (new.expires_at, new.operations.as_ref(), new.limits.as_ref());
+            == (new.expires_at, new.operations.as_ref(), new.limits.as_ref())
+            && key.project.as_deref() == new.project.as_deref();
         return Created::existing(key, is_same, "a key of this name");
     }
     insert(edit, tenant, new).await.map(Created::new)
@@ -57,7 +60,7 @@ pub async fn create(store: &Store, tenant: &TenantScope, mut new: NewKey) -> Res
 async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key> {
     check_future("expires_at", new.expires_at, edit.now)?;
     if tenant.actor().require(Permission::ManageTenants).is_err() {
-        let active = Filter { active: Some(true), search: None };
+        let active = Filter { active: Some(true), ..Filter::default() };
         if load(&mut *edit.tx, tenant, None, &active, &Paging::largest(), edit.now).await?.len()
             >= MAX_PORTAL_KEYS
         {
@@ -67,17 +70,25 @@ async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key
         }
     }
     let limits = new.limits.filter(|limits| !limits.is_empty());
-    if limits.is_some() || new.operations.is_some() {
-        let operations = Globals::load(&mut edit.tx).await?.operations;
-        check_listed(new.operations.as_ref(), &operations)?;
-        check_limits(limits.iter().flatten(), &operations)
-            .map_err(|invalid| invalid.within("limits"))?;
+    if new.operations.is_some() {
+        check_listed(new.operations.as_ref(), &Globals::load(&mut edit.tx).await?.operations)?;
     }
+    projects::check_limits(&mut edit, tenant, Per::Key, &limits.clone().unwrap_or_default())
+        .await?;
+    let project = match &new.project {
+        Some(name) => {
+            Some(projects::find(&mut *edit.tx, tenant, name).await?.ok_or_else(|| {
+                Invalid::at("project", format!("the tenant has no project `{name}`"))
+                    .in_a_form("there is no project of this name")
+            })?)
+        }
+        None => None,
+    };
     let (id, secret) = (random_id(), Secret::generate("ktg_"));
     sqlx::query!(
         "insert into keys (id, tenant_id, name, description, secret_hash, hint, limits, operations, created_at,
-                           expires_at, revision)
-         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                           expires_at, revision, project_id)
+         values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
         id.0,
         tenant.id.0,
         new.name.as_deref(),
@@ -88,7 +99,7 @@ async fn insert(mut edit: Edit, tenant: &TenantScope, new: NewKey) -> Result<Key
         new.operations.as_ref().map(json),
         edit.now,
         new.expires_at,
-        edit.revision,
+        edit.revision, project.map(|project| project.id.0),
     )
     .execute(&mut *edit.tx)
     .await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kontingent_domain::{Name, Plan, PlanVersion, Time};
+use kontingent_domain::{ListedPrices, Name, Plan, PlanVersion, PriceList, Time, Versions};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Page, Paging, Result, Store, json};
 use serde::Serialize;
@@ -10,7 +10,10 @@ use serde_json::Value;
 use sqlx::types::Json;
 use utoipa::ToSchema;
 
-use super::load::unknown_plan;
+use super::{
+    load::unknown_plan,
+    load::{first_prices, has_listed_charge},
+};
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = PlanVersion)]
@@ -25,6 +28,9 @@ pub struct Version {
     pub pending_count: i64,
     /// What each operation costs on it. One that was added later has its first cost.
     pub operation_costs: BTreeMap<Name, i64>,
+    /// The operations' listed prices on it. Empty unless it has a `listed` charge.
+    #[schema(value_type = BTreeMap<Name, ListedPrices>)]
+    pub operation_prices: PriceList,
     #[serde(flatten)]
     pub definition: Plan,
 }
@@ -65,7 +71,14 @@ pub async fn list_versions(
     if rows.is_empty() && paging.cursor.is_none() {
         return Err(unknown_plan(plan));
     }
+    let mut versions = Versions::default();
+    if rows.iter().any(|row| has_listed_charge(&row.version)) {
+        versions.first_prices = first_prices(&store.postgres.pool, None).await?;
+    }
     Ok(paging.page(rows, |row| row.version.version).map(|row| {
+        let is_listed = has_listed_charge(&row.version);
+        let operation_prices =
+            if is_listed { versions.price_list(&row.version) } else { PriceList::new() };
         let PlanVersion { version, definition, costs, created_at, .. } = row.version.0;
         Version {
             version,
@@ -74,6 +87,7 @@ pub async fn list_versions(
             tenant_count: row.tenants,
             pending_count: row.pending,
             operation_costs: costs,
+            operation_prices,
             definition,
         }
     }))

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{
     Cause, Invalid, Limits, Name, Plan, PlanVersion, RolloutStep, Subscription, Versions, listing,
+    spend::check_enforceable,
 };
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Edit, Result, Store};
@@ -155,6 +156,12 @@ impl Work {
             kontingent_domain::check_limits(after, &context.operations)
                 .map_err(|invalid| invalid.within("limits"))?;
         }
+        for (id, limits) in copies.iter().chain([&(latest.id, latest.definition.limits.clone())]) {
+            let Some(version) = versions.get(Some(*id)) else { continue };
+            check_enforceable(version.definition.pricing.as_ref(), limits, || {
+                versions.price_list(version)
+            })?;
+        }
         Ok(Self { context, latest, copies, tenants, cohorts })
     }
 
@@ -195,7 +202,7 @@ impl Work {
             }
             changed.push((Some(before), after));
         }
-        Ok(save(edit, &context.versions, &mut changed).await?)
+        save(edit, &context.versions, &mut changed).await
     }
 }
 
@@ -205,8 +212,8 @@ async fn insert_copy(
     versions: &mut Versions,
     copy: PlanVersion,
 ) -> sqlx::Result<()> {
-    let PlanVersion { plan, version, definition, costs, .. } = copy;
-    insert_version(edit, versions, &plan, definition, costs, Some(version)).await
+    let PlanVersion { plan, version, definition, costs, prices, .. } = copy;
+    insert_version(edit, versions, &plan, definition, costs, prices, Some(version)).await
 }
 
 fn cohort<'a>(all: &'a mut Vec<Cohort>, before: &Limits, after: &Limits) -> &'a mut Cohort {
@@ -220,7 +227,7 @@ fn cohort<'a>(all: &'a mut Vec<Cohort>, before: &Limits, after: &Limits) -> &'a 
 }
 
 fn has_same_content(a: &PlanVersion, b: &PlanVersion) -> bool {
-    (&a.definition, &a.costs) == (&b.definition, &b.costs)
+    (&a.definition, &a.costs, &a.prices) == (&b.definition, &b.costs, &b.prices)
 }
 
 /// The id of the newest version with the same content.

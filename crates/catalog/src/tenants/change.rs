@@ -2,8 +2,9 @@
 //! both come through here. Nothing is stored until `save`.
 
 use kontingent_domain::{
-    Calendar, Calendars, Cause, Interval, Invalid, MAX_TIME_FROM_NOW, Name, OwnLimits, Period,
-    PlanRef, PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline,
+    Calendar, Calendars, Cause, Interval, Invalid, MAX_TIME_FROM_NOW, Name, OwnBudget, OwnLimits,
+    Period, PlanRef, PlanVersion, Subscription, SubscriptionId, TenantChange, Time, Timeline,
+    Versions, spend::check_enforceable,
 };
 use kontingent_store::new_id;
 
@@ -55,6 +56,8 @@ impl TenantRecord {
             metadata: Default::default(),
             applied_plan: None,
             caps: Vec::new(),
+            budget: None,
+            low_credit: None,
             stripe: Default::default(),
             last_subscription_id: SubscriptionId::UNSAVED,
             bill_from,
@@ -63,6 +66,7 @@ impl TenantRecord {
             timeline: Timeline::new(first, now, &calendars, &context.versions),
             calendars,
         };
+        record.check_budgets(&record.timeline[0], &context.versions)?;
         // The Stripe setting also covers earlier periods, in case `bill_from` is in the past.
         record.stripe.change(change.stripe.flatten(), Interval::ALWAYS);
         record.change(TenantChange { plan: None, limits: None, ..change }, context)?;
@@ -92,6 +96,7 @@ impl TenantRecord {
         set_if_given(&mut self.display_name, change.display_name);
         set_if_given(&mut self.billing_reference, change.billing_reference);
         set_if_given(&mut self.metadata, change.metadata);
+        set_if_given(&mut self.low_credit, change.low_credit);
         if let Some(export) = change.stripe.filter(|export| *export != self.stripe.latest()) {
             self.stripe.change(export, self.calendars.period(Period::Month, now));
         }
@@ -145,6 +150,9 @@ impl TenantRecord {
     ) -> Result<(), Invalid> {
         check_removals(&new.limits, versions.get(new.plan_version_id))?;
         self.timeline.add(new, *now, &self.calendars, versions);
+        for new in self.timeline.iter().filter(|terms| terms.id == SubscriptionId::UNSAVED) {
+            self.check_budgets(new, versions)?;
+        }
         if self.timeline.pending(*now).len() > MAX_PENDING_CHANGES {
             return Err(Invalid::new(format!(
                 "a tenant has at most {MAX_PENDING_CHANGES} plan changes to come"
@@ -155,6 +163,26 @@ impl TenantRecord {
             )));
         }
         Ok(())
+    }
+
+    /// Checks that the tenant's budgets can be enforced on these terms. Without prices they have
+    /// nothing to count, which is wrong only for a budget that the terms themselves set.
+    pub(super) fn check_budgets(
+        &self,
+        terms: &Subscription,
+        versions: &Versions,
+    ) -> Result<(), Invalid> {
+        let (version, pricing) = (versions.get(terms.plan_version_id), terms.prices(versions));
+        let mut limits = terms.all_limits(version);
+        limits.extend(
+            self.budget_in_force().map(|own| (Name::convert(OwnBudget::NAME), own.limit())),
+        );
+        if pricing.is_none_or(|pricing| pricing.charges.is_empty()) {
+            limits.retain(|name, _| terms.sets_limits && terms.limits.contains_key(name));
+        }
+        check_enforceable(pricing, &limits, || {
+            version.map(|own| versions.price_list(own)).unwrap_or_default()
+        })
     }
 
     /// Moves the tenant to the version `to` at `at`, if it is on another version of that plan then.

@@ -15,8 +15,8 @@ pub struct Erasure {
     pub keys: Vec<KeyId>,
 }
 
-/// Ends the tenant's service, and erases its name, metadata, keys, grants and own limits, and the
-/// content of its audit entries.
+/// Ends the tenant's service, and erases its name, metadata, keys, grants, own limits and projects'
+/// names, and the content of its audit entries.
 pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
     let mut edit = tenant.edit(store, Permission::ManageTenants).await?;
     let before = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
@@ -34,9 +34,15 @@ pub async fn erase(store: &Store, tenant: &TenantScope) -> Result<Erasure> {
 
     let keys = sqlx::query_scalar!(
         r#"with grants as (delete from grants where tenant_id = $1),
-           subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1)
+           subscriptions as (update subscriptions set given_id = null, limits = '{}' where tenant_id = $1),
+                projects as (
+                    update projects set name = 'erased-' || id, limits = '{}', deleted_at = coalesce(deleted_at, $2), revision = $3
+                    where tenant_id = $1
+                )
            delete from keys where tenant_id = $1 returning id as "id: KeyId""#,
         tenant.id.0,
+        now,
+        edit.revision,
     );
     let keys = keys.fetch_all(&mut *edit.tx).await?;
     audit::erase_tenant(&mut edit.tx, tenant.id, &tenant.public_id).await?;

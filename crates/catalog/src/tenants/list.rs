@@ -38,7 +38,8 @@ pub async fn list(
 }
 
 pub async fn describe(store: &Store, page: Page<TenantRecord>) -> Result<Page<Tenant>> {
-    let versions = plans::versions_of(&store.postgres.pool, &page.items).await?;
+    let versions =
+        plans::versions_of(&mut *store.postgres.pool.acquire().await?, &page.items).await?;
     Ok(page.map(|record| Tenant::new(record, &versions, store.clock.now())))
 }
 

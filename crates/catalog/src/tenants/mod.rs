@@ -1,9 +1,11 @@
 //! Tenants: the operator's customers.
 
 mod announce;
+pub mod budget;
 pub mod caps;
 mod change;
 mod context;
+mod currency;
 mod deletion;
 pub mod grants;
 mod list;
@@ -26,7 +28,7 @@ pub use proposal::Proposal;
 pub(crate) use record::AppliedPlan;
 pub use record::TenantRecord;
 pub(crate) use save::save;
-pub use save::set_close_at;
+pub use save::{mark_changed, set_close_at};
 pub use scope::TenantScope;
 pub use view::Tenant;
 pub use when::When;

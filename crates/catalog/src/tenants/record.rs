@@ -1,8 +1,9 @@
 //! A tenant as it is stored: its row and its subscriptions.
 
 use kontingent_domain::{
-    Calendars, Cap, Metadata, Name, PlanRef, PlanVersion, Status, StripeExports, SubscriptionId,
-    TenantId, Text, Time, Timeline, Versions, bill::Contract,
+    Calendars, Cap, Invalid, Limits, Metadata, Money, Name, OwnBudget, PlanRef, PlanVersion,
+    Status, StripeExports, SubscriptionId, TenantId, Text, Time, Timeline, Versions,
+    bill::Contract, spend::check_enforceable,
 };
 use kontingent_store::ROWS_PER_STATEMENT;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub struct TenantRecord {
     /// `None` until a catalog file has given the tenant a `plan`.
     pub applied_plan: Option<AppliedPlan>,
     pub caps: Vec<Cap>,
+    pub budget: Option<OwnBudget>,
+    pub low_credit: Option<Money>,
     pub stripe: StripeExports,
     pub last_subscription_id: SubscriptionId,
     pub bill_from: Time,
@@ -48,6 +51,19 @@ impl TenantRecord {
             id.0
         );
         Ok(record.fetch_one(from).await?.0)
+    }
+
+    /// In the order of `ids`.
+    pub async fn load_each(
+        connection: &mut PgConnection,
+        ids: &[TenantId],
+    ) -> sqlx::Result<Vec<Self>> {
+        let records = sqlx::query_scalar!(
+            r#"select (select record from tenant_records where id = wanted.id) as "record!: Json<TenantRecord>"
+               from unnest($1::bigint[]) with ordinality as wanted (id, position) order by position"#,
+            &ids.iter().map(|id| id.0).collect::<Vec<_>>(),
+        );
+        Ok(records.fetch_all(connection).await?.into_iter().map(|record| record.0).collect())
     }
 
     /// The named tenants, and those that were, are or will be on the plans.
@@ -101,12 +117,31 @@ impl TenantRecord {
         self.caps.iter().filter(|cap| cap.removed_at.is_none())
     }
 
+    pub fn budget_in_force(&self) -> Option<&OwnBudget> {
+        self.budget.as_ref().filter(|budget| budget.removed_at.is_none())
+    }
+
+    /// Checks the budgets of a key, a project or the tenant itself against its prices at `now`.
+    pub(crate) fn check_enforceable(
+        &self,
+        limits: &Limits,
+        versions: &Versions,
+        now: Time,
+    ) -> Result<(), Invalid> {
+        let listed = || self.plan_version_at(versions, now).map(|own| versions.price_list(own));
+        check_enforceable(self.timeline.current(now).prices(versions), limits, || {
+            listed().unwrap_or_default()
+        })
+    }
+
+    /// Without the tenant's credits.
     pub fn contract<'a>(&'a self, versions: &'a Versions) -> Contract<'a> {
         let Self { calendars, timeline, bill_from, created_at, .. } = self;
         Contract {
             calendars,
             subscriptions: timeline,
             versions,
+            credits: &[],
             bill_from: *bill_from,
             created_at: *created_at,
             old_step_rule_until: Time::EPOCH,

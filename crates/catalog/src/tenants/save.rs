@@ -1,13 +1,13 @@
 //! Writes tenants and their subscriptions to Postgres, with their audit entries.
 
 use kontingent_domain::{
-    Cause, Duration, PlanVersion, Subscription, TenantId, Time, Versions, bill::Cutoff,
+    Cause, Duration, OwnBudget, PlanVersion, Subscription, TenantId, Time, Versions, bill::Cutoff,
 };
-use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, json};
+use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, Result, json};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::TenantRecord;
+use super::{TenantRecord, currency::check_currency_changes};
 
 /// A tenant before a change (`None` if it is new), and after it.
 type BeforeAndAfter = (Option<TenantRecord>, TenantRecord);
@@ -18,7 +18,7 @@ pub(crate) async fn save(
     edit: &mut Edit,
     versions: &Versions,
     tenants: &mut [BeforeAndAfter],
-) -> sqlx::Result<()> {
+) -> Result<()> {
     for batch in tenants.chunks_mut(ROWS_PER_STATEMENT) {
         edit.keep_alive().await?;
         save_batch(edit, versions, batch).await?;
@@ -30,12 +30,18 @@ async fn save_batch(
     edit: &mut Edit,
     versions: &Versions,
     tenants: &mut [BeforeAndAfter],
-) -> sqlx::Result<()> {
+) -> Result<()> {
     let mut changed: Vec<_> =
         tenants.iter_mut().filter(|(before, after)| before.as_ref() != Some(after)).collect();
     if changed.is_empty() {
         return Ok(());
     }
+    check_currency_changes(
+        edit,
+        versions,
+        changed.iter().filter_map(|(before, after)| Some((before.as_ref()?, after))),
+    )
+    .await?;
     let new_tenants = changed.iter().filter(|(before, _)| before.is_none()).count() as i32;
     let ids = sqlx::query_scalar!(
         r#"select nextval('tenants_id_seq') as "id!" from generate_series(1, $1)"#,
@@ -82,14 +88,13 @@ async fn save_batch(
         changed.iter().map(|(before, after)| after.to_row(before.is_none(), versions, edit.now));
     sqlx::query!(
         "insert into tenants as old (id, public_id, name, status, display_name, billing_reference, metadata, calendars,
-             applied_plan, caps, stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, revision)
-         select id, public_id, name, status, display_name, billing_reference, metadata, calendars, applied_plan, caps,
-                stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, $2
+             applied_plan, caps, budget, low_credit, stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, revision)
+         select id, public_id, name, status, display_name, billing_reference, metadata, calendars, applied_plan, caps, budget, low_credit, stripe, last_subscription_id, bill_from, created_at, deleted_at, close_at, $2
          from jsonb_populate_recordset(null::tenants, $1)
          on conflict (id) do update set
              name = excluded.name, status = excluded.status, display_name = excluded.display_name,
              billing_reference = excluded.billing_reference, metadata = excluded.metadata,
-             calendars = excluded.calendars, applied_plan = excluded.applied_plan, caps = excluded.caps,
+             calendars = excluded.calendars, applied_plan = excluded.applied_plan, caps = excluded.caps, budget = excluded.budget, low_credit = excluded.low_credit,
              stripe = excluded.stripe, last_subscription_id = excluded.last_subscription_id,
              deleted_at = excluded.deleted_at, close_at = least(old.close_at, excluded.close_at),
              revision = excluded.revision",
@@ -147,7 +152,7 @@ impl TenantRecord {
         };
         let (terms, calendar) = (self.timeline.current(now), self.calendars.latest());
         let caps = self.caps_in_force().map(|cap| (cap.name().to_string(), cap.max));
-        json!({
+        let mut state = json!({
             "plan": plan(terms),
             "limits": terms.limits,
             "pricing": terms.pricing,
@@ -164,7 +169,14 @@ impl TenantRecord {
             "stripe": self.stripe.latest(),
             "starts_at": self.timeline[0].starts_at,
             "bill_from": self.bill_from,
-        })
+        });
+        if let Some(OwnBudget { amount, alert_at, .. }) = self.budget_in_force() {
+            state["budget"] = json!({"amount": amount, "alert_at": alert_at});
+        }
+        if let Some(low_credit) = self.low_credit {
+            state["low_credit"] = json(&low_credit);
+        }
+        state
     }
 }
 
@@ -178,4 +190,12 @@ pub async fn set_close_at(
         .execute(connection)
         .await
         .map(drop)
+}
+
+/// Makes enforcers read the tenant again, after a change to its grants or its credits. It also
+/// waits for a closing of the tenant's statement, and keeps the next one waiting.
+pub async fn mark_changed(edit: &mut Edit, tenant: TenantId) -> sqlx::Result<()> {
+    let marking =
+        sqlx::query!("update tenants set revision = $2 where id = $1", tenant.0, edit.revision);
+    marking.execute(&mut *edit.tx).await.map(drop)
 }

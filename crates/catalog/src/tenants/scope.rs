@@ -63,7 +63,7 @@ impl TenantScope {
 
     /// The plan versions that the tenant was, is or will be on.
     pub async fn versions(&self, store: &Store) -> sqlx::Result<Versions> {
-        plans::versions_of(&store.postgres.pool, [&self.record]).await
+        plans::versions_of(&mut *store.postgres.pool.acquire().await?, [&self.record]).await
     }
 
     /// Begins a change, unless the tenant has been deleted meanwhile.

@@ -1,8 +1,8 @@
 //! A tenant as the admin API and the pages show it.
 
 use kontingent_domain::{
-    Calendar, LimitOrNull, Metadata, Name, OwnLimits, Period, Pricing, Status, StripeExport, Text,
-    Time, Versions, Weekday, Zone,
+    Calendar, LimitOrNull, Metadata, Money, Name, OwnLimits, Period, Pricing, Status, StripeExport,
+    Text, Time, Versions, Weekday, Zone,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -36,6 +36,8 @@ pub struct Tenant {
     pub period_end: Time,
     pub billing_reference: Option<Text>,
     pub stripe: Option<StripeExport>,
+    /// Its own, in place of the plan's.
+    pub low_credit: Option<Money>,
     #[schema(value_type = Object)]
     pub metadata: Metadata,
     pub starts_at: Time,
@@ -65,6 +67,7 @@ impl Tenant {
             period_start: period.start,
             period_end: period.end,
             stripe: record.stripe.latest(),
+            low_credit: record.low_credit,
             starts_at: record.timeline[0].starts_at,
             id: record.public_id,
             name: record.name,

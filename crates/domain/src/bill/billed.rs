@@ -3,10 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Contract, Cutoff, DailyUsage, Draft, Kind, Line, RepricingHorizon, charges, due::Due, fees,
+    Contract, Cutoff, DailyUsage, Draft, Kind, Line, RepricingHorizon, charges,
+    credit::{CreditBook, Standing},
+    credit_period::CreditPeriod,
+    due::Due,
+    fees,
+    spend::DailySpend,
     usage,
+    usage::NetUsage,
 };
-use crate::{Interval, Money, Time, TooLarge};
+use crate::{Currency, Duration, Interval, Money, Period, Time, TooLarge, bill::LineKey};
 
 /// The sum of a tenant's statements, as far back as a horizon.
 #[derive(Clone, Debug)]
@@ -15,6 +21,7 @@ pub struct BilledSoFar {
     pub closed_until: Time,
     /// The usage and refunds that the statements have counted.
     pub counted: DailyUsage,
+    pub credit: CreditBook,
     horizon: RepricingHorizon,
     /// The sum of the lines with each key. It is sorted by the key's text, because that decides
     /// the order of lines, and pricing a final statement again must give the same order.
@@ -24,7 +31,13 @@ pub struct BilledSoFar {
 impl BilledSoFar {
     /// With nothing billed yet. Add the earlier statements with [`Self::enter`].
     pub fn new(closed_until: Time, horizon: RepricingHorizon) -> Self {
-        Self { closed_until, counted: DailyUsage::default(), horizon, lines: BTreeMap::new() }
+        Self {
+            closed_until,
+            counted: DailyUsage::default(),
+            credit: CreditBook::default(),
+            horizon,
+            lines: BTreeMap::new(),
+        }
     }
 
     /// Adds a statement to the sum, apart from what it bills for the time before the horizon.
@@ -75,7 +88,9 @@ impl BilledSoFar {
             let mut draft = Draft::new(period, currency);
             draft.lines =
                 currency.and_then(|currency| by_currency.remove(&currency)).unwrap_or_default();
-            draft.usage = usage::changes(contract, &net, &self.counted.net(contract), period.start);
+            let net_before = self.counted.net(contract);
+            self.pay_from_credit(contract, cutoff, &mut draft, &net_before, &net)?;
+            draft.usage = usage::changes(contract, &net, &net_before, period.start);
             draft.counted = counted;
             draft.counted.subtract(&self.counted);
             let is_empty = draft.lines.is_empty() && draft.counted.0.is_empty();
@@ -90,6 +105,59 @@ impl BilledSoFar {
         drafts.iter().for_each(|draft| self.enter(draft));
         self.closed_until = closed_until;
         Ok(drafts)
+    }
+
+    /// Adds the line that takes the statement's usage down to what credit has not paid for.
+    fn pay_from_credit(
+        &mut self,
+        contract: &Contract,
+        cutoff: Cutoff,
+        draft: &mut Draft,
+        counted: &NetUsage,
+        all: &NetUsage,
+    ) -> Result<(), TooLarge> {
+        let (period, until) = (draft.period, cutoff.includes_credit_until());
+        let is_used = |currency: &Currency| {
+            contract.credits.iter().any(|own| own.currency == *currency && own.created_at < until)
+        };
+        let Some(currency) = draft.currency.filter(is_used) else { return Ok(()) };
+        let spend = DailySpend::new(contract, period, currency, counted, all)?;
+        let last_day =
+            contract.calendars.period(Period::Day, (until - Duration(1)).max(period.start)).start;
+        let mut credit = CreditPeriod::open(contract, &self.credit, currency, period.start, until);
+        credit.play(&self.credit, &spend, last_day);
+        let Standing { summary, unpaid, .. } = credit.close(period.end, &mut self.credit);
+        let usage = draft.lines.iter().filter(|(key, _)| matches!(key, LineKey::Usage { .. }));
+        let amount =
+            (unpaid.round(currency) - usage.map(|(_, line)| line.amount).sum()).round(currency);
+        if summary.drawn != Money::ZERO && amount != Money::ZERO {
+            let words =
+                if amount < Money::ZERO { "Paid from credit" } else { "Returned to credit" };
+            let position = draft.lines.partition_point(|(_, line)| line.kind < Kind::Credit);
+            let line = Line::new(Kind::Credit, words.into(), period, None, amount);
+            draft.lines.insert(position, (LineKey::Credit, line));
+        }
+        draft.credit = Some(summary)
+            .filter(|own| own.opening_balance != Money::ZERO || !own.entries.is_empty());
+        Ok(())
+    }
+
+    /// The tenant's credit at `now`, which is in the period after the last that was closed.
+    pub fn standing(
+        &self,
+        contract: &Contract,
+        currency: Currency,
+        now: Time,
+        ledger: &DailyUsage,
+    ) -> Result<Standing, TooLarge> {
+        let (start, month) = (self.closed_until, contract.month(self.closed_until));
+        let all = ledger.closed_by(Cutoff::period_end(month.end), contract)?.net(contract);
+        let period = Interval { start, end: month.end };
+        let spend = DailySpend::new(contract, period, currency, &self.counted.net(contract), &all)?;
+        let today = contract.calendars.period(Period::Day, now.max(start));
+        let mut credit = CreditPeriod::open(contract, &self.credit, currency, start, today.end);
+        credit.play(&self.credit, &spend, today.start);
+        Ok(credit.standing())
     }
 
     /// Subtracts what has been billed from `dues`, and leaves out the lines that come to nothing.

@@ -14,8 +14,7 @@ use super::{
     contract::Stretch, due::Due, minimums, usage::NetUsage,
 };
 use crate::{
-    Amount, Cause, Charge, Interval, Model, Money, Name, Steps, Subscription, SubscriptionId, Term,
-    Time, TooLarge,
+    Amount, Charge, Interval, Model, Money, Name, Part, Steps, SubscriptionId, Term, Time, TooLarge,
 };
 
 /// One month's usage under one stretch.
@@ -30,34 +29,12 @@ pub(super) fn due(
     fees: &[Due],
     closed_until: Time,
 ) -> Result<Vec<Due>, TooLarge> {
-    let stretches = contract.stretches(Time::END, |a: &Subscription, b: &Subscription| {
-        let has_same_prices = (a.plan_version_id, &a.pricing) == (b.plan_version_id, &b.pricing);
-        // New limits never start new lines, whose rounding could change the bill.
-        (has_same_prices || b.cause == Cause::Limits) && !b.reset_usage
-    });
-    let ids = stretches.iter().enumerate().flat_map(|(index, stretch)| {
-        stretch.subscriptions.iter().map(move |subscription| (subscription.id, index))
-    });
-    let stretch_of: BTreeMap<SubscriptionId, usize> = ids.collect();
-
+    let pricer = Pricer::new(contract);
     let (mut dues, mut entries) = (Vec::new(), net.iter().peekable());
     let mut month = contract.month(contract.opens_at().max(horizon.months));
     while month.start < closed_until || entries.peek().is_some() {
-        let mut used = BTreeMap::<usize, StretchUsage>::new();
-        while let Some((key, amount)) = entries.next_if(|(key, _)| key.day < month.end) {
-            // A plan change that was cancelled at the last moment may have had a check or two. Its
-            // subscription is gone, so that usage goes to the stretch in force when the day began.
-            let in_force = || {
-                stretches
-                    .partition_point(|stretch| stretch.span.start <= key.day.max(month.start))
-                    .max(1)
-                    - 1
-            };
-            let index =
-                stretch_of.get(&key.subscription.billed()).copied().unwrap_or_else(in_force);
-            used.entry(index).or_default().push((key, *amount));
-        }
-        let charges = month_charges(contract, month, &stretches, &used)?;
+        let of_month = std::iter::from_fn(|| entries.next_if(|(key, _)| key.day < month.end));
+        let charges = pricer.charges(month, of_month)?;
         let closed = Interval {
             start: month.start.max(contract.bill_from),
             end: month.end.min(closed_until),
@@ -66,11 +43,50 @@ pub(super) fn due(
             .iter()
             .filter(|fee| fee.key.period() == Some((Term::Month, month.start)))
             .collect();
-        let minimums = minimums::due(contract, month, closed, &stretches, &fees, &charges)?;
+        let minimums = minimums::due(contract, month, closed, &pricer.stretches, &fees, &charges)?;
         dues.extend(charges.into_iter().chain(minimums));
         month = contract.month(month.end);
     }
     Ok(dues)
+}
+
+/// Prices any month of one contract.
+pub(super) struct Pricer<'a> {
+    contract: &'a Contract<'a>,
+    stretches: Vec<Stretch<'a>>,
+    /// For each subscription, its stretch's position in `stretches`.
+    stretch_of: BTreeMap<SubscriptionId, usize>,
+}
+
+impl<'a> Pricer<'a> {
+    pub fn new(contract: &'a Contract<'a>) -> Self {
+        let stretches = contract.stretches(Time::END, |a, b| b.continues_lines_of(a));
+        let ids = stretches.iter().enumerate().flat_map(|(index, stretch)| {
+            stretch.subscriptions.iter().map(move |subscription| (subscription.id, index))
+        });
+        Self { contract, stretch_of: ids.collect(), stretches }
+    }
+
+    /// What the usage of one month costs.
+    pub fn charges<'u>(
+        &self,
+        month: Interval,
+        usage: impl IntoIterator<Item = (&'u UsageKey, &'u Amount)>,
+    ) -> Result<Vec<Due>, TooLarge> {
+        let mut used = BTreeMap::<usize, StretchUsage>::new();
+        for (key, amount) in usage {
+            // A plan change that was cancelled at the last moment may have had a check or two. Its
+            // subscription is gone, so that usage goes to the stretch in force when the day began.
+            let in_force = || {
+                let day = key.day.max(month.start);
+                self.stretches.partition_point(|stretch| stretch.span.start <= day).max(1) - 1
+            };
+            let index =
+                self.stretch_of.get(&key.subscription.billed()).copied().unwrap_or_else(in_force);
+            used.entry(index).or_default().push((key, *amount));
+        }
+        month_charges(self.contract, month, &self.stretches, &used)
+    }
 }
 
 /// A line for each charge of each stretch that has usage in the month. `used` is keyed by the
@@ -106,6 +122,48 @@ fn month_charges(
         let has_current_step_rule = period.end > contract.old_step_rule_until;
 
         for (name, charge) in &prices.charges {
+            let suffix = if prices.charges.len() > 1 { format!(": {name}") } else { String::new() };
+            let due = |operation: Option<&Name>, used: &StretchUsage, priced: PricedUsage| {
+                let amount = priced.parts.iter().map(Part::amount).sum::<Result<Money, _>>()?;
+                let description = match operation {
+                    Some(operation) => format!("Usage on {}{suffix}: {operation}", version.plan),
+                    None => format!("Usage on {}{suffix}", version.plan),
+                };
+                let amount = amount.round(prices.currency);
+                let line = Line {
+                    charge: Some(name.clone()),
+                    operation: operation.cloned(),
+                    counts: Some(charge.counts()),
+                    count: Some(count(charge, used)),
+                    tiers: priced.parts.clone(),
+                    days: count_by_day(contract, charge, used),
+                    workings: vec![Working::Usage(priced)],
+                    ..Line::new(Kind::Usage, description, period, Some(version), amount)
+                };
+                let (charge, operation) = (name.clone(), operation.cloned());
+                let key =
+                    LineKey::Usage { month: month.start, stretch: first.id, charge, operation };
+                Ok(Due { key, currency: prices.currency, line })
+            };
+            if charge.model == Model::Listed {
+                for (operation, used) in split_by_operation(charge, &billed) {
+                    let listed = contract.versions.listed(version, operation);
+                    let total = count(charge, &used);
+                    let part =
+                        listed.and_then(|own| own.part(prices.currency, charge.percent, total));
+                    let Some(part) = part else { continue };
+                    let priced = PricedUsage {
+                        model: charge.model,
+                        operations: by_operation(charge, &used),
+                        before: 0,
+                        unbilled: 0,
+                        total,
+                        parts: vec![part],
+                    };
+                    dues.push(due(Some(operation), &used, priced)?);
+                }
+                continue;
+            }
             let sum_where = |wanted: &dyn Fn(usize, SubscriptionId) -> bool| -> i64 {
                 let of_stretch = |(other, used): &(&usize, &StretchUsage)| {
                     let is_wanted = |(key, _): &&(&UsageKey, _)| wanted(**other, key.subscription);
@@ -128,44 +186,34 @@ fn month_charges(
             };
             let (own_count, total) = (count(charge, &billed), sum_where(&|_, _| true));
             let paid = paid.entry((last_reset(index), name)).or_default();
-            let tiers = charge.parts(before, before + own_count, total, |reached| {
+            let parts = charge.parts(before, before + own_count, total, |reached| {
                 let steps = reached.beginning_after(paid_until);
-                let unpaid = steps.count_unpaid(if has_current_step_rule { paid } else { &[] });
-                paid.push(steps);
-                unpaid
+                let unpaid = steps.pay(paid);
+                if has_current_step_rule { unpaid } else { steps.count() }
             });
-            let amount = tiers.iter().map(|part| part.amount()).sum::<Result<Money, _>>()?;
-            let suffix = if prices.charges.len() > 1 { format!(": {name}") } else { String::new() };
-            let description = format!("Usage on {}{suffix}", version.plan);
             let priced = PricedUsage {
                 model: charge.model,
                 operations: by_operation(charge, &billed),
                 before,
                 unbilled: sum_where(&|other, id| other <= index && !id.is_billed()),
                 total,
-                parts: tiers.clone(),
+                parts,
             };
-            let line = Line {
-                workings: vec![Working::Usage(priced)],
-                charge: Some(name.clone()),
-                counts: Some(charge.counts()),
-                count: Some(own_count),
-                tiers,
-                days: count_by_day(contract, charge, &billed),
-                ..Line::new(
-                    Kind::Usage,
-                    description,
-                    period,
-                    Some(version),
-                    amount.round(prices.currency),
-                )
-            };
-            let key =
-                LineKey::Usage { month: month.start, stretch: first.id, charge: name.clone() };
-            dues.push(Due { key, currency: prices.currency, line });
+            dues.push(due(None, &billed, priced)?);
         }
     }
     Ok(dues)
+}
+
+fn split_by_operation<'a>(
+    charge: &Charge,
+    used: &StretchUsage<'a>,
+) -> BTreeMap<&'a Name, StretchUsage<'a>> {
+    let mut split = BTreeMap::<_, StretchUsage>::new();
+    for &(key, amount) in used.iter().filter(|(key, _)| charge.covers(&key.operation)) {
+        split.entry(&key.operation).or_default().push((key, amount));
+    }
+    split
 }
 
 /// How much of `used` the charge bills, in the measure that it counts.

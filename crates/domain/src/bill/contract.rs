@@ -1,6 +1,6 @@
 //! Everything that a tenant's statements depend on, apart from its usage.
 
-use super::{Cutoff, CutoffReason};
+use super::{Cutoff, CutoffReason, credit::Credit};
 use crate::{
     Calendars, Currency, Interval, Period, PlanVersion, Pricing, Subscription, Time, Versions,
 };
@@ -9,6 +9,8 @@ pub struct Contract<'a> {
     pub calendars: &'a Calendars,
     pub subscriptions: &'a [Subscription],
     pub versions: &'a Versions,
+    /// Oldest first. Those that earlier statements have finished with can be left out.
+    pub credits: &'a [Credit],
     /// No usage or fee before this is billed.
     pub bill_from: Time,
     pub created_at: Time,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{SubscriptionId, Time};
+use crate::{Duration, SubscriptionId, Time};
 
 /// A tenant's cutoffs are processed in sorted order, so the order of these fields and of the
 /// reasons matters.
@@ -29,6 +29,12 @@ pub enum CutoffReason {
 impl Cutoff {
     pub fn period_end(at: Time) -> Self {
         Self { at, subscription: None, reason: CutoffReason::PeriodEnd }
+    }
+
+    /// Credit that was made or voided before this belongs to the period that closes. An end of
+    /// service includes its own instant, as it does for usage.
+    pub(super) fn includes_credit_until(self) -> Time {
+        self.at + Duration((self.reason == CutoffReason::ServiceEnd).into())
     }
 
     pub fn closes_period(self) -> bool {

@@ -1,6 +1,6 @@
 //! A statement's contents, before it is stored with a tenant and a number.
 
-use super::{DailyUsage, Line, LineKey, UsageLine};
+use super::{CreditSummary, DailyUsage, Line, LineKey, UsageLine};
 use crate::{Currency, Interval, Money};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Draft {
     pub usage: Vec<UsageLine>,
     /// The usage and refunds that this statement is the first to count.
     pub counted: DailyUsage,
+    /// `None` if the tenant had no credit in the period.
+    pub credit: Option<CreditSummary>,
 }
 
 impl Draft {
@@ -23,6 +25,7 @@ impl Draft {
             lines: Vec::new(),
             usage: Vec::new(),
             counted: DailyUsage::default(),
+            credit: None,
         }
     }
 

@@ -24,12 +24,16 @@ pub enum LineKey {
         month: Time,
         stretch: SubscriptionId,
         charge: Name,
+        /// For a listed price.
+        operation: Option<Name>,
     },
     Minimum {
         month: Time,
         stretch: SubscriptionId,
     },
     Adjustment,
+    Purchase,
+    Credit,
 }
 
 impl LineKey {
@@ -40,7 +44,7 @@ impl LineKey {
             Self::HighestFee { month, .. }
             | Self::Usage { month, .. }
             | Self::Minimum { month, .. } => Some((Term::Month, month)),
-            Self::Adjustment => None,
+            Self::Adjustment | Self::Purchase | Self::Credit => None,
         }
     }
 }
@@ -54,11 +58,14 @@ impl fmt::Display for LineKey {
             Self::HighestFee { month, currency } => {
                 write!(f, "fee/month/{}/highest-{currency}", month.0)
             }
-            Self::Usage { month, stretch, charge } => {
-                write!(f, "usage/{}/{}/{charge}", month.0, stretch.0)
+            Self::Usage { month, stretch, charge, operation } => {
+                write!(f, "usage/{}/{}/{charge}", month.0, stretch.0)?;
+                operation.iter().try_for_each(|operation| write!(f, "/{operation}"))
             }
             Self::Minimum { month, stretch } => write!(f, "minimum/{}/{}", month.0, stretch.0),
             Self::Adjustment => f.write_str("adjustment"),
+            Self::Purchase => f.write_str("purchase"),
+            Self::Credit => f.write_str("credit"),
         }
     }
 }
@@ -84,16 +91,19 @@ impl FromStr for LineKey {
                 }
                 None => fee(Term::Month, month, which),
             },
-            ["usage", month, stretch, charge] => Ok(Self::Usage {
+            ["usage", month, stretch, charge, ref operation @ ..] => Ok(Self::Usage {
                 month: Time(number(month)?),
                 stretch: SubscriptionId(number(stretch)?),
                 charge: charge.parse()?,
+                operation: operation.first().map(|name| name.parse()).transpose()?,
             }),
             ["minimum", month, stretch] => Ok(Self::Minimum {
                 month: Time(number(month)?),
                 stretch: SubscriptionId(number(stretch)?),
             }),
             ["adjustment"] => Ok(Self::Adjustment),
+            ["purchase"] => Ok(Self::Purchase),
+            ["credit"] => Ok(Self::Credit),
             _ => Err(unknown()),
         }
     }

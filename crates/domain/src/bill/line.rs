@@ -14,8 +14,12 @@ pub enum Kind {
     Fee,
     Usage,
     LateUsage,
+    /// The usage that credit has paid for.
+    Credit,
     Minimum,
     Adjustment,
+    /// The price of a credit or a grant.
+    Purchase,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -28,6 +32,10 @@ pub struct Line {
     pub plan: Option<Name>,
     pub plan_version: Option<i32>,
     pub charge: Option<Name>,
+    /// Only for a listed price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub operation: Option<Name>,
     pub counts: Option<Counts>,
     pub count: Option<i64>,
     pub amount: Money,
@@ -63,6 +71,7 @@ impl Line {
             plan: plan.map(|version| version.plan.clone()),
             plan_version: plan.map(|version| version.version),
             charge: None,
+            operation: None,
             counts: None,
             count: None,
             amount,

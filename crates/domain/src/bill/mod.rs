@@ -7,11 +7,14 @@
 //! of a fee need no rules of their own.
 //!
 //! Start at [`BilledSoFar::close`]. It asks `fees.rs`, `charges.rs` and `minimums.rs` what is due.
-//! The price models themselves are in `../pricing/`.
+//! `credit_period.rs` then pays for the usage from the tenant's credit. The price models themselves
+//! are in `../pricing/`.
 
 mod billed;
 mod charges;
 mod contract;
+mod credit;
+mod credit_period;
 mod cutoff;
 mod draft;
 mod due;
@@ -21,11 +24,13 @@ mod horizon;
 mod key;
 mod line;
 mod minimums;
+mod spend;
 mod usage;
 mod working;
 
 pub use billed::BilledSoFar;
 pub use contract::Contract;
+pub use credit::{Credit, CreditBook, CreditEntry, CreditEntryKind, CreditSummary, Standing};
 pub use cutoff::{Cutoff, CutoffReason};
 pub use draft::Draft;
 pub use estimate::{Estimate, accrued, period_total};

@@ -11,12 +11,14 @@ use utoipa::{
 
 use super::{Limit, Mode, Per};
 use crate::{
-    Counts, Duration, Flaw, Invalid, LongText, MAX_COUNT, Name, Period, is_default, listing,
-    rule::*,
+    Counts, Duration, Flaw, Invalid, LongText, MAX_COUNT, Money, Name, Period, is_default, listing,
+    rule::Budget, rule::*,
 };
 
 /// Bounded because a gateway keeps a connection open for as long as a check is delayed.
 const MAX_SHAPING_DELAY: Duration = Duration(300_000);
+
+const MAX_ROLLOVER: i64 = 366;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +33,7 @@ enum Type {
     SlidingLog,
     Concurrency,
     Backoff,
+    Budget,
 }
 
 /// Its `type` says which of the other fields belong.
@@ -44,8 +47,14 @@ pub struct LimitFields {
     r#type: Type,
     #[serde(skip_serializing_if = "Option::is_none")]
     max: Option<i64>,
+    /// A budget's, in the currency of the tenant's plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amount: Option<Money>,
     #[serde(skip_serializing_if = "Option::is_none")]
     period: Option<Period>,
+    /// For a quota: what a period leaves unused lasts this many more periods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollover: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     window: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,9 +76,12 @@ pub struct LimitFields {
     operations: Option<BTreeSet<Name>>,
     #[serde(default, skip_serializing_if = "is_default")]
     mode: Mode,
-    /// For a quota: percentages that make a `quota.alert` event.
+    /// Percentages of a quota or a budget that make a `quota.alert` or a `budget.alert` event.
     #[serde(default, skip_serializing_if = "is_default")]
     alert_at: BTreeSet<u16>,
+    /// For a quota: having less than this left makes a `quota.low` event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alert_below: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<LongText>,
 }
@@ -78,7 +90,10 @@ pub struct LimitFields {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Field {
     Max,
+    Amount,
     Period,
+    Rollover,
+    AlertBelow,
     Window,
     Burst,
     FreeAttempts,
@@ -91,7 +106,10 @@ impl Field {
     fn name(self) -> &'static str {
         match self {
             Self::Max => "max",
+            Self::Amount => "amount",
             Self::Period => "period",
+            Self::Rollover => "rollover",
+            Self::AlertBelow => "alert_below",
             Self::Window => "window",
             Self::Burst => "burst",
             Self::FreeAttempts => "free_attempts",
@@ -107,7 +125,8 @@ impl Type {
     fn fields(self) -> (&'static str, &'static [Field], &'static [Field]) {
         use Field::{Burst, Delay, ForgetAfter, FreeAttempts, Max, MaxDelay, Period, Window};
         match self {
-            Self::Quota => ("quota", &[Max, Period], &[]),
+            Self::Quota => ("quota", &[Max, Period], &[Field::Rollover, Field::AlertBelow]),
+            Self::Budget => ("budget", &[Field::Amount, Period], &[]),
             Self::TokenBucket => ("token_bucket", &[Max, Window], &[Burst]),
             Self::LeakyBucket => ("leaky_bucket", &[Max, Window, MaxDelay], &[]),
             Self::FixedWindow => ("fixed_window", &[Max, Window], &[]),
@@ -128,7 +147,10 @@ impl LimitFields {
         let (kind, needed, optional) = self.r#type.fields();
         for (field, given) in [
             (Field::Max, self.max.is_some()),
+            (Field::Amount, self.amount.is_some()),
             (Field::Period, self.period.is_some()),
+            (Field::Rollover, self.rollover.is_some()),
+            (Field::AlertBelow, self.alert_below.is_some()),
             (Field::Window, self.window.is_some()),
             (Field::Burst, self.burst.is_some()),
             (Field::FreeAttempts, self.free_attempts.is_some()),
@@ -204,6 +226,13 @@ impl LimitFields {
             }
             Type::Concurrency => Rule::Concurrency(Concurrency { max: max(0)? }),
             Type::Backoff => Rule::Backoff(self.backoff()?),
+            Type::Budget => {
+                let amount = self.amount.unwrap_or_default();
+                Budget::check_amount(amount).map_err(|reason| {
+                    Invalid::about("amount", format!("`amount` {reason}")).in_a_form(reason)
+                })?;
+                Rule::Budget(Budget { amount, period: self.period.unwrap_or(Period::Lifetime) })
+            }
         })
     }
 
@@ -236,6 +265,14 @@ fn count(field: &'static str, value: Option<i64>, least: i64, most: i64) -> Resu
     })
 }
 
+pub fn check_alert_at(marks: &BTreeSet<u16>) -> Result<(), Invalid> {
+    if marks.len() <= 10 && marks.iter().all(|mark| (1..=1000).contains(mark)) {
+        return Ok(());
+    }
+    Err(Invalid::about("alert_at", "`alert_at` lists at most 10 percentages, from 1 to 1000")
+        .in_a_form("give at most 10 percentages, from 1 to 1,000"))
+}
+
 fn positive(field: &'static str, value: Option<Duration>) -> Result<Duration, Invalid> {
     value.filter(|value| value.0 > 0).ok_or_else(|| {
         Invalid::about(field, format!("`{field}` must be at least 1ms"))
@@ -263,7 +300,9 @@ impl TryFrom<LimitFields> for Limit {
     fn try_from(fields: LimitFields) -> Result<Self, Invalid> {
         let rule = fields.rule()?;
         let counts = fields.counts.unwrap_or(fields.r#type.default_counts());
-        let LimitFields { mut per, operations, mode, alert_at, note, .. } = fields;
+        let rollover = count("rollover", fields.rollover.or(Some(0)), 0, MAX_ROLLOVER)? as u16;
+        count("alert_below", fields.alert_below.or(Some(1)), 1, MAX_COUNT)?;
+        let LimitFields { mut per, operations, mode, alert_at, alert_below, note, .. } = fields;
         per.remove(&Per::Tenant);
         let scope_is_not_in_ledger = per.contains(&Per::Ip) || per.contains(&Per::Resource);
         let invalid = match rule {
@@ -271,15 +310,22 @@ impl TryFrom<LimitFields> for Limit {
                 "operations",
                 "`operations` is empty, so the limit would cover nothing; leave it out to cover all",
             ),
-            _ if !alert_at.is_empty() && !matches!(rule, Rule::Quota(_)) => {
-                Invalid::about("alert_at", "only a quota has `alert_at`")
+            _ if !alert_at.is_empty() && rule.period().is_none() => {
+                Invalid::about("alert_at", "only a quota or a budget has `alert_at`")
             }
-            _ if alert_at.len() > 10 || alert_at.iter().any(|mark| !(1..=1000).contains(mark)) => {
-                Invalid::about(
-                    "alert_at",
-                    "`alert_at` lists at most 10 percentages, from 1 to 1000",
-                ).in_a_form("give at most 10 percentages, from 1 to 1,000")
+            _ if let Err(invalid) = check_alert_at(&alert_at) => invalid,
+            Rule::Quota(Quota { period: Period::Lifetime, .. }) if rollover > 0 => {
+                Invalid::about("rollover", "a lifetime quota has no next period for its `rollover`")
+                    .in_a_form("a lifetime quota has no next period")
             }
+            Rule::Budget(_) if fields.counts.is_some() => {
+                Invalid::about("counts", "a budget has no `counts`: it counts money")
+            }
+            Rule::Budget(_) if scope_is_not_in_ledger => Invalid::about(
+                "per",
+                "a budget cannot be per `ip` or `resource`, which the ledger does not keep",
+            )
+            .in_a_form("a budget cannot be counted for each address or resource"),
             Rule::Quota(_) if scope_is_not_in_ledger => Invalid::about(
                 "per",
                 "a quota cannot be per `ip` or `resource`, which the ledger does not keep; use a fixed_window",
@@ -294,14 +340,16 @@ impl TryFrom<LimitFields> for Limit {
                     "`counts` can only be `requests` here: each check counts once",
                 ).in_a_form("this type can only count requests")
             }
-            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, note }),
+            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, alert_below, rollover, note }),
         };
         Err(invalid)
     }
 }
 
 impl From<Limit> for LimitFields {
-    fn from(Limit { rule, counts, per, operations, mode, alert_at, note }: Limit) -> Self {
+    fn from(limit: Limit) -> Self {
+        let Limit { rule, counts, per, operations, mode, alert_at, alert_below, rollover, note } =
+            limit;
         let (max, window) = rule.allowance();
         let base = Self {
             max: Some(max),
@@ -310,6 +358,8 @@ impl From<Limit> for LimitFields {
             operations,
             mode,
             alert_at,
+            alert_below,
+            rollover: (rollover > 0).then_some(rollover.into()),
             note,
             ..Self::default()
         };
@@ -325,6 +375,13 @@ impl From<Limit> for LimitFields {
             Rule::SlidingWindow(_) => Self { r#type: Type::SlidingWindow, ..base },
             Rule::SlidingLog(_) => Self { r#type: Type::SlidingLog, ..base },
             Rule::Concurrency(_) => Self { r#type: Type::Concurrency, ..base },
+            Rule::Budget(Budget { amount, period }) => Self {
+                r#type: Type::Budget,
+                max: None,
+                amount: Some(amount),
+                period: Some(period),
+                ..base
+            },
             Rule::Backoff(backoff) => Self {
                 r#type: Type::Backoff,
                 max: None,
@@ -345,7 +402,7 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<Pe
         type Value = BTreeSet<Per>;
         fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
             f.write_str(
-                "`tenant`, `key`, `user`, `operation`, `ip` or `resource`, or a list of them",
+                "`tenant`, `project`, `key`, `user`, `operation`, `ip` or `resource`, or a list of them",
             )
         }
         fn visit_str<E: de::Error>(self, one: &str) -> Result<Self::Value, E> {

@@ -5,12 +5,14 @@ mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use fields::LimitFields;
+pub use fields::{LimitFields, check_alert_at};
 pub use rollout::RolloutStep;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Counts, Invalid, LongText, Name, Operations, Rule, check_listed, digest::digest};
+use crate::{
+    Counts, Invalid, LongText, Name, Operations, Period, Rule, check_listed, digest::digest,
+};
 
 /// Applies separately to a plan, a tenant's own limits, a key's own limits, and the guards.
 pub const MAX_LIMITS: usize = 32;
@@ -28,8 +30,12 @@ pub struct Limit {
     /// `None` covers every operation.
     pub operations: Option<BTreeSet<Name>>,
     pub mode: Mode,
-    /// The percentages of a quota at which a `quota.alert` webhook event is sent.
+    /// The percentages of a quota or a budget at which a webhook event is sent.
     pub alert_at: BTreeSet<u16>,
+    /// A quota with less than this left makes a `quota.low` event.
+    pub alert_below: Option<i64>,
+    /// For how many more periods a quota keeps what one leaves unused.
+    pub rollover: u16,
     pub note: Option<LongText>,
 }
 
@@ -39,12 +45,28 @@ pub struct Limit {
 #[serde(rename_all = "snake_case")]
 pub enum Per {
     Tenant,
+    Project,
     Key,
     User,
     Operation,
     Ip,
     Resource,
     Service,
+}
+
+impl Per {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tenant => "tenant",
+            Self::Project => "project",
+            Self::Key => "key",
+            Self::User => "user",
+            Self::Operation => "operation",
+            Self::Ip => "ip",
+            Self::Resource => "resource",
+            Self::Service => "service",
+        }
+    }
 }
 
 /// `soft` and `shadow` never refuse; `challenge` refuses unless a challenge was passed.
@@ -59,10 +81,34 @@ pub enum Mode {
 }
 
 impl Limit {
+    /// An enforced limit on all of a tenant's usage.
+    pub fn new(rule: Rule, counts: Counts) -> Self {
+        Self {
+            rule,
+            counts,
+            per: BTreeSet::new(),
+            operations: None,
+            mode: Mode::Enforce,
+            alert_at: BTreeSet::new(),
+            alert_below: None,
+            rollover: 0,
+            note: None,
+        }
+    }
+
+    /// Whether it is a monthly budget on all of a tenant's usage. Only that follows the real
+    /// prices: any other budget cannot know whose units were the free ones.
+    pub fn follows_real_prices(&self) -> bool {
+        matches!(self.rule, Rule::Budget(budget) if budget.period == Period::Month)
+            && self.per.is_empty()
+            && self.operations.is_none()
+    }
+
     /// A hash of all that decides what it refuses. Refusals are recorded under it, so that an edited
     /// limit's figures start afresh.
     pub fn fingerprint(&self) -> i64 {
-        let bare = Self { alert_at: BTreeSet::new(), note: None, ..self.clone() };
+        let bare =
+            Self { alert_at: BTreeSet::new(), alert_below: None, note: None, ..self.clone() };
         digest([serde_json::json!(bare).to_string().as_bytes()]) as i64
     }
 
@@ -101,6 +147,18 @@ pub fn check_limits<'a>(
         limit.check_operations(operations).map_err(|invalid| invalid.within(name))?;
     }
     Ok(())
+}
+
+/// Checks the limits of one key or project. Unlike a tenant's, they have no history to roll over.
+pub fn check_part_limits(limits: &Limits, operations: &Operations) -> Result<(), Invalid> {
+    match limits.iter().find(|(_, limit)| limit.rollover > 0) {
+        Some((name, _)) => {
+            let reason =
+                "only a plan's or a tenant's quota rolls over; it can be per key or per project";
+            Err(Invalid::at("rollover", reason).within(name))
+        }
+        None => check_limits(limits, operations),
+    }
 }
 
 /// For the description of a map in which null removes an entry.

@@ -20,7 +20,7 @@ pub struct Charge {
     /// Default: all.
     #[serde(skip_serializing_if = "is_default")]
     pub operations: Option<BTreeSet<Name>>,
-    /// Default: `units`.
+    /// Default: `units`. Listed prices are always for the quantity.
     #[serde(skip_serializing_if = "is_default")]
     pub counts: Option<Counts>,
     #[serde(skip_serializing_if = "is_default")]
@@ -33,6 +33,9 @@ pub struct Charge {
     pub free: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<Tier>,
+    /// The share of the listed prices to bill. Default: `"100"`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub percent: Option<Money>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -43,6 +46,8 @@ pub enum Model {
     Graduated,
     Volume,
     Package,
+    /// Each operation at its own price.
+    Listed,
 }
 
 impl Model {
@@ -52,6 +57,7 @@ impl Model {
             Self::PerUnit => (&[Field::Price], &[Field::Per]),
             Self::Graduated | Self::Volume => (&[Field::Tiers], &[]),
             Self::Package => (&[Field::Price, Field::Size], &[Field::Free]),
+            Self::Listed => (&[], &[Field::Percent]),
         }
     }
 }
@@ -64,6 +70,7 @@ enum Field {
     Size,
     Free,
     Tiers,
+    Percent,
 }
 
 impl Field {
@@ -74,6 +81,7 @@ impl Field {
             Self::Size => "size",
             Self::Free => "free",
             Self::Tiers => "tiers",
+            Self::Percent => "percent",
         }
     }
 }
@@ -95,11 +103,32 @@ pub struct Tier {
 
 impl Charge {
     pub fn counts(&self) -> Counts {
-        self.counts.unwrap_or(Counts::Units)
+        let default = if self.model == Model::Listed { Counts::Quantity } else { Counts::Units };
+        self.counts.unwrap_or(default)
     }
 
     pub fn covers(&self, operation: &str) -> bool {
         self.operations.as_ref().is_none_or(|covered| covered.contains(operation))
+    }
+
+    /// The charge with each unit at its highest price. A package's is `price ÷ size`.
+    pub fn at_highest_price(&self) -> Self {
+        let (price, per) = match self.model {
+            Model::PerUnit | Model::Listed => return self.clone(),
+            Model::Graduated | Model::Volume => {
+                (self.tiers.iter().map(|tier| tier.price).max(), None)
+            }
+            Model::Package => (self.price, self.size),
+        };
+        Self {
+            model: Model::PerUnit,
+            price,
+            per,
+            size: None,
+            free: None,
+            tiers: Vec::new(),
+            ..self.clone()
+        }
     }
 
     pub(super) fn check(&self, operations: &Operations) -> Result<(), Invalid> {
@@ -107,7 +136,11 @@ impl Charge {
         let counts =
             [(Field::Per, self.per, 1), (Field::Size, self.size, 1), (Field::Free, self.free, 0)];
         let given = counts.map(|(field, count, _)| (field, count.is_some()));
-        let others = [(Field::Price, self.price.is_some()), (Field::Tiers, !self.tiers.is_empty())];
+        let others = [
+            (Field::Price, self.price.is_some()),
+            (Field::Tiers, !self.tiers.is_empty()),
+            (Field::Percent, self.percent.is_some()),
+        ];
         for (field, is_given) in given.into_iter().chain(others) {
             if is_given != needed.contains(&field) && !optional.contains(&field) {
                 let own = listing(needed.iter().chain(optional).map(|field| field.name()));
@@ -129,8 +162,20 @@ impl Charge {
             }
         }
         check_price("price", self.price.unwrap_or_default())?;
+        self.check_listed_fields()?;
         self.check_tiers().map_err(|invalid| invalid.within("tiers"))?;
         check_listed(self.operations.as_ref(), operations)
+    }
+
+    fn check_listed_fields(&self) -> Result<(), Invalid> {
+        let ten_thousandths = self.percent.unwrap_or_default().in_units_of(4);
+        if ten_thousandths.is_none_or(|percent| !(0..=10_000_000).contains(&percent)) {
+            return Err(Invalid::at("percent", "must be from 0 to 1000, with at most 4 decimals"));
+        } else if self.model == Model::Listed && self.counts() != Counts::Quantity {
+            return Err(Invalid::at("counts", "listed prices are always for the `quantity`")
+                .in_a_form("listed prices are always for the quantity"));
+        }
+        Ok(())
     }
 
     fn check_tiers(&self) -> Result<(), Invalid> {

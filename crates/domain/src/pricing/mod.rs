@@ -10,14 +10,18 @@
 //!    `../bill/` needs no change. If the model can begin with free units, also tell
 //!    [`Pricing::has_free_units`]. Give each part a different `up_to`: that is how a correction
 //!    is matched with what was billed before.
-//! 3. Show it on the pages. The compiler points to where `web/` describes a charge in words,
+//! 3. Budgets and credit price usage in the script, too. Add the model to `Charge::at_highest_price`,
+//!    to `lua/spend.lua` and `spend_call.rs` in `crates/counters`, and to the models that
+//!    `twin_tests/spend.rs` there draws from.
+//! 4. Show it on the pages. The compiler points to where `web/` describes a charge in words,
 //!    and where it explains a statement's line.
 //!    The plan editor also needs the choice and its fields: search `web/` for `per_unit`.
-//! 4. Test it in `tests/kontingent/billing/`, renew `openapi/kontingent.json` (see
+//! 5. Test it in `tests/kontingent/billing/`, renew `openapi/kontingent.json` (see
 //!    CONTRIBUTING.md), and describe the model in `docs/reference/catalog.md`.
 
 mod charge;
 mod currency;
+mod listed;
 mod models;
 mod money;
 mod prices;
@@ -25,7 +29,9 @@ mod steps;
 
 pub use charge::{Charge, Model, Tier};
 pub use currency::Currency;
+pub use listed::{ListedPrices, PriceList};
 pub use models::Part;
+
 pub use money::{Money, TooLarge};
 pub use prices::{Pricing, Term};
 pub use steps::Steps;

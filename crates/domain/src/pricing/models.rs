@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Charge, Model, Money, Steps, Tier, TooLarge};
+use super::{Charge, Currency, ListedPrices, Model, Money, Steps, Tier, TooLarge};
 
 /// A share of a line's count, at one price: it costs `billed × price ÷ per + flat_fee`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -62,6 +62,8 @@ impl Charge {
             Model::Graduated => graduated(self, units, steps_to_bill),
             Model::Volume => volume(self, units, total, steps_to_bill),
             Model::Package => package(self, units, steps_to_bill),
+            // It has no price of its own: see `ListedPrices::part`.
+            Model::Listed => Vec::new(),
         };
         parts.retain(|part| part.count > 0);
         parts
@@ -142,4 +144,20 @@ fn tier_part(
 /// `count` units at `price` each.
 fn plain_part(up_to: Option<i64>, count: i64, price: Money) -> Part {
     Part { up_to, count, billed: count, price, per: 1, flat_fee: Money::ZERO }
+}
+
+impl ListedPrices {
+    /// `quantity` at `percent` of the price. `None` without a price in this currency.
+    pub fn part(&self, currency: Currency, percent: Option<Money>, quantity: i64) -> Option<Part> {
+        let (price, per) = self.in_currency(currency)?;
+        let (price, per) = percent.map_or((price, per), |percent| price.percent_of(percent, per));
+        Some(Part {
+            up_to: None,
+            count: quantity,
+            billed: quantity,
+            price,
+            per,
+            flat_fee: Money::ZERO,
+        })
+    }
 }

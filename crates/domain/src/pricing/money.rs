@@ -36,6 +36,40 @@ impl Money {
         Self(if rounded.is_zero() { rounded.abs() } else { rounded })
     }
 
+    /// Rounds to as many decimals as an amount can be written with, and shows at least the
+    /// currency's own. It is for amounts that are not billed as they are, such as a balance.
+    pub fn precise(self, currency: Currency) -> Self {
+        let decimals = MAX_PRICE_DIGITS as u32;
+        let mut rounded = self.0.round_dp_with_strategy(decimals, MidpointAwayFromZero).normalize();
+        rounded.rescale(rounded.scale().max(currency.decimals()));
+        Self(rounded)
+    }
+
+    /// `percent` of this price for `per` units, as another price and the units that it is for.
+    /// Those are more than `per` if the price would otherwise need too many decimals.
+    pub(super) fn percent_of(self, percent: Self, mut per: i64) -> (Self, i64) {
+        let mut price = (self.0 * percent.0 / Decimal::ONE_HUNDRED).normalize();
+        while price.scale() > MAX_PRICE_DIGITS as u32 {
+            (price, per) = ((price * Decimal::TEN).normalize(), per * 10);
+        }
+        price.rescale(price.scale().max(self.0.scale()));
+        (Self(price), per)
+    }
+
+    /// As a whole number, and the power of ten to divide that by.
+    pub(crate) fn as_fraction(self) -> (i128, i128) {
+        (self.0.mantissa(), 10_i128.pow(self.0.scale()))
+    }
+
+    /// Roughly, for a forecast or a chart.
+    pub fn approximately(self) -> f64 {
+        self.0.mantissa() as f64 / 10_f64.powi(self.0.scale() as i32)
+    }
+
+    pub fn from_fraction(numerator: i64, denominator: i64) -> Self {
+        Self(Decimal::from(numerator) / Decimal::from(denominator))
+    }
+
     /// In units of `10^-decimals`, if it is a whole number of them.
     pub fn in_units_of(self, decimals: u32) -> Option<i128> {
         let mut scaled = self.0;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Charge, Currency, Money, Tier, money::check_price};
-use crate::{Invalid, Name, Operations, is_default};
+use crate::{Invalid, ListedPrices, Model, Name, Operations, is_default};
 
 const MAX_CHARGES: usize = 100;
 
@@ -29,6 +29,12 @@ pub struct Pricing {
     pub minimum: Money,
     #[serde(default, skip_serializing_if = "is_default")]
     pub charges: BTreeMap<Name, Charge>,
+    /// A check that the tenant's credit cannot pay for is refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prepaid: bool,
+    /// A balance below this makes a `credit.low` event.
+    #[serde(skip_serializing_if = "is_default")]
+    pub low_credit: Option<Money>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,14 +78,37 @@ impl Pricing {
         })
     }
 
-    /// Whether other usage is charged for, but no charge covers this operation.
-    pub fn gives_away(&self, operation: &str) -> bool {
-        !self.charges.is_empty() && !self.charges.values().any(|charge| charge.covers(operation))
+    /// As a budget counts them that cannot know whose units were the free ones.
+    pub fn at_highest_prices(&self) -> Self {
+        let charges =
+            self.charges.iter().map(|(name, charge)| (name.clone(), charge.at_highest_price()));
+        Self { charges: charges.collect(), ..self.clone() }
+    }
+
+    pub fn has_listed_charge(&self) -> bool {
+        self.charges.values().any(|charge| charge.model == Model::Listed)
+    }
+
+    /// Whether other usage is charged for, but no charge bills this operation.
+    pub fn gives_away(&self, operation: &str, listed: Option<&ListedPrices>) -> bool {
+        let is_listed = listed.is_some_and(|listed| listed.prices.contains_key(&self.currency));
+        let bills = |charge: &Charge| {
+            charge.covers(operation) && (charge.model != Model::Listed || is_listed)
+        };
+        !self.charges.is_empty() && !self.charges.values().any(bills)
     }
 
     pub fn check(&self, operations: &Operations) -> Result<(), Invalid> {
         check_price("fee", self.fee)?;
         check_price("minimum", self.minimum)?;
+        check_price("low_credit", self.low_credit.unwrap_or_default())?;
+        if self.prepaid && self.charges.is_empty() {
+            return Err(Invalid::at(
+                "prepaid",
+                "needs `charges`, since credit pays only for usage",
+            )
+            .in_a_form("add a charge first, since credit pays only for usage"));
+        }
         if self.fee_every == Term::Year && !self.is_in_advance() {
             return Err(Invalid::at("fee_in_advance", "a yearly fee is always in advance"));
         }

@@ -23,9 +23,15 @@ impl Steps {
         Self { from: self.from + begun.next_multiple_of(self.size as u64) as i64, ..self }
     }
 
-    /// How many of these steps are not among `paid`. Two steps are the same if they have the same
-    /// first unit, last unit and price.
-    pub fn count_unpaid(self, paid: &[Self]) -> i64 {
+    /// Adds these steps to `paid`, and returns how many of them were not among those yet. Two steps
+    /// are the same if they have the same first unit, last unit and price.
+    pub fn pay(self, paid: &mut Vec<Self>) -> i64 {
+        let unpaid = self.count_unpaid(paid);
+        paid.push(self);
+        unpaid
+    }
+
+    fn count_unpaid(self, paid: &[Self]) -> i64 {
         let lines_up = |other: &&Self| {
             (other.size, other.price) == (self.size, self.price)
                 && (other.from - self.from) % self.size == 0

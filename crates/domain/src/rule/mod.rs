@@ -7,6 +7,7 @@
 
 mod backoff;
 mod bucket;
+mod budget;
 mod concurrency;
 mod log;
 mod quota;
@@ -15,13 +16,14 @@ mod window;
 
 pub use backoff::Backoff;
 pub use bucket::{LeakyBucket, Rate, TokenBucket};
+pub use budget::Budget;
 pub use concurrency::{Concurrency, Slots};
 pub use log::{Log, SlidingLog};
 pub use quota::Quota;
 pub use state::{Fit, Left, MAX_EXACT, State};
 pub use window::{FixedWindow, SlidingWindow};
 
-use crate::{Duration, Time};
+use crate::{Duration, Period, Time};
 
 /// A limit's algorithm, with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ pub enum Rule {
     SlidingLog(SlidingLog),
     Concurrency(Concurrency),
     Backoff(Backoff),
+    Budget(Budget),
 }
 
 macro_rules! dispatch {
@@ -47,6 +50,7 @@ macro_rules! dispatch {
             Rule::SlidingLog($rule) => $call,
             Rule::Concurrency($rule) => $call,
             Rule::Backoff($rule) => $call,
+            Rule::Budget($rule) => $call,
         }
     };
 }
@@ -57,10 +61,10 @@ impl Rule {
     }
 
     /// The state after a check of `n` is admitted. A limit in soft or shadow mode also admits
-    /// checks that do not fit. A quota counts those, because it must agree with the ledger. Other
-    /// limits do not, so that their state is what it would be if they were enforced.
+    /// checks that do not fit. Quotas and budgets count those, because they must agree with the
+    /// ledger. Other limits do not, so that their state is what it would be if they were enforced.
     pub fn charge(&self, state: State, now: Time, n: i64) -> State {
-        if n > 0 && (matches!(self, Self::Quota(_)) || self.fit(state, now, n).is_yes()) {
+        if n > 0 && (self.period().is_some() || self.fit(state, now, n).is_yes()) {
             dispatch!(self, rule => rule.charge(state, now.0, n))
         } else {
             state
@@ -71,7 +75,17 @@ impl Rule {
         dispatch!(self, rule => rule.left(state, now.0))
     }
 
-    /// The limit's `max` (a backoff's `free_attempts`), and its `window` if it has one.
+    /// The calendar period of a quota or a budget. These are the rules that count the ledger's usage.
+    pub fn period(&self) -> Option<Period> {
+        match self {
+            Self::Quota(Quota { period, .. }) | Self::Budget(Budget { period, .. }) => {
+                Some(*period)
+            }
+            _ => None,
+        }
+    }
+
+    /// The limit's `max` (a backoff's `free_attempts`, a budget's 0), and its `window` if it has one.
     pub fn allowance(&self) -> (i64, Option<Duration>) {
         match *self {
             Self::TokenBucket(TokenBucket { rate, .. })
@@ -81,6 +95,7 @@ impl Rule {
             | Self::SlidingLog(SlidingLog { max, window }) => (max, Some(window)),
             Self::Quota(Quota { max, .. }) | Self::Concurrency(Concurrency { max }) => (max, None),
             Self::Backoff(backoff) => (backoff.free_attempts, None),
+            Self::Budget(_) => (0, None),
         }
     }
 }

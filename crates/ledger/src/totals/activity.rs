@@ -1,7 +1,9 @@
 //! Finds out who has recent usage, and therefore has counters to compare with the ledger.
 
-use kontingent_domain::{KeyId, OperationId, TenantId, Text, Time};
+use kontingent_domain::{KeyId, OperationId, ProjectId, TenantId, Time};
 use sqlx::PgPool;
+
+use super::Scope;
 
 /// Which of these tenants have usage from `since` on.
 pub async fn active_tenants(
@@ -19,25 +21,22 @@ pub async fn active_tenants(
     .await
 }
 
-/// Each combination of key, user and operation for which a tenant has usage from `since` on.
+/// Each combination of project, key, user and operation for which a tenant has usage from `since` on.
 pub async fn active_scopes(
     pool: &PgPool,
     tenant: TenantId,
     since: Time,
-) -> sqlx::Result<Vec<(Option<KeyId>, Option<Text>, OperationId)>> {
+) -> sqlx::Result<Vec<Scope>> {
     let rows = sqlx::query!(
-        "select distinct key_id, user_id, operation_id from usage where tenant_id = $1 and quarter_hour >= $2",
+        "select distinct project_id, key_id, user_id, operation_id from usage where tenant_id = $1 and quarter_hour >= $2",
         tenant.0,
         since,
     );
-    let rows = rows.fetch_all(pool).await?.into_iter();
-    Ok(rows
-        .map(|row| {
-            (
-                (row.key_id != 0).then_some(KeyId(row.key_id)),
-                row.user_id.parse().ok(),
-                OperationId(row.operation_id),
-            )
-        })
-        .collect())
+    let scopes = rows.fetch_all(pool).await?.into_iter().map(|row| Scope {
+        project: (row.project_id != 0).then_some(ProjectId(row.project_id)),
+        key: (row.key_id != 0).then_some(KeyId(row.key_id)),
+        user: row.user_id.parse().ok(),
+        operation: Some(OperationId(row.operation_id)),
+    });
+    Ok(scopes.collect())
 }

@@ -8,7 +8,8 @@ use kontingent_domain::{
 };
 use serde::Serialize;
 
-use crate::Account;
+use super::Measure;
+use crate::{Account, Item};
 
 /// The usage that one quota counter counts. A field that is `None` matches everything.
 ///
@@ -18,6 +19,9 @@ pub struct UsageFilter {
     pub tenant_id: TenantId,
     pub starts_at: Time,
     pub ends_at: Time,
+    /// 0 for usage without a project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<i32>,
     /// 0 for usage without a key.
     pub key_id: Option<i64>,
     /// `Some(None)` for usage without a user.
@@ -30,6 +34,8 @@ pub struct UsageFilter {
     #[serde(skip)]
     pub is_per_operation: bool,
     pub counts: Counts,
+    #[serde(skip)]
+    pub measure: Measure,
     /// How usage under the tenant's earlier subscriptions counts.
     #[serde(rename = "excluded_subscription_ids", serialize_with = "excluded_column")]
     pub restart: Option<Arc<Restart>>,
@@ -40,6 +46,19 @@ impl UsageFilter {
     /// restart.
     pub fn includes(&self, subscription: SubscriptionId, operation: OperationId) -> bool {
         covers(&self.operation_ids, operation) && !self.is_from_before_restart(subscription)
+    }
+
+    /// What an item adds to the count since the last restart, if the account matches the filter.
+    pub fn count(&self, account: &Account, at: Time, Item { operation, amount }: Item) -> i64 {
+        let is_included = (self.starts_at..self.ends_at).contains(&at)
+            && self.includes(account.subscription, operation);
+        match &self.measure {
+            Measure::Count if is_included => amount.get(self.counts),
+            Measure::Meter(meter) if is_included => {
+                meter.weigh(account.subscription, operation, amount)
+            }
+            _ => 0,
+        }
     }
 
     pub fn is_from_before_restart(&self, subscription: SubscriptionId) -> bool {
@@ -62,12 +81,16 @@ impl UsageFilter {
             .chain(continued)
             .map(|part| part.to_string())
             .collect();
-        digest(parts.iter().map(String::as_bytes))
+        let version = self.measure.version().map(|version| version.to_string());
+        digest(parts.iter().chain(&version).map(String::as_bytes))
     }
 
     /// The operations whose lines the total depends on, also from before a restart. `None` for all.
     pub(super) fn operations_to_read(&self) -> Option<Vec<OperationId>> {
         let mut all = self.operation_ids.clone()?;
+        if self.measure.lasting().is_some() && !self.is_per_operation {
+            return None;
+        }
         if !self.is_per_operation {
             for covered in self.restart.iter().flat_map(|restart| restart.covered()) {
                 all.extend(covered.operations.as_ref()?);
@@ -94,8 +117,8 @@ impl<'a> FilterIndex<'a> {
         Self(index)
     }
 
-    /// The filters that match the account's tenant, user and key, each with its position in the
-    /// list.
+    /// The filters that match the account's tenant, project, user and key, each with its position
+    /// in the list.
     pub fn matching(
         &'a self,
         account: &'a Account,
@@ -103,7 +126,10 @@ impl<'a> FilterIndex<'a> {
         let users = [None, Some(account.user.as_deref().unwrap_or_default())];
         let found = users.into_iter().filter_map(|user| self.0.get(&(account.tenant, user)));
         let key = account.key.map_or(0, |key| key.0);
-        found.flatten().copied().filter(move |(_, filter)| filter.key_id.is_none_or(|id| id == key))
+        found.flatten().copied().filter(move |(_, filter)| {
+            filter.key_id.is_none_or(|id| id == key)
+                && filter.project_id.is_none_or(|id| id == account.project_id())
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 
 mod activity;
 mod filter;
+mod groups;
+mod measure;
 mod read;
 mod scopes;
 mod sum;
@@ -10,6 +12,7 @@ mod total;
 
 pub use activity::{active_scopes, active_tenants};
 pub use filter::{FilterIndex, UsageFilter};
+pub use measure::Measure;
 pub use read::{Unposted, read};
 pub use scopes::{Scope, SplitQuota, by_scope};
 pub(crate) use sum::sum_lines;

@@ -1,28 +1,15 @@
 //! Adds up the lines of the ledger that each quota counter counts.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
-use kontingent_domain::{Amount, Counts, Covered, OperationId, SubscriptionId};
+use kontingent_domain::{Allowance, AllowanceOf, Duration, Lasting, OperationId};
 use serde::Serialize;
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::{LedgerTotal, UsageFilter, filter::covers, total::MAX_SUM};
-use crate::Source;
-
-/// The sums of a counter's lines that have the same subscription, operation and source.
-pub(super) struct LineGroup {
-    /// The position of the counter's filter in the list.
-    pub position: i32,
-    pub subscription: SubscriptionId,
-    pub operation: OperationId,
-    pub source: Source,
-    pub lines: i64,
-    pub requests: i64,
-    pub quantity: i64,
-    pub units: i64,
-}
+use super::{
+    LedgerTotal, Measure, UsageFilter,
+    groups::{LineGroup, total},
+    total::MAX_SUM,
+};
 
 /// The total of each filter. It is `None` if that would take reading more than `max_lines`.
 pub(crate) async fn sum_lines(
@@ -30,6 +17,9 @@ pub(crate) async fn sum_lines(
     filters: &[UsageFilter],
     max_lines: Option<i64>,
 ) -> sqlx::Result<Vec<Option<LedgerTotal>>> {
+    let is_weighed = |filter: &UsageFilter| filter.measure != Measure::Count;
+    let read_at =
+        if filters.iter().any(is_weighed) { transaction_time(connection).await? } else { 0 };
     let mut groups = read_groups(connection, filters, max_lines.map(|max| max + 1)).await?;
     groups.sort_by_key(|group| group.position);
     let mut rest = &groups[..];
@@ -37,58 +27,17 @@ pub(crate) async fn sum_lines(
         let own;
         (own, rest) = rest.split_at(rest.partition_point(|group| group.position == position));
         let lines: i64 = own.iter().map(|group| group.lines).sum();
-        max_lines.is_none_or(|max| lines <= max).then(|| total(filter, own))
+        max_lines.is_none_or(|max| lines <= max).then(|| total(filter, own, read_at))
     };
     Ok((0..).zip(filters).map(total).collect())
 }
 
-pub(super) fn total(filter: &UsageFilter, groups: &[LineGroup]) -> LedgerTotal {
-    let current =
-        groups.iter().filter(|group| filter.includes(group.subscription, group.operation));
-    let current = current.map(|group| (group, filter.counts));
-    let Some(restart) = &filter.restart else { return add_up(current) };
-
-    let mut by_subscription = HashMap::<_, Vec<_>>::default();
-    for group in groups {
-        if !filter.is_per_operation || covers(&filter.operation_ids, group.operation) {
-            by_subscription.entry(group.subscription).or_default().push(group);
-        }
-    }
-    let groups_of = |covered: &Covered| -> Vec<_> {
-        let own = covered.subscriptions.iter().filter_map(|id| by_subscription.get(id)).flatten();
-        let own = own.filter(|group| covers(&covered.operations, group.operation));
-        own.map(|group| (*group, covered.counts)).collect()
-    };
-    let mut total = add_up(current.chain(restart.continued.iter().flat_map(groups_of)));
-    let ended: Vec<_> =
-        restart.ended.iter().map(|ended| add_up(groups_of(&ended.covered))).collect();
-    // Refunds go into their own part, since a counter's parts are only ever raised.
-    let gross = restart.still_used(ended.iter().map(|sums| sums.checked + sums.reported));
-    let net = restart.still_used(ended.iter().map(|sums| sums.used()));
-    total.add_checked(gross);
-    total.refunded = total.refunded.saturating_add(gross - net).min(MAX_SUM);
-    total
-}
-
-fn add_up<'a>(groups: impl IntoIterator<Item = (&'a LineGroup, Counts)>) -> LedgerTotal {
-    let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
-    let mut by_operation = BTreeMap::<_, LedgerTotal>::new();
-    for (&LineGroup { operation, source, requests, quantity, units, .. }, counts) in groups {
-        let sums = by_operation.entry(operation).or_default();
-        let part = match source {
-            Source::Checked => &mut sums.checked,
-            Source::Reported => &mut sums.reported,
-            Source::Refunded => &mut sums.refunded,
-        };
-        add(part, Amount { requests, quantity, units }.get(counts));
-    }
-    let mut all = LedgerTotal::default();
-    for sums in by_operation.into_values() {
-        add(&mut all.checked, sums.checked);
-        add(&mut all.reported, sums.reported);
-        add(&mut all.refunded, sums.refunded.min(sums.checked + sums.reported));
-    }
-    all
+async fn transaction_time(connection: &mut PgConnection) -> sqlx::Result<i64> {
+    sqlx::query_scalar!(
+        r#"select (extract(epoch from now()) * 1000000)::bigint as "microseconds!""#
+    )
+    .fetch_one(connection)
+    .await
 }
 
 /// An index of the table `usage`. The query in `read_groups` has a branch for each.
@@ -97,6 +46,7 @@ fn add_up<'a>(groups: impl IntoIterator<Item = (&'a LineGroup, Counts)>) -> Ledg
 enum Index {
     User,
     Key,
+    Project,
     Operation,
     Tenant,
 }
@@ -108,12 +58,13 @@ fn index_for(filter: &UsageFilter, operations: Option<&[OperationId]>) -> Index 
     match (&filter.user_id, filter.key_id, operations) {
         (Some(Some(_)), ..) => Index::User,
         (_, Some(1..), _) => Index::Key,
+        _ if filter.project_id > Some(0) => Index::Project,
         (.., Some(operations)) if operations.len() <= FEW_OPERATIONS => Index::Operation,
         _ => Index::Tenant,
     }
 }
 
-/// An index may also find lines of other keys or users. They count toward `LineGroup::lines`, since
+/// An index may also find lines of other projects, keys or users. They count toward `LineGroup::lines`, since
 /// they were read, but not toward the sums.
 async fn read_groups(
     connection: &mut PgConnection,
@@ -122,30 +73,44 @@ async fn read_groups(
 ) -> sqlx::Result<Vec<LineGroup>> {
     let row = |(position, filter): (i32, &UsageFilter)| {
         let operations = filter.operations_to_read();
+        let spans = filter.measure.lasting().map(Lasting::spans).unwrap_or_default();
+        let span_starts: Vec<_> = spans.iter().map(|span| span.during.start).collect();
+        let (starts_at, ends_at) = match filter.measure.allowance() {
+            // These lines are only counted, since `kontingent_billing` will have to read them.
+            Some(Allowance { of: AllowanceOf::Credit { .. }, .. }) if max_lines.is_some() => {
+                (filter.starts_at - Duration::days(31), filter.ends_at)
+            }
+            Some(own) => (span_starts.first().copied().unwrap_or(own.fixed_from), own.fixed_from),
+            None => (filter.starts_at, filter.ends_at),
+        };
         json!({
-            "position": position, "index": index_for(filter, operations.as_deref()), "tenant_id": filter.tenant_id,
-            "starts_at": filter.starts_at, "ends_at": filter.ends_at, "key_id": filter.key_id, "operation_ids": operations,
-            "user_id": filter.user(),
+            "position": position, "index": index_for(filter, operations.as_deref()),
+            "tenant_id": filter.tenant_id, "starts_at": starts_at, "ends_at": ends_at, "span_starts": span_starts.get(1..),
+            "project_id": filter.project_id, "key_id": filter.key_id, "operation_ids": operations, "user_id": filter.user(),
         })
     };
     // Each branch starts with a condition on `f` alone, so Postgres runs only one for each counter.
     sqlx::query_as!(
         LineGroup,
-        r#"select f.position as "position!", subscription_id as "subscription!: _", operation_id as "operation!: _", source as "source!",
+        r#"select f.position as "position!", span as "span!", subscription_id as "subscription!: _", operation_id as "operation!: _", source as "source!",
                lines as "lines!", least(coalesce(requests, 0), $3::bigint)::bigint as "requests!",
                least(coalesce(quantity, 0), $3::bigint)::bigint as "quantity!", least(coalesce(units, 0), $3::bigint)::bigint as "units!"
            from jsonb_to_recordset($1) as f (position int, index text, tenant_id bigint, starts_at timestamptz, ends_at timestamptz,
-                                             key_id bigint, user_id text collate "C", operation_ids int[])
+                                             span_starts timestamptz[], project_id int, key_id bigint, user_id text collate "C", operation_ids int[])
            cross join lateral (
-               select abs(subscription_id) as subscription_id, operation_id, source, count(*) as lines,
+               select coalesce(width_bucket(quarter_hour, f.span_starts), 0) as span,
+                      subscription_id, operation_id, source, count(*) as lines,
                    sum(requests) filter (where is_own) as requests, sum(quantity) filter (where is_own) as quantity,
                    sum(units) filter (where is_own) as units
                from (
-                   select *, (f.key_id is null or u.key_id = f.key_id) and (f.user_id is null or u.user_id = f.user_id) as is_own
+                   select *, (f.key_id is null or u.key_id = f.key_id) and (f.user_id is null or u.user_id = f.user_id)
+                             and (f.project_id is null or u.project_id = f.project_id) as is_own
                    from (
                        select * from usage where f.index = 'user' and tenant_id = f.tenant_id and user_id <> '' and user_id = f.user_id
                        union all
                        select * from usage where f.index = 'key' and key_id <> 0 and key_id = f.key_id
+                       union all
+                       select * from usage where f.index = 'project' and project_id <> 0 and project_id = f.project_id
                        union all
                        select lines.* from unnest(f.operation_ids) as id cross join lateral (
                            select * from usage where tenant_id = f.tenant_id and operation_id > 0 and operation_id = id
@@ -157,7 +122,7 @@ async fn read_groups(
                    where quarter_hour >= f.starts_at and quarter_hour < f.ends_at
                    limit $2
                ) found
-               group by 1, 2, 3
+               group by 1, 2, 3, 4
            ) sums"#,
         (0..).zip(filters).map(row).collect::<Value>(),
         max_lines,

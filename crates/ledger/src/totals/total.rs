@@ -5,13 +5,19 @@ use kontingent_domain::TenantId;
 /// Sums are capped here. That is above any quota, and low enough for Lua to add exactly.
 pub(super) const MAX_SUM: i64 = 4_000_000_000_000_000;
 
-/// The usage that the ledger has for one quota counter, by source. Each part only grows.
+/// The usage that the ledger has for one quota counter, by source. Each part only grows, unless
+/// `replaces_at` is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LedgerTotal {
     pub checked: i64,
     pub reported: i64,
     /// An operation's refunds count only up to that operation's usage.
     pub refunded: i64,
+    /// Set if the total replaces an older one where it is lower, too: when it was read, in
+    /// Postgres's microseconds. That is so for an allowance, which is in `reported`. It is also so
+    /// for a meter's `refunded` after a plan change, since a refund can move from one plan's usage
+    /// to another's.
+    pub replaces_at: Option<i64>,
 }
 
 impl LedgerTotal {

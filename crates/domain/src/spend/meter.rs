@@ -1,0 +1,111 @@
+//! A meter: a sum over the ledger in which each subscription and operation has its own weight.
+
+use std::sync::Arc;
+
+use super::{
+    PricesById,
+    scale::{MAX_TICKS, Scale, UnitPrice},
+};
+use crate::{Amount, Counts, Currency, OperationId, SubscriptionId, counter::cell_id};
+
+#[derive(Debug)]
+pub struct Meter {
+    /// Stays the same when the meter gains a subscription or an operation.
+    pub id: i64,
+    /// Changes whenever it does.
+    pub version: i64,
+    /// Sorted. Usage under any other subscription does not count.
+    weights: Box<[(SubscriptionId, Arc<Weights>)]>,
+}
+
+/// What usage under one subscription adds to a meter.
+#[derive(Debug)]
+pub struct Weights {
+    pub(super) scale: Scale,
+    pub(super) charges: Vec<Weight>,
+}
+
+/// One charge's part in [`Weights`].
+#[derive(Clone, Debug)]
+pub(super) struct Weight {
+    /// Sorted. `None` for all.
+    pub operations: Option<Arc<[OperationId]>>,
+    pub counts: Counts,
+    /// With `listed`, the share of the listed price.
+    pub price: UnitPrice,
+    pub listed: Option<Listed>,
+}
+
+/// The listed prices on one plan version.
+#[derive(Clone, Debug)]
+pub(super) struct Listed {
+    pub currency: Currency,
+    pub first: Arc<PricesById>,
+    pub changed: Arc<PricesById>,
+}
+
+impl Listed {
+    fn price(&self, operation: OperationId) -> Option<UnitPrice> {
+        let prices = self.changed.of(operation).or_else(|| self.first.of(operation))?;
+        prices.iter().find(|(currency, _)| *currency == self.currency).map(|(_, price)| *price)
+    }
+}
+
+impl Weight {
+    fn price_of(&self, operation: OperationId) -> Option<UnitPrice> {
+        let is_covered =
+            self.operations.as_ref().is_none_or(|ids| ids.binary_search(&operation).is_ok());
+        match &self.listed {
+            _ if !is_covered => None,
+            Some(listed) => listed.price(operation).map(|price| price.times(self.price)),
+            None => Some(self.price),
+        }
+    }
+
+    /// Those of all the prices that it can give.
+    pub fn denominators(&self) -> Vec<i128> {
+        let Some(listed) = &self.listed else { return vec![self.price.denominator()] };
+        let operations = listed.first.operations().chain(listed.changed.operations());
+        operations.filter_map(|id| self.price_of(id)).map(UnitPrice::denominator).collect()
+    }
+}
+
+impl Weights {
+    /// Capped at [`MAX_TICKS`].
+    pub fn weigh(&self, operation: OperationId, amount: Amount) -> i64 {
+        self.charges.iter().fold(0, |sum, charge| {
+            let ticks =
+                charge.price_of(operation).map_or(0, |price| self.scale.of_unit_price(price));
+            ticks.saturating_mul(amount.get(charge.counts)).saturating_add(sum).min(MAX_TICKS)
+        })
+    }
+}
+
+impl Meter {
+    /// `label` says what it measures.
+    pub(super) fn new(label: &str, mut weights: Vec<(SubscriptionId, Arc<Weights>)>) -> Arc<Self> {
+        weights.sort_by_key(|(id, _)| *id);
+        let charges = weights.iter().flat_map(|(_, weights)| &weights.charges);
+        let priced_operations =
+            charges.filter_map(|charge| Some(charge.listed.as_ref()?.first.len()));
+        let ids =
+            weights.iter().map(|(id, _)| id.0).chain(priced_operations.max().map(|n| n as i64));
+        let ids: Vec<_> = ids.flat_map(i64::to_le_bytes).collect();
+        Arc::new(Self {
+            id: cell_id([label.as_bytes()]),
+            version: cell_id([label.as_bytes(), &ids]),
+            weights: weights.into(),
+        })
+    }
+
+    /// `subscription` has its mark if the usage is not billed.
+    pub fn weigh(
+        &self,
+        subscription: SubscriptionId,
+        operation: OperationId,
+        amount: Amount,
+    ) -> i64 {
+        let found = self.weights.binary_search_by_key(&subscription, |(id, _)| *id);
+        found.map_or(0, |index| self.weights[index].1.weigh(operation, amount))
+    }
+}

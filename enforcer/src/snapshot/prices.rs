@@ -1,0 +1,49 @@
+//! The prices of a plan version or of negotiated terms, ready for checks.
+
+use std::sync::Arc;
+
+use kontingent_domain::{
+    Pricing,
+    spend::{PricesById, Rates, ResolvedPricing},
+};
+use parking_lot::{Mutex, RwLock};
+
+/// The listed prices that the operations were created with. All tenants share them, since a new
+/// operation reaches every plan version. They only ever grow.
+#[derive(Clone, Default)]
+pub(crate) struct FirstPrices(Arc<RwLock<Arc<PricesById>>>);
+
+impl FirstPrices {
+    pub fn set(&self, prices: PricesById) {
+        *self.0.write() = Arc::new(prices);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.read().len()
+    }
+}
+
+pub(crate) struct Prices {
+    resolved: ResolvedPricing,
+    /// The last result of `rates`, and how many first prices there were then.
+    rates: Mutex<Option<(usize, Arc<Rates>)>>,
+}
+
+impl Prices {
+    pub fn new(resolved: ResolvedPricing) -> Arc<Self> {
+        Arc::new(Self { resolved, rates: Mutex::default() })
+    }
+
+    pub fn pricing(&self) -> &Pricing {
+        &self.resolved.pricing
+    }
+
+    pub fn rates(&self, first: &FirstPrices) -> Arc<Rates> {
+        let (first, mut cached) = (first.0.read().clone(), self.rates.lock());
+        cached.take_if(|(count, _)| *count != first.len() && self.pricing().has_listed_charge());
+        cached
+            .get_or_insert_with(|| (first.len(), Arc::new(Rates::new(&self.resolved, &first))))
+            .1
+            .clone()
+    }
+}

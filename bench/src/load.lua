@@ -1,11 +1,11 @@
 -- For wrk. Arguments: the route under /v1, the token, and a file with a key on each line. A user may
--- follow the key, or `*` for a new one each time.
+-- follow the key, or `*` for a new one each time. So may a path.
 local requests = {}
 local new_users
 
 function init(args)
   for line in io.lines(args[3]) do
-    local key, user = line:match('(%S+) ?(%S*)')
+    local key, user, path = line:match('(%S+) ?([^/ ]*) ?(%S*)')
     if args[1] == 'check' then
       local body = '{"key":"' .. key .. '","method":"GET","path":"/v1/items/42"}'
       requests[#requests + 1] = wrk.format('POST', '/v1/check', { Authorization = 'Bearer ' .. args[2] }, body)
@@ -15,7 +15,7 @@ function init(args)
         ['X-Api-Key'] = key,
         ['X-User'] = user ~= '' and user or nil,
         ['X-Forwarded-Method'] = 'GET',
-        ['X-Forwarded-Uri'] = '/v1/items/42',
+        ['X-Forwarded-Uri'] = path ~= '' and path or '/v1/items/42',
       })
     end
     new_users = user == '*' and os.time() * 1000000

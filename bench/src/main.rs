@@ -9,6 +9,7 @@ mod gateways;
 mod growth;
 mod latency;
 mod measure;
+mod money;
 mod outage;
 mod pages;
 mod peer;
@@ -55,6 +56,8 @@ enum Command {
     Pages,
     /// Tenants with many users, months or plan changes, and a catalog with many edits
     Growth,
+    /// Checks with budgets, credit, listed prices and projects, beside checks without
+    Money,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
     Faults(faults::Faults),
     /// Measure the enforcer's memory under load while Postgres is away
@@ -93,6 +96,7 @@ async fn main() -> Result<()> {
             Command::Scale => scale::run(workload().await?, rounds, &mut targets).await,
             Command::Pages => pages::run(&mut targets).await,
             Command::Growth => growth::run(rounds, &mut targets).await,
+            Command::Money => money::run(workload().await?, rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,
             Command::Admin => admin::run(&mut targets).await,

@@ -56,7 +56,7 @@ pub async fn run(workload: &Workload, rounds: Rounds, targets: &mut Targets) -> 
     targets.at_least("POST /v1/check, to the gateway route", posted[0], hot[0], 0.8);
     targets.at_least("refusals, to admissions", refused[0], hot[0], 0.9);
     targets.at_least("unknown keys, to admissions", unknown[0], hot[0], 0.9);
-    let bytes = testbed.redis.cli(&format!("MEMORY USAGE {}", testbed.redis.cli("KEYS *:t7")?))?;
+    let bytes = testbed.redis_bytes(7)?;
     println!(
         "A tenant takes {bytes} bytes in Redis. The enforcer took {:.0} MB at the most.",
         workload.server.megabytes("VmHWM")?

@@ -108,6 +108,42 @@ impl Testbed {
             .unwrap_or_default())
     }
 
+    /// Gives each tenant whose name matches `pattern` a credit. It is for setting up, before any server runs.
+    pub async fn add_credit(&self, pattern: &str, amount: i64, currency: &str) -> Result<()> {
+        let insert = "insert into credits (tenant_id, id, amount, currency, actor, created_at)
+            select id, gen_random_uuid(), $2, $3, 'bench', now() from tenants where name ~ $1";
+        Ok(sqlx::query(insert)
+            .bind(pattern)
+            .bind(amount)
+            .bind(currency)
+            .execute(&self.store.postgres.pool)
+            .await
+            .map(drop)?)
+    }
+
+    /// Likewise, a project with these limits.
+    pub async fn add_project(&self, pattern: &str, name: &str, limits: &Value) -> Result<()> {
+        let insert =
+            "insert into projects (tenant_id, name, limits, counted_since, created_at, revision)
+            select id, $2, $3, revision, now(), revision from tenants where name ~ $1";
+        Ok(sqlx::query(insert)
+            .bind(pattern)
+            .bind(name)
+            .bind(limits)
+            .execute(&self.store.postgres.pool)
+            .await
+            .map(drop)?)
+    }
+
+    /// What Redis takes for all keys of the tenant with this id.
+    pub fn redis_bytes(&self, tenant: i64) -> Result<f64> {
+        let keys = self.redis.cli(&format!("KEYS *:t{tenant}"))?
+            + "\n"
+            + &self.redis.cli(&format!("KEYS *:t{tenant}:*"))?;
+        let bytes = |key| Ok(self.redis.cli(&format!("MEMORY USAGE {key}"))?.parse::<f64>()?);
+        keys.split_whitespace().map(bytes).sum()
+    }
+
     pub fn serve(&self, name: &str, flags: &[&str]) -> Result<Server> {
         let args =
             ["serve", "--no-migrate", "--enforcer-addr=127.0.0.1:0", "--control-addr=127.0.0.1:0"];

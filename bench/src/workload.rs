@@ -33,10 +33,18 @@ pub struct Workload {
 
 impl Workload {
     pub async fn new(count: usize, keys_each: usize) -> Result<Self> {
+        Self::with(include_str!("workload.yaml"), count, keys_each, async |_| Ok(())).await
+    }
+
+    /// `catalog_file` ends with its tenants. `prepare` runs before the enforcer starts.
+    pub async fn with(
+        catalog_file: &str,
+        count: usize,
+        keys_each: usize,
+        prepare: impl AsyncFnOnce(&Testbed) -> Result<()>,
+    ) -> Result<Self> {
         eprintln!("Setting up {count} tenants");
-        let testbed =
-            Testbed::new(&format!("{}{}", include_str!("workload.yaml"), tenants(count)), 64)
-                .await?;
+        let testbed = Testbed::new(&format!("{catalog_file}{}", tenants(count)), 64).await?;
         let (mut file, mut keys) = ("name,key,tenant\n".to_owned(), Vec::new());
         for index in 0..count * keys_each {
             let key = format!("ktg_{:032x}", rand::random::<u128>());
@@ -45,6 +53,7 @@ impl Workload {
         }
         fs::write(testbed.scratch.join("keys.csv"), file)?;
         testbed.run(&["keys", "import", "keys.csv"])?;
+        prepare(&testbed).await?;
         sqlx::raw_sql("vacuum analyze").execute(&testbed.store.postgres.pool).await?;
         let server = testbed.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
         let workload = Self { server, keys, testbed, tally: Cell::default() };

@@ -9,7 +9,7 @@ use crate::testbed::Testbed;
 pub const CONNECTIONS: u64 = 64;
 
 /// Requests to one route, each with a key drawn from a list. A user may follow the key after a
-/// space, or `*` for a new user each time.
+/// space, or `*` for a new user each time. So may a path.
 pub struct Load {
     script: PathBuf,
     arguments: [String; 3],

@@ -14,14 +14,12 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{
-    parameters::{RESERVE_MS, WORK_PER_TENANT},
+    parameters::{REGULAR_USERS, RESERVE_MS, WORK_PER_TENANT, project_of},
     work::{Answer, Attempt, Kind, Work},
 };
 use crate::testbed::Testbed;
 
 const RETRIES_UNDER_A_KEY: usize = 3;
-/// Each tenant has this many users who share a quota among many pieces of work.
-const REGULAR_USERS: u64 = 3;
 
 /// What is still to be reported: an event, or the end of a reservation.
 struct Report {
@@ -192,12 +190,13 @@ impl Clients {
         };
         let (status, reply) = reply.await.unwrap_or_default();
         let violated = || reply["violated"].as_array().into_iter().flatten();
+        let is_users = |name: &Value| name == "each" || name == "own";
         let answer = match reply["status"].as_u64().unwrap_or(status.into()) {
             200 => Answer::Admitted { replayed: reply["replayed"] == true },
             409 => Answer::Conflict,
-            429 => Answer::Refused {
-                by_tenant: violated().any(|name| name != "each"),
-                by_user: violated().any(|name| name == "each"),
+            402 | 429 => Answer::Refused {
+                by_tenant: violated().any(|name| !is_users(name)),
+                by_user: violated().any(is_users),
             },
             503 => Answer::Unavailable,
             0 => Answer::None,
@@ -230,6 +229,7 @@ fn choose(number: u64, random: &mut SmallRng) -> (Work, Value) {
     let allows_on_outage = random.random_ratio(1, if has_key { 2 } else { 5 });
     let operation = if allows_on_outage { "lenient" } else { "strict" };
     let mut body = json!({"tenant": format!("t{tenant}"), "operation": operation, "quantity": quantity, "user": user});
+    body["project"] = user.as_deref().and_then(|user| project_of(tenant, user)).into();
     match kind {
         Kind::Check => {}
         Kind::Reservation => body["reserve"] = format!("{RESERVE_MS}ms").into(),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use super::{
     history::{History, Loss},
-    parameters::{QUOTA, RESERVE_MS, USER_QUOTA},
+    parameters::{PROJECT_BUDGET, QUOTA, RESERVE_MS, USER_QUOTA, plan_of, project_of},
     plans::Changes,
     work::{Answer, Attempt, Kind, Work},
 };
@@ -99,24 +99,38 @@ pub fn judge(
             counters.entry((work.tenant, user)).or_default().push(work);
         }
     }
-    let (mut violations, mut reached) = (judge_ledger(work, history, ledger), [[0; 2]; 2]);
+    let (mut violations, mut reached) =
+        (judge_ledger(work, history, ledger), BTreeMap::<_, [usize; 2]>::new());
     for (&(tenant, user), work) in &counters {
         let quota = match user {
             None => Quota { name: format!("t{tenant}"), is_per_user: false, max: QUOTA, starts: 1 },
+            Some(user) if project_of(tenant, user).is_some() => Quota {
+                name: format!("t{tenant}'s project {user}"),
+                is_per_user: true,
+                max: PROJECT_BUDGET,
+                starts: 1,
+            },
             Some(user) => Quota {
                 name: format!("t{tenant}'s user {user:?}"),
                 is_per_user: true,
                 max: USER_QUOTA,
-                starts: 1 + changes.resets.get(&tenant).unwrap_or(&0),
+                // No plan change resets a budget.
+                starts: 1 + changes
+                    .resets
+                    .get(&tenant)
+                    .filter(|_| plan_of(tenant) != "budget")
+                    .unwrap_or(&0),
             },
         };
         if let Some(is_exact) = judge_quota(&quota, work, history, &mut violations) {
-            reached[usize::from(quota.is_per_user)][usize::from(is_exact)] += 1;
+            let whose = user
+                .map_or("tenants", |user| project_of(tenant, user).map_or("users", |_| "projects"));
+            reached.entry((plan_of(tenant), whose)).or_default()[usize::from(is_exact)] += 1;
         }
     }
-    for (whose, [excused, exact]) in ["tenants", "users"].into_iter().zip(reached) {
+    for ((plan, whose), [excused, exact]) in reached {
         println!(
-            "Quotas: {exact} {whose} reached theirs with no overshoot allowed, and {excused} with some allowed."
+            "On {plan} plans: {exact} {whose} reached their limit with no overshoot allowed, and {excused} with some allowed."
         );
     }
     let count = |is_it: fn(&Work) -> bool| work.iter().filter(|work| is_it(work)).count();

@@ -18,7 +18,11 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use tokio::task::JoinSet;
 
-use self::{clients::Clients, injector::Injector, parameters::WORK_PER_TENANT};
+use self::{
+    clients::Clients,
+    injector::Injector,
+    parameters::{PREPAID_TENANTS, WORK_PER_TENANT},
+};
 use crate::testbed::Testbed;
 
 const CLIENTS: u64 = 48;
@@ -40,6 +44,7 @@ impl Faults {
     pub async fn run(self) -> Result<()> {
         let tenants = (2 * self.checks + 15_000 * self.faults) / WORK_PER_TENANT + 10;
         let testbed = Testbed::new(&plans::catalog_file(tenants), PARTITIONS).await?;
+        plans::prepare(&testbed).await?;
         let clients = Arc::new(Clients::new(&testbed, self.seed, tenants * WORK_PER_TENANT));
         let store = testbed.store.clone();
         let mut injector = Injector::new(testbed, clients.clone(), self.seed)?;
@@ -71,6 +76,14 @@ impl Faults {
         );
         let ledger = ledger.fetch_all(&testbed.store.postgres.pool).await?;
         let mut violations = judge::judge(&work, &history, &changes, ledger);
+        let misplaced = sqlx::query_scalar(
+            "select distinct format('%s has usage of %s in the project %s', t.name, user_id, p.name)
+             from usage u join tenants t on t.id = u.tenant_id left join projects p on p.id = u.project_id
+             where p.name is distinct from case when t.name ~ $1 and user_id like 'regular%' then user_id end",
+        );
+        violations.append(
+            &mut misplaced.bind(PREPAID_TENANTS).fetch_all(&testbed.store.postgres.pool).await?,
+        );
         violations.extend(periods.judge(&testbed.store).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());

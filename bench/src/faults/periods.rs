@@ -12,6 +12,8 @@ use kontingent_identity::Actor;
 use kontingent_store::Store;
 use serde_json::{from_value, json};
 
+use super::parameters::plan_of;
+
 /// A cut (see `cut`) takes two plan changes, and both must be made before it is due.
 const LEAD: Duration = Duration(4000);
 
@@ -26,7 +28,7 @@ impl Periods {
             TenantScope::find(store, &Actor::command_line(), tenant).await?,
             store.clock.now() + LEAD + after,
         );
-        for plan in [None, Some("plan")] {
+        for plan in [None, Some(plan_of(tenant[1..].parse()?))] {
             plan_changes::create(store, &scope, from_value(json!({"plan": plan, "at": at}))?)
                 .await?;
         }
@@ -43,7 +45,7 @@ impl Periods {
     pub async fn fall_behind(&mut self, store: &Store) -> Result<()> {
         let (name, since): (_, Time) =
             (format!("old{}", self.0.len()), store.clock.now() - Duration::days(1826));
-        let old = json!({"name": name, "plan": "plan", "starts_at": since, "bill_from": since});
+        let old = json!({"name": name, "plan": "quota", "starts_at": since, "bill_from": since});
         tenants::create(store, &Actor::command_line(), from_value(old)?).await?;
         self.0.insert(name, Vec::new());
         let is_closing = "select exists (select from pg_locks where relation = 'statement_numbers'::regclass and mode = 'RowExclusiveLock')";
@@ -57,6 +59,7 @@ impl Periods {
     }
 
     /// Closes once more, for what came late. Returns each statement that is missing or doubled.
+    /// Each unit must have been billed, or else paid from credit.
     pub async fn judge(mut self, store: &Store) -> Result<Vec<String>> {
         let busy = self.0.iter().filter(|(_, cuts)| !cuts.is_empty()).map(|(name, _)| name.clone());
         for name in busy.collect::<Vec<_>>() {
@@ -65,7 +68,8 @@ impl Periods {
         tokio::time::sleep(LEAD.into()).await;
         let wrong = "select format('%s has %s statements for %s units, not %s for %s', name, made, billed, cuts + months, used)
             from unnest($1::text[], $2::bigint[]) as expected (name, cuts) join tenants t using (name),
-            lateral (select count(*) as made, coalesce(sum(total), 0) as billed from statements where tenant_id = t.id) s,
+            lateral (select count(*) as made, coalesce(sum(total + coalesce((credit ->> 'drawn')::numeric, 0)), 0) as billed
+                     from statements where tenant_id = t.id) s,
             lateral (select coalesce(sum(case source when 'refunded' then -units else units end), 0) as used from usage where tenant_id = t.id) u,
             lateral (select count(*) - 1 as months from generate_series(date_trunc('month', bill_from at time zone 'UTC'), now() at time zone 'UTC', '1 month')) m
             where (made, billed) <> (cuts + months, used)";

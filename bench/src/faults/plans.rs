@@ -13,22 +13,52 @@ use serde_json::{from_value, json};
 
 use super::{
     clients::Clients,
-    parameters::{QUOTA, USER_QUOTA},
+    parameters::{PREPAID_TENANTS, PROJECT_BUDGET, QUOTA, REGULAR_USERS, USER_QUOTA, plan_of},
 };
+use crate::testbed::Testbed;
 
-/// Two plans that sell the same for the same price, by other names and with other limits beside it.
+/// For each kind of tenant, two plans that sell the same for the same price, by other names and with other limits
+/// beside it.
 pub fn catalog_file(tenants: u64) -> String {
-    let quota = format!("{{type: quota, max: {QUOTA}, period: lifetime}}");
-    let each = format!("each: {{type: quota, max: {USER_QUOTA}, period: lifetime, per: user}}");
-    let pricing = "{currency: JPY, charges: {all: {model: per_unit, price: '1'}}}";
-    let mut file = format!(
-        "operations: {{strict: {{}}, lenient: {{on_outage: allow}}}}\nplans:\n  \
-         plan: {{limits: {{total: {quota}, {each}}}, pricing: {pricing}}}\n  \
-         other: {{limits: {{all: {quota}, {each}, wide: {{type: quota, max: 999999, period: month}}}}, pricing: {pricing}}}\n\
-         tenants:\n"
-    );
-    file.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: plan}}\n")));
+    let quota = |max, per| format!("{{type: quota, max: {max}, period: lifetime, per: [{per}]}}");
+    let budget = |amount, per| {
+        format!("{{type: budget, amount: '{amount}', period: lifetime, per: [{per}]}}")
+    };
+    let mut file = "operations: {strict: {}, lenient: {on_outage: allow}}\nplans:\n".to_owned();
+    for (name, total, each) in [
+        ("quota", quota(QUOTA, ""), quota(USER_QUOTA, "user")),
+        ("budget", budget(QUOTA, ""), budget(USER_QUOTA, "user")),
+        (
+            "prepaid",
+            "{type: budget, amount: '999999', period: month}".into(),
+            quota(USER_QUOTA, "user"),
+        ),
+    ] {
+        let pricing = format!(
+            "pricing: {{currency: JPY, prepaid: {}, charges: {{all: {{model: per_unit, price: '1'}}}}}}",
+            name == "prepaid"
+        );
+        let wide = "wide: {type: quota, max: 999999, period: month}";
+        file += &format!("  {name}: {{limits: {{total: {total}, each: {each}}}, {pricing}}}\n");
+        file += &format!(
+            "  other-{name}: {{limits: {{all: {total}, each: {each}, {wide}}}, {pricing}}}\n"
+        );
+    }
+    file += "tenants:\n";
+    file.extend((0..tenants).map(|tenant| format!("  t{tenant}: {{plan: {}}}\n", plan_of(tenant))));
     file
+}
+
+/// Gives the prepaid tenants their credit, in two parts, and their projects.
+pub async fn prepare(testbed: &Testbed) -> Result<()> {
+    for amount in [QUOTA / 4, QUOTA - QUOTA / 4] {
+        testbed.add_credit(PREPAID_TENANTS, amount, "JPY").await?;
+    }
+    let limits = json!({"own": {"type": "budget", "amount": PROJECT_BUDGET.to_string(), "period": "lifetime"}});
+    for user in 0..REGULAR_USERS {
+        testbed.add_project(PREPAID_TENANTS, &format!("regular{user}"), &limits).await?;
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -45,8 +75,8 @@ pub async fn keep_changing(store: Store, clients: Arc<Clients>) -> Changes {
         tokio::time::sleep(Duration::from_millis(200)).await;
         let (tenant, resets) = (clients.tenant(), changes.made % 3 == 2);
         *changes.resets.entry(tenant).or_default() += i64::from(resets);
-        let plan = ["other", "plan"][changes.made as usize % 2];
-        changes.made += u64::from(change(&store, tenant, plan, resets).await.is_ok());
+        let plan = ["other-", ""][changes.made as usize % 2].to_owned() + plan_of(tenant);
+        changes.made += u64::from(change(&store, tenant, &plan, resets).await.is_ok());
     }
     changes
 }

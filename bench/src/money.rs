@@ -89,7 +89,8 @@ async fn listed(usual: &Workload, rounds: Rounds, targets: &mut Targets) -> Resu
             n % 90
         )
     };
-    let operations: String = (0..10_000).map(operation).collect();
+    // With the usual three, that is as many as a catalog can have.
+    let operations: String = (3..10_000).map(operation).collect();
     let catalog_file = prepaid(&with_budget(USUAL))
         .replace("operations:\n", &format!("operations:\n{operations}"))
         .replace("usage: {model: graduated,", "usage: {model: listed} #");
@@ -99,7 +100,7 @@ async fn listed(usual: &Workload, rounds: Rounds, targets: &mut Targets) -> Resu
     };
     let ours = Workload::with(&catalog_file, TENANTS, 1, prepare).await?;
     let keys: Vec<_> =
-        ours.keys.iter().enumerate().map(|(n, key)| format!("{key} /v1/m{n}")).collect();
+        ours.keys.iter().enumerate().map(|(n, key)| format!("{key} /v1/m{}", n.max(3))).collect();
     let [with, without] = compare([(&ours, &keys), (usual, &usual.keys)], rounds).await?;
     targets.at_least(
         "spread with 10,000 prices, a budget, a balance and a project",

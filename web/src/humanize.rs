@@ -22,6 +22,11 @@ fn decimals(amount: impl Display) -> usize {
     amount.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len())
 }
 
+/// One decimal would not look like money.
+fn without_currency(amount: Money) -> String {
+    padded(amount, if decimals(amount) == 1 { 2 } else { 0 })
+}
+
 pub fn most_decimals(summary: &CreditSummary) -> usize {
     summary
         .entries
@@ -234,10 +239,10 @@ pub fn limit(limit: &Limit) -> String {
         ),
         Rule::Quota(quota) => format!("{} a {}", n(quota.max), quota.period.as_str()),
         Rule::Budget(budget) if budget.period == Period::Lifetime => {
-            format!("A budget of {} in all", number(budget.amount))
+            format!("A budget of {} in all", without_currency(budget.amount))
         }
         Rule::Budget(budget) => {
-            format!("A budget of {} a {}", number(budget.amount), budget.period.as_str())
+            format!("A budget of {} a {}", without_currency(budget.amount), budget.period.as_str())
         }
         Rule::TokenBucket(bucket) if bucket.burst == bucket.rate.max => {
             format!("{} {}", n(bucket.burst), every(bucket.rate.window))

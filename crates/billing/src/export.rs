@@ -24,6 +24,7 @@ pub enum Rows {
     Lines,
     Usage,
     Statements,
+    Credit,
 }
 
 /// All statements that match the filter, without paging.
@@ -38,6 +39,7 @@ pub fn statements(
         Rows::Lines => LINE_COLUMNS,
         Rows::Usage => "day operation late requests quantity units",
         Rows::Statements => "",
+        Rows::Credit => "day kind credit amount balance",
     };
     DownloadWriter::start(move |mut writer| async move {
         let columns = columns(&[STATEMENT_COLUMNS, detail_columns]);
@@ -56,6 +58,11 @@ pub fn statements(
                         .iter()
                         .for_each(|line| writer.csv_row(&columns, &Row::new(statement, line))),
                     Rows::Statements => writer.csv_row(&columns, &Row::new(statement, ())),
+                    Rows::Credit => statement
+                        .credit
+                        .iter()
+                        .flat_map(|credit| &credit.entries)
+                        .for_each(|entry| writer.csv_row(&columns, &Row::new(statement, entry))),
                 }
                 writer.flush_if_full().await?;
             }

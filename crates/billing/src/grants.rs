@@ -4,9 +4,9 @@ use kontingent_catalog::{
     TenantScope,
     tenants::grants::{self, Grant, NewGrant},
 };
-use kontingent_domain::Money;
+use kontingent_domain::{Invalid, Money};
 use kontingent_identity::Permission;
-use kontingent_store::{Created, Result, Store};
+use kontingent_store::{Created, Error, Result, Store};
 
 use crate::adjustments;
 
@@ -15,7 +15,13 @@ pub async fn create(store: &Store, tenant: &TenantScope, new: NewGrant) -> Resul
     let price = new.price.filter(|price| *price != Money::ZERO);
     let created = grants::create_in(&mut edit, tenant, new).await?;
     if let Some(price) = price.filter(|_| created.is_new) {
-        let currency = adjustments::currency_of(&mut edit.tx, tenant, edit.now).await?;
+        let currency =
+            adjustments::currency_of(&mut edit.tx, tenant, edit.now).await.map_err(|error| {
+                match error {
+                    Error::Conflict(reason) => Invalid::at("price", reason).into(),
+                    other => other,
+                }
+            })?;
         adjustments::check_price(Some(price), currency)?;
         let Grant { count, limit, .. } = &created.value;
         let description = format!("{count} more of the quota {limit}");

@@ -87,7 +87,7 @@ local function admit_on_fast_path(subject, at)
     return false
   end
   local cells, claim_count = unpack_cells(before), call[at + $SHAPE_CLAIM_COUNT]
-  local expires_at, meter_count, allowance = cells[$SUBJECT_EXPIRES_AT], 0, false
+  local expires_at, meter_count, all_counts, allowance = cells[$SUBJECT_EXPIRES_AT], 0, 0, false
   at = at + $SHAPE_CLAIMS
   for _ = 1, claim_count do
     local rule, id, n, cell = call[at + $CLAIM_RULE], call[at + $CLAIM_CELL_ID], call[at + $CLAIM_N], $FIRST_CELL
@@ -126,7 +126,7 @@ local function admit_on_fast_path(subject, at)
             if used < 0 or checked >= $MAX_TICKS or used >= $MAX_TICKS then
               return false
             end
-            meter_count = meter_count + 1
+            meter_count, all_counts = meter_count + 1, all_counts + used
             counts[meter_count] = used
           elseif used > (allowance or call[at + ($CLAIM_PARAMS + $QUOTA_MAX)]) then
             return false
@@ -148,13 +148,16 @@ local function admit_on_fast_path(subject, at)
       cell = find_cell(cells, id)
       allowance = allowance - (cell and cells[cell + $QUOTA_HELD] * call[at + ($CLAIM_PARAMS + $HELD_OVER_FACTOR)] or 0)
       at = at + ($CLAIM_PARAMS + $HELD_OVER_PARAM_COUNT)
-    elseif
-      call[at + $CLAIM_IS_ENFORCED]
-      and spend_of(call, call[at + ($CLAIM_PARAMS + $SPEND_TARIFF)], counts, meter_count)
-        > (allowance or call[at + ($CLAIM_PARAMS + $SPEND_MOST)])
-    then
-      return false
     else
+      local tariff, most = call[at + ($CLAIM_PARAMS + $SPEND_TARIFF)], allowance or call[at + ($CLAIM_PARAMS + $SPEND_MOST)]
+      -- Most tenants are so far from their limit that the ceiling settles it.
+      if
+        call[tariff + $TARIFF_CEILING_BASE] + all_counts * call[tariff + $TARIFF_CEILING_FACTOR] > most
+        and call[at + $CLAIM_IS_ENFORCED]
+        and spend_of(call, tariff, counts, meter_count) > most
+      then
+        return false
+      end
       allowance, at = false, at + ($CLAIM_PARAMS + $SPEND_PARAM_COUNT)
     end
   end

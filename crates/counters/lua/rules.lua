@@ -159,14 +159,15 @@ local function add_money_rules(wanted)
     return true, cells[cell + $QUOTA_HELD], 0, 0
   end
 
-  -- The state is the spend before the check and after it. Rust works both out for itself.
+  -- The state is the spend before the check and after it. Rust works both out for itself. The third
+  -- number is what the month's reservations hold of credit.
   local spend = { param_count = $SPEND_PARAM_COUNT, counts_all = true }
 
-  function spend.read(_, _, n, params)
+  function spend.read(cells, cell, _, params)
     local tariff, most = call[params + $SPEND_TARIFF], allowance or call[params + $SPEND_MOST]
     local before, after = spend_of(call, tariff, counts_before, meter_count), spend_of(call, tariff, counts, meter_count)
     allowance, added = false, call[params + $SPEND_HOLD_FACTOR] > 0 and after - before or added
-    return after <= most or (after <= before and after < $MAX_TICKS), before, after, 0
+    return after <= most or (after <= before and after < $MAX_TICKS), before, after, cells[cell + $QUOTA_HELD]
   end
 
   -- For credit, the cell keeps what this month's reservations add, for next month's held_over.

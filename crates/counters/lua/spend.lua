@@ -1,8 +1,9 @@
 -- Works out a spend from its meters. It is the twin of `Tariff::spend`, and crates/domain/src/spend/
 -- explains both. This file goes in front of decide.lua.
 --
--- A tariff is a flat record in the call, written by src/spend_call.rs: its number of meters, its
--- number of linear terms and then those, its number of tiered terms and then those.
+-- A tariff is a flat record in the call, written by src/spend_call.rs: the base and the factor of a
+-- ceiling on the spend, its number of meters, its number of linear terms and then those, its number of
+-- tiered terms and then those.
 --
 -- A linear term   is a meter, and a factor for its count.
 -- A tiered term   is a model; the first, its own and the last of the meters whose units are numbered

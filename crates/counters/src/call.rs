@@ -1,12 +1,13 @@
 //! Writes a batch of checks as one call of `lua/decide.lua`, which describes the format. Values are
 //! written in the order of their offsets in `script_layout.rs`.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 use kontingent_domain::{
     Rule, TenantId, Time,
     rule::{FixedWindow, SlidingLog, SlidingWindow},
+    spend::Tariff,
 };
 use rmp::Marker;
 
@@ -52,6 +53,8 @@ pub(crate) struct Call<'a> {
     distinct_tariffs: Vec<(Range<usize>, u32)>,
     /// The position of each tariff of the current check that no claim has taken yet, the last first.
     tariffs: Vec<u32>,
+    /// With its position. Tenants on one plan mostly share one.
+    last_tariff: Option<(Arc<Tariff>, u32)>,
     checks: ArrayWriter,
     entries: Vec<u8>,
     /// The leased tokens that travel with the call: the counter id, and how many.
@@ -77,6 +80,7 @@ impl<'a> Call<'a> {
             distinct_shapes: Vec::new(),
             distinct_tariffs: Vec::new(),
             tariffs: Vec::new(),
+            last_tariff: None,
             checks: ArrayWriter::with_capacity(8 * (checks + 1)),
             entries: Vec::with_capacity(48 * checks),
             tokens: Vec::new(),
@@ -158,14 +162,17 @@ impl<'a> Call<'a> {
     fn add_tariffs(&mut self, check: &Check) {
         for claim in check.claims.iter().rev() {
             if let Part::Spend(tariff, _) = &claim.part {
-                let (start, position) = (self.shapes.bytes.len(), self.shapes.len + 1);
-                write_tariff(tariff, &mut self.shapes);
-                self.tariffs.push(share(
-                    &mut self.shapes,
-                    &mut self.distinct_tariffs,
-                    start,
-                    position,
-                ));
+                let position = match &self.last_tariff {
+                    Some((last, position)) if Arc::ptr_eq(last, tariff) => *position,
+                    _ => {
+                        let (start, position) = (self.shapes.bytes.len(), self.shapes.len + 1);
+                        write_tariff(tariff, &mut self.shapes);
+                        let position =
+                            share(&mut self.shapes, &mut self.distinct_tariffs, start, position);
+                        self.last_tariff.insert((tariff.clone(), position)).1
+                    }
+                };
+                self.tariffs.push(position);
             }
         }
     }

@@ -144,6 +144,8 @@ pub struct ClaimResult {
     pub asked: i64,
     /// The limit's `max`, or the allowance that takes its place. For a spend it is in ticks.
     pub max: i64,
+    /// For credit: the ticks that open reservations had taken off the balance before the check.
+    pub held: i64,
 }
 
 /// One quota counter: where it is in Redis, and what it counts in the ledger.

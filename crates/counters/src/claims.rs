@@ -10,6 +10,9 @@ use kontingent_ledger::Item;
 
 use crate::{Claim, Enforcement, Part};
 
+/// Three limits, a budget and a balance.
+const USUAL_CLAIMS: usize = 8;
+
 pub struct Claims<'a> {
     items: &'a [Item],
     attributes: Attributes<'a>,
@@ -22,7 +25,7 @@ impl<'a> Claims<'a> {
     pub const NO_OPERATION: OperationId = OperationId(0);
 
     pub fn new(items: &'a [Item], attributes: Attributes<'a>, challenge_passed: bool) -> Self {
-        Self { items, attributes, challenge_passed, claims: Vec::new() }
+        Self { items, attributes, challenge_passed, claims: Vec::with_capacity(USUAL_CLAIMS) }
     }
 
     pub fn into_vec(self) -> Vec<Claim> {

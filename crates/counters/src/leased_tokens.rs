@@ -57,6 +57,7 @@ impl LeasedTokens {
             Fit::NotYet { wait_ms: (until.0 - now.0).max(1) }
         };
         ClaimResult {
+            held: 0,
             fit,
             left: Left { remaining: 0, reset_ms: None },
             used: 0,

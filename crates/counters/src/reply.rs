@@ -134,7 +134,7 @@ fn state_in_subject(subject: &[u8], claim: &Claim) -> Option<State> {
         Some(cells.iter().find(|cell| cell[CELL_ID] == id)?.map(f64::from_le_bytes))
     };
     Some(match claim.part {
-        Part::Spend(..) => State::default(),
+        Part::Spend(..) => [0, 0, cell().map_or(0, |cell| cell[QUOTA_HELD] as i64)],
         Part::HeldOver(_) => [cell().map_or(0, |cell| cell[QUOTA_HELD] as i64), 0, 0],
         Part::Allowance(_) => [cell()?[ALLOWANCE_VALUE] as i64, claim.period.end.0, 0],
         _ if claim.counter.period().is_some() => {

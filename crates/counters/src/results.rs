@@ -17,6 +17,7 @@ const SUPPLIED: ClaimResult = ClaimResult {
     used: 0,
     asked: 0,
     max: 0,
+    held: 0,
 };
 
 pub(crate) fn results(
@@ -48,6 +49,8 @@ struct EarlierClaims<'a> {
     /// The meters' counts, without the check and with it.
     counts: [Vec<i64>; 2],
     allowance: Option<i64>,
+    /// What the month before holds of it.
+    held_over: i64,
     /// The last spend that was worked out from them, without the check and with it.
     spend: Option<(&'a Arc<Tariff>, [i64; 2])>,
 }
@@ -79,9 +82,15 @@ impl<'a> EarlierClaims<'a> {
             Part::HeldOver(held) => {
                 let ticks = state[0].saturating_mul(held.factor).min(MAX_TICKS);
                 self.allowance = self.allowance.map(|allowance| allowance - ticks);
+                self.held_over = ticks;
                 SUPPLIED
             }
-            Part::Spend(tariff, _) => self.of_spend(claim, tariff, now, charged),
+            Part::Spend(tariff, held) => {
+                let held = held.map_or(0, |held| {
+                    state[2].saturating_mul(held.factor).min(MAX_TICKS) + self.held_over
+                });
+                ClaimResult { held, ..self.of_spend(claim, tariff, now, charged) }
+            }
         }
     }
 
@@ -122,5 +131,6 @@ fn by_rule(rule: &Rule, before: State, now: Time, n: i64, charged: bool) -> Clai
         used: after[0].max(0),
         asked: n,
         max: rule.allowance().0,
+        held: 0,
     }
 }

@@ -159,8 +159,10 @@ constants! {
         SPEND_PARAM_COUNT = 3;
 
         // Offsets in a tariff and its parts, which `lua/spend.lua` describes.
-        TARIFF_METER_COUNT = 0;
-        TARIFF_LINEAR_COUNT = 1;
+        TARIFF_CEILING_BASE = 0;
+        TARIFF_CEILING_FACTOR = 1;
+        TARIFF_METER_COUNT = 2;
+        TARIFF_LINEAR_COUNT = 3;
         LINEAR_METER = 0;
         LINEAR_FACTOR = 1;
         LINEAR_WIDTH = 2;

@@ -3,7 +3,7 @@
 use kontingent_domain::{
     Charge, Model,
     rule::MAX_EXACT,
-    spend::{Scale, Tariff},
+    spend::{MAX_TICKS, Scale, Tariff},
 };
 
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
 pub(crate) fn write_tariff(tariff: &Tariff, to: &mut ArrayWriter) {
     // Lua counts from 1.
     let position = |meter: usize| meter as i64 + 1;
+    to.numbers(&ceiling(tariff));
     to.numbers(&[tariff.meters.len() as i64, tariff.linear.len() as i64]);
     tariff.linear.iter().for_each(|term| to.numbers(&[position(term.meter), term.factor]));
     to.numbers(&[tariff.tiered.len() as i64]);
@@ -33,6 +34,23 @@ pub(crate) fn write_tariff(tariff: &Tariff, to: &mut ArrayWriter) {
         to.number_or_false(term.group.map(position));
         write_tiers(&term.charge.charge, tariff.scale, to);
     }
+}
+
+/// A base and a factor, such that the spend is at most `base + factor × all meters' counts`.
+fn ceiling(tariff: &Tariff) -> [i64; 2] {
+    let (mut base, mut factor) =
+        (0, tariff.linear.iter().map(|term| term.factor).max().unwrap_or(0));
+    for Charge { price, size, tiers, .. } in tariff.tiered.iter().map(|term| &term.charge.charge) {
+        let package = price.map_or(0, |price| tariff.scale.of_price(price));
+        let flat_fees = tiers.iter().map(|tier| tariff.scale.of_price(tier.flat_fee));
+        // A stretch can reach into a package at either end.
+        base = flat_fees
+            .fold(base + 2 * package, |sum, fee| (sum + fee).min(MAX_TICKS))
+            .min(MAX_TICKS);
+        let highest = tiers.iter().map(|tier| tariff.scale.of_price(tier.price)).max();
+        factor = (factor + highest.unwrap_or(package / size.unwrap_or(1) + 1)).min(MAX_TICKS);
+    }
+    [base, factor]
 }
 
 fn write_tiers(charge: &Charge, scale: Scale, to: &mut ArrayWriter) {

@@ -50,6 +50,25 @@ impl<T: Copy + Ord + Default + Add<Output = T> + Sub<Output = T>> Pools<T> {
         taken
     }
 
+    /// Takes `amount` out of a pool. What it lacks comes from its latest draws, which are then unpaid.
+    /// Returns how much came from those, and how much was taken in all.
+    pub fn reclaim(&mut self, pool: usize, amount: T) -> (T, T) {
+        let (taken, mut undrawn) = (self.take(pool, amount), T::default());
+        for (_, drawn) in self.draws.iter_mut().rev().filter(|(own, _)| *own == pool) {
+            let share = (*drawn).min(amount - taken - undrawn);
+            (*drawn, undrawn) = (*drawn - share, undrawn + share);
+        }
+        self.unpaid = self.unpaid + undrawn;
+        (undrawn, taken + undrawn)
+    }
+
+    /// Makes a pool expire at this time at the latest.
+    pub fn shorten(&mut self, pool: usize, expires_at: Time) {
+        self.order.remove(&(self.pools[pool].expires_at, pool));
+        self.pools[pool].expires_at = expires_at.min(self.pools[pool].expires_at);
+        self.order.insert((self.pools[pool].expires_at, pool));
+    }
+
     /// Empties the pools that have expired by `now`, and returns what each had left.
     pub fn expire(&mut self, now: Time) -> Vec<(usize, T)> {
         let expired: Vec<_> = self.order.extract_if(..=(now, usize::MAX), |_| true).collect();

@@ -70,8 +70,8 @@ impl DownloadWriter {
     /// Writes the fields of `value` that `columns` names. Free text that a spreadsheet would run as
     /// a formula gets a leading apostrophe.
     pub fn csv_row(&mut self, columns: &[&str], value: &impl Serialize) {
-        const FREE_TEXT_COLUMNS: [&str; 4] =
-            ["user", "key_name", "billing_reference", "description"];
+        const FREE_TEXT_COLUMNS: [&str; 5] =
+            ["credit", "user", "key_name", "billing_reference", "description"];
         let json = serde_json::to_string(value).expect("a String takes anything");
         let fields: std::collections::HashMap<&str, &serde_json::value::RawValue> =
             serde_json::from_str(&json).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Which marks a quota, a budget or a balance has reached, and what the event for each says.
 
 use kontingent_counters::{Claim, ClaimResult, Part};
-use kontingent_domain::{Allowance, AllowanceOf, MAX_COUNT, Time, rule::Fit};
+use kontingent_domain::{Allowance, AllowanceOf, MAX_COUNT, Money, Time, rule::Fit};
 use kontingent_webhooks::events::EventType;
 use serde_json::{Value, json};
 
@@ -22,6 +22,12 @@ pub(super) struct Reading<'a> {
 }
 
 impl Reading<'_> {
+    /// Operators charge cards on these events, so an estimate must not cause one.
+    pub fn leave_out_reservations(&mut self, has_made_one: bool) {
+        let ClaimResult { used, asked, held, .. } = self.result;
+        self.result.used = used - held - if has_made_one { asked } else { 0 };
+    }
+
     pub fn marks(&self, was_refused: bool) -> impl Iterator<Item = Mark> {
         let ClaimResult { used, max, fit, .. } = self.result;
         let refuses = was_refused && !fit.is_yes() && fit != Fit::Never;
@@ -50,7 +56,14 @@ impl Reading<'_> {
         let Claim { counter, period, .. } = self.claim;
         let top_ups = self.allowance.map_or(0, |allowance| allowance.top_ups);
         match self.claim.part {
-            _ if self.claim.is_on_credit() => (0, Some(top_ups), Time::END),
+            _ if let Some(CreditState { balance, currency, .. }) =
+                CreditState::of(self.claim, &self.result) =>
+            {
+                // The refusal of one huge check must not use up the event for when the credit does run out.
+                let has_much =
+                    balance >= Money::from_fraction(100, 10_i64.pow(currency.decimals()));
+                (i64::from(mark == Mark::Spent && has_much), Some(top_ups), Time::END)
+            }
             Part::Spend(..) => {
                 (counter.own_id() + period.start.0, Some(counter.fingerprint), period.end)
             }

@@ -61,7 +61,12 @@ impl AlertQueue {
             if !claim.decides() {
                 continue;
             }
-            let reading = Reading { claim, result, allowance: allowance.take() };
+            let mut reading = Reading { claim, result, allowance: allowance.take() };
+            if claim.is_on_credit() {
+                reading.leave_out_reservations(
+                    check.hold.is_some() && outcome.verdict == Verdict::Admitted,
+                );
+            }
             if claim.counter.period().is_some()
                 && claim.counter.is_visible()
                 && claim.enforcement != Enforcement::CountOnly

@@ -119,9 +119,14 @@ impl Spending {
         };
         let scale_before = begun.iter().rfind(|own| own.starts_at < month.start).and_then(scale_of);
         let has_unbilled = sources.bill_from > month.start;
-        let Some(tariff) = Tariff::real(&self.priced(month), has_unbilled, scale_before) else {
-            return;
+        let priced = self.priced(month);
+        let make = || Tariff::real(&priced, has_unbilled, scale_before).map(Arc::new);
+        let tariff = match (&priced[..], &current.terms.prices) {
+            ([only], Some(prices)) => prices
+                .shared_tariff((only.id, has_unbilled, scale_before, self.first_price_count), make),
+            _ => make(),
         };
+        let Some(tariff) = tariff else { return };
         let month_before = sources.calendars.period(Period::Month, month.start - Duration(1));
         let credit =
             prices.map(|own| own.pricing()).zip(scale_of(current)).map(|(pricing, scale)| Credit {
@@ -141,7 +146,7 @@ impl Spending {
                 held: HeldSpend::new(scale, &tariff),
                 held_over: scale_before.map(|scale| (month_before, HeldSpend::new(scale, &tariff))),
             });
-        (self.real, self.credit) = (Some(Arc::new(tariff)), credit.map(Box::new));
+        (self.real, self.credit) = (Some(tariff), credit.map(Box::new));
     }
 
     /// For a budget that does not follow the real prices. `period` is the current one of its `kind`.

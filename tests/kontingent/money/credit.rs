@@ -122,6 +122,31 @@ async fn voiding_takes_what_is_left_and_leaves_what_was_paid() {
 }
 
 #[tokio::test]
+async fn a_void_takes_the_same_amount_whatever_comes_after_it() {
+    let (world, server) = start(&prepaid(CENT_EACH)).await;
+    top_up(&server, json!({"id": "A", "amount": "10"})).await;
+    server.spend(200).await;
+    on_day(&world, "01-05").await;
+    server.spend(400).await;
+    server.must("DELETE tenants/acme/credits/A", Value::Null).await;
+    top_up(&server, json!({"id": "B", "amount": "10", "expires_at": "2027-06-01T00:00:00Z"})).await;
+    on_day(&world, "01-06").await;
+    assert_balance(&world, &server, "10.00").await;
+    server.report("events", "acme", 700, START).await;
+    assert_balance(&world, &server, "3.00").await;
+    let period = server.read("tenants/acme/balance").await["period"].take();
+    assert_eq!(table([&period], SUMMARY), "0.00 20.00 13.00 0.00 4.00 3.00");
+    let csv = send(
+        server
+            .to_api("GET tenants/acme/statements?format=csv&rows=credit")
+            .bearer_auth(&world.credentials.admin),
+    )
+    .await
+    .text;
+    assert!(csv.contains(r#""2027-01-05","voided","A",-4.00,"#), "{csv}");
+}
+
+#[tokio::test]
 async fn a_refund_goes_back_the_way_that_it_was_paid() {
     let (world, server) = start(&prepaid(CENT_EACH)).await;
     let left = async || table(&server.items("tenants/acme/credits").await, "id remaining");
@@ -141,6 +166,7 @@ async fn a_refund_goes_back_the_way_that_it_was_paid() {
     assert_eq!(server.final_statements("acme", 1).await[0]["total"], "1.00");
     server.report("refunds", "acme", 600, START).await;
     assert_eq!(left().await, "A 5.00\nB 0.00");
+    assert_balance(&world, &server, "5.00").await;
     on_day(&world, "03-02").await;
     assert_eq!(server.final_statements("acme", 2).await[1]["total"], "-1.00");
     assert_balance(&world, &server, "5.00").await;
@@ -219,5 +245,13 @@ async fn wrong_credit_is_refused_with_its_field() {
     409 `acme` has credit in USD, which cannot pay in another currency. First void `A`, or wait until it has expired or a final statement shows it used up
     ");
     server.must("DELETE tenants/acme/credits/A", Value::Null).await;
+    server.must("PUT tenants/acme/budget", json!({"amount": "5"})).await;
+    let limits = json!({"own": {"type": "budget", "amount": "1", "period": "day"}});
+    server.must("POST tenants/acme/projects", json!({"name": "red", "limits": limits})).await;
+    let refused = refusal(&server, "POST tenants/acme/plan-changes", json!({"plan": "euro"})).await;
+    assert!(refused.ends_with("First remove those of project red, the tenant itself"), "{refused}");
+    for path in ["budget", "projects/red"] {
+        server.must(&format!("DELETE tenants/acme/{path}"), Value::Null).await;
+    }
     server.change_plan("acme", json!({"plan": "euro"})).await;
 }

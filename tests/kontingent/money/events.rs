@@ -45,6 +45,23 @@ async fn credit_is_low_again_after_each_top_up_and_when_it_expires() {
 }
 
 #[tokio::test]
+async fn neither_an_estimate_nor_one_huge_check_uses_up_an_event() {
+    let catalog = prepaid(&format!("low_credit: '5', {CENT_EACH}"));
+    let (_world, server, receiver) =
+        listening(&catalog, json!(["credit.low", "credit.spent"])).await;
+    top_up(&server, json!({"amount": "20"})).await;
+    let reservation = server.reserve(units(1900)).await;
+    server.spend(100).await;
+    crate::reservations::settle(&server, &reservation, 100).await;
+    server.check(units(999_999)).await;
+    assert_eq!(event(&receiver, 1, "balance").await, "credit.spent 18.00");
+    server.spend(1750).await;
+    assert_eq!(event(&receiver, 2, "balance").await, "credit.low 0.50");
+    server.check(units(51)).await;
+    assert_eq!(event(&receiver, 3, "balance").await, "credit.spent 0.50");
+}
+
+#[tokio::test]
 async fn a_budget_alerts_once_for_each_tenant_and_period() {
     let catalog =
         paid("spend: {type: budget, amount: '10', period: month, alert_at: [80]}", CENT_EACH);

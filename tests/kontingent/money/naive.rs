@@ -86,9 +86,24 @@ pub struct Purse {
     pub left: BTreeMap<usize, i128>,
     draws: Vec<(usize, i128)>,
     pub unpaid: i128,
+    paid_back: i128,
     pub drawn: i128,
     pub expired: i128,
     pub voided: i128,
+}
+
+impl Purse {
+    /// What the credit has paid beyond what the void left it becomes unpaid.
+    fn void(&mut self, credit: usize, amount: i128) {
+        let left = self.left.entry(credit).or_default();
+        for (_, drawn) in self.draws.iter_mut().rev().filter(|(own, _)| *own == credit) {
+            let back = (amount - *left).clamp(0, *drawn);
+            (*drawn, *left, self.unpaid, self.drawn) =
+                (*drawn - back, *left + back, self.unpaid + back, self.drawn - back);
+        }
+        let taken = amount.min(*left);
+        (*left, self.voided) = (*left - taken, self.voided + taken);
+    }
 }
 
 #[derive(Clone, Default)]
@@ -171,49 +186,37 @@ impl Account {
                     purse.left.insert(number, credit.amount);
                 }
             }
-            let mut to_void: BTreeMap<_, _> = (self.credits.iter().enumerate())
-                .filter_map(|(number, credit)| {
-                    Some((number, credit.voided.filter(|own| own.0 == day)?.1))
-                })
-                .collect();
-            let mut tidy = |purse: &mut Purse| {
-                self.end_credits(purse, day);
-                for (number, rest) in &mut to_void {
-                    let left = purse.left.entry(*number).or_default();
-                    let taken = (*left).min(*rest);
-                    (*left, *rest, purse.voided) =
-                        (*left - taken, *rest - taken, purse.voided + taken);
-                }
-            };
-            tidy(&mut purse);
             if day == first_day {
                 let late = self.closed_lines(self.month).iter().sum::<i128>() - self.closed.1;
-                let in_money = (-late).clamp(0, before.unpaid.max(0));
+                purse.paid_back = (-late).clamp(0, before.unpaid);
                 purse.draws = if late < 0 { before.draws.clone() } else { Vec::new() };
-                self.pay(&mut purse, late + in_money);
+                let more = late + purse.paid_back;
+                self.pay(&mut purse, more, day);
                 purse.draws.retain(|_| late >= 0);
-                purse.unpaid -= in_money;
-                tidy(&mut purse);
+            }
+            for (number, credit) in self.credits.iter().enumerate() {
+                if let Some((_, amount)) = credit.voided.filter(|(on, _)| *on == day) {
+                    purse.void(number, amount);
+                }
             }
             let spend = self.spend_until(day + DAY);
-            self.pay(&mut purse, spend - spent);
+            self.pay(&mut purse, spend - spent, day);
             spent = spend;
-            tidy(&mut purse);
         }
         purse
     }
 
     fn end_credits(&self, purse: &mut Purse, day: i64) {
         for (number, left) in &mut purse.left {
-            if self.credits[*number].expires_on <= day {
-                purse.expired += std::mem::take(left);
-            } else if self.credits[*number].voided.is_some_and(|(on, _)| on < day) {
-                purse.voided += std::mem::take(left);
+            let is_voided = self.credits[*number].voided.is_some();
+            if self.last_day(*number) < day {
+                *(if is_voided { &mut purse.voided } else { &mut purse.expired }) +=
+                    std::mem::take(left);
             }
         }
     }
 
-    fn pay(&self, purse: &mut Purse, more: i128) {
+    fn pay(&self, purse: &mut Purse, more: i128, day: i64) {
         let mut to_return = -more - purse.unpaid.max(0);
         purse.unpaid += more;
         for (number, drawn) in purse.draws.iter_mut().rev() {
@@ -223,13 +226,28 @@ impl Account {
             (purse.unpaid, purse.drawn) = (purse.unpaid + back, purse.drawn - back);
         }
         let mut order: Vec<_> = purse.left.iter_mut().collect();
-        order.sort_by_key(|(number, _)| (self.credits[**number].expires_on, **number));
+        order.retain(|(number, _)| self.last_day(**number) >= day);
+        order.sort_by_key(|(number, _)| {
+            (
+                self.credits[**number].voided.is_none_or(|(on, _)| on != day),
+                self.credits[**number].expires_on,
+                **number,
+            )
+        });
         for (number, left) in order {
             let drawn = purse.unpaid.clamp(0, *left);
             (*left, purse.unpaid, purse.drawn) =
                 (*left - drawn, purse.unpaid - drawn, purse.drawn + drawn);
             purse.draws.push((*number, drawn));
         }
+        purse.paid_back -= purse.unpaid.min(0);
+        purse.unpaid = purse.unpaid.max(0);
+        self.end_credits(purse, day);
+    }
+
+    fn last_day(&self, credit: usize) -> i64 {
+        let Credit { expires_on, voided, .. } = self.credits[credit];
+        voided.map_or(i64::MAX, |(on, _)| on).min(expires_on - DAY)
     }
 
     /// What the credits have left, less what is unpaid.
@@ -281,7 +299,11 @@ impl Account {
         self.month += 1;
         let lines = self.closed_lines(self.month);
         let rounded = lines.iter().copied().map(round).sum();
-        let usage = if purse.drawn == 0 { rounded - self.closed.2 } else { round(purse.unpaid) };
+        let usage = if purse.drawn == 0 {
+            rounded - self.closed.2
+        } else {
+            round(purse.unpaid - purse.paid_back)
+        };
         self.closed = (purse.clone(), lines.iter().sum(), rounded);
         (usage + std::mem::take(&mut self.purchases), purse)
     }

@@ -43,6 +43,18 @@ async fn a_tenant_sees_what_it_has_spent_what_is_left_and_when_that_runs_out() {
 }
 
 #[tokio::test]
+async fn at_the_start_of_a_month_the_pace_is_that_of_the_last() {
+    let (world, server) = on_the_eleventh_day().await;
+    world.at("2027-02-01T02:00:00Z").await;
+    server.final_statements("acme", 1).await;
+    Tab::admin(&server)
+        .await
+        .go("/tenants/acme")
+        .await
+        .shows("60.00 USD left Runs out around 15 Mar");
+}
+
+#[tokio::test]
 async fn a_refusal_is_explained_in_money() {
     let (_world, server) = on_the_eleventh_day().await;
     let mut tab = Tab::admin(&server).await;

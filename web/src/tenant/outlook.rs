@@ -39,7 +39,12 @@ pub fn of_credit(
     now: Time,
 ) -> Outlook {
     let month = tenant.calendars.period(Period::Month, now);
-    let pace = Pace::new(tenant, month, None, balance.spend.approximately(), now);
+    let mut pace = Pace::new(tenant, month, None, balance.spend.approximately(), now);
+    if pace.too_little_to_tell().is_some() && balance.last_spend > Money::ZERO {
+        let start = tenant.calendars.period(Period::Month, month.start - Duration(1)).start;
+        let spend = (balance.spend + balance.last_spend).approximately();
+        pace = Pace::new(tenant, Interval { start, ..month }, None, spend, now);
+    }
     match pace.too_little_to_tell() {
         _ if credit.balance <= Money::ZERO && credit.prepaid => {
             ("bad", "Used up, so paid requests are refused".into())

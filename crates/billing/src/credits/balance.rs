@@ -19,10 +19,9 @@ pub struct Balance {
     pub currency: Currency,
     /// What the credits have left, less `unpaid`. Only on a prepaid plan can it be negative.
     pub balance: Money,
-    /// What the month's usage costs so far, before rounding.
+    /// What the month's usage costs so far, before rounding, and without open reservations.
     pub spend: Money,
     /// The period's spend that no credit has paid for. It is billed unless new credit pays for it.
-    /// A refund of usage that was billed makes it negative.
     pub unpaid: Money,
     pub prepaid: bool,
     /// The current period so far.
@@ -30,6 +29,9 @@ pub struct Balance {
     /// When each credit with something left expires, and what it has left, in the order of drawing.
     #[serde(skip)]
     pub left: Vec<(Time, Money)>,
+    /// What the period before spent, if it is closed.
+    #[serde(skip)]
+    pub last_spend: Money,
 }
 
 /// `None` if the tenant has never had a plan with prices.
@@ -49,7 +51,19 @@ pub async fn balance(store: &Store, tenant: &TenantScope) -> Result<Option<Balan
         .filter_map(|own| Some((own.expires_at.unwrap_or(Time::END), *left.get(&own.id)?)));
     let mut left: Vec<_> = left.collect();
     left.sort_by_key(|(expires_at, _)| *expires_at);
-    Ok(Some(Balance { currency, balance, spend, unpaid, prepaid, period: summary, left }))
+    let book = &state.book.credit;
+    let last_spend =
+        book.last_draws.iter().map(|(_, drawn)| *drawn).sum::<Money>() + book.last_billed;
+    Ok(Some(Balance {
+        last_spend,
+        currency,
+        balance,
+        spend,
+        unpaid,
+        prepaid,
+        period: summary,
+        left,
+    }))
 }
 
 pub(super) async fn load(

@@ -1,4 +1,4 @@
-//! Keeps a tenant from changing its currency while it has credit in the old one.
+//! Keeps a tenant from changing its currency while it has credit or budgets in the old one.
 
 use kontingent_domain::{Currency, Time, Versions};
 use kontingent_store::{Edit, Error, Result};
@@ -54,6 +54,23 @@ pub(super) async fn check_currency_changes<'a>(
                  or wait until it has expired or a final statement shows it used up",
                 before.label(),
                 kontingent_domain::listing(open),
+            )));
+        }
+        let mut budgets = sqlx::query_scalar!(
+                r#"select 'project ' || name as "whose!" from projects
+               where tenant_id = $1 and deleted_at is null and limits @? '$.*.amount'
+               union all
+               select 'key ' || coalesce(name, 'without a name') from keys
+               where tenant_id = $1 and revoked_at is null and coalesce(expires_at, 'infinity') > $2 and limits @? '$.*.amount'
+               limit 21"#,
+    before.id.0, at).fetch_all(&mut *edit.tx).await?;
+        budgets.extend(after.budget_in_force().map(|_| "the tenant itself".into()));
+        if !budgets.is_empty() {
+            return Err(Error::Conflict(format!(
+                "`{}` has budgets in {currency}, which would mean another amount in another currency. \
+                 First remove those of {}",
+                before.label(),
+                budgets.join(", ")
             )));
         }
     }

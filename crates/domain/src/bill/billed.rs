@@ -126,10 +126,12 @@ impl BilledSoFar {
             contract.calendars.period(Period::Day, (until - Duration(1)).max(period.start)).start;
         let mut credit = CreditPeriod::open(contract, &self.credit, currency, period.start, until);
         credit.play(&self.credit, &spend, last_day);
-        let Standing { summary, unpaid, .. } = credit.close(period.end, &mut self.credit);
+        let Standing { summary, unpaid, paid_back, .. } =
+            credit.close(period.end, &mut self.credit);
         let usage = draft.lines.iter().filter(|(key, _)| matches!(key, LineKey::Usage { .. }));
-        let amount =
-            (unpaid.round(currency) - usage.map(|(_, line)| line.amount).sum()).round(currency);
+        let amount = ((unpaid - paid_back).round(currency)
+            - usage.map(|(_, line)| line.amount).sum())
+        .round(currency);
         if summary.drawn != Money::ZERO && amount != Money::ZERO {
             let words =
                 if amount < Money::ZERO { "Paid from credit" } else { "Returned to credit" };

@@ -86,6 +86,8 @@ pub struct Standing {
     pub spend: Money,
     /// The spend that no credit has paid for.
     pub unpaid: Money,
+    /// What refunds of usage that was billed give back as money, and not as credit.
+    pub paid_back: Money,
     /// The most that the month's own usage can cost before credit runs out. Today's usage does not
     /// change it.
     pub allowance: Money,

@@ -11,7 +11,7 @@ use super::{
     credit::{Credit, CreditBook, CreditEntry, CreditEntryKind as Kind, CreditSummary, Standing},
     spend::DailySpend,
 };
-use crate::{Currency, Interval, Money, Period, Time, drawing::Pools};
+use crate::{Currency, Duration, Interval, Money, Period, Time, drawing::Pools};
 
 pub(super) struct CreditPeriod<'a> {
     contract: &'a Contract<'a>,
@@ -22,8 +22,8 @@ pub(super) struct CreditPeriod<'a> {
     pools: Pools<Money>,
     /// By their numbers in `pools`.
     credits: Vec<&'a Credit>,
-    /// For each credit that is voided today, how much of that is still to be taken.
-    to_void: BTreeMap<usize, Money>,
+    /// See [`Standing::paid_back`].
+    paid_back: Money,
     /// The month's spend that has been paid for, or is unpaid.
     spend: Money,
     opening_balance: Money,
@@ -48,7 +48,7 @@ impl<'a> CreditPeriod<'a> {
             made: Interval { start: book.until.unwrap_or(Time::EPOCH), end: until },
             pools: Pools::default(),
             credits: Vec::new(),
-            to_void: BTreeMap::new(),
+            paid_back: Money::ZERO,
             spend: Money::ZERO,
             opening_balance: Money::ZERO,
             entries: Vec::new(),
@@ -75,7 +75,11 @@ impl<'a> CreditPeriod<'a> {
 
     fn add(&mut self, credit: &'a Credit, amount: Money) -> usize {
         self.credits.push(credit);
-        self.pools.add(amount, credit.expires_at.unwrap_or(Time::END))
+        let was_voided = credit.voided_at.is_some_and(|at| at < self.made.start);
+        self.pools.add(
+            amount,
+            if was_voided { Time::EPOCH } else { credit.expires_at.unwrap_or(Time::END) },
+        )
     }
 
     fn day_of(&self, time: Time) -> Time {
@@ -100,10 +104,13 @@ impl<'a> CreditPeriod<'a> {
                 let number = self.add(credit, credit.amount);
                 self.enter(day, Kind::Added, number, credit.amount);
             }
-            self.begin_voids(day);
+            let voided = self.voided_on(day);
+            // All that a void leaves in a credit is what it had paid for earlier that day, so it goes first.
+            voided.iter().for_each(|number| self.pools.shorten(*number, day + Duration(1)));
             if day == self.first_day {
                 self.pay_late(day, spend.late, book.last_billed);
             }
+            voided.into_iter().for_each(|number| self.void(day, number));
             self.allowance = self.pools.balance() + self.spend;
             let after = spend.by_day.get(&day).copied().unwrap_or(self.spend);
             self.follow(day, self.spend, after);
@@ -123,7 +130,7 @@ impl<'a> CreditPeriod<'a> {
         }
         if late < Money::ZERO {
             self.pools.draws.clear();
-            self.pools.unpaid = self.pools.unpaid - in_money;
+            self.paid_back = self.paid_back + in_money;
         }
     }
 
@@ -132,40 +139,40 @@ impl<'a> CreditPeriod<'a> {
             let kind = if change > Money::ZERO { Kind::Returned } else { Kind::Drawn };
             self.enter(day, kind, number, change);
         }
+        let excess = self.pools.unpaid.min(Money::ZERO);
+        (self.pools.unpaid, self.paid_back) = (self.pools.unpaid - excess, self.paid_back - excess);
         self.end_credits(day);
     }
 
-    fn begin_voids(&mut self, day: Time) {
+    fn voided_on(&self, day: Time) -> Vec<usize> {
         let is_today = |at: Time| self.made.contains(at) && self.day_of(at) == day;
-        let voided =
-            self.credits.iter().enumerate().filter(|(_, own)| own.voided_at.is_some_and(is_today));
-        self.to_void =
-            voided.map(|(number, own)| (number, own.voided.unwrap_or_default())).collect();
-        self.end_credits(day);
+        (0..self.credits.len())
+            .filter(|number| self.credits[*number].voided_at.is_some_and(is_today))
+            .collect()
     }
 
-    /// Empties the credits that have expired or were voided. On the day of its void, a credit keeps
-    /// what it had paid for earlier that day.
+    /// Takes exactly what the void recorded, even if usage that was reported later has drawn on that.
+    fn void(&mut self, day: Time, number: usize) {
+        let (undrawn, taken) =
+            self.pools.reclaim(number, self.credits[number].voided.unwrap_or_default());
+        self.enter(day, Kind::Returned, number, undrawn);
+        self.enter(day, Kind::Voided, number, Money::ZERO - taken);
+    }
+
+    /// Empties the credits that have expired, or were voided before this day.
     fn end_credits(&mut self, day: Time) {
         for (number, left) in self.pools.expire(day) {
-            self.enter(day, Kind::Expired, number, Money::ZERO - left);
-        }
-        for number in 0..self.credits.len() {
-            let Some(at) = self.credits[number].voided_at.filter(|at| *at < self.made.end) else {
-                continue;
-            };
-            let taken = match self.to_void.get_mut(&number) {
-                _ if at < day || at < self.made.start => {
-                    self.pools.take(number, self.pools.left_in(number))
-                }
-                Some(rest) => {
-                    let taken = self.pools.take(number, *rest);
-                    *rest = *rest - taken;
-                    taken
-                }
-                None => continue,
-            };
-            self.enter(day, Kind::Voided, number, Money::ZERO - taken);
+            let Credit { voided_at, expires_at, .. } = self.credits[number];
+            let is_voided = voided_at.is_some_and(|at| {
+                at < self.made.end.min(day).min(expires_at.unwrap_or(Time::END))
+                    || at < self.made.start
+            });
+            self.enter(
+                day,
+                if is_voided { Kind::Voided } else { Kind::Expired },
+                number,
+                Money::ZERO - left,
+            );
         }
     }
 
@@ -188,7 +195,7 @@ impl<'a> CreditPeriod<'a> {
             (self.credits[*number].id.clone(), drawn.precise(self.currency))
         });
         book.last_draws = draws.collect();
-        book.last_billed = self.pools.unpaid.max(Money::ZERO).precise(self.currency);
+        book.last_billed = self.pools.unpaid.precise(self.currency);
         self.credits.iter().for_each(|credit| _ = book.left.remove(&credit.id));
         let standing = self.standing();
         book.left.extend(standing.left.clone());
@@ -230,6 +237,7 @@ impl<'a> CreditPeriod<'a> {
             },
             left: left.filter(|(_, left)| *left != Money::ZERO).collect(),
             unpaid,
+            paid_back: self.paid_back,
             spend: self.spend.precise(self.currency),
             allowance: self.allowance,
             lost_today: self.allowance - self.spend - self.pools.balance(),

@@ -11,7 +11,7 @@ services:
       KONTINGENT_SECRET: ${KONTINGENT_SECRET:?}
       KONTINGENT_GRPC_ADDR: 0.0.0.0:7402
       KONTINGENT_PUBLIC_URL: ${KONTINGENT_PUBLIC_URL:-http://127.0.0.1:7401}
-    ports: ["127.0.0.1:7400:7400", "127.0.0.1:7401:7401", "127.0.0.1:7402:7402"]
+    ports: ["127.0.0.1:7400:7400", "127.0.0.1:7400:7400/udp", "127.0.0.1:7401:7401", "127.0.0.1:7402:7402"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_started}

@@ -14,6 +14,27 @@ static_resources:
                 use_remote_address: true
                 stream_idle_timeout: 320s
                 upgrade_configs: [{upgrade_type: websocket}]
+                # BEGIN outcomes
+                # Reports each request that has a receipt, once its response is over.
+                access_log:
+                  - name: envoy.access_loggers.http_grpc
+                    filter:
+                      metadata_filter:
+                        match_if_key_not_found: false
+                        matcher: {filter: envoy.filters.http.ext_authz, path: [{key: receipt}], value: {present_match: true}}
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      common_config:
+                        log_name: kontingent
+                        transport_api_version: V3
+                        buffer_flush_interval: 0.01s
+                        buffer_size_bytes: 1048576
+                        grpc_service:
+                          envoy_grpc: {cluster_name: kontingent}
+                          initial_metadata:
+                            - key: kontingent-token
+                              value: "GATEWAY_TOKEN" # CHANGE: the same token as below
+                # END outcomes
                 route_config:
                   virtual_hosts:
                     - name: api
@@ -35,6 +56,19 @@ static_resources:
                         initial_metadata:
                           - key: kontingent-token
                             value: "GATEWAY_TOKEN" # CHANGE: kontingent tokens create --role gateway
+                  # BEGIN outcomes
+                  # Moves the API's headers from the response to where the receipt is.
+                  - name: envoy.filters.http.header_to_metadata
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+                      response_rules:
+                        - header: kontingent-quantity
+                          on_header_present: {metadata_namespace: envoy.filters.http.ext_authz, key: quantity}
+                          remove: true
+                        - header: kontingent-items
+                          on_header_present: {metadata_namespace: envoy.filters.http.ext_authz, key: items}
+                          remove: true
+                  # END outcomes
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -119,7 +119,7 @@ async fn main() -> ExitCode {
         Command::Refusals(refusals) => refusals.run(&settings.or_dev()).await,
         Command::Verify => commands::verify(&settings.or_dev()).await,
         Command::Doctor => commands::doctor(&settings.or_dev()).await,
-        Command::Gateway(gateway) => gateway.run(),
+        Command::Gateway(gateway) => gateway.run(&settings.or_dev()).await,
         Command::Completions { shell } => completions(shell),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

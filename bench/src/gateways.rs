@@ -7,12 +7,13 @@ use envoy_types::pb::envoy::service::auth::v3::{
     AttributeContext, CheckRequest,
     attribute_context::{HttpRequest, Request},
 };
-use kontingent_servers::{Gateway, free_port};
+use kontingent_servers::{Gateway, Process, free_port};
 use prost::Message;
 
 use crate::{
     ceiling,
     measure::{Targets, medians},
+    testbed::Testbed,
     workload::{Rounds, Workload},
     wrk::Measured,
 };
@@ -23,28 +24,7 @@ pub async fn run(
     targets: &mut Targets,
 ) -> Result<()> {
     let (testbed, ceiling) = (&workload.testbed, ceiling::start(&workload.testbed)?);
-    let nginx = |name: &str, asked: &str| {
-        let port = free_port();
-        let listen = format!("127.0.0.1:{port}");
-        testbed.run(&[
-            "gateway",
-            "nginx",
-            "--out",
-            name,
-            "--listen",
-            &listen,
-            "--upstream",
-            &ceiling.url,
-            "--enforcer-addr",
-            asked,
-            "--token",
-            &testbed.token,
-        ])?;
-        anyhow::Ok((
-            format!("http://{listen}"),
-            Gateway::Nginx.start(&testbed.scratch.join(name), port)?,
-        ))
-    };
+    let nginx = |name, asked| nginx(testbed, name, &ceiling.url, asked);
     let ((with_us, _first), (with_empty, _second)) =
         (nginx("with-us", &workload.server.url)?, nginx("with-empty", &ceiling.url)?);
     let (through, direct) = (
@@ -64,6 +44,22 @@ pub async fn run(
     targets.at_least("nginx asking us, to asking an empty handler (a second)", ours, empty, 0.75);
     println!("Hot checks a second: {grpc:.0} over gRPC, and {http:.0} over HTTP/1.1.");
     workload.compare_with_ledger().await
+}
+
+/// Starts nginx in front of `api`, asking `enforcer`. Returns its URL.
+pub fn nginx(
+    testbed: &Testbed,
+    name: &str,
+    api: &str,
+    enforcer: &str,
+) -> Result<(String, Process)> {
+    let port = free_port();
+    let listen = format!("127.0.0.1:{port}");
+    let addresses = ["--listen", &listen, "--upstream", api, "--enforcer-addr", enforcer];
+    testbed.run(
+        &[&["gateway", "nginx", "--out", name, "--token", &testbed.token], &addresses[..]].concat(),
+    )?;
+    Ok((format!("http://{listen}"), Gateway::Nginx.start(&testbed.scratch.join(name), port)?))
 }
 
 /// As many at once as `wrk` has, on the two connections that an Envoy with two workers would keep.

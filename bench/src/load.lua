@@ -29,9 +29,3 @@ function request()
   end
   return requests[math.random(#requests)]
 end
-
-function done(summary, latency)
-  local errors = summary.errors
-  local broken = errors.connect + errors.read + errors.write + errors.timeout
-  print('result', summary.duration, summary.requests, errors.status, broken, latency:percentile(50), latency:percentile(99))
-end

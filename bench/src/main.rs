@@ -14,6 +14,7 @@ mod outage;
 mod pages;
 mod peer;
 mod scale;
+mod settling;
 mod speed;
 mod testbed;
 mod workload;
@@ -58,6 +59,8 @@ enum Command {
     Growth,
     /// Checks with budgets, credit, listed prices and projects, beside checks without
     Money,
+    /// Settlements, events and outcomes, beside plain checks
+    Settling,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
     Faults(faults::Faults),
     /// Measure the enforcer's memory under load while Postgres is away
@@ -97,6 +100,7 @@ async fn main() -> Result<()> {
             Command::Pages => pages::run(&mut targets).await,
             Command::Growth => growth::run(rounds, &mut targets).await,
             Command::Money => money::run(workload().await?, rounds, &mut targets).await,
+            Command::Settling => settling::run(rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,
             Command::Admin => admin::run(&mut targets).await,

@@ -203,7 +203,7 @@ impl Testbed {
     /// A load generator that stops leaves up to `unread` answers on the wire.
     pub async fn compare_with_ledger(&self, server: &Server, seen: u64, unread: u64) -> Result<()> {
         self.posted(server).await?;
-        let billed: i64 = sqlx::query_scalar("select sum(requests)::bigint from usage")
+        let billed: i64 = sqlx::query_scalar("select sum(case source when 'refunded' then -requests else requests end)::bigint from usage")
             .fetch_one(&self.store.postgres.pool)
             .await?;
         let counters = self.run(&["verify"])?;

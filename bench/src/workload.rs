@@ -68,8 +68,12 @@ impl Workload {
     }
 
     pub fn count(&self, run: &Measured) {
+        self.count_between(run.admitted, run.admitted + CONNECTIONS);
+    }
+
+    pub fn count_between(&self, least: u64, most: u64) {
         let (seen, unread) = self.tally.get();
-        self.tally.set((seen + run.admitted, unread + CONNECTIONS));
+        self.tally.set((seen + least, unread + most - least));
     }
 
     /// Runs a load that must be admitted or refused as a whole. Then waits until its usage is

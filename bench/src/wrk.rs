@@ -28,10 +28,15 @@ pub struct Measured {
 impl Load {
     pub fn new(testbed: &Testbed, route: &str, keys: &[String]) -> Result<Self> {
         let (script, file) = (
-            testbed.scratch.join("load.lua"),
+            testbed.scratch.join(format!("{}.lua", route.replace('/', "-"))),
             testbed.scratch.join(format!("{}.keys", rand::random::<u64>())),
         );
-        fs::write(&script, include_str!("load.lua"))?;
+        let requests = if matches!(route, "pairs" | "events") {
+            include_str!("reports.lua")
+        } else {
+            include_str!("load.lua")
+        };
+        fs::write(&script, [requests, include_str!("result.lua")].concat())?;
         fs::write(&file, keys.join("\n"))?;
         Ok(Self {
             script,

@@ -7,7 +7,13 @@ http:
       rule: PathPrefix(`/`)
       # Put `retry`, `stripPrefix` and the like after these. Before them, each attempt would be
       # charged, and for the shortened path.
-      middlewares: [kontingent-token, kontingent, kontingent-fields]
+      middlewares:
+        - kontingent-token
+        - kontingent
+        - kontingent-fields
+        # BEGIN outcomes
+        - kontingent-outcomes
+        # END outcomes
       service: api
 
   services:
@@ -34,3 +40,10 @@ http:
       plugin:
         ratelimitfields:
           names: [RateLimit, RateLimit-Policy]
+    # BEGIN outcomes
+    kontingent-outcomes:
+      plugin:
+        outcomes:
+          address: "http://127.0.0.1:7400/v1/outcomes" # CHANGE: the enforcer
+          token: "GATEWAY_TOKEN" # CHANGE: the same token as above
+    # END outcomes

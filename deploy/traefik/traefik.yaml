@@ -10,5 +10,9 @@ experimental:
   localPlugins:
     ratelimitfields:
       moduleName: kontingent/ratelimitfields
+    # BEGIN outcomes
+    outcomes:
+      moduleName: kontingent/outcomes
+    # END outcomes
 global:
   checkNewVersion: false

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use kontingent_counters::{Claim, Claims, Part, QuotaCounter};
+use kontingent_counters::{Claim, Claims, Correction, Part, QuotaCounter};
 use kontingent_domain::{Attributes, Counter, Per, Period, Rule, Time, spend::Tariff};
-use kontingent_ledger::{Item, Usage};
+use kontingent_ledger::{Account, Item, Usage};
 
 use crate::{
+    reservation::Reservation,
     snapshot::SPEND,
     snapshot::{ActiveLimits, Snapshot},
 };
@@ -65,13 +66,7 @@ fn add_real_spend(claims: &mut Claims, tariff: &Arc<Tariff>, active: &ActiveLimi
 /// The claims that this usage would make at `now`, for usage that is not being checked.
 pub(crate) fn of_usage(snapshot: &Snapshot, usage: &Usage, now: Time) -> Vec<Claim> {
     let account = &usage.account;
-    let attributes = Attributes {
-        project: account.project,
-        key: account.key,
-        user: account.user.as_deref(),
-        ..Attributes::default()
-    };
-    let mut claims = Claims::new(&usage.items, attributes, false);
+    let mut claims = Claims::new(&usage.items, attributes_of(account), false);
     if let Some(tenant) = snapshot.tenants.get(&account.tenant) {
         add_tenant(&mut claims, snapshot, &tenant.limits_at(now));
     }
@@ -85,7 +80,17 @@ pub(crate) fn quota_counters<'a>(
     now: Time,
 ) -> Vec<QuotaCounter> {
     let mut quotas = foldhash::HashSet::default();
+    let mut seen = foldhash::HashSet::default();
     for usage in usages {
+        // Usage with the same account, quarter-hour and operations has the same counters.
+        let operations: Vec<_> = usage.items.iter().map(|item| item.operation).collect();
+        if !seen.insert((
+            &usage.account,
+            usage.at.floor(kontingent_domain::Duration::QUARTER_HOUR),
+            operations,
+        )) {
+            continue;
+        }
         let at = now.max(usage.at);
         // The usage may be from an earlier subscription, under which prepaid credit covered
         // operations that it no longer does. So include every restarted counter.
@@ -109,6 +114,42 @@ pub(crate) fn quota_counters<'a>(
         quotas.extend(claims.filter_map(|claim| claim.quota(&usage.account)));
     }
     quotas.into_iter().collect()
+}
+
+/// For each rate limit that settles, by how much the `billed` items differ from the estimate.
+pub(crate) fn corrections(
+    snapshot: &Snapshot,
+    reservation: &Reservation,
+    billed: &[Item],
+    now: Time,
+) -> Vec<Correction> {
+    let Usage { account, at, items } = &reservation.estimate;
+    let Some((origin, tenant)) =
+        reservation.origin.as_ref().zip(snapshot.tenants.get(&account.tenant))
+    else {
+        return Vec::new();
+    };
+    let attributes = Attributes {
+        ip: origin.ip,
+        resource: origin.resource.as_deref(),
+        ..attributes_of(account)
+    };
+    let taken_back = items.iter().map(|item| Item { amount: item.amount.negated(), ..*item });
+    let difference: Vec<_> = taken_back.chain(billed.iter().copied()).collect();
+    let mut claims = Claims::new(&difference, attributes, false);
+    add_tenant(&mut claims, snapshot, &tenant.limits_at(now));
+    let claims =
+        claims.into_vec().into_iter().filter(|claim| claim.counter.limit.settles && claim.n != 0);
+    claims.map(|claim| Correction { tenant: account.tenant, claim, admitted_at: *at }).collect()
+}
+
+fn attributes_of(account: &Account) -> Attributes<'_> {
+    Attributes {
+        project: account.project,
+        key: account.key,
+        user: account.user.as_deref(),
+        ..Attributes::default()
+    }
 }
 
 /// Items with an amount of zero, chosen so that each of the counters covers at least one.

@@ -70,7 +70,7 @@ impl Enforcer {
         request_id: RequestId,
     ) -> Result<Decision, Problem> {
         let now = self.store.clock.now();
-        let (Prepared { mut decision, check }, wants_alerts) = {
+        let (Prepared { mut decision, check, outcome_rules }, wants_alerts) = {
             let snapshot = self.snapshot.read();
             (
                 self.prepare(&snapshot, request, now, request_id)?,
@@ -96,6 +96,7 @@ impl Enforcer {
             self.alerts.watch(&check, &outcome);
         }
         decision.conclude(&check, outcome);
+        self.receipt_signer.add_receipt(&mut decision, &check, outcome_rules);
         Ok(decision)
     }
 }

@@ -1,7 +1,7 @@
 //! The answer to a check, and how it is put together from the counters' results.
 
 use kontingent_counters::{Check, CheckResult, Claim, ClaimResult, Enforcement, Part, Verdict};
-use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, rule::Fit};
+use kontingent_domain::{Counts, Duration, KeyId, Mode, Name, Period, Rule, Statuses, rule::Fit};
 use kontingent_http::{Code, Problem, RequestId};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -25,6 +25,11 @@ pub struct Decision {
     /// How budgets and credit refused the check.
     spend_violations: Vec<(Name, Violation)>,
     pub reservation: Option<String>,
+    /// See `receipt.rs`.
+    pub receipt: Option<String>,
+    pub report_unless: Vec<Statuses>,
+    pub max_duration: Option<Duration>,
+    pub max_response_bytes: Option<i64>,
     pub replayed: bool,
     pub degraded: bool,
     pub request_id: RequestId,
@@ -73,6 +78,10 @@ impl Decision {
             budgets: Vec::new(),
             spend_violations: Vec::new(),
             reservation: None,
+            receipt: None,
+            report_unless: Vec::new(),
+            max_duration: None,
+            max_response_bytes: None,
             replayed: false,
             degraded: false,
             request_id,

@@ -6,11 +6,14 @@ use kontingent_counters::Counters;
 use kontingent_domain::Duration;
 use kontingent_store::{Keyring, Store};
 use parking_lot::RwLock;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
 
 use crate::{
     alerts::AlertQueue, jwt::Verifier, ledger_access::LedgerAccess, metrics::Metrics,
-    reservation::Signer, snapshot::Snapshot,
+    receipt::ReceiptSigner, report_queue::ReportQueue, reservation::Signer, snapshot::Snapshot,
 };
 
 pub struct Settings {
@@ -24,6 +27,10 @@ pub struct Enforcer {
     pub counters: Arc<Counters>,
     pub settings: Settings,
     pub(crate) reservation_signer: Signer,
+    pub(crate) receipt_signer: ReceiptSigner,
+    pub(crate) reports: ReportQueue,
+    /// Has a permit for each further outcome that can be accepted.
+    pub(crate) unrecorded_outcomes: Arc<Semaphore>,
     pub(crate) snapshot: RwLock<Snapshot>,
     pub(crate) snapshot_changed: watch::Sender<()>,
     pub(crate) alerts: AlertQueue,

@@ -4,12 +4,12 @@ use kontingent_domain::{Duration, KeyId, Text, Time, digest};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     Account, Source, Usage,
-    usage_events::{self, Recorded, Rejection},
+    reports::{Recorded, Rejection, Report, UsageEvent},
 };
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, quantity::Quantity, raising::predates_restart, snapshot::Snapshot};
+use crate::{Enforcer, quantity::Quantity, recording::Pending, snapshot::Snapshot};
 
 /// How far a sender's clock may be ahead of ours.
 const MAX_CLOCK_SKEW: Duration = Duration(300_000);
@@ -24,8 +24,8 @@ pub(crate) struct Event {
     tenant: String,
     operation: String,
     #[serde(default)]
-    #[schema(value_type = i64, minimum = 1, default = 1)]
-    quantity: Quantity,
+    #[schema(value_type = i64, minimum = 0, default = 1)]
+    quantity: Quantity<0>,
     /// Picks the period and the plan. Default: now.
     #[schema(value_type = Option<String>, format = DateTime)]
     time: Option<Time>,
@@ -44,7 +44,7 @@ impl Event {
         source: Source,
         now: Time,
         index: usize,
-    ) -> Result<usage_events::UsageEvent, Problem> {
+    ) -> Result<UsageEvent, Problem> {
         let field = |name| format!("events[{index}].{name}");
         let tenant = snapshot.tenant_named(&self.tenant);
         let tenant = tenant
@@ -95,7 +95,7 @@ impl Event {
         );
         let (content, named) =
             (rmp_serde::to_vec(&content).unwrap_or_default(), named.map(|id| id.0.to_le_bytes()));
-        Ok(usage_events::UsageEvent {
+        Ok(UsageEvent {
             id: self.id.clone(),
             content_hash: digest(
                 [&content[..]].into_iter().chain(named.as_ref().map(|id| &id[..])),
@@ -124,21 +124,11 @@ impl Enforcer {
                 .map(|(index, event)| event.resolve(&snapshot, source, now, index))
                 .collect::<Result<_, _>>()?
         };
-        let quotas = self.quota_counters_of(events.iter().map(|event| &event.usage));
-        let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let recording = self.ledger.run_for_tenant(
-            events.first().map(|event| event.usage.account.tenant),
-            usage_events::record(&self.store.postgres.pool, source, &events, &filters),
-        );
-        match recording.await.map_err(|error| Problem::unavailable("Postgres", error))? {
+        let pending = Pending { report: Report::Events(source, events), reservation: None };
+        match self.reports.record(pending, Default::default()).await? {
+            Recorded::Events(new) => Ok(new),
             Recorded::Rejected(index, why) => Err(rejected(index, why)),
-            Recorded::Events { new, totals } => {
-                let other_parts_changed = source == Source::Refunded
-                    || predates_restart(&quotas, events.iter().map(|event| &event.usage));
-                self.raise_counters(&quotas, totals, other_parts_changed, &[]).await;
-                self.watch_reported_usage(events.iter().map(|event| &event.usage));
-                Ok(new)
-            }
+            Recorded::End(_) => Err(Code::Internal.into()),
         }
     }
 }

@@ -52,7 +52,7 @@ impl Enforcer {
         actor.require(Permission::Read)?;
         self.catch_up().await;
         let (request, now) = (CheckRequest { dry_run: true, ..request }, self.store.clock.now());
-        let Prepared { mut decision, check } =
+        let Prepared { mut decision, check, .. } =
             self.prepare(&self.snapshot.read(), request, now, RequestId::random())?;
         let Some(check) = check else { return Ok((decision, Vec::new())) };
         let outcome = self.counters.decide(&check).await;

@@ -9,6 +9,7 @@
 
 mod alerts;
 mod claims;
+pub mod datagrams;
 mod decide;
 mod decision;
 mod enforcer;
@@ -22,12 +23,16 @@ mod ledger_access;
 mod levels;
 mod metrics;
 mod money;
+mod outcomes;
 mod prepare;
 mod quantity;
 mod quota;
-mod raising;
+
+mod receipt;
 mod reconcile;
+mod recording;
 mod refusals;
+mod report_queue;
 mod request;
 mod reservation;
 mod retries;

@@ -10,7 +10,8 @@ use kontingent_ledger::{Account, Entry, Item, KeyedCheck, ReservationAttempt, Us
 
 use crate::{
     Caller, CheckRequest, Decision, Enforcer, Requested, claims,
-    reservation::Reservation,
+    receipt::OutcomeRules,
+    reservation::{Origin, Reservation},
     snapshot::{ActiveLimits, Globals, Operation, Snapshot, Terms},
 };
 
@@ -19,6 +20,7 @@ pub(crate) struct Prepared {
     pub decision: Decision,
     /// `None` if the counters need not be asked.
     pub check: Option<Arc<Check>>,
+    pub outcome_rules: OutcomeRules,
 }
 
 /// The requested operations, each with its quantity.
@@ -38,6 +40,15 @@ impl Enforcer {
             wanted.iter().flatten().filter(|(operation, _)| operation.public).count();
         decision.operation =
             wanted.iter().flatten().next().map(|(operation, _)| operation.name.clone());
+        let operations = || wanted.iter().flatten().map(|(operation, _)| *operation);
+        decision.max_duration = operations().filter_map(|own| own.max_duration).min();
+        decision.max_response_bytes = operations().filter_map(|own| own.max_response_bytes).min();
+        let outcome_rules = OutcomeRules {
+            bill_on: operations()
+                .find_map(|own| own.bill_on.as_ref())
+                .map(|all| all.iter().copied().collect()),
+            ends_reservation: operations().any(|own| own.end_with_response),
+        };
         let (tenant, key) = match request.caller {
             Caller::Key(secret) => snapshot.find_key(secret, now).unzip(),
             Caller::Tenant(name) => (snapshot.tenant_named(name), None),
@@ -91,6 +102,7 @@ impl Enforcer {
         let check = check.inspect_err(|code| decision.code = *code).ok();
         Ok(Prepared {
             decision,
+            outcome_rules,
             check: check
                 .filter(|check| check.entry.is_some() || !check.claims.is_empty())
                 .map(Arc::new),
@@ -144,7 +156,10 @@ impl Enforcer {
                         digest([&tenant[..], &key, &idempotency_key.fingerprint.to_le_bytes()]);
                     ReservationAttempt { work_hash, window, asked_at: self.store.clock.real() }
                 });
-                let reservation = Reservation::new(usage, reserve, released, attempt);
+                let mut reservation = Reservation::new(usage, reserve, released, attempt);
+                let settles_rates = check.claims.iter().any(|claim| claim.counter.limit.settles);
+                reservation.origin = settles_rates
+                    .then(|| Origin { ip: request.ip, resource: request.resource.clone() });
                 let signed = self.reservation_signer.sign(&reservation);
                 check.hold = Some(Hold {
                     id: reservation.id,
@@ -208,6 +223,7 @@ fn entitled_items<'a>(
 
 fn measure(wanted: &WantedOperations, cost: impl Fn(&Operation) -> i64) -> Result<Vec<Item>, Code> {
     let item = |&(operation, quantity): &(&Operation, i64)| {
+        let quantity = operation.counted_quantity(quantity);
         let amount = Amount::of_item(operation.requests, quantity, cost(operation))?;
         operation
             .max_quantity

@@ -41,6 +41,9 @@ pub enum Requested<'a> {
     Items(&'a [(&'a str, i64)]),
 }
 
+/// In a check, or in a settlement.
+pub(crate) const MAX_ITEMS: usize = 100;
+
 impl CheckRequest<'_> {
     pub(crate) fn attributes(&self, account: Option<&Account>) -> Attributes<'_> {
         let (user, resource) = (self.user.as_deref(), self.resource.as_deref());

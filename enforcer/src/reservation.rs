@@ -1,8 +1,10 @@
 //! A reservation, and its id. The id is signed and carries all that settling needs, so any enforcer
 //! can settle it, even after Redis has lost its hold.
 
+use std::net::IpAddr;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kontingent_domain::{Duration, OperationId, Time};
+use kontingent_domain::{Duration, OperationId, Text, Time};
 use kontingent_ledger::{DEDUPLICATION_WINDOW, Item, ReservationAttempt, ReservationEnd, Usage};
 use kontingent_store::{Clock, Keyring};
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,16 @@ pub(crate) struct Reservation {
     /// release stops reading.
     #[serde(skip)]
     attempt: Option<ReservationAttempt>,
+    /// Set if a rate limit that settles was charged. It is packed after `attempt`.
+    #[serde(skip)]
+    pub origin: Option<Origin>,
+}
+
+/// What a rate limit can count by, and the ledger does not keep.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub ip: Option<IpAddr>,
+    pub resource: Option<Text>,
 }
 
 impl Reservation {
@@ -30,7 +42,14 @@ impl Reservation {
         released: Vec<OperationId>,
         attempt: Option<ReservationAttempt>,
     ) -> Self {
-        Self { id: rand::random(), estimate, reserve_ms: reserve.0, released, attempt }
+        Self {
+            id: rand::random(),
+            estimate,
+            reserve_ms: reserve.0,
+            released,
+            attempt,
+            origin: None,
+        }
     }
 
     /// The original expiry. Only Redis knows of an extension.
@@ -43,6 +62,12 @@ impl Reservation {
         let billed =
             self.estimate.items.iter().filter(|item| !self.released.contains(&item.operation));
         self.ending(billed.copied().collect(), now)
+    }
+
+    /// How it ends when its response is over, and nobody has named a quantity. The estimate is billed,
+    /// and a settlement can still correct that.
+    pub fn completion(&self, now: Time) -> ReservationEnd {
+        self.ending(self.estimate.items.clone(), now)
     }
 
     /// How it ends if it is settled with these items. No items means a cancellation.
@@ -66,13 +91,22 @@ impl Reservation {
     }
 
     fn pack(&self) -> Vec<u8> {
-        let attempt = self.attempt.and_then(|attempt| rmp_serde::to_vec(&attempt).ok());
-        [rmp_serde::to_vec(self).ok(), attempt].into_iter().flatten().flatten().collect()
+        let parts = [
+            rmp_serde::to_vec(self),
+            rmp_serde::to_vec(&self.attempt),
+            rmp_serde::to_vec(&self.origin),
+        ];
+        parts.into_iter().flatten().flatten().collect()
     }
 
-    fn unpack(mut bytes: &[u8]) -> Option<Self> {
+    pub fn unpack(mut bytes: &[u8]) -> Option<Self> {
         let reservation = rmp_serde::from_read(&mut bytes).ok()?;
-        Some(Self { attempt: rmp_serde::from_slice(bytes).ok(), ..reservation })
+        let attempt = rmp_serde::from_read(&mut bytes).unwrap_or_default();
+        Some(Self {
+            attempt,
+            origin: rmp_serde::from_slice(bytes).unwrap_or_default(),
+            ..reservation
+        })
     }
 }
 
@@ -96,7 +130,12 @@ impl Signer {
 /// Reads an id without checking its signature. Only for ids from our own Redis, which must expire
 /// even if the secret that signed them has since been retired.
 pub(crate) fn read_trusted(signed: &str) -> Option<Reservation> {
-    Reservation::unpack(Keyring::unverified_content(&decode(signed)?)?)
+    Reservation::unpack(&trusted_content(signed)?)
+}
+
+/// Like `read_trusted`, but still packed.
+pub(crate) fn trusted_content(signed: &str) -> Option<Vec<u8>> {
+    Keyring::unverified_content(&decode(signed)?).map(Vec::from)
 }
 
 fn decode(signed: &str) -> Option<Vec<u8>> {

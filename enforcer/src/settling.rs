@@ -6,12 +6,12 @@ use kontingent_domain::{Amount, Duration, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd,
-    settlements::{self, EndOutcome},
+    reports::{self, EndOutcome, Recorded, Report},
 };
 
 use crate::{
     Enforcer,
-    raising::predates_restart,
+    recording::Pending,
     reservation::{self, Reservation},
 };
 
@@ -42,19 +42,51 @@ impl Enforcer {
         items.iter().enumerate().map(measure).collect()
     }
 
+    /// The estimate's one item, with another quantity.
+    pub(crate) fn measure_quantity(
+        &self,
+        reservation: &Reservation,
+        quantity: i64,
+    ) -> Result<Vec<Item>, Problem> {
+        let [item] = reservation.estimate.items[..] else {
+            return Err(Problem::invalid(
+                "quantity",
+                "this reservation has several items; give `items`",
+            ));
+        };
+        let least = self.snapshot.read().globals.min_quantities.get(&item.operation).copied();
+        let cost = item.amount.units / item.amount.quantity.max(1);
+        let amount = Amount::of_item(item.amount.requests, quantity.max(least.unwrap_or(0)), cost);
+        Ok(vec![Item { amount: amount.ok_or(Code::QuantityTooLarge)?, ..item }])
+    }
+
     /// Bills the items in place of the estimate. Returns their sum, and whether this is a repeat.
     pub(crate) async fn settle(
         &self,
         reservation: &Reservation,
         items: Vec<Item>,
     ) -> Result<(Amount, bool), Problem> {
-        let now = self.store.clock.now();
         let total = items.iter().map(|item| item.amount).sum();
+        match self.end(reservation, reservation.settlement(items, &self.store.clock)).await? {
+            EndOutcome::Conflict => Err(Problem::new(
+                Code::ReservationEnded,
+                "it was settled or cancelled with other content",
+            )),
+            ended => Ok((total, ended == EndOutcome::AlreadyEnded)),
+        }
+    }
+
+    pub(crate) async fn end(
+        &self,
+        reservation: &Reservation,
+        ending: ReservationEnd,
+    ) -> Result<EndOutcome, Problem> {
+        let now = self.store.clock.now();
         // By now the ledger may have forgotten how it ended, and would bill it a second time.
         if now > reservation.expires_at() + DEDUPLICATION_WINDOW {
             let kept_until = self
                 .ledger
-                .run(settlements::kept_until(&self.store.postgres.pool, reservation.id))
+                .run(reports::kept_until(&self.store.postgres.pool, reservation.id))
                 .await;
             if kept_until
                 .map_err(|error| Problem::unavailable("Postgres", error))?
@@ -66,21 +98,10 @@ impl Enforcer {
                 ));
             }
         }
-        match self
-            .end_reservations(&[(
-                reservation.clone(),
-                reservation.settlement(items, &self.store.clock),
-            )])
-            .await
-            .as_deref()
-        {
-            Ok([EndOutcome::Conflict]) => Err(Problem::new(
-                Code::ReservationEnded,
-                "it was settled or cancelled with other content",
-            )),
-            Ok(ended) => Ok((total, ended == [EndOutcome::AlreadyEnded])),
-            Err(error) => {
-                let problem = Problem::unavailable("Postgres", error);
+        match self.reports.record(pending(reservation.clone(), ending), Default::default()).await {
+            Ok(Recorded::End(outcome)) => Ok(outcome),
+            Ok(_) => Err(Code::Internal.into()),
+            Err(problem) => {
                 // The work is over, so free its concurrency slots even though it cannot be billed
                 // yet.
                 let _ = self
@@ -141,54 +162,24 @@ impl Enforcer {
             let reservations =
                 holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));
             let expiries: Vec<_> = reservations
-                .map(|reservation| (reservation.clone(), reservation.expiry(now)))
+                .map(|reservation| pending(reservation.clone(), reservation.expiry(now)))
                 .collect();
             let mut any_new = false;
             for batch in expiries.chunks(200) {
-                any_new |= self.end_reservations(batch).await?.contains(&EndOutcome::New);
+                let (recorded, freed) = self.record_together(&Vec::from_iter(batch), false).await?;
+                self.mark_freed(&freed).await;
+                let new =
+                    recorded.iter().filter(|own| **own == Recorded::End(EndOutcome::New)).count();
+                self.metrics.expired_reservations.inc_by(new as u64);
+                any_new |= new > 0;
             }
             if !any_new && already_freed.len() < UNFREED_PER_ROUND as usize {
                 return Ok(());
             }
         }
     }
+}
 
-    async fn end_reservations(
-        &self,
-        endings: &[(Reservation, ReservationEnd)],
-    ) -> sqlx::Result<Vec<EndOutcome>> {
-        let usages = endings
-            .iter()
-            .flat_map(|(reservation, ending)| [&reservation.estimate, &ending.billed]);
-        let quotas = self.quota_counters_of(usages);
-        let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
-        let ended_holds: Vec<_> = endings
-            .iter()
-            .map(|(reservation, _)| (reservation.estimate.account.tenant, reservation.id))
-            .collect();
-        let endings: Vec<_> = endings.iter().map(|(_, ending)| ending.clone()).collect();
-
-        let pool = &self.store.postgres.pool;
-        let (outcomes, totals) = self
-            .ledger
-            .run_for_tenant(
-                ended_holds.first().map(|(tenant, _)| *tenant),
-                settlements::record(pool, &endings, &filters),
-            )
-            .await?;
-        let other_parts_changed = outcomes.contains(&EndOutcome::Corrected)
-            || predates_restart(&quotas, endings.iter().map(|ending| &ending.billed));
-        // If the raise fails, the holds are not marked as freed, and `expire_holds` finds them.
-        if self.raise_counters(&quotas, totals, other_parts_changed, &ended_holds).await {
-            let _ = self
-                .ledger
-                .run(ledger::mark_freed(
-                    pool,
-                    &ended_holds.iter().map(|(_, id)| *id).collect::<Vec<_>>(),
-                ))
-                .await;
-        }
-        self.watch_reported_usage(endings.iter().map(|ending| &ending.billed));
-        Ok(outcomes)
-    }
+fn pending(reservation: Reservation, ending: ReservationEnd) -> Pending {
+    Pending { report: Report::End(ending), reservation: Some(reservation) }
 }

@@ -6,11 +6,12 @@ use kontingent_catalog::feed::Feed;
 use kontingent_counters::Counters;
 use kontingent_store::Store;
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{
     Enforcer, Settings, alerts::AlertQueue, jwt::Verifier, ledger_access::LedgerAccess,
-    metrics::Metrics, reservation::Signer, snapshot,
+    metrics::Metrics, outcomes::MAX_UNRECORDED, receipt::ReceiptSigner, report_queue::ReportQueue,
+    reservation::Signer, snapshot,
 };
 
 impl Enforcer {
@@ -23,7 +24,11 @@ impl Enforcer {
         let (feed, whole_catalog) = Feed::open(&store.postgres, counters.deadline()).await?;
         let snapshot = RwLock::default();
         snapshot::update(&snapshot, whole_catalog);
+        let (reports, arrivals) = ReportQueue::new();
         let enforcer = Arc::new(Self {
+            reports,
+            receipt_signer: ReceiptSigner::new(&settings.keyring),
+            unrecorded_outcomes: Arc::new(Semaphore::new(MAX_UNRECORDED as usize)),
             jwt_verifier: Verifier::new(store.clock.clone()),
             reservation_signer: Signer::new(&settings.keyring),
             snapshot_changed: watch::Sender::new(()),
@@ -38,6 +43,7 @@ impl Enforcer {
         enforcer.jwt_verifier.set_issuers(&enforcer.snapshot.read().globals.issuers);
         tokio::spawn(enforcer.clone().follow_catalog(feed));
         tokio::spawn(enforcer.clone().keep_publishing_alerts());
+        tokio::spawn(enforcer.clone().keep_recording(arrivals));
         Ok(enforcer)
     }
 

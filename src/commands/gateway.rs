@@ -6,6 +6,7 @@
 //! 1. Write its configuration in `deploy/`, with the example addresses and `GATEWAY_TOKEN` that
 //!    `fill` replaces. It should ask the enforcer's `/v1/forward-auth`, as `deploy/Caddyfile` does.
 //!    It must answer 503 `unavailable` while the enforcer is away, and 401 to a repeated key header.
+//!    Put what reports outcomes between the lines `# BEGIN outcomes` and `# END outcomes`.
 //! 2. Add a variant to `GatewayKind` below, and list its files in `GatewayKind::files`. If it spells
 //!    an address in a new way, add that spelling to `fill`.
 //! 3. Only if it cannot pass the enforcer's refusals on as they are, give it a route of its own in
@@ -27,6 +28,8 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use url::Host;
+
+use crate::settings::Settings;
 
 macro_rules! deploy_file {
     ($directory:literal, $name:literal) => {
@@ -62,6 +65,9 @@ pub struct Gateway {
     /// From `kontingent tokens create --role gateway`
     #[arg(long, env = "KONTINGENT_GATEWAY_TOKEN", hide_env_values = true, value_name = "TEXT")]
     token: Option<String>,
+    /// Report each request's outcome [default: if the catalog has bill_on or end_with_response]
+    #[arg(long)]
+    outcomes: bool,
     /// Write it into this directory, with the other files that Traefik needs
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -90,6 +96,8 @@ impl GatewayKind {
                     "plugins-local/src/kontingent/ratelimitfields/.traefik.yml"
                 ),
                 deploy_file!("traefik/", "plugins-local/src/kontingent/ratelimitfields/fields.go"),
+                deploy_file!("traefik/", "plugins-local/src/kontingent/outcomes/.traefik.yml"),
+                deploy_file!("traefik/", "plugins-local/src/kontingent/outcomes/outcomes.go"),
             ],
         }
     }
@@ -140,8 +148,10 @@ impl Address {
 }
 
 impl Gateway {
-    pub fn run(self) -> Result<()> {
-        let files = self.name.files();
+    pub async fn run(mut self, settings: &Settings) -> Result<()> {
+        self.outcomes = self.outcomes || catalog_needs_outcomes(settings).await;
+        let mut files = self.name.files().to_vec();
+        files.retain(|(name, _)| self.outcomes || !name.contains("/outcomes/"));
         let is_token = |token: &String| {
             token.starts_with("ktt_")
                 && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
@@ -200,6 +210,28 @@ impl Gateway {
             Some((example, own)) => line.replace(example, own),
             None => line.into(),
         };
-        content.split_inclusive('\n').map(change).collect()
+        let mut is_left_out = false;
+        let is_wanted = |line: &&str| match line.trim() {
+            marker @ ("# BEGIN outcomes" | "# END outcomes") => {
+                is_left_out = !self.outcomes && marker.contains("BEGIN");
+                false
+            }
+            _ => !is_left_out,
+        };
+        content.split_inclusive('\n').filter(is_wanted).map(change).collect()
     }
+}
+
+/// A file can be printed without a database, so a catalog that cannot be read is no error.
+async fn catalog_needs_outcomes(settings: &Settings) -> bool {
+    let reading = async {
+        let store = settings.store().await?;
+        let globals =
+            kontingent_catalog::Globals::load(&mut *store.postgres.pool.acquire().await?).await?;
+        anyhow::Ok(globals.operations.values().any(|operation| operation.needs_outcomes()))
+    };
+    reading.await.unwrap_or_else(|_| {
+        eprintln!("The catalog cannot be read from here. If it has bill_on or end_with_response, add --outcomes.");
+        false
+    })
 }

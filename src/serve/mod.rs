@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use kontingent_control::Control;
 use kontingent_domain::Duration;
-use kontingent_enforcer::{Enforcer, grpc, http};
+use kontingent_enforcer::{Enforcer, datagrams, grpc, http};
 use kontingent_webhooks::TargetPolicy;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -28,6 +28,7 @@ use self::addresses::{Addresses, Listeners, Urls};
 use crate::{arguments::duration_between, commands::Migrate, settings::Settings, worker::Worker};
 
 /// How long shutdown waits for Postgres to take the last usage, after the last request is answered.
+const FINAL_OUTCOMES_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
 const FINAL_POSTING_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Args)]
@@ -135,6 +136,9 @@ impl Serve {
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         if let Some(listener) = for_checks {
+            if let Err(error) = datagrams::serve(listener.local_addr()?, enforcer.clone()) {
+                tracing::warn!(%error, "the enforcer's port is taken for UDP, so nginx and Caddy cannot report outcomes");
+            }
             servers.spawn_on(
                 http::serve_checks(listener, enforcer.clone(), stop.clone()),
                 &check_runtime,
@@ -190,6 +194,11 @@ impl Running {
         tracing::info!("stopping");
         stop.cancel();
         servers.join_all().await;
+        if timeout(FINAL_OUTCOMES_TIMEOUT, enforcer.finish_outcomes()).await.is_err() {
+            tracing::warn!(
+                "Postgres did not take the last outcomes, so their requests stand as they were admitted"
+            );
+        }
         let posting = async {
             while enforcer.counters.close().await.is_err() {
                 sleep(FINAL_POSTING_TIMEOUT / 100).await;

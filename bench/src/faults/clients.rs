@@ -115,7 +115,8 @@ impl Clients {
         loop {
             let (attempt, decision) = self.post("/v1/check", body, random).await;
             work.attempts.push(attempt);
-            reservation = decision["reservation"].as_str().map(String::from).or(reservation);
+            let text = |field: &str| decision[field].as_str().map(String::from);
+            reservation = text("reservation").zip(text("receipt")).or(reservation);
             // Some callers repeat even what was admitted.
             let repeats = attempt.is_unanswered() || random.random_ratio(1, 6);
             if !(work.has_key && repeats && work.attempts.len() <= RETRIES_UNDER_A_KEY) {
@@ -124,12 +125,21 @@ impl Clients {
             }
         }
         // One reservation in four is left to expire.
-        let id = reservation.filter(|_| random.random_ratio(3, 4))?;
+        let (id, receipt) = reservation.filter(|_| random.random_ratio(3, 4))?;
         let units = random.random_range(0..=work.quantity);
         let (verb, ending) =
             if units == 0 { ("cancel", json!({})) } else { ("settle", json!({"quantity": units})) };
         let again = (units == 0 && work.has_key && random.random_ratio(2, 3)).then(|| body.clone());
-        Some(Report { path: format!("/v1/reservations/{id}/{verb}"), body: ending, units, again })
+        let (path, body) = if random.random() {
+            (format!("/v1/reservations/{id}/{verb}"), ending)
+        } else {
+            let status = if units == 0 { 500 } else { 200 };
+            (
+                "/v1/outcomes".into(),
+                json!({"receipt": receipt, "status": status, "quantity": units.to_string()}),
+            )
+        };
+        Some(Report { path, body, units, again })
     }
 
     /// Asks for something else under the same key, which is turned down or else billed.

@@ -24,7 +24,7 @@ pub fn catalog_file(tenants: u64) -> String {
     let budget = |amount, per| {
         format!("{{type: budget, amount: '{amount}', period: lifetime, per: [{per}]}}")
     };
-    let mut file = "operations: {strict: {}, lenient: {on_outage: allow}}\nplans:\n".to_owned();
+    let mut file = "operations: {strict: {bill_on: [2xx]}, lenient: {bill_on: [2xx], on_outage: allow}}\nplans:\n".to_owned();
     for (name, total, each) in [
         ("quota", quota(QUOTA, ""), quota(USER_QUOTA, "user")),
         ("budget", budget(QUOTA, ""), budget(USER_QUOTA, "user")),

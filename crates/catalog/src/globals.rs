@@ -20,7 +20,7 @@ pub struct Globals {
 }
 
 impl Globals {
-    pub(crate) async fn load(connection: &mut PgConnection) -> sqlx::Result<Self> {
+    pub async fn load(connection: &mut PgConnection) -> sqlx::Result<Self> {
         sqlx::query_scalar!(
             r#"select jsonb_build_object(
                    'operations', (select coalesce(jsonb_object_agg(name, definition), '{}') from operations),

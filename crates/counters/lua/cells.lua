@@ -1,4 +1,4 @@
--- Reads and writes subjects. This file goes in front of decide.lua, raise.lua and clear.lua.
+-- Reads and writes subjects. This file goes in front of each script that does so.
 --
 -- In all scripts, a name after a dollar sign is a number from src/script_layout.rs, which is filled
 -- in when the script is assembled. Lua adds up such numbers in parentheses when it compiles.

@@ -8,13 +8,6 @@ local MAX_CELLS = 512
 -- The claims to charge if the current check is admitted, their cells, and how many there are.
 local due_claims, due_cells, due_count = {}, {}, 0
 
-local function add_cell(cells, id)
-  local cell = #cells + 1
-  cells[cell], cells[cell + 1], cells[cell + 2], cells[cell + 3], cells[cell + 4], cells[cell + 5], cells[cell + 6] =
-    id, 0, 0, 0, 0, 0, 0
-  return cell
-end
-
 -- Writes each claim's state to the reply, and returns whether all enforced claims fit.
 local function read_claims(own_subject, claim, claim_count)
   local all_fit, written, count = true, reply_length + 1, 0

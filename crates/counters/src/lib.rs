@@ -19,6 +19,7 @@ mod call;
 mod check;
 mod claims;
 mod connections;
+mod correct;
 mod counters;
 mod decide;
 mod error;
@@ -54,6 +55,7 @@ pub use check::{
 };
 pub use claims::Claims;
 pub use connections::{RedisError, RedisSettings, Unreachable};
+pub use correct::Correction;
 pub use counters::Counters;
 pub use error::Error;
 pub use inspect::{RedisServer, inspect};

@@ -20,8 +20,9 @@ macro_rules! script {
     };
 }
 
-script!(DECIDE, "#!lua", ["cells", "spend", "decide", "rules", "general_path"]);
+script!(DECIDE, "#!lua", ["cells", "spend", "decide", "rules", "add_cell", "general_path"]);
 script!(RAISE, "#!lua", ["cells", "raise"]);
+script!(CORRECT, "#!lua", ["cells", "add_cell", "correct"]);
 script!(CLEAR, "#!lua", ["cells", "clear"]);
 script!(EXTEND, "#!lua", ["extend"]);
 script!(HOLDS, "#!lua flags=no-writes", ["holds"]);
@@ -71,7 +72,7 @@ mod tests {
 
     #[test]
     fn every_script_uses_only_known_constants() {
-        for script in [&DECIDE, &RAISE, &CLEAR, &EXTEND, &HOLDS, &SEAL, &DISCARD] {
+        for script in [&DECIDE, &RAISE, &CORRECT, &CLEAR, &EXTEND, &HOLDS, &SEAL, &DISCARD] {
             LazyLock::force(script);
         }
     }

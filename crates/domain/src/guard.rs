@@ -29,6 +29,9 @@ impl Guard {
                 "tick the address, the login name or both; or else only the whole service",
             ));
         }
+        if self.0.settles {
+            return Err(Invalid::at("settles", "a guard has no tenant, and so no reservations"));
+        }
         let reason = match rule {
             Rule::Quota(_) => "a guard has no tenant, and so no calendar; use a fixed_window",
             Rule::Budget(_) => "a guard has no tenant, and so no prices",

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Currency, Duration, Invalid, ListedPrices, MAX_COUNT, Money, Name, PriceList, Route, is_default,
+    Currency, Duration, Invalid, ListedPrices, MAX_COUNT, Money, Name, PriceList, Route, Statuses,
+    is_default,
 };
 
 pub type Operations = BTreeMap<Name, Operation>;
@@ -14,6 +15,7 @@ pub type Operations = BTreeMap<Name, Operation>;
 /// The longest that a reservation is made or extended for at a time.
 pub const MAX_RESERVE: Duration = Duration::days(7);
 const MAX_ROUTES: usize = 1000;
+const MAX_STATUSES: usize = 32;
 
 /// A named action of the operator's API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -35,10 +37,25 @@ pub struct Operation {
     pub requests: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub max_quantity: Option<i64>,
+    /// A smaller quantity counts as this one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_quantity: Option<i64>,
     #[serde(skip_serializing_if = "is_default")]
     pub reserve: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub on_expiry: OnExpiry,
+    /// Only these statuses of the API are billed. Default: all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bill_on: Option<BTreeSet<Statuses>>,
+    /// The gateway or the middleware ends the reservation when the response is over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub end_with_response: bool,
+    /// For the middleware to enforce.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_duration: Option<Duration>,
+    /// For the middleware to enforce.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_response_bytes: Option<i64>,
     #[serde(skip_serializing_if = "is_default")]
     pub on_outage: OnOutage,
     #[serde(skip_serializing_if = "is_default")]
@@ -72,6 +89,11 @@ impl Default for Operation {
             price_per: None,
             requests: 1,
             max_quantity: None,
+            min_quantity: None,
+            bill_on: None,
+            end_with_response: false,
+            max_duration: None,
+            max_response_bytes: None,
             reserve: None,
             on_expiry: OnExpiry::Bill,
             on_outage: OnOutage::Deny,
@@ -117,7 +139,17 @@ impl Operation {
         ListedPrices { prices: self.prices.clone(), price_per: self.price_per }
     }
 
+    /// Whether it needs a gateway that reports what became of each request.
+    pub fn needs_outcomes(&self) -> bool {
+        self.bill_on.is_some() || self.end_with_response
+    }
+
+    pub fn counted_quantity(&self, quantity: i64) -> i64 {
+        quantity.max(self.min_quantity.unwrap_or(0))
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
+        let largest = self.max_quantity.unwrap_or(MAX_COUNT);
         self.listed_prices().check()?;
         check_cost(self.cost).map_err(|invalid| invalid.within("cost"))?;
         let (field, reason) = if self.routes.len() > MAX_ROUTES {
@@ -128,6 +160,25 @@ impl Operation {
             ("max_quantity", format!("must be a whole number from 1 to {MAX_COUNT}"))
         } else if self.reserve.is_some_and(|time| time.0 == 0 || time > MAX_RESERVE) {
             ("reserve", format!("must be from 1ms to {MAX_RESERVE}"))
+        } else if self.min_quantity.is_some_and(|min| !(1..=largest).contains(&min)) {
+            ("min_quantity", format!("must be a whole number from 1 to {largest}"))
+        } else if self.bill_on.as_ref().is_some_and(|all| !(1..=MAX_STATUSES).contains(&all.len()))
+        {
+            (
+                "bill_on",
+                format!("must list 1 to {MAX_STATUSES} statuses; to bill all, leave it out"),
+            )
+        } else if self.end_with_response && self.reserve.is_none() {
+            (
+                "end_with_response",
+                "there is no reservation to end; say how long to reserve for".into(),
+            )
+        } else if self.max_duration.is_some_and(|time| time.0 == 0 || time > MAX_RESERVE) {
+            ("max_duration", format!("must be from 1ms to {MAX_RESERVE}"))
+        } else if self.max_response_bytes.is_some_and(|max| !(1..=MAX_COUNT).contains(&max)) {
+            ("max_response_bytes", format!("must be a whole number from 1 to {MAX_COUNT}"))
+        } else if self.public && self.bill_on.is_some() {
+            ("bill_on", "a public operation has no tenant to bill".into())
         } else if self.public && self.reserve.is_some() {
             ("reserve", "a public operation has no tenant to hold a reservation for".into())
         } else if self.public && !self.prices.is_empty() {

@@ -4,12 +4,22 @@ use kontingent_domain::TenantId;
 use sqlx::{PgConnection, PgPool, PgTransaction};
 
 /// How many advisory locks the tenants share. A tenant's lock is its id modulo this.
-pub const TENANT_LOCKS: usize = 256;
+const TENANT_LOCKS: usize = 256;
+
+macro_rules! begin_with {
+    ($more:literal) => {
+        concat!("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off", $more)
+    };
+}
 
 /// Begins a transaction that Postgres ends after 5 idle seconds, so that a paused process cannot
 /// hold rows that other writers need.
 pub async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
-    pool.begin_with("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off").await
+    pool.begin_with(begin_with!("")).await
+}
+
+pub(crate) async fn begin_impatiently(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
+    pool.begin_with(begin_with!("; set local lock_timeout = '250ms'")).await
 }
 
 /// Stops the trigger on `usage` from noting this transaction's writes as late usage. It is for work

@@ -1,18 +1,15 @@
-//! Records events and refunds. Unlike checks, they skip the segments, and are committed before the
-//! caller gets its answer.
+//! Bills each event and each refund once.
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use kontingent_domain::{Amount, Duration, Interval, Text};
-use sqlx::{PgConnection, PgPool};
+use sqlx::PgConnection;
 
-use crate::{
-    Source, Usage, begin,
-    lines::Lines,
-    reported_totals,
-    totals::{LedgerTotals, UsageFilter},
-    transaction::lock_tenants,
-};
+use crate::{Source, Usage, lines::Lines};
+
+/// Adding up a tenant's usage is too slow to do for every event, so only those of this size are checked.
+const LARGE: i64 = 1_000_000_000_000;
 
 /// An event or a refund.
 #[derive(Clone, Debug)]
@@ -36,91 +33,124 @@ pub enum Rejection {
     TooLarge,
 }
 
-pub enum Recorded {
-    /// `new` does not count repeats. The totals have only their `reported` part.
-    Events { new: usize, totals: LedgerTotals },
-    /// The event at this position in the batch was rejected, so nothing was recorded.
-    Rejected(usize, Rejection),
+impl UsageEvent {
+    fn size(&self) -> i64 {
+        let amount: Amount = self.usage.items.iter().map(|item| item.amount).sum();
+        amount.quantity.max(amount.units)
+    }
+
+    pub(crate) fn is_large(&self) -> bool {
+        self.size() >= LARGE
+    }
+
+    fn key(&self, source: Source) -> Key {
+        (self.usage.account.tenant.0, source, self.id.to_string())
+    }
 }
 
-/// Records all of the events or none, and reads the ledger totals of `counters`, to which those are
-/// then raised. `source` is `Reported` for events, and `Refunded` for refunds.
-pub async fn record(
-    pool: &PgPool,
-    source: Source,
-    events: &[UsageEvent],
-    counters: &[UsageFilter],
-) -> sqlx::Result<Recorded> {
-    let mut tx = begin(pool).await?;
-    lock_tenants(&mut tx, events.iter().map(|event| event.usage.account.tenant)).await?;
-    let tenant_and_id = |event: &UsageEvent| (event.usage.account.tenant.0, event.id.to_string());
-    let (tenants, ids): (Vec<_>, Vec<_>) = events.iter().map(tenant_and_id).unzip();
-    let rows = sqlx::query!(
-        r#"select tenant_id, id, content_hash as "content_hash: [u8; 16]" from events
-           where source = $1 and (tenant_id, id) in (select * from unnest($2::bigint[], $3::text[]))"#,
-        source,
+/// The tenant, the source and the id.
+type Key = (i64, Source, String);
+
+/// Of one list of events: how many are new, or else the position of one that is rejected.
+type Added = Result<usize, (usize, Rejection)>;
+
+/// Records each list whole or not at all, and adds its new events to `lines`. Their tenants must be locked.
+pub(crate) async fn add(
+    connection: &mut PgConnection,
+    lists: &[(Source, &[UsageEvent])],
+    lines: &mut Lines,
+) -> sqlx::Result<Vec<Added>> {
+    if lists.is_empty() {
+        return Ok(Vec::new());
+    }
+    let keys =
+        lists.iter().flat_map(|(source, events)| events.iter().map(|event| event.key(*source)));
+    let keys = Vec::from_iter(keys);
+    let mut known = load(connection, keys).await?;
+    let (mut results, mut all_new) = (Vec::new(), Vec::new());
+    for &(source, events) in lists {
+        let mut found = new_among(events, source, &known);
+        if let Ok(new) = &found
+            && let Some(index) = first_too_large(connection, source, new).await?
+        {
+            found = Err((index, Rejection::TooLarge));
+        }
+        for (_, event) in found.iter().flatten() {
+            lines.add(source, &event.usage);
+            known.insert(event.key(source), event.content_hash);
+            all_new.push((event.key(source), event.content_hash.to_be_bytes().to_vec()));
+        }
+        results.push(found.map(|new| new.len()));
+    }
+    let ((tenants, sources, ids), hashes): ((Vec<_>, Vec<_>, Vec<_>), Vec<_>) =
+        all_new.into_iter().collect();
+    sqlx::query!(
+        "insert into events (tenant_id, source, id, content_hash)
+         select * from unnest($1::bigint[], $2::usage_source[], $3::text[], $4::bytea[])",
         &tenants,
+        sources as _,
+        &ids,
+        &hashes,
+    )
+    .execute(connection)
+    .await?;
+    Ok(results)
+}
+
+/// The content hashes of those that are recorded.
+async fn load(connection: &mut PgConnection, keys: Vec<Key>) -> sqlx::Result<HashMap<Key, u128>> {
+    let (tenants, sources, ids): (Vec<_>, Vec<_>, Vec<_>) = keys.into_iter().collect();
+    let rows = sqlx::query!(
+        r#"select e.tenant_id, e.source as "source: Source", e.id, content_hash as "content_hash: [u8; 16]"
+           from unnest($1::bigint[], $2::usage_source[], $3::text[]) as wanted (tenant_id, source, id)
+           cross join lateral (
+               select * from events e where (e.tenant_id, e.source, e.id) = (wanted.tenant_id, wanted.source, wanted.id) limit 1
+           ) e"#,
+        &tenants,
+        sources as _,
         &ids,
     );
-    let rows = rows.fetch_all(&mut *tx).await?.into_iter();
-    let mut known: BTreeMap<_, _> =
-        rows.map(|row| ((row.tenant_id, row.id), u128::from_be_bytes(row.content_hash))).collect();
-
-    let (mut lines, mut new) = (Lines::default(), Vec::new());
-    for (index, event) in events.iter().enumerate() {
-        match known.insert(tenant_and_id(event), event.content_hash) {
-            Some(hash) if hash == event.content_hash => {}
-            Some(_) => return Ok(Recorded::Rejected(index, Rejection::Conflict)),
-            None if event.is_out_of_service => {
-                return Ok(Recorded::Rejected(index, Rejection::OutOfService));
-            }
-            None => {
-                lines.add(source, &event.usage);
-                new.push((index, event));
-            }
-        }
-    }
-    if let Some(index) = first_too_large(&mut tx, source, &new).await? {
-        return Ok(Recorded::Rejected(index, Rejection::TooLarge));
-    }
-    let new: Vec<_> = new.into_iter().map(|(_, event)| event).collect();
-    let (tenants, ids): (Vec<_>, Vec<_>) = new.iter().copied().map(tenant_and_id).unzip();
-    sqlx::query!(
-        "insert into events (source, tenant_id, id, content_hash)
-         select $1, * from unnest($2::bigint[], $3::text[], $4::bytea[])",
-        source,
-        &tenants,
-        &ids,
-        &new.iter().map(|event| event.content_hash.to_be_bytes().to_vec()).collect::<Vec<_>>(),
-    )
-    .execute(&mut *tx)
-    .await?;
-    let totals = reported_totals::write_lines_and_read(&mut tx, &lines, counters).await?;
-    tx.commit().await?;
-    Ok(Recorded::Events { new: new.len(), totals })
+    let rows = rows.fetch_all(connection).await?.into_iter();
+    Ok(rows
+        .map(|row| ((row.tenant_id, row.source, row.id), u128::from_be_bytes(row.content_hash)))
+        .collect())
 }
 
-/// The position of an event that would make its tenant's usage too large for a statement. Adding up
-/// a tenant's usage is too slow to do for every batch, so only `LARGE` events are checked.
+fn new_among<'a>(
+    events: &'a [UsageEvent],
+    source: Source,
+    known: &HashMap<Key, u128>,
+) -> Result<Vec<(usize, &'a UsageEvent)>, (usize, Rejection)> {
+    let (mut new, mut own) = (Vec::new(), HashMap::default());
+    for (index, event) in events.iter().enumerate() {
+        let key = event.key(source);
+        match known.get(&key).copied().or(own.insert(key, event.content_hash)) {
+            Some(hash) if hash == event.content_hash => {}
+            Some(_) => return Err((index, Rejection::Conflict)),
+            None if event.is_out_of_service => return Err((index, Rejection::OutOfService)),
+            None => new.push((index, event)),
+        }
+    }
+    Ok(new)
+}
+
+/// The position of an event that would make its tenant's usage too large for a statement.
 async fn first_too_large(
     connection: &mut PgConnection,
     source: Source,
     events: &[(usize, &UsageEvent)],
 ) -> sqlx::Result<Option<usize>> {
-    const LARGE: i64 = 1_000_000_000_000;
     /// Leaves 10¹⁸ for all other usage, before a statement refuses it.
     const MAX_SUM: i64 = 8_000_000_000_000_000_000;
     const MONTH: Duration = Duration::days(32);
     let mut large = BTreeMap::<_, (usize, Interval, i64)>::new();
-    for (index, UsageEvent { usage, .. }) in events {
-        let amount: Amount = usage.items.iter().map(|item| item.amount).sum();
-        let size = amount.quantity.max(amount.units);
-        if size >= LARGE {
+    for (index, event @ UsageEvent { usage, .. }) in events {
+        if event.is_large() {
             let near = Interval { start: usage.at - MONTH, end: usage.at + MONTH };
             let (_, around, sum) = large.entry(usage.account.tenant).or_insert((*index, near, 0));
             *around =
                 Interval { start: around.start.min(near.start), end: around.end.max(near.end) };
-            *sum += size;
+            *sum += event.size();
         }
     }
     for (tenant, (index, around, sum)) in large {

@@ -11,6 +11,7 @@ pub enum Gateway {
     Nginx,
     Caddy,
     Traefik,
+    Envoy,
 }
 
 /// Settings that an operator's own nginx `http` block might have. We set them to show that our
@@ -24,6 +25,7 @@ impl Gateway {
             Self::Nginx => "nginx",
             Self::Caddy => "caddy",
             Self::Traefik => "traefik",
+            Self::Envoy => "envoy",
         }
     }
 
@@ -56,6 +58,13 @@ impl Gateway {
                 launch.args(["run", "--adapter=caddyfile", "--config=Caddyfile.main"])
             }
             Self::Traefik => launch.args(["--configFile=traefik.yaml"]),
+            Self::Envoy => launch.args([
+                "--config-path",
+                "envoy.yaml",
+                "--concurrency",
+                "1",
+                "--disable-hot-restart",
+            ]),
         };
         let mut process = launch.envs(home).spawn()?;
         process

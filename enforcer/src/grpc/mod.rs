@@ -1,11 +1,13 @@
 //! Envoy's `ext_authz` service over gRPC. A check is translated into the headers of `GET
 //! /v1/forward-auth`, and that route's answer is translated back, so the two cannot differ.
 
+mod access_log;
 mod request;
 mod response;
 
 use std::{io, pin::Pin, sync::Arc, time::Duration};
 
+use envoy_types::pb::envoy::service::accesslog::v3::access_log_service_server::AccessLogServiceServer;
 use envoy_types::pb::envoy::service::auth::v3::{
     CheckRequest, CheckResponse,
     authorization_server::{Authorization, AuthorizationServer},
@@ -54,13 +56,17 @@ async fn run(
     stop: CancellationToken,
 ) -> io::Result<()> {
     let incoming = TcpIncoming::from(TcpListener::from_std(listener)?).with_nodelay(Some(true));
+    let access_log =
+        AccessLogServiceServer::new(access_log::AccessLog(enforcer.clone(), stop.clone()));
     let service =
         AuthorizationServer::new(Service(enforcer)).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let server = Server::builder()
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-        .http2_keepalive_interval(Some(Duration::from_secs(60)));
+        .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .add_service(service)
+        .add_service(access_log);
     tokio::select! {
-        served = server.serve_with_incoming_shutdown(service, incoming, stop.cancelled()) => served.map_err(io::Error::other),
+        served = server.serve_with_incoming_shutdown(incoming, stop.cancelled()) => served.map_err(io::Error::other),
         () = async { stop.cancelled().await; sleep(DRAIN_TIMEOUT).await } => Ok(()),
     }
 }

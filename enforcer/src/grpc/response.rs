@@ -15,12 +15,20 @@ use envoy_types::pb::{
         },
         r#type::v3::HttpStatus,
     },
-    google::rpc::Status,
+    google::{
+        protobuf::{Struct, Value, value::Kind},
+        rpc::Status,
+    },
 };
 use tonic::Code;
 
 pub async fn from_http(answer: Response, mut forged: Vec<String>) -> CheckResponse {
-    let (answer, body) = answer.into_parts();
+    let (mut answer, body) = answer.into_parts();
+    answer.headers.remove("kontingent-report-unless");
+    let dynamic_metadata = answer.headers.remove("kontingent-receipt").map(|receipt| {
+        let receipt = Kind::StringValue(receipt.to_str().unwrap_or_default().into());
+        Struct { fields: [("receipt".into(), Value { kind: Some(receipt) })].into() }
+    });
     let (code, response) = if answer.status.is_success() {
         let is_for_upstream =
             |(name, _): &(&HeaderName, _)| name.as_str().starts_with("kontingent-");
@@ -56,7 +64,7 @@ pub async fn from_http(answer: Response, mut forged: Vec<String>) -> CheckRespon
     CheckResponse {
         status: Some(Status { code: code.into(), ..Default::default() }),
         http_response: Some(response),
-        ..Default::default()
+        dynamic_metadata,
     }
 }
 

@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderValue, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use kontingent_domain::{Duration, Text};
+use kontingent_domain::{Duration, Statuses, Text};
 use kontingent_http::{Allowed, Code, JsonBody, Problem, RequestId, may};
 use kontingent_identity::{Permission, Role};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,13 @@ struct DecisionBody<'a> {
     delay_ms: i64,
     violated: Vec<&'a str>,
     reservation: Option<&'a str>,
+    /// For `POST /v1/outcomes`. Null if what becomes of the request changes nothing.
+    receipt: Option<&'a str>,
+    /// Unless the API names a quantity, an outcome with one of these statuses needs no report.
+    report_unless: &'a [Statuses],
+    /// How long the API may work on the request.
+    max_duration_ms: Option<i64>,
+    max_response_bytes: Option<i64>,
     replayed: bool,
     /// Decided without Redis, or without Postgres.
     degraded: bool,
@@ -97,6 +104,10 @@ impl<'a> From<&'a Decision> for DecisionBody<'a> {
             delay_ms: decision.delay_ms,
             violated: decision.violations().map(|(name, _)| &**name).collect(),
             reservation: decision.reservation.as_deref(),
+            receipt: decision.receipt.as_deref(),
+            report_unless: &decision.report_unless,
+            max_duration_ms: decision.max_duration.map(|time| time.0),
+            max_response_bytes: decision.max_response_bytes,
             replayed: decision.replayed,
             degraded: decision.degraded,
             limits: &decision.limits,
@@ -144,7 +155,13 @@ pub(super) async fn check(
         }
         (None, Some(method), Some(target), None) => Requested::Route { method, target, quantity },
         (None, None, None, Some(items)) if body.quantity.is_none() => {
-            many = extract::valid_items(items, 1)?;
+            many = extract::valid_items(items)?;
+            if many.iter().all(|(_, quantity)| *quantity == 0) {
+                return Err(Problem::invalid(
+                    "items[0].quantity",
+                    "must be at least 1, unless another item's is",
+                ));
+            }
             Requested::Items(&many)
         }
         _ => {

@@ -9,11 +9,9 @@ use kontingent_identity::{Permission, Role};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, quantity::Quantity, snapshot::Snapshot};
+use crate::{Enforcer, quantity::Quantity, request::MAX_ITEMS, snapshot::Snapshot};
 
 pub(super) type State = axum::extract::State<Arc<Enforcer>>;
-
-const MAX_ITEMS: usize = 100;
 
 pub(super) fn authorize(
     snapshot: &Snapshot,
@@ -56,19 +54,9 @@ pub(super) struct ItemBody {
     quantity: Quantity<0>,
 }
 
-/// Validates a list of items. `min_quantity` is 1 for a check, and 0 for a settlement.
-pub(super) fn valid_items(
-    items: &[ItemBody],
-    min_quantity: i64,
-) -> Result<Vec<(&str, i64)>, Problem> {
+pub(super) fn valid_items(items: &[ItemBody]) -> Result<Vec<(&str, i64)>, Problem> {
     if !(1..=MAX_ITEMS).contains(&items.len()) {
         return Err(Problem::invalid("items", format_args!("list 1 to {MAX_ITEMS} items")));
-    }
-    if let Some(index) = items.iter().position(|item| item.quantity.0 < min_quantity) {
-        return Err(Problem::invalid(
-            format_args!("items[{index}].quantity"),
-            format_args!("must be at least {min_quantity}"),
-        ));
     }
     Ok(items.iter().map(|item| (&*item.operation, item.quantity.0)).collect())
 }

@@ -30,6 +30,7 @@ const fn name(name: &'static str) -> HeaderName {
         (status = 200, description = "Admitted, after any shaping delay", headers(
             ("Kontingent-Tenant" = String), ("Kontingent-Project" = String), ("Kontingent-Key-Id" = String), ("Kontingent-Operation" = String),
             ("Kontingent-Request-Id" = String), ("Kontingent-Reservation" = String),
+            ("Kontingent-Receipt" = String), ("Kontingent-Report-Unless" = String),
             ("RateLimit" = String), ("RateLimit-Policy" = String))),
         (status = "default", description = "Refused", body = Problem, content_type = "application/problem+json",
             headers(("Retry-After" = i64), ("RateLimit" = String), ("RateLimit-Policy" = String)))))]
@@ -127,7 +128,7 @@ enum Sent {
 /// A header's name, when it is sent, and what writes its value. An empty value is left out.
 type DecisionHeader = (HeaderName, Sent, fn(&Decision, &mut String));
 
-static DECISION_HEADERS: [DecisionHeader; 10] = [
+static DECISION_HEADERS: [DecisionHeader; 12] = [
     (name("kontingent-project"), Sent::OnAdmission, |decision, value| {
         value.extend(decision.project.as_deref())
     }),
@@ -142,6 +143,14 @@ static DECISION_HEADERS: [DecisionHeader; 10] = [
     }),
     (name("kontingent-reservation"), Sent::OnAdmission, |decision, value| {
         value.extend(decision.reservation.as_deref())
+    }),
+    (name("kontingent-receipt"), Sent::OnAdmission, |decision, value| {
+        value.extend(decision.receipt.as_deref())
+    }),
+    (name("kontingent-report-unless"), Sent::OnAdmission, |decision, value| {
+        for (index, statuses) in decision.report_unless.iter().enumerate() {
+            _ = write!(value, "{}{statuses}", if index == 0 { "" } else { " " });
+        }
     }),
     (name("kontingent-request-id"), Sent::Always, |decision, value| {
         _ = write!(value, "{}", decision.request_id)

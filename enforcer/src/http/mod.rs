@@ -6,6 +6,7 @@ mod events;
 mod extract;
 mod forward_auth;
 mod forwarded;
+mod outcomes;
 mod quota;
 mod reservations;
 mod router;

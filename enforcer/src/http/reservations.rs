@@ -72,24 +72,13 @@ pub(super) async fn settle(
     reservation: Reservation,
     JsonBody(body): JsonBody<Settlement>,
 ) -> Result<Json<Billed>, Problem> {
-    let items = match (body.quantity, body.items, &reservation.estimate.items[..]) {
-        (None, None, estimate) => estimate.to_vec(),
-        (None, Some(items), _) => {
-            enforcer.measure_settlement(&reservation, &extract::valid_items(&items, 0)?)?
+    let items = match (body.quantity, body.items) {
+        (None, None) => reservation.estimate.items.clone(),
+        (None, Some(items)) => {
+            enforcer.measure_settlement(&reservation, &extract::valid_items(&items)?)?
         }
-        (Some(quantity), None, [item]) => {
-            let cost = item.amount.units / item.amount.quantity.max(1);
-            let amount = Amount::of_item(item.amount.requests, quantity.0, cost)
-                .ok_or(Code::QuantityTooLarge)?;
-            vec![Item { amount, ..*item }]
-        }
-        (Some(_), None, _) => {
-            return Err(Problem::invalid(
-                "quantity",
-                "this reservation has several items; give `items`",
-            ));
-        }
-        (Some(_), Some(_), _) => {
+        (Some(quantity), None) => enforcer.measure_quantity(&reservation, quantity.0)?,
+        (Some(_), Some(_)) => {
             return Err(Problem::invalid("quantity", "give `quantity` or `items`, not both"));
         }
     };

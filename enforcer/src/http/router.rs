@@ -19,7 +19,8 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    check, clear, events, forward_auth, forward_auth::forward, quota, reservations, system,
+    check, clear, events, forward_auth, forward_auth::forward, outcomes, quota, reservations,
+    system,
 };
 use crate::Enforcer;
 
@@ -34,6 +35,7 @@ fn enforcer_routes() -> Routes {
         .routes(routes!(reservations::settle))
         .routes(routes!(reservations::cancel))
         .routes(routes!(reservations::extend))
+        .routes(routes!(outcomes::report))
         .routes(routes!(events::events))
         .routes(routes!(events::refunds))
         .routes(routes!(clear::clear))

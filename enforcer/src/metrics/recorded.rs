@@ -1,8 +1,9 @@
 //! The metrics that are updated as things happen.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kontingent_http::Code;
+use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
@@ -20,6 +21,9 @@ pub(crate) struct Metrics {
     pub raised_counters: Counter,
     pub drifting_counters: Gauge,
     pub drift: Gauge,
+    pub expired_reservations: Counter,
+    outcomes: Family<[(&'static str, &'static str); 1], Counter>,
+    warned_at: Mutex<Option<Instant>>,
 }
 
 impl Metrics {
@@ -80,7 +84,28 @@ impl Metrics {
                 "By how much those counters were above it, together",
                 Gauge::default(),
             ),
+            expired_reservations: add(
+                r,
+                "expired_reservations",
+                "Reservations that nobody ended, and that this worker expired",
+                Counter::default(),
+            ),
+            outcomes: add(r, "outcomes", "Reports of what became of a request", Family::default()),
+            warned_at: Mutex::default(),
             registry,
+        }
+    }
+
+    pub fn count_outcome(&self, effect: &'static str) {
+        self.outcomes.get_or_create(&[("effect", effect)]).inc();
+    }
+
+    /// Logs at most one a second.
+    pub fn warn_of_unreadable(&self, cause: &str) {
+        let mut warned_at = self.warned_at.lock();
+        if warned_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(1)) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!(cause, "a response of the API is billed at its estimate");
         }
     }
 

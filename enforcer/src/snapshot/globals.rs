@@ -13,6 +13,8 @@ pub(crate) struct Globals {
     /// Sorted by name. The router returns an index into this.
     pub operations: Vec<Operation>,
     router: Router,
+    /// Of the operations that have one.
+    pub min_quantities: BTreeMap<OperationId, i64>,
     /// The guards on checks that have no tenant.
     pub guards: Vec<Arc<Counter>>,
     /// The guards on the service as a whole.
@@ -67,6 +69,8 @@ impl Globals {
             has_quota_webhooks,
             ..Self::default()
         };
+        globals.min_quantities =
+            globals.operations.iter().filter_map(|own| Some((own.id, own.min_quantity?))).collect();
         for (name, guard) in guards {
             let is_for_service = guard.is_for_service();
             let counter = Arc::new(Counter::new(name, guard.0, |name| globals.id_of(name)));

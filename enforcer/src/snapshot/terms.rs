@@ -107,7 +107,11 @@ impl Terms {
         let operation = globals.operation(name).filter(|operation| !operation.public);
         let operation = operation
             .ok_or_else(|| wrong(Invalid::unknown("billable operation", name, known).reason))?;
-        let amount = Amount::of_item(operation.requests, quantity, self.cost(operation));
+        let amount = Amount::of_item(
+            operation.requests,
+            operation.counted_quantity(quantity),
+            self.cost(operation),
+        );
         let amount = amount
             .ok_or_else(|| Problem::new(Code::QuantityTooLarge, "the units must be below 10^15"))?;
         Ok(Item { operation: operation.id, amount })

@@ -2,6 +2,7 @@
 //! by a gRPC client, which acts on the answers as Envoy's documentation says.
 
 mod envoy;
+mod outcomes;
 mod suite;
 
 use std::sync::{Arc, Mutex};
@@ -21,7 +22,7 @@ use crate::world::*;
 
 /// A gateway with one enforcer and an upstream that echoes the body.
 struct Front {
-    /// `None` for Envoy.
+    /// `None` for Envoy's stand-in.
     gateway: Option<(Gateway, Process)>,
     port: u16,
     /// The headers of each request that reached the upstream.
@@ -32,6 +33,11 @@ struct Front {
 
 impl Front {
     async fn start(gateway: Option<Gateway>, catalog: &str) -> Self {
+        Self::before(None, gateway, catalog).await
+    }
+
+    /// With an `api`, that is the upstream.
+    async fn before(api: Option<String>, gateway: Option<Gateway>, catalog: &str) -> Self {
         let world = World::new(catalog).await;
         let (enforcer, reached) =
             (world.enforcer(&["--grpc-addr=127.0.0.1:0"]), Arc::<Mutex<Vec<_>>>::default());
@@ -41,6 +47,7 @@ impl Front {
             axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap()
         };
         let (upstream, port) = (listen(axum::Router::new().fallback(echo)).await, free_port());
+        let upstream = api.unwrap_or(upstream);
         let start = |gateway: Gateway| {
             let listen = format!("127.0.0.1:{port}");
             let token = &world.credentials.gateway;
@@ -54,6 +61,8 @@ impl Front {
                 &upstream,
                 "--enforcer-addr",
                 &enforcer.url,
+                "--grpc-addr",
+                &enforcer.grpc_url,
                 "--token",
                 token,
             ]);

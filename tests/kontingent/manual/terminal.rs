@@ -36,7 +36,7 @@ pub struct Outcome {
 }
 
 impl Terminal {
-    /// Its directory has a copy of `examples/`.
+    /// Its directory has a copy of `examples/`, and it can import the Python client.
     pub fn new() -> Result<Self> {
         let terminal = Self {
             running: Vec::new(),
@@ -49,7 +49,7 @@ impl Terminal {
                 terminal.save(&file, &read(&file))?;
             }
         }
-        terminal.save("shell", "")?;
+        terminal.save("shell", &format!("export PYTHONPATH='{ROOT}/clients/python'"))?;
         terminal.save(".curlrc", "fail-with-body\nsilent\nnoproxy = \"*\"\nmax-time = 60\n")?;
         Ok(terminal)
     }

@@ -18,7 +18,12 @@ use crate::{
     visitor::{LastParam, Visitor},
 };
 
-const FIELDS: [(&str, FieldType); 9] = [
+const FIELDS: [(&str, FieldType); 14] = [
+    ("min_quantity", FieldType::Count),
+    ("bill_on", FieldType::Names),
+    ("end_with_response", FieldType::Flag),
+    ("max_duration", FieldType::Duration),
+    ("max_response_bytes", FieldType::Count),
     ("price_per", FieldType::Count),
     ("routes", FieldType::Lines),
     ("cost", FieldType::Count),
@@ -140,7 +145,9 @@ fn question(name: &Name, after: &Operation, proposed: ProposedEntry<Operation>) 
             largest(after) < largest(&before),
             format!("Within a second, every tenant's requests for over {} are refused.", humanize::plural(largest(after), "item")),
         )
-        .say_if(
+        .say_if(before.min_quantity != after.min_quantity, format!("Within a second, each request is billed for at least {}.", humanize::plural(after.counted_quantity(1), "item")))
+.say_if(before.bill_on != after.bill_on, format!("Within a second, every tenant is billed for {}.", after.bill_on.as_ref().map_or("any status".into(), |all| format!("only the statuses {}", humanize::list(all.iter())))))
+.say_if(
             before.requests != after.requests,
             format!("Within a second, each call counts as {} for every tenant's limits and prices.", humanize::plural(after.requests, "request")),
         )

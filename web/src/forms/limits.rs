@@ -22,7 +22,7 @@ const BOUNDED: &[&str] = &[
 const ALL_TYPES: &[&str] = &[];
 
 /// The fields of a limit, each with the limit types that have it.
-const FIELDS: [(&str, FieldType, &[&str]); 18] = [
+const FIELDS: [(&str, FieldType, &[&str]); 19] = [
     ("type", FieldType::Text, ALL_TYPES),
     ("max", FieldType::Count, BOUNDED),
     ("counts", FieldType::Text, COUNTING),
@@ -30,6 +30,7 @@ const FIELDS: [(&str, FieldType, &[&str]); 18] = [
     ("period", FieldType::Text, &["quota", "budget"]),
     ("rollover", FieldType::Count, &["quota"]),
     ("window", FieldType::Duration, WINDOWED),
+    ("settles", FieldType::Flag, WINDOWED),
     ("burst", FieldType::Count, &["token_bucket"]),
     ("free_attempts", FieldType::Count, &["backoff"]),
     ("delay", FieldType::Duration, &["backoff"]),
@@ -99,7 +100,7 @@ impl<'a> Row<'a> {
             !self.form.get(&name).is_empty()
                 || self.form.error.as_ref().is_some_and(|error| error.field == Some(name))
         };
-        ["counts", "operations", "rollover", "alert_at", "alert_below", "note", "per"]
+        ["counts", "operations", "rollover", "settles", "alert_at", "alert_below", "note", "per"]
             .into_iter()
             .any(is_used)
     }

@@ -12,9 +12,11 @@ use crate::Globals;
 const MAX_OPERATIONS: usize = 10_000;
 const MAX_ISSUERS: usize = 1000;
 
-/// Returns all operations, as they are afterwards.
-pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operations> {
+/// Returns all operations, as they are afterwards, and whether they have come to need outcomes.
+pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<(Operations, bool)> {
     let mut globals = Globals::load(&mut edit.tx).await?;
+    let needs_outcomes = |all: &Operations| all.values().any(|own| own.needs_outcomes());
+    let needed_outcomes = needs_outcomes(&globals.operations);
     let changes = &mut edit.changes;
     let mut given = Operations::new();
     for (name, operation) in &file.operations {
@@ -46,7 +48,8 @@ pub(super) async fn apply(edit: &mut Edit, file: &CatalogFile) -> Result<Operati
         check(&globals, &given)?;
         save(edit, &globals).await?;
     }
-    Ok(globals.operations)
+    let newly_needs_outcomes = !needed_outcomes && needs_outcomes(&globals.operations);
+    Ok((globals.operations, newly_needs_outcomes))
 }
 
 /// Sets each given entry, or removes it where it is `None`, and records what changed.

@@ -58,7 +58,7 @@ pub(crate) async fn apply_in(
     if file.version.is_some_and(|version| version != 1) {
         return Err(Invalid::at("version", "this release reads `version: 1`").into());
     }
-    let operations = globals::apply(edit, &file).await?;
+    let (operations, is_gateway_file_old) = globals::apply(edit, &file).await?;
     let named_plans: Vec<_> = file.plans.keys().cloned().collect();
     let (versions, with_new_version) = plans::apply(edit, file.plans, &operations).await?;
 
@@ -67,5 +67,7 @@ pub(crate) async fn apply_in(
         if migrate { [&named_plans[..], &with_new_version].concat() } else { Vec::new() };
     let mut context = ChangeContext { operations, versions, now: edit.now };
     tenants::apply(edit, file.tenants, &migrating, &successors, &mut context).await?;
-    Ok(warnings::find(edit, &file.operations, &named_plans, &mut context).await?)
+    let mut warnings = warnings::find(edit, &file.operations, &named_plans, &mut context).await?;
+    warnings.extend(is_gateway_file_old.then_some(Warning::GatewayFileIsOld));
+    Ok(warnings)
 }

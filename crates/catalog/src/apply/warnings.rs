@@ -11,6 +11,8 @@ use crate::{plans, tenants::ChangeContext};
 #[derive(Debug)]
 pub enum Warning {
     UnusualMethod(Route),
+    /// The catalog has gained its first operation that needs outcomes.
+    GatewayFileIsOld,
     /// No charge of the plan's latest version covers these operations.
     PlanGivesAway {
         plan: Name,
@@ -33,7 +35,9 @@ impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::UnusualMethod(route) => write!(f, "the route `{route}` has an unusual method"),
-            Self::PlanGivesAway { plan, operations } => write!(
+            Self::GatewayFileIsOld => f.write_str("billing by status, and ending with the response, need a gateway that reports outcomes: \
+                 print its file again with `kontingent gateway`"),
+Self::PlanGivesAway { plan, operations } => write!(
                 f,
                 "the plan `{plan}` gives away {}: none of its charges covers that",
                 listing(operations)

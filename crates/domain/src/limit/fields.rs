@@ -59,6 +59,9 @@ pub struct LimitFields {
     window: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     burst: Option<i64>,
+    /// For a rate limit: a settlement or a cancellation corrects its count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    settles: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     free_attempts: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -302,7 +305,8 @@ impl TryFrom<LimitFields> for Limit {
         let counts = fields.counts.unwrap_or(fields.r#type.default_counts());
         let rollover = count("rollover", fields.rollover.or(Some(0)), 0, MAX_ROLLOVER)? as u16;
         count("alert_below", fields.alert_below.or(Some(1)), 1, MAX_COUNT)?;
-        let LimitFields { mut per, operations, mode, alert_at, alert_below, note, .. } = fields;
+        let LimitFields { mut per, operations, mode, alert_at, alert_below, note, settles, .. } =
+            fields;
         per.remove(&Per::Tenant);
         let scope_is_not_in_ledger = per.contains(&Per::Ip) || per.contains(&Per::Resource);
         let invalid = match rule {
@@ -314,6 +318,7 @@ impl TryFrom<LimitFields> for Limit {
                 Invalid::about("alert_at", "only a quota or a budget has `alert_at`")
             }
             _ if let Err(invalid) = check_alert_at(&alert_at) => invalid,
+_ if settles && fields.window.is_none() => Invalid::about("settles", "only a rate limit has `settles`: quotas and budgets always take the settled amount"),
             Rule::Quota(Quota { period: Period::Lifetime, .. }) if rollover > 0 => {
                 Invalid::about("rollover", "a lifetime quota has no next period for its `rollover`")
                     .in_a_form("a lifetime quota has no next period")
@@ -340,7 +345,7 @@ impl TryFrom<LimitFields> for Limit {
                     "`counts` can only be `requests` here: each check counts once",
                 ).in_a_form("this type can only count requests")
             }
-            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, alert_below, rollover, note }),
+            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, alert_below, rollover, settles, note }),
         };
         Err(invalid)
     }
@@ -348,8 +353,18 @@ impl TryFrom<LimitFields> for Limit {
 
 impl From<Limit> for LimitFields {
     fn from(limit: Limit) -> Self {
-        let Limit { rule, counts, per, operations, mode, alert_at, alert_below, rollover, note } =
-            limit;
+        let Limit {
+            rule,
+            counts,
+            per,
+            operations,
+            mode,
+            alert_at,
+            alert_below,
+            rollover,
+            settles,
+            note,
+        } = limit;
         let (max, window) = rule.allowance();
         let base = Self {
             max: Some(max),
@@ -360,6 +375,7 @@ impl From<Limit> for LimitFields {
             alert_at,
             alert_below,
             rollover: (rollover > 0).then_some(rollover.into()),
+            settles,
             note,
             ..Self::default()
         };

@@ -36,6 +36,8 @@ pub struct Limit {
     pub alert_below: Option<i64>,
     /// For how many more periods a quota keeps what one leaves unused.
     pub rollover: u16,
+    /// Whether a settlement or a cancellation corrects a rate limit's count.
+    pub settles: bool,
     pub note: Option<LongText>,
 }
 
@@ -92,6 +94,7 @@ impl Limit {
             alert_at: BTreeSet::new(),
             alert_below: None,
             rollover: 0,
+            settles: false,
             note: None,
         }
     }

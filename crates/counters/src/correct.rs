@@ -1,0 +1,53 @@
+//! Corrects the rate limits that have `settles`, once a reservation's real size is known.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use kontingent_domain::{
+    MAX_COUNT, Rule, TenantId, Time,
+    rule::{MAX_EXACT, Rate},
+};
+
+use crate::{Claim, Counters, RedisError, msgpack::pack, script_layout::*, scripts::CORRECT};
+
+pub struct Correction {
+    pub tenant: TenantId,
+    /// Its `n` is the settlement less the estimate.
+    pub claim: Claim,
+    pub admitted_at: Time,
+}
+
+/// A rule of `lua/correct.lua`, and its parameters. A window's second is the most that it counts.
+fn parameters(rule: Rule) -> Option<[i64; 3]> {
+    let bucket = |Rate { weight, drain, .. }| [RULE_BUCKET, weight, drain];
+    Some(match rule {
+        Rule::TokenBucket(own) => bucket(own.rate),
+        Rule::LeakyBucket(own) => bucket(own.rate),
+        Rule::FixedWindow(own) => [RULE_SLIDING_WINDOW, own.window.0, MAX_COUNT],
+        Rule::SlidingWindow(own) => [RULE_SLIDING_WINDOW, own.window.0, MAX_EXACT / own.window.0],
+        Rule::SlidingLog(own) => [RULE_SLIDING_LOG, own.window.0, own.max + 1],
+        _ => return None,
+    })
+}
+
+impl Counters {
+    /// A correction must not be sent twice, so one that fails is lost.
+    pub async fn correct(&self, corrections: &[Correction]) -> Result<(), RedisError> {
+        let mut by_lane = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for Correction { tenant, claim, admitted_at } in corrections {
+            let Some([rule, first, second]) = parameters(claim.counter.limit.rule) else {
+                continue;
+            };
+            let (keys, all) = by_lane
+                .entry(self.redis_keys.partition(*tenant) % self.connections.lane_count())
+                .or_default();
+            keys.push(self.redis_keys.subject(*tenant, claim.scope));
+            all.push([rule, claim.cell(), claim.n, admitted_at.0, first, second]);
+        }
+        let calls = by_lane.iter().map(|(lane, (keys, all))| async move {
+            let arguments = (self.clock.now().0, self.min_ttl().0, pack(all));
+            self.connections.run_with_timeout::<()>(*lane, &CORRECT, keys, &arguments).await
+        });
+        try_join_all(calls).await.map(drop)
+    }
+}

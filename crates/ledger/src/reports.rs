@@ -1,0 +1,98 @@
+//! Records reports: the ends of reservations, events and refunds. Unlike checks, they skip the segments,
+//! and are committed before the caller gets its answer. Any number can share one transaction.
+
+use kontingent_domain::{TenantId, Time};
+use sqlx::PgPool;
+
+use crate::{
+    ReservationEnd, Source, Usage, begin,
+    lines::Lines,
+    reported_totals, reservations,
+    totals::{LedgerTotals, UsageFilter},
+    transaction::{begin_impatiently, lock_tenants},
+    usage_events,
+};
+pub use crate::{
+    reservations::EndOutcome,
+    usage_events::{Rejection, UsageEvent},
+};
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    End(ReservationEnd),
+    /// All are recorded, or none. The source is `Reported` for events, and `Refunded` for refunds.
+    Events(Source, Vec<UsageEvent>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recorded {
+    End(EndOutcome),
+    /// How many were no repeats.
+    Events(usize),
+    /// The event at this position was rejected, so none was recorded.
+    Rejected(usize, Rejection),
+}
+
+impl Report {
+    pub fn usages(&self) -> impl Iterator<Item = &Usage> {
+        let events = self.events().map_or(&[][..], |(_, events)| events);
+        self.end().map(|end| &end.billed).into_iter().chain(events.iter().map(|event| &event.usage))
+    }
+
+    pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
+        self.usages().map(|usage| usage.account.tenant)
+    }
+
+    /// Such a report is checked against the ledger's sums, so it cannot share a transaction.
+    pub fn is_large(&self) -> bool {
+        self.events().is_some_and(|(_, events)| events.iter().any(UsageEvent::is_large))
+    }
+
+    pub fn end(&self) -> Option<&ReservationEnd> {
+        if let Self::End(end) = self { Some(end) } else { None }
+    }
+
+    fn events(&self) -> Option<(Source, &[UsageEvent])> {
+        if let Self::Events(source, events) = self { Some((*source, events)) } else { None }
+    }
+}
+
+/// Records the reports in order, and reads the ledger totals of `counters`, to which those are then
+/// raised. The totals have only their `reported` part.
+///
+/// With `gives_way`, it fails if it has to wait long for a lock, so that it can be split up.
+pub async fn record(
+    pool: &PgPool,
+    reports: &[&Report],
+    counters: &[UsageFilter],
+    gives_way: bool,
+) -> sqlx::Result<(Vec<Recorded>, LedgerTotals)> {
+    let mut tx = if gives_way { begin_impatiently(pool).await } else { begin(pool).await }?;
+    let tenants: Vec<_> = reports.iter().flat_map(|report| report.tenants()).collect();
+    lock_tenants(&mut tx, tenants.into_iter()).await?;
+    let mut lines = Lines::default();
+    let endings: Vec<_> = reports.iter().filter_map(|report| report.end()).cloned().collect();
+    let mut of_ends = reservations::end(&mut tx, &endings, &mut lines).await?.into_iter();
+    let events: Vec<_> = reports.iter().filter_map(|report| report.events()).collect();
+    let mut of_events = usage_events::add(&mut tx, &events, &mut lines).await?.into_iter();
+    let totals = reported_totals::write_lines_and_read(&mut tx, &lines, counters).await?;
+    tx.commit().await?;
+    let recorded = reports.iter().filter_map(|report| match report {
+        Report::End(_) => of_ends.next().map(Recorded::End),
+        Report::Events(..) => of_events.next().map(|added| {
+            added.map_or_else(|(index, why)| Recorded::Rejected(index, why), Recorded::Events)
+        }),
+    });
+    Ok((recorded.collect(), totals))
+}
+
+/// Until when a reservation that has already ended can be ended again. `None` if the ledger has no
+/// end for it.
+pub async fn kept_until(pool: &PgPool, reservation: u128) -> sqlx::Result<Option<Time>> {
+    sqlx::query_scalar!(
+        "select keep_until from reservations where id = $1",
+        &reservation.to_be_bytes()
+    )
+    .fetch_optional(pool)
+    .await
+}

@@ -1,0 +1,74 @@
+//! A **receipt** lets whoever made a check report what became of the request. It is signed, and
+//! carries all that the report needs, so issuing one stores nothing and any enforcer can take it.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use kontingent_counters::Check;
+use kontingent_domain::{Statuses, digest};
+use kontingent_ledger::{Entry, Usage};
+use kontingent_store::Keyring;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Decision,
+    reservation::{self, Reservation},
+};
+
+/// Names the format of what follows.
+pub(crate) const PREFIX: &str = "rcp1_";
+
+/// What a check's operations say about its outcome.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OutcomeRules {
+    pub bill_on: Option<Vec<Statuses>>,
+    pub ends_reservation: bool,
+}
+
+pub(crate) enum Admission {
+    /// It has been billed. The id is the same for each replay.
+    Check(u128, Usage),
+    Reservation(Reservation),
+}
+
+pub(crate) struct ReceiptSigner(Keyring);
+
+impl ReceiptSigner {
+    pub fn new(keyring: &Keyring) -> Self {
+        Self(keyring.derive("receipts"))
+    }
+
+    /// Gives the decision a receipt, if its outcome could change anything.
+    pub fn add_receipt(&self, decision: &mut Decision, check: &Check, rules: OutcomeRules) {
+        let matters = rules.bill_on.is_some() || decision.reservation.is_some();
+        if !matters || !decision.is_allowed() || check.dry_run {
+            return;
+        }
+        let (billed, reservation) = match (&decision.reservation, &check.entry) {
+            (Some(signed), _) => (None, reservation::trusted_content(signed).unwrap_or_default()),
+            (None, Some(Entry::Keyed(keyed))) => {
+                let id = digest([
+                    &keyed.key_hash.to_le_bytes()[..],
+                    &keyed.fingerprint.unwrap_or(0).to_le_bytes(),
+                ]);
+                (Some((id, &keyed.usage)), Vec::new())
+            }
+            (None, Some(entry)) => (Some((rand::random(), entry.usage())), Vec::new()),
+            (None, None) => return,
+        };
+        let mut content = rmp_serde::to_vec(&(&rules, billed)).unwrap_or_default();
+        content.extend(reservation);
+        decision.receipt =
+            Some(format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(self.0.sign(content))));
+        if !rules.ends_reservation {
+            decision.report_unless = rules.bill_on.unwrap_or(Statuses::ALL.into());
+        }
+    }
+
+    pub fn verify(&self, signed: &str) -> Option<(OutcomeRules, Admission)> {
+        let signed = URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?;
+        let mut content = self.0.verify(&signed)?;
+        Some(match rmp_serde::from_read(&mut content).ok()? {
+            (rules, Some((id, usage))) => (rules, Admission::Check(id, usage)),
+            (rules, None) => (rules, Admission::Reservation(Reservation::unpack(content)?)),
+        })
+    }
+}

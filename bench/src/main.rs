@@ -59,6 +59,8 @@ enum Command {
     Growth,
     /// Checks with budgets, credit, listed prices and projects, beside checks without
     Money,
+    /// Memory for a million keys with budgets and projects
+    Projects,
     /// Settlements, events and outcomes, beside plain checks
     Settling,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
@@ -100,6 +102,7 @@ async fn main() -> Result<()> {
             Command::Pages => pages::run(&mut targets).await,
             Command::Growth => growth::run(rounds, &mut targets).await,
             Command::Money => money::run(workload().await?, rounds, &mut targets).await,
+            Command::Projects => money::memory(&mut targets).await,
             Command::Settling => settling::run(rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,

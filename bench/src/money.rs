@@ -39,8 +39,7 @@ pub async fn run(usual: &Workload, rounds: Rounds, targets: &mut Targets) -> Res
     }
     listed(usual, rounds, targets).await?;
     usual.compare_with_ledger().await?;
-    balance(targets).await?;
-    memory(targets).await
+    balance(targets).await
 }
 
 fn with_budget(catalog_file: &str) -> String {
@@ -151,7 +150,7 @@ async fn balance(targets: &mut Targets) -> Result<()> {
     testbeds[0].run(&["verify"]).map(drop)
 }
 
-async fn memory(targets: &mut Targets) -> Result<()> {
+pub async fn memory(targets: &mut Targets) -> Result<()> {
     let large = Workload::with(&with_budget(USUAL), 100_000, 10, async |testbed| {
         add_projects(testbed, 3).await
     })

@@ -45,7 +45,8 @@ fn parse(line: &str) -> Option<(&str, Outcome)> {
         _ => ["cut short, or has a bar", ""],
     };
     // nginx writes a missing value as a dash, and both gateways escape a tab.
-    let [quantity, items] = named.map(|text| (text != "-").then(|| text.replace(r"\x09", " ").replace(r"\t", " ")));
+    let [quantity, items] =
+        named.map(|text| (text != "-").then(|| text.replace(r"\x09", " ").replace(r"\t", " ")));
     let outcome = Outcome { receipt: receipt.into(), status: status.parse().ok(), quantity, items };
     (!receipt.is_empty()).then_some((token, outcome))
 }

@@ -82,9 +82,9 @@ impl Enforcer {
             Problem::invalid("receipt", "it is not one that a decision has had")
         })?;
         if outcome.status.is_some_and(|status| status > 999) {
-return Err(Problem::invalid("status", "an HTTP status has three digits"));
-}
-let status = outcome.status.filter(|status| ![0, CLIENT_HUNG_UP].contains(status));
+            return Err(Problem::invalid("status", "an HTTP status has three digits"));
+        }
+        let status = outcome.status.filter(|status| ![0, CLIENT_HUNG_UP].contains(status));
         let is_billed = status
             .zip(rules.bill_on)
             .is_none_or(|(status, all)| all.iter().any(|own| own.contains(status)));

@@ -146,7 +146,7 @@ async fn meters_streams_however_they_end(app: &App, world: &World, server: &Serv
     let (key, before) = (&world.credentials.key, server.used().await);
     assert_eq!(send(app.get("/chat?model=model&words=3", key)).await.text, "word word word ");
     assert_eq!(send(app.get("/chat?model=model&words=0", key)).await.status, 500);
-// The first of these hangs after two words.
+    // The first of these hangs after two words.
     for (query, expected) in
         [("model=brief&words=-2", "word word "), ("model=short&words=900", "word word wo")]
     {
@@ -177,8 +177,9 @@ async fn verifies_webhooks(app: &App) {
         .sign("1", now, body.as_bytes())
         .unwrap();
     let deliver = async |body: String| {
-        let delivery =
-            request(Method::POST, &format!("{}/webhook", app.url)).header("webhook-id", "1").header("Connection", "close");
+        let delivery = request(Method::POST, &format!("{}/webhook", app.url))
+            .header("webhook-id", "1")
+            .header("Connection", "close");
         send(
             delivery
                 .header("webhook-timestamp", now)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kontingent_domain::{
-    KeyId, Limits, Money, Name, OperationId, PriceList, Pricing, ProjectId, SubscriptionId,
+    KeyId, Limit, Limits, Money, Name, OperationId, PriceList, Pricing, ProjectId, SubscriptionId,
     TenantId, Time,
 };
 use kontingent_identity::Role;
@@ -67,11 +67,14 @@ pub struct CreditOutline {
     pub open: Vec<(Option<Time>, Money)>,
 }
 
+pub type LimitList = Box<[(Name, Limit)]>;
+
 pub struct Project {
     pub id: ProjectId,
     pub tenant_id: TenantId,
     pub name: Json<Name>,
-    pub limits: Option<Json<Limits>>,
+    /// Not a map, whose smallest node would take kilobytes for each project.
+    pub limits: Option<Json<LimitList>>,
     /// See `Counter::counted_since`.
     pub counted_since: i64,
     pub is_deleted: bool,
@@ -183,7 +186,8 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
     let projects = sqlx::query_as!(
         Project,
         r#"select id as "id: _", tenant_id as "tenant_id: _", to_jsonb(name) as "name!: _",
-                  nullif(limits, '{}') as "limits: _", counted_since, deleted_at is not null as "is_deleted!"
+                  (select jsonb_agg(jsonb_build_array(key, value) order by key collate "C") from jsonb_each(limits)) as "limits: _",
+                  counted_since, deleted_at is not null as "is_deleted!"
            from projects where revision > $1 order by id"#,
         since
     )

@@ -70,7 +70,8 @@ class Meter:
             return
         self._is_finished = True
         if self._served or self._estimate and not (quantity or items):
-            served = self._served or (self._estimate if is_whole else dict.fromkeys(self._estimate, 0))
+            is_success = is_whole and status is not None and status < 400
+            served = self._served or (self._estimate if is_success else dict.fromkeys(self._estimate, 0))
             quantity, items = None, ", ".join(f"{operation}={count}" for operation, count in served.items())
         if not (quantity or items) and {str(status), f"{str(status)[0]}xx"} & set(self.decision["report_unless"]):
             return

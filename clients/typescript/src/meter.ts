@@ -106,7 +106,8 @@ export class Meter {
     this.#isFinished = true;
     clearTimeout(this.#timer);
     this.#stop.abort("the response is over");
-    const estimate = Object.entries(this.#estimate).map(([operation, count]) => [operation, isWhole ? count : 0]);
+    const isSuccess = isWhole && status !== null && status < 400;
+    const estimate = Object.entries(this.#estimate).map(([operation, count]) => [operation, isSuccess ? count : 0]);
     const served = this.#served.size ? [...this.#served] : quantity || items ? [] : estimate;
     if (served.length) return this.#report(status, null, served.map((item) => item.join("=")).join(", "));
     const isQuiet = [`${status}`, `${`${status}`[0]}xx`].some((own) => this.decision?.report_unless.includes(own));

@@ -9,7 +9,7 @@ use kontingent_ledger::{
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::{Enforcer, quantity::Quantity, recording::Pending, snapshot::Snapshot};
+use crate::{Enforcer, quantity::Quantity, report_queue::Pending, snapshot::Snapshot};
 
 /// How far a sender's clock may be ahead of ours.
 const MAX_CLOCK_SKEW: Duration = Duration(300_000);

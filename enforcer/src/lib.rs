@@ -32,6 +32,7 @@ mod receipt;
 mod reconcile;
 mod recording;
 mod refusals;
+mod report_batches;
 mod report_queue;
 mod request;
 mod reservation;

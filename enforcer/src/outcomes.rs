@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 use crate::{
     Enforcer, quantity,
     receipt::{self, Admission},
-    recording::Pending,
+    report_queue::Pending,
     request::MAX_ITEMS,
     reservation::Reservation,
 };

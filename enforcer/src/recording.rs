@@ -12,26 +12,10 @@ use kontingent_ledger::{
 };
 use tokio::time::timeout;
 
-use crate::{Enforcer, claims, reservation::Reservation};
+use crate::{Enforcer, claims, report_queue::Pending};
 
 /// A raise gets this long, or a check's deadline if that is longer.
 const RAISE_TIMEOUT: Duration = Duration::from_secs(1);
-
-pub(crate) struct Pending {
-    pub report: Report,
-    /// The one that the report ends, if any.
-    pub reservation: Option<Reservation>,
-}
-
-impl Pending {
-    fn hold(&self) -> Option<(TenantId, u128)> {
-        self.reservation.as_ref().map(|own| (own.estimate.account.tenant, own.id))
-    }
-
-    fn usages(&self) -> impl Iterator<Item = &Usage> {
-        self.report.usages().chain(self.reservation.iter().map(|own| &own.estimate))
-    }
-}
 
 impl Enforcer {
     /// Also returns the reservations whose holds it has freed, for `mark_freed`. `gives_way` is as in

@@ -11,7 +11,7 @@ use kontingent_ledger::{
 
 use crate::{
     Enforcer,
-    recording::Pending,
+    report_queue::Pending,
     reservation::{self, Reservation},
 };
 

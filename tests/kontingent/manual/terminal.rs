@@ -136,7 +136,7 @@ impl Terminal {
     fn localise(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for (shown, free) in SHOWN_PORTS.iter().zip(self.free_ports) {
-            for before in [":", "listen("] {
+            for before in [":", "listen(", "--port "] {
                 text = text.replace(&format!("{before}{shown}"), &format!("{before}{free}"));
             }
         }

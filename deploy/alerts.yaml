@@ -8,6 +8,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} has no Redis that takes writes; checks get their on_outage answer"
+      - alert: KontingentRegionAway
+        expr: kontingent_region_up == 0 or kontingent_lacking_regions > 0
+        for: 30s
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} cannot decide the checks of some region's tenants"
       - alert: KontingentChecksUndecided
         expr: |
           sum(rate(kontingent_decisions_total{code=~"unavailable|over_capacity"}[5m]))

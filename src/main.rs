@@ -7,6 +7,7 @@ mod dev;
 mod dev_registry;
 mod errors;
 mod logging;
+mod redis_flags;
 mod schema;
 mod serve;
 mod settings;
@@ -108,7 +109,7 @@ async fn main() -> ExitCode {
     let result = match command {
         Command::Dev(dev) => dev.run(settings).await,
         Command::Serve(serve) => serve.run(settings.or_dev()).await,
-        Command::Migrate(migrate) => migrate.run(&settings.or_dev()).await,
+        Command::Migrate(migrate) => migrate.run_with_regions(&settings.or_dev()).await,
         Command::Apply(apply) => apply.run(&settings.or_dev()).await,
         Command::Export(export) => export.run(&settings.or_dev()).await,
         Command::Import(import) => import.run(),

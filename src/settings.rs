@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kontingent_counters::{Counters, RedisSettings};
+use kontingent_counters::{Counters, UnknownRegions};
 use kontingent_domain::{Duration, Time};
 use kontingent_enforcer::Enforcer;
-use kontingent_store::{Clock, Installation, KeyPrefix, Keyring, Postgres, Schema, Store};
+use kontingent_store::{Clock, KeyPrefix, Keyring, Postgres, Schema, Store};
 use tokio::runtime::Handle;
 
-use crate::{dev_registry, logging::Logging, schema};
+use crate::{dev_registry, logging::Logging, redis_flags::RedisFlags, schema};
 
 #[derive(Args)]
 #[command(next_help_heading = "Settings (with none, a command uses the running `dev`)")]
@@ -27,27 +27,8 @@ pub struct Settings {
     /// The schema for all tables, which `migrate` creates [default: the user's, or public]
     #[arg(long, global = true, env = "KONTINGENT_DATABASE_SCHEMA", value_name = "NAME")]
     database_schema: Option<Schema>,
-    /// redis://:password@host:6379, or rediss:// for TLS; several, with commas, for a cluster or sentinels
-    #[arg(
-        long,
-        global = true,
-        env = "KONTINGENT_REDIS_URL",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    pub redis_url: Option<String>,
-    /// The primary's name, if the Redis URLs are those of sentinels
-    #[arg(long, global = true, env = "KONTINGENT_REDIS_SENTINEL_PRIMARY", value_name = "NAME")]
-    redis_sentinel_primary: Option<String>,
-    /// The sentinels' own password
-    #[arg(
-        long,
-        global = true,
-        env = "KONTINGENT_REDIS_SENTINEL_PASSWORD",
-        hide_env_values = true,
-        value_name = "TEXT"
-    )]
-    redis_sentinel_password: Option<String>,
+    #[command(flatten)]
+    pub redis: RedisFlags,
     /// Signs and encrypts: 32 characters or more, and the same for every process
     #[arg(
         long,
@@ -80,7 +61,7 @@ impl Settings {
     /// Uses the stores of a running `kontingent dev`, but only if neither store is set, so that the
     /// stores of two installations are never mixed.
     pub fn or_dev(self) -> Self {
-        match (self.database_url.is_none() && self.redis_url.is_none())
+        match (self.database_url.is_none() && self.redis.redis_url.is_none())
             .then(dev_registry::find_running)
             .flatten()
         {
@@ -93,10 +74,9 @@ impl Settings {
         let dev_registry::Stores { database_url, redis_url, secret, test_clock } = stores;
         Self {
             database_url: Some(database_url),
-            redis_url: Some(redis_url),
+            redis: RedisFlags::only(redis_url),
             secret: Some(secret),
             database_schema: None,
-            redis_sentinel_primary: None,
             test_clock: self.test_clock.or(test_clock),
             ..self
         }
@@ -129,31 +109,26 @@ impl Settings {
         Ok(Keyring::new(secret, previous))
     }
 
-    pub fn redis(&self) -> Result<RedisSettings> {
-        let urls = self
-            .redis_url
-            .as_deref()
-            .context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;
-        // Split only at a comma before a scheme, as a password may contain commas.
-        let urls = urls.replace(",redis", "\nredis").replace(", redis", "\nredis");
-        Ok(RedisSettings {
-            urls: urls.lines().map(Into::into).collect(),
-            sentinel_primary: self.redis_sentinel_primary.clone(),
-            sentinel_password: self.redis_sentinel_password.clone(),
-        })
+    /// Checks are decided on `check_runtime`.
+    pub async fn counters(
+        &self,
+        store: &Store,
+        unknown: UnknownRegions,
+        deadline: Duration,
+        check_runtime: &Handle,
+    ) -> Result<Arc<Counters>> {
+        Ok(Counters::start(store, self.redis.regions()?, unknown, deadline, check_runtime).await?)
     }
 
-    /// Starts an enforcer that decides its checks on `check_runtime`.
     pub async fn enforcer(
         &self,
         enforcer_settings: kontingent_enforcer::Settings,
+        unknown: UnknownRegions,
         deadline: Duration,
         check_runtime: &Handle,
     ) -> Result<Arc<Enforcer>> {
-        let (store, redis) = (self.store().await?, self.redis()?);
-        let installation = Installation::load(&store.postgres.pool).await?;
-        let counters =
-            Counters::start(&store, &installation, redis, deadline, check_runtime).await?;
+        let store = self.store().await?;
+        let counters = self.counters(&store, unknown, deadline, check_runtime).await?;
         Enforcer::start(store, counters, enforcer_settings).await.context("cannot load the catalog")
     }
 }

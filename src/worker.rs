@@ -7,7 +7,8 @@ use clap::Args;
 use futures_util::FutureExt;
 use kontingent_billing::{statements, stripe};
 use kontingent_catalog::{keys, tenants};
-use kontingent_domain::{Duration, Time};
+use kontingent_counters::RegionId;
+use kontingent_domain::{Duration, Name, Time};
 use kontingent_enforcer::Enforcer;
 use kontingent_identity::members::drafts;
 use kontingent_ledger::{DEDUPLICATION_WINDOW, rollup};
@@ -81,39 +82,54 @@ impl Worker {
     }
 
     fn start_usage_jobs(&self, enforcer: &Arc<Enforcer>) {
-        let Self { reconcile_every, keep_detail, .. } = *self;
-        repeat(enforcer, "recover segments", Duration::SECOND, |enforcer| async move {
-            enforcer.recover_segments().await
-        });
-        repeat(enforcer, "expire reservations", Duration::SECOND, |enforcer| async move {
-            enforcer.expire_holds().await
-        });
+        for (region, name) in enforcer.counters.regions() {
+            self.start_region_jobs(enforcer, region, name);
+        }
         repeat(enforcer, "look at ended credit", Duration::SECOND, |enforcer| async move {
             enforcer.watch_ended_credit().await.map_err(|problem| problem.code.title())
         });
-        repeat(enforcer, "reconcile counters", reconcile_every, move |enforcer| async move {
+        let keep_detail = self.keep_detail;
+        repeat(enforcer, "tidy the ledger", Duration::HOUR, move |enforcer| async move {
+            let (pool, clock) = (&enforcer.store.postgres.pool, &enforcer.store.clock);
+            kontingent_ledger::delete_expired_records(pool, clock.real(), clock.now()).await?;
+            rollup::roll_up(pool, (clock.now() - keep_detail).max(Time::EPOCH)).await
+        });
+    }
+
+    /// The jobs on Redis. Each region has its own, so that a slow one delays no other.
+    fn start_region_jobs(&self, enforcer: &Arc<Enforcer>, region: RegionId, name: Option<&Name>) {
+        let there =
+            |job: &str| name.map_or(job.into(), |name| format!("{job} in the region {name}"));
+        let (second, every) = (Duration::SECOND, self.reconcile_every);
+        repeat(enforcer, &there("recover segments"), second, move |enforcer| async move {
+            enforcer.recover_segments(region).await
+        });
+        repeat(enforcer, &there("expire reservations"), second, move |enforcer| async move {
+            enforcer.expire_holds(region).await
+        });
+        repeat(enforcer, &there("reconcile counters"), every, move |enforcer| async move {
             enforcer
-                .reconcile(enforcer.store.clock.now() - reconcile_every - Duration::QUARTER_HOUR)
+                .reconcile(region, enforcer.store.clock.now() - every - Duration::QUARTER_HOUR)
                 .await
         });
         // After a reconnect Redis may have lost any counter, even those of tenants who are idle
         // now.
         repeat_on_change(
             enforcer,
-            "reconcile all counters",
-            |enforcer| enforcer.counters.connected_at_us(),
-            |enforcer| async move {
-                enforcer.reconcile(enforcer.store.clock.now() - DEDUPLICATION_WINDOW).await
+            &there("reconcile all counters"),
+            move |enforcer| enforcer.counters.in_region(region).connected_at_us(),
+            move |enforcer| async move {
+                enforcer.reconcile(region, enforcer.store.clock.now() - DEDUPLICATION_WINDOW).await
             },
         );
-        repeat(enforcer, "prepare the next day", Duration(240_000), |enforcer| async move {
-            enforcer.prepare_next_day(enforcer.store.clock.now() - Duration::HOUR).await
-        });
-        repeat(enforcer, "tidy the ledger", Duration::HOUR, move |enforcer| async move {
-            let (pool, clock) = (&enforcer.store.postgres.pool, &enforcer.store.clock);
-            kontingent_ledger::delete_expired_records(pool, clock.real(), clock.now()).await?;
-            rollup::roll_up(pool, (clock.now() - keep_detail).max(Time::EPOCH)).await
-        });
+        repeat(
+            enforcer,
+            &there("prepare the next day"),
+            Duration(240_000),
+            move |enforcer| async move {
+                enforcer.prepare_next_day(region, enforcer.store.clock.now() - Duration::HOUR).await
+            },
+        );
     }
 }
 
@@ -121,7 +137,7 @@ impl Worker {
 /// set) enters a new interval of length `every`.
 fn repeat<F, E: Display>(
     enforcer: &Arc<Enforcer>,
-    name: &'static str,
+    name: &str,
     every: Duration,
     job: impl Fn(Arc<Enforcer>) -> F + Send + 'static,
 ) where
@@ -136,13 +152,13 @@ fn repeat<F, E: Display>(
 /// Runs a job whenever the value of `trigger` changes, and retries until it succeeds.
 fn repeat_on_change<T: PartialEq + Send, F, E: Display>(
     enforcer: &Arc<Enforcer>,
-    name: &'static str,
+    name: &str,
     trigger: impl Fn(&Enforcer) -> T + Send + 'static,
     job: impl Fn(Arc<Enforcer>) -> F + Send + 'static,
 ) where
     F: Future<Output = Result<(), E>> + Send,
 {
-    let enforcer = enforcer.clone();
+    let (enforcer, name) = (enforcer.clone(), name.to_owned());
     tokio::spawn(async move {
         let (mut done, mut failing) = (None, false);
         loop {

@@ -13,6 +13,7 @@ mod money;
 mod outage;
 mod pages;
 mod peer;
+mod regions;
 mod routes;
 mod scale;
 mod settling;
@@ -64,6 +65,8 @@ enum Command {
     Projects,
     /// A check among 10,000 routes, beside one among ten
     Routes,
+    /// Checks at home and from elsewhere, with 80 ms between regions
+    Regions,
     /// Settlements, events and outcomes, beside plain checks
     Settling,
     /// Judge the ledger and the quotas by the clients' own tally, under seeded faults
@@ -107,6 +110,7 @@ async fn main() -> Result<()> {
             Command::Money => money::run(workload().await?, rounds, &mut targets).await,
             Command::Projects => money::memory(&mut targets).await,
             Command::Routes => routes::run(rounds, &mut targets).await,
+            Command::Regions => regions::run(workload().await?, rounds, &mut targets).await,
             Command::Settling => settling::run(rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,
             Command::Outage(outage) => outage.run().await,

@@ -19,7 +19,7 @@ const PLENTY: i64 = 10_000_000;
 
 pub async fn run(usual: &Workload, rounds: Rounds, targets: &mut Targets) -> Result<()> {
     for (name, catalog_file) in [("a budget", with_budget(USUAL)), ("a balance", prepaid(USUAL))] {
-        let fund = async |testbed: &Testbed| match name {
+        let fund = async |testbed: &mut Testbed| match name {
             "a balance" => testbed.add_credit("", PLENTY, "EUR").await,
             _ => Ok(()),
         };
@@ -76,7 +76,7 @@ async fn listed(usual: &Workload, rounds: Rounds, targets: &mut Targets) -> Resu
     let catalog_file = prepaid(&with_budget(USUAL))
         .replace("operations:\n", &format!("operations:\n{operations}"))
         .replace("usage: {model: graduated,", "usage: {model: listed} #");
-    let prepare = async |testbed: &Testbed| {
+    let prepare = async |testbed: &mut Testbed| {
         testbed.add_credit("", PLENTY, "EUR").await?;
         add_projects(testbed, 1).await
     };

@@ -10,14 +10,20 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use kontingent_catalog::{TenantScope, keys};
 use kontingent_identity::Actor;
-use kontingent_servers::{Durability, Launch, Postgres, Process, Redis, Scratch};
+use kontingent_servers::{
+    Durability, Launch, Postgres, Process, REGION_NAMES, Redis, Region, Scratch,
+};
 use kontingent_store::{Clock, Store};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
 pub struct Testbed {
     pub postgres: Postgres,
+    /// That of the first region.
     pub redis: Redis,
+    pub other_redis: Vec<Redis>,
+    /// Empty in an installation without regions.
+    pub regions: Vec<Region>,
     pub store: Store,
     /// With the role `backend`.
     pub token: String,
@@ -63,20 +69,51 @@ impl Testbed {
             .tls_certs_only([])
             .timeout(Duration::from_secs(10))
             .build()?;
-        let mut testbed = Self { postgres, redis, store, token: String::new(), client, scratch };
+        let mut testbed = Self {
+            postgres,
+            redis,
+            other_redis: Vec::new(),
+            regions: Vec::new(),
+            store,
+            token: String::new(),
+            client,
+            scratch,
+        };
         testbed.run(&["migrate", &format!("--partitions={partitions}")])?;
         testbed.apply(catalog_file, &[])?;
         testbed.token = testbed.run(&["tokens", "create", "--role=backend"])?;
         Ok(testbed)
     }
 
-    fn environment(&self) -> [(String, String); 3] {
-        [
+    /// From now on, commands and servers are in the first region unless their flags say otherwise.
+    pub fn add_regions(&mut self, round_trip: Duration) -> Result<()> {
+        for name in &REGION_NAMES[1..] {
+            self.other_redis.push(Redis::start(&self.scratch.join(name), Durability::Disposable)?);
+        }
+        for (name, redis) in
+            REGION_NAMES.into_iter().zip([&self.redis].into_iter().chain(&self.other_redis))
+        {
+            self.regions.push(Region::new(name, redis, round_trip)?);
+        }
+        self.run(&["migrate"]).map(drop)
+    }
+
+    pub fn redis_of(&mut self, region: usize) -> &mut Redis {
+        region.checked_sub(1).map_or(&mut self.redis, |other| &mut self.other_redis[other])
+    }
+
+    fn environment(&self) -> Vec<(String, String)> {
+        let mut all = vec![
             ("DATABASE_URL", self.postgres.url("postgres")),
             ("REDIS_URL", self.redis.url()),
             ("SECRET", "s".repeat(32)),
-        ]
-        .map(|(name, value)| (format!("KONTINGENT_{name}"), value))
+        ];
+        if let Some((own, others)) = self.regions.split_first() {
+            let others =
+                Vec::from_iter(others.iter().map(|own| format!("{}={}", own.name, own.far_url)));
+            all.extend([("REGION", own.name.into()), ("REMOTE_REDIS", others.join(","))]);
+        }
+        all.into_iter().map(|(name, value)| (format!("KONTINGENT_{name}"), value)).collect()
     }
 
     pub fn run(&self, args: &[&str]) -> Result<String> {

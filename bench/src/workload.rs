@@ -42,10 +42,10 @@ impl Workload {
         catalog_file: &str,
         count: usize,
         keys_each: usize,
-        prepare: impl AsyncFnOnce(&Testbed) -> Result<()>,
+        prepare: impl AsyncFnOnce(&mut Testbed) -> Result<()>,
     ) -> Result<Self> {
         eprintln!("Setting up {count} tenants");
-        let testbed = Testbed::new(&format!("{catalog_file}{}", tenants(count)), 64).await?;
+        let mut testbed = Testbed::new(&format!("{catalog_file}{}", tenants(count)), 64).await?;
         let (mut file, mut keys) = ("name,key,tenant\n".to_owned(), Vec::new());
         for index in 0..count * keys_each {
             let key = format!("ktg_{:032x}", rand::random::<u128>());
@@ -54,7 +54,7 @@ impl Workload {
         }
         fs::write(testbed.scratch.join("keys.csv"), file)?;
         testbed.run(&["keys", "import", "keys.csv"])?;
-        prepare(&testbed).await?;
+        prepare(&mut testbed).await?;
         sqlx::raw_sql("vacuum analyze").execute(&testbed.store.postgres.pool).await?;
         let server = testbed.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
         let workload = Self { server, keys, testbed, tally: Cell::default() };

@@ -49,6 +49,14 @@ impl Load {
         Self { connections, ..self }
     }
 
+    /// Each connection waits this long after each answer.
+    pub fn pausing(self, milliseconds: u128) -> Result<Self> {
+        let (script, source) =
+            (self.script.with_extension("pausing.lua"), fs::read_to_string(&self.script)?);
+        fs::write(&script, format!("{source}function delay() return {milliseconds} end"))?;
+        Ok(Self { script, ..self })
+    }
+
     pub fn run(&self, url: &str, seconds: u32) -> Result<Measured> {
         let mut wrk = Command::new("wrk");
         wrk.args(["-t1", &format!("-c{}", self.connections), &format!("-d{seconds}s"), "-s"])

@@ -4,7 +4,7 @@ use std::process::Command;
 #[test]
 fn a_short_fault_run_keeps_the_guarantees() {
     let run = Command::new(env!("CARGO_BIN_EXE_kontingent-bench"))
-        .args(["faults", "--faults=12", "--checks=5000"])
+        .args(["faults", "--faults=16", "--checks=5000"])
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&[run.stdout, run.stderr].concat()).into_owned();

@@ -21,7 +21,7 @@ spec:
   extAuth:
     failOpen: false
     # Add each other header that the catalog's `gateway` reads.
-    headersToExtAuth: [authorization, x-api-key, x-forwarded-for, origin, access-control-request-method]
+    headersToExtAuth: [authorization, x-api-key, x-forwarded-for, origin, access-control-request-method, kontingent-proof]
     http:
       # In another namespace, it needs a ReferenceGrant.
       backendRefs: [{name: kontingent-enforcer, port: 7400}] # CHANGE: the enforcer's Service

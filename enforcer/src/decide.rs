@@ -71,7 +71,7 @@ impl Enforcer {
         request: CheckRequest<'_>,
         request_id: RequestId,
     ) -> Result<Decision, Problem> {
-        let now = self.store.clock.now();
+        let (now, requested, proof) = (self.store.clock.now(), request.requested, request.proof);
         let (Prepared { mut decision, check, outcome_rules }, wants_alerts) = {
             let snapshot = self.snapshot.read();
             (
@@ -83,9 +83,16 @@ impl Enforcer {
             decision.degraded = self.counters.ledger_is_down();
             return Ok(decision);
         };
-        let outcome = match check.idempotency_key {
-            None => self.counters.decide(&check).await,
-            Some(_) => Box::pin(self.decide_idempotently(&check)).await,
+        self.count_arrival(&check);
+        let deadline = Instant::now() + self.counters.deadline();
+        let (check, outcome) = match proof {
+            Some(proof) => {
+                Box::pin(self.decide_with_proof(check, requested, proof, deadline)).await
+            }
+            None => {
+                let outcome = self.decide_by(&check, deadline).await;
+                (check, outcome)
+            }
         };
         if outcome.verdict == Verdict::Conflict {
             return Err(Problem::new(
@@ -99,7 +106,10 @@ impl Enforcer {
         if wants_alerts && !check.dry_run && !decision.is_test {
             self.alerts.watch(&check, &outcome);
         }
-        decision.conclude(&check, outcome);
+        decision.conclude(&check, &outcome);
+        if decision.code == Code::ChallengeRequired {
+            decision.challenge = self.challenge(&check, requested, &outcome, now);
+        }
         self.receipt_signer.add_receipt(&mut decision, &check, outcome_rules);
         Ok(decision)
     }

@@ -7,7 +7,7 @@ use kontingent_domain::{
     Counts, Duration, Gateway, HeaderStyle, KeyId, Mode, Name, Period, Rule, Statuses, Time,
     rule::Fit,
 };
-use kontingent_http::{Code, Problem, RequestId};
+use kontingent_http::{Challenge, Code, Problem, RequestId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -32,6 +32,7 @@ pub struct Decision {
     pub budgets: Vec<BudgetState>,
     /// How budgets and credit refused the check.
     spend_violations: Vec<(Name, Violation)>,
+    pub challenge: Option<Box<Challenge>>,
     pub reservation: Option<String>,
     /// See `receipt.rs`.
     pub receipt: Option<String>,
@@ -91,6 +92,7 @@ impl Decision {
             limits: Vec::new(),
             budgets: Vec::new(),
             spend_violations: Vec::new(),
+            challenge: None,
             reservation: None,
             receipt: None,
             report_unless: Vec::new(),
@@ -123,7 +125,7 @@ impl Decision {
     }
 
     /// Completes the decision with the counters' answer.
-    pub(crate) fn conclude(&mut self, check: &Check, outcome: CheckResult) {
+    pub(crate) fn conclude(&mut self, check: &Check, outcome: &CheckResult) {
         let refused = outcome.verdict == Verdict::Refused;
         let pairs = || check.claims.iter().zip(&outcome.claim_results);
         let refuses = |(claim, claim_result): &(&Claim, &ClaimResult)| {
@@ -148,7 +150,7 @@ impl Decision {
             }
         }
         self.degraded = outcome.degraded;
-        match outcome.verdict {
+        match &outcome.verdict {
             Verdict::Admitted => {
                 let delay = |(claim, claim_result): (&Claim, &ClaimResult)| match claim_result.fit {
                     Fit::Yes { delay_ms } if claim.enforcement == Enforcement::Enforced => delay_ms,
@@ -159,7 +161,7 @@ impl Decision {
                 self.reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
             }
             Verdict::Replayed(reservation) => {
-                (self.replayed, self.reservation) = (true, reservation)
+                (self.replayed, self.reservation) = (true, reservation.clone())
             }
             Verdict::Refused => {
                 let violations = || self.violations().map(|(_, violation)| violation);
@@ -213,7 +215,7 @@ impl Decision {
 impl From<&Decision> for Problem {
     fn from(refusal: &Decision) -> Self {
         let violated = refusal.violations().map(|(name, _)| name.clone()).collect();
-        Self::refusal(refusal.code, violated, refusal.request_id)
+        Self::refusal(refusal.code, violated, refusal.challenge.clone(), refusal.request_id)
     }
 }
 

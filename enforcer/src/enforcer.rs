@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use kontingent_counters::Counters;
-use kontingent_domain::Duration;
+use foldhash::HashMap;
+use kontingent_counters::{Counters, RegionId};
+use kontingent_domain::{Duration, TenantId};
 use kontingent_store::{Keyring, Store};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::{Semaphore, watch},
     time::timeout,
 };
 
 use crate::{
-    alerts::AlertQueue, jwt::Verifier, ledger_access::LedgerAccess, metrics::Metrics,
-    receipt::ReceiptSigner, report_queue::ReportQueue, reservation::Signer, snapshot::Snapshot,
+    alerts::AlertQueue, challenge::ChallengeSigner, jwt::Verifier, ledger_access::LedgerAccess,
+    metrics::Metrics, receipt::ReceiptSigner, report_queue::ReportQueue, reservation::Signer,
+    snapshot::Snapshot,
 };
 
 pub struct Settings {
@@ -28,6 +30,8 @@ pub struct Enforcer {
     pub settings: Settings,
     pub(crate) reservation_signer: Signer,
     pub(crate) receipt_signer: ReceiptSigner,
+    pub(crate) challenge_signer: ChallengeSigner,
+    pub(crate) arrivals: Mutex<HashMap<TenantId, i64>>,
     pub(crate) reports: Arc<ReportQueue>,
     /// Has a permit for each further outcome that can be accepted.
     pub(crate) unrecorded_outcomes: Arc<Semaphore>,
@@ -61,8 +65,13 @@ impl Enforcer {
     }
 
     /// Posts the segments that dead or paused enforcers have left in Redis.
-    pub async fn recover_segments(&self) -> Result<(), kontingent_counters::Error> {
-        self.metrics.recovered_segments.inc_by(self.counters.recover().await? as u64);
+    pub async fn recover_segments(
+        &self,
+        region: RegionId,
+    ) -> Result<(), kontingent_counters::Error> {
+        self.metrics
+            .recovered_segments
+            .inc_by(self.counters.in_region(region).recover().await? as u64);
         Ok(())
     }
 }

@@ -126,7 +126,7 @@ impl Enforcer {
                 .collect::<Result<_, _>>()?
         };
         let pending = Pending { report: Report::Events(source, events), reservation: None };
-        match self.reports.record(pending, Default::default()).await? {
+        match self.record(pending, Default::default()).await? {
             Recorded::Events(new) => Ok(new),
             Recorded::Rejected(index, why) => Err(rejected(index, why)),
             Recorded::End(_) => Err(Code::Internal.into()),

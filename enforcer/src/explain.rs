@@ -65,7 +65,7 @@ impl Enforcer {
         let Some(check) = check else { return Ok((decision, Vec::new())) };
         let outcome = self.counters.decide(&check).await;
         let claim_results = check.claims.iter().cloned().zip(outcome.claim_results.clone());
-        decision.conclude(&check, outcome);
+        decision.conclude(&check, &outcome);
         Ok((
             decision,
             claim_results

@@ -8,6 +8,8 @@
 //! has left (`quota`, `levels`, `explain`), and has the worker's jobs that need the snapshot (`reconcile`).
 
 mod alerts;
+mod arrivals;
+mod challenge;
 mod claims;
 pub mod datagrams;
 mod decide;
@@ -26,6 +28,7 @@ mod money;
 mod near_limit;
 mod outcomes;
 mod prepare;
+mod proof_of_work;
 mod quantity;
 mod quota;
 

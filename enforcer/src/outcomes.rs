@@ -129,7 +129,7 @@ impl Enforcer {
         let refund = UsageEvent { id: name, content_hash: id, usage, is_out_of_service: false };
         let pending =
             Pending { report: Report::Events(Source::Refunded, vec![refund]), reservation: None };
-        let recorded = self.reports.record(pending, patience).await?;
+        let recorded = self.record(pending, patience).await?;
         Ok(if recorded == Recorded::Events(1) { Effect::GivenBack } else { Effect::Unchanged })
     }
 

@@ -192,7 +192,7 @@ impl Enforcer {
     }
 }
 
-fn find_operations<'a>(
+pub(crate) fn find_operations<'a>(
     globals: &'a Globals,
     requested: Requested,
 ) -> Result<WantedOperations<'a>, Code> {

@@ -5,8 +5,10 @@ use std::{fmt, sync::Arc};
 
 use foldhash::HashMap;
 use futures_util::future::join_all;
-use kontingent_counters::{Check, Claims, CounterState, Enforcement, Error, Part, QuotaCounter};
-use kontingent_domain::{Amount, Counter, Duration, KeyId, Name, Period, Text, Time};
+use kontingent_counters::{
+    Check, Claims, CounterState, Enforcement, Error, Part, QuotaCounter, RegionCounters, RegionId,
+};
+use kontingent_domain::{Amount, Counter, Duration, KeyId, Name, Period, TenantId, Text, Time};
 use kontingent_ledger::{
     Account, Entry, Item, Usage,
     totals::Scope,
@@ -104,23 +106,18 @@ fn gross(total: LedgerTotal) -> i64 {
 }
 
 impl Enforcer {
-    /// Compares every counter, and changes none.
-    pub async fn verify_counters(&self) -> Result<Reconciliation, Error> {
-        self.compare(Time::EPOCH, false).await
+    /// Compares every counter of a region's tenants, and changes none.
+    pub async fn verify_counters(&self, region: RegionId) -> Result<Reconciliation, Error> {
+        self.compare(region, Time::EPOCH, false).await
     }
 
-    /// Raises the counters that are behind, among those of tenants with usage from `since` on.
-    pub async fn reconcile(&self, since: Time) -> Result<(), Error> {
-        let Reconciliation { behind, drifting, .. } = self.compare(since, true).await?;
+    /// Raises the counters that are behind, among those of a region's tenants with usage from `since` on.
+    pub async fn reconcile(&self, region: RegionId, since: Time) -> Result<(), Error> {
+        let Reconciliation { behind, drifting, .. } = self.compare(region, since, true).await?;
         self.metrics.raised_counters.inc_by(behind.len() as u64);
-        self.metrics.drifting_counters.set(drifting.len() as i64);
-        self.metrics.drift.set(drifting.iter().fold(0, |sum: i64, mismatch| {
-            sum.saturating_add(if mismatch.owner.counts_money {
-                0
-            } else {
-                (mismatch.counter - mismatch.ledger).abs()
-            })
-        }));
+        let in_units = drifting.iter().filter(|mismatch| !mismatch.owner.counts_money);
+        let drift = in_units.map(|mismatch| (mismatch.counter - mismatch.ledger).abs());
+        self.metrics.set_drift(region, drifting.len() as i64, drift.fold(0, i64::saturating_add));
         if let Some(first) = behind.first() {
             tracing::warn!(
                 counters = behind.len(),
@@ -131,16 +128,21 @@ impl Enforcer {
         Ok(())
     }
 
-    async fn compare(&self, since: Time, raise: bool) -> Result<Reconciliation, Error> {
-        let mut found = Reconciliation::default();
-        for tenants in self.active_tenants(since).await?.chunks(TENANTS_PER_ROUND) {
+    async fn compare(
+        &self,
+        region: RegionId,
+        since: Time,
+        raise: bool,
+    ) -> Result<Reconciliation, Error> {
+        let (counters, mut found) = (self.counters.in_region(region), Reconciliation::default());
+        for tenants in self.active_tenants(region, since).await?.chunks(TENANTS_PER_ROUND) {
             let (quotas, owners): (Vec<_>, Vec<_>) =
                 self.counters_of(tenants, since).await?.into_iter().unzip();
             // Checks go on meanwhile. So a counter is too high only if it was so before the ledger
             // was read, and too low only if it still is afterwards.
             let mut before = Vec::new();
             for batch in quotas.chunks(COUNTERS_PER_CALL) {
-                before.extend(self.counters.read(batch).await?);
+                before.extend(counters.read(batch).await?);
             }
             let is_in_use =
                 |state: &Option<CounterState>| state.is_some_and(|state| state.is_loaded);
@@ -151,7 +153,7 @@ impl Enforcer {
             }
             for indexes in in_use.chunks(COUNTERS_PER_CALL) {
                 let batch: Vec<_> = indexes.iter().map(|index| quotas[*index].clone()).collect();
-                let (ledger, after) = self.ledger_then_counters(&batch, raise).await?;
+                let (ledger, after) = Self::ledger_then_counters(counters, &batch, raise).await?;
                 for ((index, ledger), after) in indexes.iter().zip(ledger).zip(after) {
                     let (Some(before), Some(after)) =
                         (before[*index], after.filter(|state| state.is_loaded))
@@ -177,28 +179,33 @@ impl Enforcer {
     }
 
     async fn ledger_then_counters(
-        &self,
+        counters: &Arc<RegionCounters>,
         quotas: &[QuotaCounter],
         raise: bool,
     ) -> Result<(Vec<LedgerTotal>, Vec<Option<CounterState>>), Error> {
-        let ledger = self.counters.ledger_totals(quotas).await?;
+        let ledger = counters.ledger_totals(quotas).await?;
         // A settlement reaches the ledger a moment before it reaches the counter.
         let is_behind = |(state, total): (&Option<CounterState>, &LedgerTotal)| {
             state.is_some_and(|state| state.parts.reported < total.reported)
         };
-        if self.counters.read(quotas).await?.iter().zip(&ledger.totals).any(is_behind) {
+        if counters.read(quotas).await?.iter().zip(&ledger.totals).any(is_behind) {
             sleep(POSTING_DELAY).await;
         }
         let states = if raise {
-            self.counters.raise(quotas, &ledger, &[]).await?
+            counters.raise(quotas, &ledger, &[]).await?
         } else {
-            self.counters.read(quotas).await?
+            counters.read(quotas).await?
         };
         Ok((ledger.totals, states))
     }
 
-    async fn active_tenants(&self, since: Time) -> sqlx::Result<Vec<Arc<Tenant>>> {
-        let ids: Vec<_> = self.snapshot.read().tenants.keys().map(|id| id.0).collect();
+    async fn active_tenants(
+        &self,
+        region: RegionId,
+        since: Time,
+    ) -> sqlx::Result<Vec<Arc<Tenant>>> {
+        let mut ids: Vec<_> = self.snapshot.read().tenants.keys().map(|id| id.0).collect();
+        ids.retain(|id| self.counters.home(TenantId(*id)) == region);
         let postgres = &self.store.postgres;
         let active = postgres
             .unless_down(totals::active_tenants(
@@ -271,9 +278,9 @@ impl Enforcer {
 
     /// Loads the next day's counters shortly before each tenant's midnight, so that midnight does
     /// not send all tenants to the ledger at once. Only for tenants with usage from `since` on.
-    pub async fn prepare_next_day(&self, since: Time) -> Result<(), Error> {
+    pub async fn prepare_next_day(&self, region: RegionId, since: Time) -> Result<(), Error> {
         let now = self.store.clock.now();
-        let checks = self.active_tenants(since).await?.into_iter().filter_map(|tenant| {
+        let checks = self.active_tenants(region, since).await?.into_iter().filter_map(|tenant| {
             let midnight = Some(tenant.sources.calendars.period(Period::Day, now).end)
                 .filter(|end| *end <= now + PREPARE_AHEAD)?;
             let usage = zero_usage(&tenant.limits_at(midnight), midnight);

@@ -1,17 +1,28 @@
 //! Records each batch that leaves `report_queue.rs`, and answers its reports. A batch that Postgres turns
 //! down is split up, so that one locked tenant or one bad report fails alone.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use kontingent_http::Problem;
-use kontingent_ledger::reports::Sharing;
+use kontingent_ledger::reports::{Recorded, Sharing};
 
 use crate::{
     Enforcer,
-    report_queue::{Company, Queued, Turn},
+    report_queue::{Company, Pending, Queued, Turn},
 };
 
 impl Enforcer {
+    /// Returns once the report is in Postgres and the counters have followed. It may wait for
+    /// `patience` in the hope of company.
+    pub(crate) async fn record(
+        &self,
+        pending: Pending,
+        patience: Duration,
+    ) -> Result<Recorded, Problem> {
+        let home = pending.report.tenants().next().map(|tenant| self.counters.home(tenant));
+        self.reports.record(pending, home, patience).await
+    }
+
     pub(crate) async fn keep_recording(self: Arc<Self>) {
         loop {
             let (batch, turn) = self.reports.next_batch().await;

@@ -1,11 +1,13 @@
 //! Settlements, events and refunds wait here for the ledger, and leave in batches.
 //!
 //! As with checks, no timer forms a batch: it is whatever arrived during the one before. Another batch
-//! starts beside it only if the first is slow, and never has a tenant of the first.
+//! starts beside it only if the first is slow, and never has a tenant of the first. A batch has one
+//! region's reports, as it is answered only when their counters have followed.
 
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashSet;
+use kontingent_counters::RegionId;
 use kontingent_domain::TenantId;
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
@@ -52,6 +54,7 @@ pub(crate) struct Queued {
     pub pending: Pending,
     /// Until then, it only joins a batch that starts for another's sake.
     due_at: Instant,
+    home: Option<RegionId>,
     pub company: Company,
     pub reply: oneshot::Sender<Result<Recorded, Problem>>,
     _place: OwnedSemaphorePermit,
@@ -88,14 +91,24 @@ impl ReportQueue {
         })
     }
 
-    /// Returns once the report is in Postgres and the counters have followed. It may wait for
-    /// `patience` in the hope of company.
-    pub async fn record(&self, pending: Pending, patience: Duration) -> Result<Recorded, Problem> {
+    pub async fn record(
+        &self,
+        pending: Pending,
+        home: Option<RegionId>,
+        patience: Duration,
+    ) -> Result<Recorded, Problem> {
         let busy = || Problem::new(Code::Unavailable, "too many reports are waiting for Postgres");
         let _place = self.places.clone().try_acquire_owned().map_err(|_| busy())?;
         let (reply, answer) = oneshot::channel();
         let company = if pending.report.is_large() { Company::None } else { Company::Any };
-        self.push(Queued { pending, due_at: Instant::now() + patience, company, reply, _place });
+        self.push(Queued {
+            pending,
+            due_at: Instant::now() + patience,
+            home,
+            company,
+            reply,
+            _place,
+        });
         timeout(MAX_WAIT, answer).await.ok().and_then(Result::ok).unwrap_or_else(|| Err(busy()))
     }
 
@@ -194,7 +207,7 @@ impl Queued {
     }
 
     fn goes_with(&self, first: &Self) -> bool {
-        self.company == first.company
+        (self.company, self.home) == (first.company, first.home)
             && match self.company {
                 Company::Any => true,
                 Company::OwnTenant => self.tenants().next() == first.tenants().next(),

@@ -17,6 +17,8 @@ pub struct CheckRequest<'a> {
     pub reserve: Option<Duration>,
     pub dry_run: bool,
     pub challenge_passed: bool,
+    /// The solution of a challenge. See `challenge.rs`.
+    pub proof: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy)]

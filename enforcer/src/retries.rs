@@ -16,8 +16,14 @@ use crate::{
 };
 
 impl Enforcer {
-    pub(crate) async fn decide_idempotently(&self, check: &Arc<Check>) -> CheckResult {
-        let (deadline, mut check) = (Instant::now() + self.counters.deadline(), check.clone());
+    pub(crate) async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> CheckResult {
+        match check.idempotency_key {
+            None => self.counters.decide_by(check, deadline).await,
+            Some(_) => Box::pin(self.decide_idempotently(check.clone(), deadline)).await,
+        }
+    }
+
+    async fn decide_idempotently(&self, mut check: Arc<Check>, deadline: Instant) -> CheckResult {
         loop {
             let outcome = self.counters.decide_by(&check, deadline).await;
             let Verdict::Replayed(Some(signed)) = &outcome.verdict else { return outcome };
@@ -31,11 +37,7 @@ impl Enforcer {
                 idempotency_key: check.idempotency_key.clone().map(|idempotency_key| {
                     IdempotencyKey { void: Some(signed.clone()), ..idempotency_key }
                 }),
-                entry: check.entry.clone(),
-                claims: check.claims.clone(),
-                hold: check.hold.clone(),
-                given_up: false.into(),
-                ..*check
+                ..check.undecided_copy()
             });
         }
     }
@@ -60,7 +62,8 @@ impl Enforcer {
             }
             // Without the ledger, treat any reservation that has ended as void. That is safe: if it
             // was settled, the ledger bills it and the new one as one.
-            _ => matches!(self.counters.is_held(tenant, first.id).await, Ok(false)).then_some(true),
+            _ => matches!(self.counters.at_home(tenant).is_held(tenant, first.id).await, Ok(false))
+                .then_some(true),
         }
     }
 }

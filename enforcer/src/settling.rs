@@ -1,12 +1,13 @@
 //! The end of a reservation: settled, cancelled or expired. The end is written to the ledger first.
 //! Then the counters in Redis are raised, and the reservation's hold is freed.
 
-use kontingent_counters::Error;
+use kontingent_counters::{Error, RegionId};
 use kontingent_domain::{Amount, Duration, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd,
     reports::{self, EndOutcome, Recorded, Report, Sharing},
+    totals::LedgerTotals,
 };
 
 use crate::{
@@ -98,16 +99,14 @@ impl Enforcer {
                 ));
             }
         }
-        match self.reports.record(pending(reservation.clone(), ending), Default::default()).await {
+        match self.record(pending(reservation.clone(), ending), Default::default()).await {
             Ok(Recorded::End(outcome)) => Ok(outcome),
             Ok(_) => Err(Code::Internal.into()),
             Err(problem) => {
                 // The work is over, so free its concurrency slots even though it cannot be billed
                 // yet.
-                let _ = self
-                    .counters
-                    .free_slots(reservation.estimate.account.tenant, reservation.id)
-                    .await;
+                let tenant = reservation.estimate.account.tenant;
+                let _ = self.counters.at_home(tenant).free_slots(tenant, reservation.id).await;
                 Err(problem)
             }
         }
@@ -142,13 +141,15 @@ impl Enforcer {
             .ok_or_else(ended)
     }
 
-    /// Ends the reservations that have expired, and frees the holds of those that the ledger has
-    /// already ended. Any number of workers may run this at once.
-    pub async fn expire_holds(&self) -> Result<(), Error> {
-        let pool = &self.store.postgres.pool;
+    /// Ends a region's reservations that have expired, and frees the holds of those that the ledger
+    /// has already ended. Any number of workers may run this at once.
+    pub async fn expire_holds(&self, region: RegionId) -> Result<(), Error> {
+        let (pool, counters) = (&self.store.postgres.pool, self.counters.in_region(region));
+        let is_at_home = |(tenant, _): &(_, u128)| self.counters.home(*tenant) == region;
         loop {
             let mut unfreed = self.ledger.run(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
-            let mut holds = self.counters.due_holds(&mut unfreed).await;
+            unfreed.retain(is_at_home);
+            let mut holds = counters.due_holds(&mut unfreed).await;
             holds.sort();
             holds.dedup();
             let is_freed = |id: &u128| holds.binary_search_by_key(id, |(id, _)| *id).is_err();
@@ -169,6 +170,10 @@ impl Enforcer {
                 let batch = Vec::from_iter(batch);
                 let written = self.write_reports(&batch, Sharing::Whole).await?;
                 self.mark_freed(&self.follow_in_counters(&batch, &written).await).await;
+                // Those of tenants who have moved away are not where `follow_in_counters` has looked.
+                let all = batch.iter().filter_map(|pending| pending.hold());
+                let left_behind = Vec::from_iter(all.filter(|hold| !is_at_home(hold)));
+                counters.raise(&[], &LedgerTotals::default(), &left_behind).await?;
                 let new = written
                     .recorded
                     .iter()

@@ -8,9 +8,11 @@ use std::{
 
 use anyhow::{Result, ensure};
 use kontingent_billing::stripe::Stripe;
-use kontingent_counters::{Counters, RedisServer};
-use kontingent_domain::{Duration, Time};
-use kontingent_store::{Backlog, Clock, Installation, Store, is_timeout};
+use kontingent_catalog::regions;
+use kontingent_counters::{Counters, RedisServer, RegionCounters, UnknownRegions};
+use kontingent_domain::{Duration, Name, Time};
+use kontingent_identity::Actor;
+use kontingent_store::{Backlog, Clock, Store, is_timeout};
 use serde_json::json;
 use tokio::runtime::Handle;
 
@@ -30,14 +32,8 @@ pub async fn doctor(settings: &Settings, stripe: StripeFlags) -> Result<()> {
         report.0.push(("The secret is set".into(), None));
     }
     let store = report.postgres(settings).await?;
-    let servers =
-        async { anyhow::Ok(kontingent_counters::inspect(settings.redis()?).await?) }.await;
-    let servers = report.record_error(
-        servers,
-        "Check the URL and its password, and that Redis 7 or later runs there.",
-    );
-    servers.iter().flatten().for_each(|server| report.redis(server));
-    if let (Some(store), Some(_)) = (&store, servers) {
+    let reached = report.regions(settings).await;
+    if let Some(store) = store.as_ref().filter(|_| reached) {
         let usage = report.usage(settings, store).await;
         report.record_error(usage, "Mend the other faults first, and run this again.");
     }
@@ -147,6 +143,44 @@ impl Report {
         Ok(())
     }
 
+    /// Looks at each region's Redis. Returns whether the process's own answers.
+    async fn regions(&mut self, settings: &Settings) -> bool {
+        let advice = "Check the URL and its password, and that Redis 7 or later runs there.";
+        let mut reached = Vec::new();
+        for region in self.record_error(settings.redis.regions(), advice).into_iter().flatten() {
+            let first = self.0.len();
+            let servers = kontingent_counters::inspect(region.redis).await;
+            let servers = self.record_error(servers.map_err(Into::into), advice);
+            servers.iter().flatten().for_each(|server| self.redis(server));
+            self.name_region(first, region.name.as_ref());
+            reached.push(servers.is_some());
+        }
+        reached.first() == Some(&true)
+    }
+
+    /// Says which region the findings from `first` on are about.
+    fn name_region(&mut self, first: usize, region: Option<&Name>) {
+        for (name, (finding, _)) in region.into_iter().cycle().zip(&mut self.0[first..]) {
+            *finding = format!("{name}: {finding}");
+        }
+    }
+
+    async fn lacking_regions(&mut self, store: &Store, counters: &Counters) -> Result<()> {
+        for region in regions::list(store, &Actor::command_line()).await? {
+            let is_given = counters
+                .regions()
+                .any(|(_, own)| own.map_or(region.first, |own| *own == region.name));
+            if !is_given && (region.tenants > 0 || region.default) {
+                let finding =
+                    format!("The region {} is in use, but no Redis is given for it", region.name);
+                let advice =
+                    "Give every process --region, and a --remote-redis for each other region.";
+                self.record(false, finding, advice);
+            }
+        }
+        Ok(())
+    }
+
     fn redis(&mut self, server: &RedisServer) {
         let RedisServer { address, version, eviction_policy, takes_writes, clock_offset_ms } =
             server;
@@ -171,7 +205,7 @@ impl Report {
         self.clock("Redis", *clock_offset_ms);
     }
 
-    async fn round_trip(&mut self, counters: &Arc<Counters>) -> Result<()> {
+    async fn round_trip(&mut self, counters: &Arc<RegionCounters>) -> Result<()> {
         let quota =
             serde_json::from_value(json!({"type": "quota", "max": 1_000_000, "period": "day"}))?;
         let failure = match counters.round_trip(quota).await {
@@ -193,15 +227,15 @@ impl Report {
 
     async fn usage(&mut self, settings: &Settings, store: &Store) -> Result<()> {
         let (pool, clock) = (&store.postgres.pool, &store.clock);
-        let counters = Counters::start(
-            store,
-            &Installation::load(pool).await?,
-            settings.redis()?,
-            Duration::SECOND,
-            &Handle::current(),
-        )
-        .await?;
-        self.round_trip(&counters).await?;
+        let runtime = Handle::current();
+        let counters =
+            settings.counters(store, UnknownRegions::Leave, Duration::SECOND, &runtime).await?;
+        self.lacking_regions(store, &counters).await?;
+        for (region, name) in counters.regions() {
+            let first = self.0.len();
+            self.round_trip(counters.in_region(region)).await?;
+            self.name_region(first, name);
+        }
         let age_ms =
             counters.oldest_segment().await?.map_or(0, |oldest| (clock.real().0 - oldest.0).max(0));
         let finding = match age_ms / 1000 {

@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use kontingent_counters::UnknownRegions;
+use kontingent_domain::Duration;
 use kontingent_store::Installation;
+use tokio::runtime::Handle;
 
 use crate::{
     schema::{self, MIGRATIONS},
@@ -17,6 +20,16 @@ pub struct Migrate {
 }
 
 impl Migrate {
+    /// Also adds the regions that it is given, as `serve` does, so that a catalog can name them.
+    pub async fn run_with_regions(&self, settings: &Settings) -> Result<()> {
+        self.run(settings).await?;
+        if settings.redis.region.is_some() {
+            let (store, runtime) = (settings.store().await?, Handle::current());
+            settings.counters(&store, UnknownRegions::Add, Duration::SECOND, &runtime).await?;
+        }
+        Ok(())
+    }
+
     pub async fn run(&self, settings: &Settings) -> Result<()> {
         // Long, because a migration may build an index while other processes wait for its lock.
         let timeouts = "set statement_timeout = '6h'; set lock_timeout = '6h'; set idle_session_timeout = '1min'";

@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use kontingent_control::Control;
+use kontingent_counters::UnknownRegions;
 use kontingent_domain::Duration;
 use kontingent_enforcer::{Enforcer, datagrams, grpc, http};
 use kontingent_webhooks::TargetPolicy;
@@ -63,9 +64,9 @@ pub struct Serve {
     no_migrate: bool,
     #[command(flatten)]
     pub migrate: Migrate,
-    /// Every check is answered within this time
-    #[arg(long, env = "KONTINGENT_DEADLINE", default_value = "250ms", value_name = "DURATION", value_parser = duration_between("10ms", "1m"))]
-    deadline: Duration,
+    /// Every check is answered within this time [default: 250ms, or 1s with --region]
+    #[arg(long, env = "KONTINGENT_DEADLINE", value_name = "DURATION", value_parser = duration_between("10ms", "1m"))]
+    deadline: Option<Duration>,
     /// For how long an admitted idempotency key is remembered
     #[arg(long, env = "KONTINGENT_IDEMPOTENCY_WINDOW", default_value = "10m", value_name = "DURATION", value_parser = duration_between("1s", "7d"))]
     idempotency_window: Duration,
@@ -115,7 +116,12 @@ impl Serve {
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         let check_runtime = self.runtime_for_checks()?;
-        let enforcer = settings.enforcer(enforcer_settings, self.deadline, &check_runtime).await?;
+        // A counter that must be loaded takes three calls to its Redis, and some to Postgres.
+        let usual = if settings.redis.region.is_some() { Duration::SECOND } else { Duration(250) };
+        let deadline = self.deadline.unwrap_or(usual);
+        let enforcer = settings
+            .enforcer(enforcer_settings, UnknownRegions::Add, deadline, &check_runtime)
+            .await?;
 
         let sso = if has(Role::Control) { self.sign_in.sso().await? } else { None };
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
@@ -210,6 +216,7 @@ impl Running {
                 sleep(FINAL_POSTING_TIMEOUT / 100).await;
             }
             enforcer.publish_alerts().await;
+            enforcer.write_arrivals().await;
         };
         timeout(FINAL_POSTING_TIMEOUT, posting).await.ok().context(
             "Postgres did not take the last usage; a worker will post what Redis has of it",

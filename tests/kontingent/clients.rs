@@ -25,7 +25,8 @@ operations:
 plans:
   basic: {limits: {daily: {type: quota, max: 100000, period: day}}}
   shaped: {limits: {even: {type: leaky_bucket, max: 2, window: 1s, max_delay: 700ms}}}
-tenants: {acme: {plan: basic}, shaped: {plan: shaped}}";
+  worked: {limits: {work: {type: fixed_window, max: 0, window: 1h, mode: challenge, proof_of_work: {difficulty: 99}}}}
+tenants: {acme: {plan: basic}, shaped: {plan: shaped}, worked: {plan: worked}}";
 
 #[derive(Clone, Copy)]
 enum Framework {
@@ -141,6 +142,12 @@ async fn checks_and_bills_by_status(app: &App, world: &World, server: &Server) {
     assert_eq!(
         (refused.outcome(), refused.header("Retry-After"), refused.header("Content-Type")),
         ((429, "rate_limited"), "1", "application/problem+json")
+    );
+    let worked = world.new_key("worked").await;
+    let proof = crate::proof_of_work::solve(&send(app.get("/page/200", &worked)).await.body);
+    assert_eq!(
+        send(app.get("/page/200", &worked).header("Kontingent-Proof", proof)).await.status,
+        200
     );
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{reservations::settle, world::*};
+use crate::{proof_of_work::solve, reservations::settle, world::*};
 
 #[tokio::test]
 async fn tiered_rest() {
@@ -68,7 +68,8 @@ async fn protected_login() {
     }
     assert_eq!(server.admits(5, attempt("carol", 4)).await, 1);
     let mut owner = attempt("carol", 5);
-    assert_eq!(server.code(owner.clone()).await, "challenge_required");
+    owner["proof"] = solve(&server.check(owner.clone()).await).into();
+    assert_eq!(server.admits(2, owner.clone()).await, 1);
     owner["challenge_passed"] = true.into();
     assert_eq!(server.code(owner).await, "ok");
 }

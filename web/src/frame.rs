@@ -27,6 +27,7 @@ const MENU: [(&str, &[(&str, &str)]); 3] = [
             ("/webhooks", "Webhooks"),
             ("/tokens", "Tokens"),
             ("/members", "Members"),
+            ("/regions", "Regions"),
             ("/audit", "Audit log"),
         ],
     ),

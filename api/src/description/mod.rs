@@ -40,12 +40,13 @@ const ABOUT: &str = "Quotas and usage plans for APIs.\n\n**To make a first call,
     creation answers 201, and its repeat under the same name or `id` answers 200. Clients must \
     accept new fields, codes, kinds and statuses.";
 
-const TAGS: [(&str, &str); 11] = [
+const TAGS: [(&str, &str); 12] = [
     ("Deciding", "Enforcer. Takes a `gateway` or `backend` token."),
     ("Reporting", "Enforcer. Takes a `backend` token."),
     ("Quota", "Enforcer, and beside the portal. Takes a tenant's own key."),
     ("Catalog", "What is sold. Changes take the role `admin`."),
     ("Tenants", "Who buys it. Changes take the role `provisioner` or `admin`."),
+    ("Regions", "Where each tenant's checks are decided. Changes take the role `admin`."),
     ("Keys", "Changes take the role `provisioner` or `admin`."),
     ("Usage", "What was used, is left and was refused."),
     ("Billing", "Changes take the role `billing` or `admin`."),

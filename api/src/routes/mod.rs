@@ -12,6 +12,7 @@ mod keys;
 mod members;
 mod plan_changes;
 mod projects;
+mod regions;
 mod sessions;
 mod statements;
 mod stripe;
@@ -60,6 +61,10 @@ pub fn all() -> OpenApiRouter<Api> {
         .routes(routes!(credits::list_credits, credits::create_credit))
         .routes(routes!(credits::get_credit, credits::void_credit))
         .routes(routes!(credits::get_balance))
+        .routes(routes!(regions::list_regions))
+        .routes(routes!(regions::leave_region))
+        .routes(routes!(regions::delete_region))
+        .routes(routes!(regions::list_arrivals))
         .routes(routes!(usage::get_tenant_quota))
         .routes(routes!(usage::get_usage))
         .routes(routes!(usage::list_usage))

@@ -7,6 +7,8 @@ pub struct History {
     /// By enforcer.
     pub deaths: Vec<Option<Death>>,
     pub losses: Vec<Loss>,
+    /// A move may overshoot as a loss does, but it loses nothing.
+    pub moves: Vec<Loss>,
     /// When a store was anything but healthy.
     pub troubles: Vec<(Instant, Instant)>,
 }
@@ -19,6 +21,8 @@ pub struct Death {
 
 /// Redis lost all or some of what it had.
 pub struct Loss {
+    /// By tenant: whether it was affected.
+    pub tenants: Vec<bool>,
     /// The loss was at some time between these two.
     pub began: Instant,
     pub ended: Instant,

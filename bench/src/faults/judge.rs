@@ -29,6 +29,10 @@ impl Attempt {
 }
 
 impl Work {
+    fn hit_by<'a>(&self, losses: &'a [Loss]) -> impl Iterator<Item = &'a Loss> {
+        losses.iter().filter(|loss| loss.tenants[self.tenant as usize])
+    }
+
     /// "Billed once": the units that the ledger may have of it.
     fn may_be_billed(&self, history: &History) -> RangeInclusive<i64> {
         // A degraded replay could not be checked against the stores, so it may replay the cancelled
@@ -44,9 +48,10 @@ impl Work {
         let is_safe = |attempt: &&Attempt| {
             let only_in_memory = self.allows_on_outage && attempt.degraded;
             let hold_lost = self.kind == Kind::Reservation
-                && history.losses.iter().any(|loss| attempt.held_at(loss));
+                && self.hit_by(&history.losses).any(|loss| attempt.held_at(loss));
             let both_lost = attempt.died_with(history)
-                && (only_in_memory || history.losses.iter().any(|loss| attempt.unposted_at(loss)));
+                && (only_in_memory
+                    || self.hit_by(&history.losses).any(|loss| attempt.unposted_at(loss)));
             attempt.is_admitted() && !hold_lost && !both_lost
         };
         let is_possible = |attempt: &Attempt| match attempt.answer {
@@ -72,7 +77,10 @@ impl Work {
         self.attempts.iter().any(|attempt| {
             attempt.is_admitted() && attempt.degraded
                 || self.has_key && attempt.is_unanswered()
-                || history.losses.iter().any(|loss| is_lost(attempt, loss))
+                || self
+                    .hit_by(&history.losses)
+                    .chain(self.hit_by(&history.moves))
+                    .any(|loss| is_lost(attempt, loss))
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod clients;
 mod history;
+mod homes;
 mod injector;
 mod judge;
 mod parameters;
@@ -12,7 +13,10 @@ mod periods;
 mod plans;
 mod work;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -20,6 +24,7 @@ use tokio::task::JoinSet;
 
 use self::{
     clients::Clients,
+    homes::Homes,
     injector::Injector,
     parameters::{PREPAID_TENANTS, WORK_PER_TENANT},
 };
@@ -27,6 +32,8 @@ use crate::testbed::Testbed;
 
 const CLIENTS: u64 = 48;
 const PARTITIONS: u16 = 4;
+/// Between regions. Any more would leave the clients few checks between two faults.
+const ROUND_TRIP: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 pub struct Faults {
@@ -38,16 +45,23 @@ pub struct Faults {
     /// and this many checks were admitted or refused
     #[arg(long, default_value = "200000", value_parser = clap::value_parser!(u64).range(..=20_000_000))]
     checks: u64,
+    /// Run with one Redis, and not with three regions
+    #[arg(long)]
+    no_regions: bool,
 }
 
 impl Faults {
     pub async fn run(self) -> Result<()> {
         let tenants = (2 * self.checks + 15_000 * self.faults) / WORK_PER_TENANT + 10;
-        let testbed = Testbed::new(&plans::catalog_file(tenants), PARTITIONS).await?;
+        let mut testbed = Testbed::new(&plans::catalog_file(tenants), PARTITIONS).await?;
+        if !self.no_regions {
+            testbed.add_regions(ROUND_TRIP)?;
+        }
+        let homes = Homes::spread(&testbed, tenants)?;
         plans::prepare(&testbed).await?;
         let clients = Arc::new(Clients::new(&testbed, self.seed, tenants * WORK_PER_TENANT));
         let store = testbed.store.clone();
-        let mut injector = Injector::new(testbed, clients.clone(), self.seed)?;
+        let mut injector = Injector::new(testbed, homes, clients.clone(), self.seed)?;
 
         let began = Instant::now();
         let working: JoinSet<_> = (0..CLIENTS).map(|_| clients.clone().work()).collect();

@@ -55,7 +55,9 @@ class Middleware:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         response = _Response(scope, send)
-        meter = Meter(self._client, self._identify(scope), self._on_unavailable, response.admit)
+        proof = dict(scope["headers"]).get(b"kontingent-proof", b"").decode("latin-1")
+        caller: CheckRequest = {"proof": proof} if proof else {}
+        meter = Meter(self._client, caller | self._identify(scope), self._on_unavailable, response.admit)
         scope.setdefault("state", {})["kontingent"] = meter
 
         async def finish(is_whole: bool) -> None:
@@ -78,11 +80,13 @@ class Middleware:
                 await self._app(scope, receive, send_and_watch)
         except Refused as refusal:
             decision = refusal.decision
-            problem = {
+            problem: dict[str, object] = {
                 "code": decision["code"],
                 "violated-policies": decision["violated"],
                 "request_id": decision["request_id"],
             }
+            if "challenge" in decision:
+                problem["challenge"] = decision["challenge"]
             await response.fail(decision["status"], problem, decision["headers"])
         except Unavailable:
             await response.fail(503, {"code": "unavailable"}, {"Retry-After": "1"})

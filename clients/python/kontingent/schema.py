@@ -4,6 +4,17 @@ from __future__ import annotations
 
 from typing import Literal, NotRequired, TypeAlias, TypedDict
 
+
+class ChallengeParameters(TypedDict):
+    algorithm: str
+    cost: int
+    expiresAt: int
+    keyLength: int
+    keyPrefix: str
+    nonce: str
+    salt: str
+
+
 Code: TypeAlias = str
 
 
@@ -89,6 +100,11 @@ class BudgetState(TypedDict):
     used: Money
 
 
+class Challenge(TypedDict):
+    parameters: ChallengeParameters
+    signature: str
+
+
 class CheckRequest(TypedDict):
     challenge_passed: NotRequired[bool | None]
     dry_run: NotRequired[bool | None]
@@ -102,6 +118,7 @@ class CheckRequest(TypedDict):
     operation: NotRequired[str | None]
     path: NotRequired[str | None]
     project: NotRequired[str | None]
+    proof: NotRequired[str | None]
     quantity: NotRequired[int | None]
     reserve: NotRequired[str | None]
     resource: NotRequired[str | None]
@@ -128,6 +145,7 @@ class OutcomeResult(TypedDict):
 class Decision(TypedDict):
     allowed: bool
     budgets: list[BudgetState]
+    challenge: Challenge
     code: Code
     degraded: bool
     delay_ms: int

@@ -22,7 +22,8 @@ export function kontingent(options: MeterOptions<Request> = {}): Handlers[0] {
   const client = options.client ?? new Client();
   return (request, response, next) => {
     const meter = watch(response, (onBound) => {
-      return new Meter(client, (options.identify ?? identify)(request), options.onUnavailable, onBound);
+      const caller = { proof: request.headers["kontingent-proof"]?.toString(), ...(options.identify ?? identify)(request) };
+      return new Meter(client, caller, options.onUnavailable, onBound);
     });
     response.locals.meter = meter;
     const path = request.originalUrl.split("?")[0];

@@ -25,7 +25,8 @@ export function kontingent<Rest extends unknown[]>(
   return async (request, ...rest) => {
     let onBound = (): void => {};
     const bound = new Promise<undefined>((resolve) => (onBound = () => resolve(undefined)));
-    const meter = new Meter(client, (options.identify ?? identify)(request), options.onUnavailable, onBound);
+    const caller = { proof: request.headers.get("kontingent-proof") ?? undefined, ...(options.identify ?? identify)(request) };
+    const meter = new Meter(client, caller, options.onUnavailable, onBound);
     meters.set(request, meter);
     try {
       const { host, pathname: path } = new URL(request.url);

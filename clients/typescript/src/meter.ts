@@ -67,7 +67,7 @@ export class Meter {
       return console.warn("kontingent: the enforcer is unavailable, so a request passes unchecked and unbilled");
     }
     if (!decision.allowed) {
-      const more = { "violated-policies": decision.violated, request_id: decision.request_id };
+      const more = { "violated-policies": decision.violated, challenge: decision.challenge, request_id: decision.request_id };
       throw (this.refusal = new Refused(decision.status, decision.code, decision.headers, more));
     }
     this.decision = decision;

@@ -18,6 +18,31 @@ export interface components {
             /** @description Before rounding, and with open reservations at their estimate. */
             used: components["schemas"]["Money"];
         };
+        /** @description For ALTCHA's widget or library, which take it as it is. */
+        Challenge: {
+            parameters: components["schemas"]["ChallengeParameters"];
+            signature: string;
+        };
+        ChallengeParameters: {
+            /** @example SHA-256 */
+            algorithm: string;
+            /**
+             * Format: int32
+             * @description How often the hash is applied.
+             */
+            cost: number;
+            /**
+             * Format: int64
+             * @description In Unix seconds.
+             */
+            expiresAt: number;
+            /** Format: int32 */
+            keyLength: number;
+            /** @description What the hash of the salt, the nonce and the right counter starts with. All three are in hex. */
+            keyPrefix: string;
+            nonce: string;
+            salt: string;
+        };
         /**
          * @description Who asks: `key`, `jwt` or `tenant`. For what: `operation`, `method` and `path`, or `items`.
          * @example {
@@ -44,6 +69,8 @@ export interface components {
             path?: string | null;
             /** @description With `tenant`: one of its projects. */
             project?: string | null;
+            /** @description The solution of a refusal's `challenge`: the payload of ALTCHA's widget. */
+            proof?: string | null;
             /** Format: int64 */
             quantity?: number | null;
             /**
@@ -74,6 +101,8 @@ export interface components {
         Decision: {
             allowed: boolean;
             budgets: components["schemas"]["BudgetState"][];
+            /** @description Only on a refusal by a limit with `proof_of_work`. */
+            challenge: components["schemas"]["Challenge"];
             code: components["schemas"]["Code"];
             /** @description Decided without Redis, or without Postgres. */
             degraded: boolean;

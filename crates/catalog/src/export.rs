@@ -75,6 +75,7 @@ fn tenant_entry(record: TenantRecord, versions: &Versions, now: Time) -> TenantC
         features: unless_default(record.features, Default::default()),
         display_name: unless_default(record.display_name, None),
         billing_reference: unless_default(record.billing_reference, None),
+        region: unless_default(record.region, None),
         metadata: unless_default(record.metadata, Default::default()),
     }
 }

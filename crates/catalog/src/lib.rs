@@ -3,7 +3,7 @@
 //!
 //! The layers, from the bottom. Each uses only those before it.
 //!
-//! 1. What is stored, and reading it: `globals`, `issuer`, `tenants/record.rs`, `plans/load.rs`.
+//! 1. What is stored, and reading it: `globals`, `issuer`, `regions`, `tenants/record.rs`, `plans/load.rs`.
 //! 2. Changing a tenant in memory and saving it: `tenants/{context,change,save}.rs`.
 //! 3. What an operator does with tenants: the rest of `tenants`, `projects`, `keys` and `portal`. A
 //!    function on one existing tenant takes a `TenantScope`.
@@ -26,6 +26,7 @@ pub mod keys;
 pub mod plans;
 pub mod portal;
 pub mod projects;
+pub mod regions;
 pub mod tenants;
 
 pub use apply::{Applied, ApplyOptions, Warning, apply};

@@ -49,7 +49,7 @@ local function read_quota(cells, cell, n, params, key)
     if loaded_at == 0 then -- a new cell
       cells[cell + $CELL_EXPIRES_AT], cells[cell + $QUOTA_LOADED_AT], changed[cells] =
         now + UNUSED_COUNTER_TTL, -real_us, true
-      if string.find(key, '}:t%-?%d+$') then -- the subject is a whole tenant
+      if string.find(key, '}:t[-.%d]+$') then -- the subject is a whole tenant
         keep_quota(cells, cell, call[params + $QUOTA_PERIOD_END])
       end
     end

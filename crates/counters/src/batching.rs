@@ -1,25 +1,28 @@
 //! Sends queued checks to the script in batches, and hands each its answer.
 //!
 //! Each lane has one task. The checks that arrive during a call make up the next batch. If they are
-//! many, that is sent before the first call has returned.
+//! many, that is sent before the first call has returned. A call to another region takes so long
+//! that no check waits for it: the next leaves a millisecond later.
 
 use std::{
-    collections::VecDeque,
-    pin::Pin,
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use futures_util::{
-    FutureExt,
-    future::{MaybeDone, OptionFuture, maybe_done},
+    FutureExt, StreamExt,
+    future::{Either, ready},
+    stream::FuturesOrdered,
 };
 use kontingent_domain::{Time, rule::State};
 use kontingent_ledger::Entry;
-use tokio::{sync::oneshot, time::timeout_at};
+use tokio::{
+    sync::oneshot,
+    time::{sleep_until, timeout_at},
+};
 
 use crate::{
-    Check, Counters, RedisError,
+    Check, RedisError, RegionCounters,
     call::{Call, Header},
     merging::MergedResult,
     queue::{Answer, QueuedCheck},
@@ -30,6 +33,9 @@ use crate::{
 
 /// With fewer, a call's fixed cost outweighs what Redis gains by not waiting for us.
 const CHECKS_FOR_SECOND_CALL: usize = 28;
+/// Between calls to another region, so that a flood still forms batches.
+const REMOTE_PAUSE: Duration = Duration::from_millis(1);
+const MAX_REMOTE_CALLS: usize = 512;
 /// Extra time for the reply of a call that ran just within its deadline.
 const REPLY_GRACE: Duration = Duration::from_millis(50);
 /// The wait before retrying a call that a cluster has redirected.
@@ -54,7 +60,7 @@ pub(crate) enum Undecided {
     Overload,
 }
 
-impl Counters {
+impl RegionCounters {
     /// Queues the check, and waits for the script's result. Also returns each claim's state before
     /// the check, and the time at which it was decided.
     pub(crate) async fn ask_script(
@@ -107,41 +113,55 @@ impl Counters {
     /// Sends the next call before answering the previous one's checks, so that Redis and the enforcer
     /// work at the same time. Calls are answered in the order in which they were sent.
     async fn keep_batching(self: Arc<Self>, lane: usize) {
-        let (queue, mut calls) = (&self.queues[lane], VecDeque::<Pin<Box<MaybeDone<_>>>>::new());
+        let (queue, mut calls) = (&self.queues[lane], FuturesOrdered::new());
+        let mut paused_until = None::<Instant>;
         loop {
-            let wanted = self.checks_for_next_call(calls.len());
+            let wanted = self.checks_for_next_call(lane, calls.len());
+            let enough_waiting = async {
+                if let Some(time) = paused_until {
+                    sleep_until(time.into()).await;
+                }
+                queue.until_length(wanted).await
+            };
             let mut finished: Option<FinishedCall> = tokio::select! {
                 biased;
-                Some(()) = OptionFuture::from(calls.front_mut()) => {
-                    calls.pop_front().and_then(|mut call| call.as_mut().take_output()).flatten()
-                }
-                () = queue.until_length(wanted) => None,
+                Some(call) = calls.next() => call,
+                () = enough_waiting => None,
             };
-            if let Some(call) = finished.take_if(|_| self.needs_earlier_answers()) {
+            if let Some(call) = finished.take_if(|_| self.needs_earlier_answers(lane)) {
                 self.answer_batch(call);
             }
-            if queue.len() >= self.checks_for_next_call(calls.len()) {
-                let mut call = Box::pin(maybe_done(self.send_batch(lane, queue.take())));
+            paused_until.take_if(|time| *time <= Instant::now());
+            if paused_until.is_none() && queue.len() >= self.checks_for_next_call(lane, calls.len())
+            {
+                let mut call = Box::pin(self.send_batch(lane, queue.take()));
                 // The first poll sends it.
-                call.as_mut().now_or_never();
-                calls.push_back(call);
+                calls.push_back(match call.as_mut().now_or_never() {
+                    Some(ended) => Either::Left(ready(ended)),
+                    None => Either::Right(call),
+                });
+                paused_until = self.is_remote.then(|| Instant::now() + REMOTE_PAUSE);
             }
             finished.into_iter().for_each(|call| self.answer_batch(call));
         }
     }
 
     /// How many checks must be waiting before a call is sent.
-    fn checks_for_next_call(&self, calls_in_flight: usize) -> usize {
+    fn checks_for_next_call(&self, lane: usize, calls_in_flight: usize) -> usize {
         match calls_in_flight {
             0 => 1,
-            1 if !self.needs_earlier_answers() => CHECKS_FOR_SECOND_CALL,
+            _ if self.needs_earlier_answers(lane) => usize::MAX,
+            ..MAX_REMOTE_CALLS if self.is_remote => 1,
+            1 => CHECKS_FOR_SECOND_CALL,
             _ => usize::MAX,
         }
     }
 
-    /// A call may need the tokens that an earlier one gives back, or compact the segment from memory.
-    fn needs_earlier_answers(&self) -> bool {
-        self.leased_tokens.are_in_use() || self.unposted.current_is_long()
+    /// A call may compact the segment from memory, or need the tokens that an earlier one gives back.
+    /// For another region, it is quicker to lease more.
+    fn needs_earlier_answers(&self, lane: usize) -> bool {
+        self.unposted.is_due_for_compaction(lane)
+            || !self.is_remote && self.leased_tokens.are_in_use()
     }
 
     async fn send_batch(&self, lane: usize, mut batch: Vec<QueuedCheck>) -> Option<FinishedCall> {

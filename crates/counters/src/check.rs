@@ -159,11 +159,23 @@ pub struct QuotaCounter {
 }
 
 impl Check {
+    pub fn undecided_copy(&self) -> Self {
+        Self {
+            entry: self.entry.clone(),
+            claims: self.claims.clone(),
+            idempotency_key: self.idempotency_key.clone(),
+            hold: self.hold.clone(),
+            given_up: false.into(),
+            ..*self
+        }
+    }
+
     pub(crate) fn account(&self) -> Option<&Account> {
         self.entry.as_ref().map(|entry| &entry.usage().account)
     }
 
-    pub(crate) fn tenant(&self) -> TenantId {
+    /// Tenant 0 if its claims are on guards.
+    pub fn tenant(&self) -> TenantId {
         self.account().map_or(GUARDS, |account| account.tenant)
     }
 

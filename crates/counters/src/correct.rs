@@ -8,7 +8,7 @@ use kontingent_domain::{
     rule::{MAX_EXACT, Rate},
 };
 
-use crate::{Claim, Counters, RedisError, msgpack::pack, script_layout::*, scripts::CORRECT};
+use crate::{Claim, RedisError, RegionCounters, msgpack::pack, script_layout::*, scripts::CORRECT};
 
 pub struct Correction {
     pub tenant: TenantId,
@@ -30,9 +30,8 @@ fn parameters(rule: Rule) -> Option<[i64; 3]> {
     })
 }
 
-impl Counters {
-    /// A correction must not be sent twice, so one that fails is lost.
-    pub async fn correct(&self, corrections: &[Correction]) -> Result<(), RedisError> {
+impl RegionCounters {
+    pub(crate) async fn correct(&self, corrections: &[&Correction]) -> Result<(), RedisError> {
         let mut by_lane = BTreeMap::<_, (Vec<_>, Vec<_>, Vec<_>)>::new();
         for Correction { tenant, claim, admitted_at } in corrections {
             let Some([rule, first, second]) = parameters(claim.counter.limit.rule) else {

@@ -10,19 +10,15 @@ use kontingent_domain::{OnOutage, rule::State};
 use tokio::time::timeout_at;
 
 use crate::{
-    Check, CheckResult, Counters, Enforcement, Verdict,
+    Check, CheckResult, Enforcement, RegionCounters, Verdict,
     batching::Undecided,
     load_queue::LoadError,
     reply::{ScriptResult, had_tokens, load_stamp},
     results::results,
 };
 
-impl Counters {
-    pub async fn decide(&self, check: &Arc<Check>) -> CheckResult {
-        self.decide_by(check, Instant::now() + self.deadline).await
-    }
-
-    pub async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> CheckResult {
+impl RegionCounters {
+    pub(crate) async fn decide_by(&self, check: &Arc<Check>, deadline: Instant) -> CheckResult {
         // Usage that could not be kept until it is posted must not be admitted.
         let has_room = if check.idempotency_key.is_some() || check.hold.is_some() {
             &self.has_room_for_ids
@@ -60,6 +56,9 @@ impl Counters {
     ) -> Result<CheckResult, Undecided> {
         // Not `ledger_is_down`: a ledger that accepts no usage can still load a missing counter.
         let mut degraded = self.postgres.is_down();
+        if self.is_remote {
+            Box::pin(self.lease_ahead(check, deadline)).await.ok_or(Undecided::Outage)?;
+        }
         loop {
             let (result, states, now) = self.ask_script(check, deadline, degraded).await?;
             let verdict = match result.into_verdict() {

@@ -5,16 +5,15 @@ use futures_util::future::join_all;
 use kontingent_domain::{TenantId, Time};
 
 use crate::{
-    Claim, Counters, RedisError,
-    redis_keys::{GUARDS, hold_label},
+    Claim, RedisError, RegionCounters,
+    redis_keys::hold_label,
     scripts::{CLEAR, EXTEND, HOLDS},
 };
 
 const EXPIRED_PER_PARTITION: usize = 200;
 
-impl Counters {
-    /// Returns whether the reservation was still open.
-    pub async fn extend(
+impl RegionCounters {
+    pub(crate) async fn extend(
         &self,
         tenant: TenantId,
         id: u128,
@@ -80,16 +79,10 @@ impl Counters {
             .collect()
     }
 
-    /// Starts the claims' counters over. Without a tenant, they are guards' counters.
-    pub async fn clear(
-        &self,
-        tenant: Option<TenantId>,
-        claims: &[Claim],
-    ) -> Result<(), RedisError> {
+    pub(crate) async fn clear(&self, tenant: TenantId, claims: &[Claim]) -> Result<(), RedisError> {
         if claims.is_empty() {
             return Ok(());
         }
-        let tenant = tenant.unwrap_or(GUARDS);
         self.fallback.lock().clear(tenant, claims);
         let keys: Vec<_> =
             claims.iter().map(|claim| self.redis_keys.subject(tenant, claim.scope)).collect();

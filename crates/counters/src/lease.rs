@@ -2,7 +2,7 @@
 //!
 //! Such a guard is one counter for all tenants, so it cannot be charged in the same script as a
 //! tenant in another cluster slot. Instead each enforcer charges it in advance, a small batch of
-//! tokens at a time.
+//! tokens at a time. It does so in its own region, wherever the tenant is at home.
 
 use std::{sync::Arc, time::Instant};
 
@@ -10,13 +10,14 @@ use kontingent_domain::{Duration, Time, rule::Fit};
 use tokio::time::timeout;
 
 use crate::{
-    Check, Claim, Counters, Enforcement, leased_tokens::largest_lease, reply::ScriptResult,
+    Check, Claim, Enforcement, RegionCounters, RegionId, leased_tokens::largest_lease,
+    reply::ScriptResult,
 };
 
 /// A lease takes one part in this many of the guard, or more if the waiting checks need more.
 const LEASES_PER_GUARD: i64 = 100;
 
-impl Counters {
+impl RegionCounters {
     /// Gets tokens for the claim, or learns that there are none. Returns `None` if Redis does not
     /// answer. If the guard never refuses, the check goes on without tokens instead.
     pub(crate) async fn lease(&self, claim: &Claim, deadline: Instant) -> Option<()> {
@@ -28,6 +29,17 @@ impl Counters {
             self.leased_tokens.with(claim.counter.id, |stock| {
                 stock.exhausted = Some((Instant::now(), self.clock.now() + Duration::SECOND));
             });
+        }
+        Some(())
+    }
+
+    /// Leases the tokens that the check will need, rather than learn of that from a distant Redis.
+    pub(crate) async fn lease_ahead(&self, check: &Check, deadline: Instant) -> Option<()> {
+        for claim in check.claims.iter().filter(|claim| claim.leased) {
+            let tokens = self.leased_tokens.with(claim.counter.id, |stock| stock.tokens);
+            if tokens < claim.n && claim.n <= largest_lease(claim) {
+                self.lease(claim, deadline).await?;
+            }
         }
         Some(())
     }
@@ -50,6 +62,7 @@ impl Counters {
             .max(largest_lease(claim) / LEASES_PER_GUARD)
             .max(lacking)
             .min(largest_lease(claim));
+        let own_region = self.all_regions.read()[RegionId::OWN.0].clone();
         loop {
             let claims = vec![Claim {
                 n,
@@ -57,7 +70,7 @@ impl Counters {
                 leased: false,
                 ..claim.clone()
             }];
-            let (result, states, now) = self
+            let (result, states, now) = own_region
                 .ask_script(&Arc::new(Check { claims, ..Check::default() }), deadline, false)
                 .await
                 .ok()?;

@@ -5,6 +5,7 @@
 //!
 //! | Job | Start at | Then |
 //! |---|---|---|
+//! | finding a tenant's region | `counters` | `homes`, `start`, `region_counters` |
 //! | deciding a check | `decide` | `batching`, `queue`, `merging`, `call`, `reply`, `results`, `lua/decide.lua` |
 //! | budgets and credit | [`Part`] | `spend_call`, `lua/spend.lua` |
 //! | deciding without Redis | `outage` | `fallback` |
@@ -25,6 +26,7 @@ mod decide;
 mod error;
 mod fallback;
 mod holds;
+mod homes;
 mod inspect;
 mod lease;
 mod leased_tokens;
@@ -38,6 +40,7 @@ mod queue;
 mod raise;
 mod recovery;
 mod redis_keys;
+mod region_counters;
 mod reply;
 mod results;
 mod round_trip;
@@ -59,5 +62,8 @@ pub use connections::{RedisError, RedisSettings, Unreachable};
 pub use correct::Correction;
 pub use counters::Counters;
 pub use error::Error;
+pub use homes::RegionId;
 pub use inspect::{RedisServer, inspect};
 pub use raise::CounterState;
+pub use region_counters::RegionCounters;
+pub use start::{RegionSettings, StartError, UnknownRegions};

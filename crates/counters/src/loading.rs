@@ -7,14 +7,14 @@ use kontingent_ledger::totals::LedgerTotal;
 use kontingent_store::is_timeout;
 
 use crate::{
-    Counters, Error, QuotaCounter,
+    Error, QuotaCounter, RegionCounters,
     load_queue::{LoadError, QueryKind, Round},
 };
 
 /// A shared query skips any counter that has more lines than this.
 const MAX_LINES_IN_SHARED_QUERY: i64 = 500;
 
-impl Counters {
+impl RegionCounters {
     /// Loads counters of one tenant, and returns their ledger totals. Each comes with its load
     /// stamp. With a stamp of 0, the total is read but the counter is not loaded.
     pub(crate) async fn load(

@@ -10,7 +10,7 @@ use kontingent_domain::OnOutage;
 use kontingent_ledger::{Entry, ReservationEnd, Usage};
 use tokio::time::{sleep, timeout_at};
 
-use crate::{Check, CheckResult, Counters, Verdict, fallback::FallbackCounters};
+use crate::{Check, CheckResult, RegionCounters, Verdict, fallback::FallbackCounters};
 
 /// How often a quota in the fallback is raised to its ledger total, which has the other enforcers'
 /// admissions.
@@ -19,7 +19,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// The fallback is emptied once Redis has decided every check for this long.
 const LINGER: Duration = Duration::from_secs(60);
 
-impl Counters {
+impl RegionCounters {
     pub(crate) async fn decide_without_redis(
         &self,
         check: &Check,

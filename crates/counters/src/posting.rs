@@ -13,12 +13,12 @@ use kontingent_ledger::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{Counters, RedisError, redis_keys::segment_label, scripts::DISCARD};
+use crate::{RedisError, RegionCounters, redis_keys::segment_label, scripts::DISCARD};
 
 const TICK: Duration = Duration::from_millis(100);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-impl Counters {
+impl RegionCounters {
     pub(crate) async fn keep_posting(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
@@ -31,8 +31,7 @@ impl Counters {
         }
     }
 
-    /// Refusals are posted with the usage, but Redis has no copy of them.
-    pub fn count_refusal(&self, refusal: Refusal) {
+    pub(crate) fn count_refusal(&self, refusal: Refusal) {
         if self.has_room.load(Relaxed) {
             self.unposted.record_in_memory(self.ledger_is_down(), |contents| {
                 contents.add_refusals(refusal, 1)
@@ -40,8 +39,7 @@ impl Counters {
         }
     }
 
-    /// Posts all that has been admitted so far.
-    pub async fn flush(self: &Arc<Self>) -> sqlx::Result<()> {
+    pub(crate) async fn flush(self: &Arc<Self>) -> sqlx::Result<()> {
         self.post(true).await
     }
 
@@ -87,8 +85,7 @@ impl Counters {
         Ok(())
     }
 
-    /// Posts everything, and deletes the copies in Redis. For a process that is about to end.
-    pub async fn close(self: &Arc<Self>) -> sqlx::Result<()> {
+    pub(crate) async fn close(self: &Arc<Self>) -> sqlx::Result<()> {
         self.flush().await?;
         let discarding = std::mem::take(&mut *self.discarding.lock());
         let _ = timeout(Duration::from_secs(1), discarding.join_all()).await;

@@ -15,8 +15,8 @@ use kontingent_domain::{AllowanceOf, TenantId};
 use kontingent_ledger::totals::{self, LedgerTotal, LedgerTotals, Unposted, UsageFilter};
 
 use crate::{
-    Counters, Error, QuotaCounter, RedisError, counters::PendingRaise, msgpack::pack,
-    redis_keys::hold_label, scripts::RAISE,
+    Error, QuotaCounter, RedisError, RegionCounters, msgpack::pack, redis_keys::hold_label,
+    region_counters::PendingRaise, scripts::RAISE,
 };
 
 /// After this long, every healthy enforcer has posted what it had admitted.
@@ -34,7 +34,7 @@ pub struct CounterState {
     pub is_loaded: bool,
 }
 
-impl Counters {
+impl RegionCounters {
     /// The counters' ledger totals, including all of this process's own admissions. Those are
     /// posted first, or added from memory if that fails.
     pub async fn ledger_totals(
@@ -53,6 +53,7 @@ impl Counters {
         most_lines: Option<i64>,
     ) -> sqlx::Result<LedgerTotals<Option<LedgerTotal>>> {
         let filters: Vec<_> = quotas.iter().map(|quota| quota.filter.clone()).collect();
+        self.post_in_earlier_homes(&filters).await;
         let cannot_post = self.unposted.has_usage_for(&filters)
             && (self.ledger_is_down() || self.flush().await.is_err());
         let unposted =
@@ -61,6 +62,16 @@ impl Counters {
         let mut read = self.postgres.unless_down(reading).await?;
         self.postgres.unless_down(self.add_credit_allowances(&filters, &mut read.totals)).await?;
         Ok(read)
+    }
+
+    /// If a tenant has just moved, its latest admissions are in another region's segments.
+    async fn post_in_earlier_homes(self: &Arc<Self>, filters: &[UsageFilter]) {
+        let all = self.all_regions.read().clone();
+        for other in all.iter().filter(|other| !Arc::ptr_eq(other, self)) {
+            if !other.ledger_is_down() && other.unposted.has_usage_for(filters) {
+                let _ = other.flush().await;
+            }
+        }
     }
 
     /// Fills in the allowances that are a balance of credit, unless their totals were skipped.
@@ -99,9 +110,22 @@ impl Counters {
         totals: &LedgerTotals,
         ended_holds: &[(TenantId, u128)],
     ) -> Result<Vec<Option<CounterState>>, RedisError> {
-        ended_holds.iter().for_each(|(_, id)| self.fallback.lock().free(*id));
+        self.raise_some(quotas, totals, ended_holds, |_| true).await
+    }
+
+    /// Like `raise`, for the tenants that are `wanted`.
+    pub(crate) async fn raise_some(
+        &self,
+        quotas: &[QuotaCounter],
+        totals: &LedgerTotals,
+        ended_holds: &[(TenantId, u128)],
+        wanted: impl Fn(TenantId) -> bool,
+    ) -> Result<Vec<Option<CounterState>>, RedisError> {
+        let ended = Vec::from_iter(ended_holds.iter().copied().filter(|hold| wanted(hold.0)));
+        ended.iter().for_each(|(_, id)| self.fallback.lock().free(*id));
         let raises = quotas.iter().zip(&totals.totals).map(|(quota, total)| (quota, *total, 0));
-        self.run_raise_script(raises, &totals.ended_reservations, ended_holds).await
+        let raises = Vec::from_iter(raises.filter(|(quota, ..)| wanted(quota.filter.tenant_id)));
+        self.run_raise_script(raises.into_iter(), &totals.ended_reservations, &ended).await
     }
 
     /// Each counter as it is, or `None` if Redis does not have it.
@@ -127,8 +151,7 @@ impl Counters {
         Ok(self.raise(quotas, &totals, &[]).await.map(drop)?)
     }
 
-    /// For counters that are known to be behind: raises them soon, or when the stores are back.
-    pub fn raise_later(&self, quotas: &[QuotaCounter]) {
+    pub(crate) fn raise_later(&self, quotas: &[QuotaCounter]) {
         let mut pending_raises = self.pending_raises.lock();
         for quota in quotas.iter().take(MAX_PENDING_RAISES.saturating_sub(pending_raises.len())) {
             let now = Instant::now();
@@ -169,11 +192,6 @@ impl Counters {
                 _ => drop(pending_raises.remove(quota)),
             }
         }
-    }
-
-    /// How many counters this process has yet to raise.
-    pub fn pending_raises(&self) -> usize {
-        self.pending_raises.lock().len()
     }
 
     /// Calls `lua/raise.lua` once for each lane. A total with a load stamp other than 0 also makes

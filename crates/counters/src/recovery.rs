@@ -3,16 +3,17 @@
 //! Any number of workers may do this at once, because a segment's name makes a repeat harmless. If
 //! the enforcer wakes up, its own posting replaces the recovered one.
 
+use futures_util::future::try_join_all;
 use kontingent_domain::{Duration, Time};
 use kontingent_ledger::{Entry, SegmentContents, segments};
 
-use crate::{Counters, Error, redis_keys::parse_segment_label, scripts::SEAL};
+use crate::{Error, RegionCounters, redis_keys::parse_segment_label, scripts::SEAL};
 
 /// Gives a healthy enforcer time to post its own segment. This only saves work.
 const GRACE: Duration = Duration(2000);
 const MAX_SEGMENTS_PER_ROUND: usize = 1000;
 
-impl Counters {
+impl RegionCounters {
     /// Returns how many copies were new to the ledger. In a cluster, a segment has one in each
     /// partition.
     pub async fn recover(&self) -> Result<usize, Error> {
@@ -63,16 +64,9 @@ impl Counters {
 
     /// When the oldest segment in Redis could last be written to.
     pub async fn oldest_segment(&self) -> Result<Option<Time>, Error> {
-        let mut all = Vec::new();
-        for lane in 0..self.connections.lane_count() {
-            all.extend(
-                self.segments_abandoned_by(lane, Time::END, 1)
-                    .await?
-                    .into_iter()
-                    .map(|(_, time)| Time(time)),
-            );
-        }
-        Ok(all.into_iter().min())
+        let lanes = 0..self.connections.lane_count();
+        let all = try_join_all(lanes.map(|lane| self.segments_abandoned_by(lane, Time::END, 1)));
+        Ok(all.await?.into_iter().flatten().map(|(_, time)| Time(time)).min())
     }
 
     async fn segments_abandoned_by(

@@ -6,24 +6,33 @@
 //! |---|---|
 //! | `t<tenant>[:<scope>]` | a subject's cells (`lua/cells.lua`); guards are tenant 0 |
 //! | `t<tenant>[:<scope>]:<cell>` | a sliding log's entries, or a concurrency limit's slots |
+//! | `t<tenant>.<moves>…` | both of those, once the tenant has moved between regions |
 //! | `t<tenant>:once:<hash>` | the first check with an idempotency key |
 //! | `holds`, `expiries` | open reservations |
 //! | `segments` | the names of unposted segments, by when each counts as abandoned |
 //! | `segment:<name>`, `seal:<name>` | a segment's entries; a mark that a worker is recovering it |
+//! | `region` | whose Redis it is (`connections/mark.rs`) |
 //!
 //! The `1` is the version of all these formats.
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::Arc};
 
+use foldhash::HashMap;
 use kontingent_domain::{TenantId, Time};
 use kontingent_ledger::segments::SegmentName;
 use kontingent_store::Installation;
+use parking_lot::RwLock;
 
 /// The tenant under which guards' counters are kept.
 pub(crate) const GUARDS: TenantId = TenantId(0);
 
+/// Those of one region.
+#[derive(Clone)]
 pub(crate) struct RedisKeys {
     prefixes: Vec<String>,
+    /// For each tenant that has moved here: how often it had moved by then. That is part of its
+    /// subjects' names, so a tenant who comes back does not find the stale counters of its last stay.
+    moves: Arc<RwLock<HashMap<TenantId, i32>>>,
 }
 
 impl RedisKeys {
@@ -32,6 +41,17 @@ impl RedisKeys {
             prefixes: (0..*partitions)
                 .map(|partition| format!("ktg1:{id}:{{{partition}}}:"))
                 .collect(),
+            moves: Arc::default(),
+        }
+    }
+
+    pub fn moves(&self, tenant: TenantId) -> i32 {
+        self.moves.read().get(&tenant.live()).copied().unwrap_or(0)
+    }
+
+    pub fn set_moves(&self, tenant: TenantId, moves: i32) {
+        if self.moves(tenant) != moves {
+            self.moves.write().insert(tenant, moves);
         }
     }
 
@@ -63,6 +83,9 @@ impl RedisKeys {
             "t",
             itoa::Buffer::new().format(tenant.0),
         ]);
+        if let moves @ 1.. = self.moves(tenant) {
+            key.extend([".", itoa::Buffer::new().format(moves)]);
+        }
         if scope != 0 {
             let _ = write!(key, ":{scope:032x}");
         }
@@ -75,7 +98,7 @@ impl RedisKeys {
     }
 
     pub fn idempotency_key(&self, tenant: TenantId, key_hash: u128) -> String {
-        format!("{}:once:{key_hash:032x}", self.subject(tenant, 0))
+        self.key(self.partition(tenant), format_args!("t{}:once:{key_hash:032x}", tenant.0))
     }
 
     /// A segment's own key, the list that it is in, and its seal.

@@ -1,17 +1,18 @@
 //! Takes a check all the way, for `kontingent doctor`: through the script, a load from the ledger,
 //! and a posting.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
+use futures_util::future::join_all;
 use kontingent_domain::{Counter, Duration, Interval, Limit, SubscriptionId, TenantId};
 use kontingent_ledger::{Account, Entry, Usage};
 
-use crate::{Check, Claim, Claims, Counters, Enforcement, Part, Verdict};
+use crate::{Check, CheckResult, Claim, Claims, Enforcement, Part, RegionCounters, Verdict};
 
 /// Far above the id of any real tenant.
 const FIRST_TENANT: i64 = 1 << 50;
 
-impl Counters {
+impl RegionCounters {
     /// Admits a check in each partition. It has no items, so it leaves no line in the ledger. Returns
     /// whether all were admitted.
     pub async fn round_trip(self: &Arc<Self>, quota: Limit) -> sqlx::Result<bool> {
@@ -27,15 +28,17 @@ impl Counters {
             leased: false,
             part: Part::Count,
         };
-        for tenant in (FIRST_TENANT..).map(TenantId).take(self.redis_keys.partitions()) {
+        let tenants = (FIRST_TENANT..).map(TenantId).take(self.redis_keys.partitions());
+        let results = tenants.map(async |tenant| {
             let subscription = SubscriptionId(0);
             let account = Account { tenant, subscription, key: None, user: None, project: None };
             let entry = Some(Entry::Checked(Usage { account, at: now, items: Vec::new() }));
             let check = Arc::new(Check { entry, claims: vec![claim.clone()], ..Check::default() });
-            let result = self.decide(&check).await;
-            if result.verdict != Verdict::Admitted || result.degraded {
-                return Ok(false);
-            }
+            self.decide_by(&check, Instant::now() + 3 * self.deadline).await
+        });
+        let is_admitted = |own: &CheckResult| own.verdict == Verdict::Admitted && !own.degraded;
+        if !join_all(results).await.iter().all(is_admitted) {
+            return Ok(false);
         }
         self.close().await?;
         Ok(true)

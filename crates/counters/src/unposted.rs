@@ -39,7 +39,7 @@ const COPIED: usize = 0;
 const MEMORY_ONLY: usize = 1;
 
 pub(crate) struct UnpostedSegments {
-    /// This process's random id, which is part of its segments' names.
+    /// A random id, which is part of its segments' names. A process has one for each region.
     pub writer: i64,
     clock: Clock,
     lane_count: usize,
@@ -100,17 +100,23 @@ impl Segment {
             || !self.contents.iter().all(SegmentContents::is_empty)
     }
 
-    /// The lane's usage as sums, if its copy in Redis has grown much longer than those.
+    /// Whether the lane's copy in Redis has grown much longer than its sums.
+    fn is_due_for_compaction(&self, lane: usize) -> bool {
+        let most = COMPACTION_SLACK + 2 * self.contents[COPIED].entry_count();
+        self.is_long && self.copies[lane].is_some_and(|entries| entries > most)
+    }
+
+    /// The lane's usage as sums, if that is due.
     fn compact(&mut self, lane: usize, redis_keys: &RedisKeys) -> Option<Vec<u8>> {
+        if !self.is_due_for_compaction(lane) {
+            return None;
+        }
         let (copied, lane_count) = (&self.contents[COPIED], self.copies.len());
-        let copy = self.copies[lane].as_mut().filter(|entries| {
-            self.is_long && **entries > COMPACTION_SLACK + 2 * copied.entry_count()
-        })?;
         let in_lane = copied.entries().filter(|entry| {
             redis_keys.partition(entry.usage().account.tenant) % lane_count == lane
         });
         let in_lane: Vec<_> = in_lane.map(|entry| pack(&entry)).collect();
-        *copy = in_lane.len();
+        self.copies[lane] = Some(in_lane.len());
         Some(in_lane.concat())
     }
 }
@@ -240,10 +246,10 @@ impl UnpostedSegments {
         }
     }
 
-    /// While it is, a call may compact Redis's copy from memory, so all earlier calls must be recorded
-    /// first.
-    pub fn current_is_long(&self) -> bool {
-        self.inner.lock().segments.back().is_some_and(|segment| segment.is_long)
+    /// The lane's next call would then compact Redis's copy from memory, so all earlier calls must be
+    /// recorded first.
+    pub fn is_due_for_compaction(&self, lane: usize) -> bool {
+        self.inner.lock().segments.back().is_some_and(|segment| segment.is_due_for_compaction(lane))
     }
 
     pub fn forget_up_to(&self, serial: i64) {

@@ -68,8 +68,8 @@ pub use issuer::{Algorithm, Issuer, IssuerOrNull};
 pub use jiff::civil::Date;
 pub use lasting::{DatedGrant, Lasting, QuotaForm, Span};
 pub use limit::{
-    Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, RolloutStep, check_alert_at,
-    check_limits, check_part_limits,
+    Limit, LimitFields, LimitOrNull, Limits, MAX_LIMITS, Mode, Per, ProofOfWork, RolloutStep,
+    check_alert_at, check_limits, check_part_limits,
 };
 pub use name::Name;
 pub use operation::{

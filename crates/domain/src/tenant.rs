@@ -55,6 +55,10 @@ pub struct TenantChange {
     #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
     #[schema(value_type = Option<Text>)]
     pub billing_reference: Option<Option<Text>>,
+    /// Where its checks are decided. A change moves it at once.
+    #[serde(deserialize_with = "given", skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Name>)]
+    pub region: Option<Option<Name>>,
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Metadata>,

@@ -3,6 +3,7 @@
 
 mod authorize;
 mod body;
+mod challenge;
 mod code;
 mod headers;
 mod problem;
@@ -11,6 +12,7 @@ pub mod server;
 
 pub use authorize::{Allowed, Authorize, may};
 pub use body::{JsonBody, read_body};
+pub use challenge::{Challenge, ChallengeParameters};
 pub use code::Code;
 pub use headers::{after_scheme, bearer_token, client_address};
 pub use problem::Problem;

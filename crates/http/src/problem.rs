@@ -1,6 +1,6 @@
 //! Problem documents (RFC 9457): the body of every error, and of a refusal at a gateway.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, num::NonZero, sync::Arc};
 
 use axum::{
     http::{HeaderValue, StatusCode, header},
@@ -11,7 +11,7 @@ use kontingent_store::Error;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Code, RequestId};
+use crate::{Challenge, Code, RequestId};
 
 /// Details and fields are truncated, because a parser's message can quote any amount of the
 /// request.
@@ -44,13 +44,17 @@ pub struct Problem {
     #[serde(rename = "violated-policies", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>, nullable = false)]
     violated: Option<Box<[Name]>>,
+    /// On a refusal by a limit with `proof_of_work`. Its solution goes into `Kontingent-Proof`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Challenge>, nullable = false)]
+    challenge: Option<Box<Challenge>>,
     #[schema(value_type = String)]
     pub request_id: RequestId,
     /// For `invalid_request`, the field and the reason as data. A form marks its field by this.
     #[serde(skip)]
     pub invalid: Option<Box<Invalid>>,
     #[serde(skip)]
-    retry_after_s: Option<u32>,
+    retry_after_s: Option<NonZero<u32>>,
 }
 
 impl From<Code> for Problem {
@@ -68,7 +72,7 @@ impl From<Code> for Problem {
             _ => "about:blank",
         };
         let (title, status, request_id) = (code.title(), code.status(), RequestId::random());
-        let retry_after_s = (code == Code::Unavailable).then_some(1);
+        let retry_after_s = NonZero::new((code == Code::Unavailable).into());
         Self {
             r#type,
             title,
@@ -78,6 +82,7 @@ impl From<Code> for Problem {
             field: None,
             errors: None,
             violated: None,
+            challenge: None,
             invalid: None,
             request_id,
             retry_after_s,
@@ -156,8 +161,13 @@ impl Problem {
     }
 
     /// A check that was refused, with the limits that refused it.
-    pub fn refusal(code: Code, violated: Box<[Name]>, request_id: RequestId) -> Self {
-        Self { violated: Some(violated), request_id, ..code.into() }
+    pub fn refusal(
+        code: Code,
+        violated: Box<[Name]>,
+        challenge: Option<Box<Challenge>>,
+        request_id: RequestId,
+    ) -> Self {
+        Self { violated: Some(violated), challenge, request_id, ..code.into() }
     }
 
     pub fn with_field(self, field: impl fmt::Display) -> Self {
@@ -187,7 +197,7 @@ impl Problem {
     pub fn too_many_attempts(wait: Duration) -> Self {
         let seconds = ((wait.0 + 999) / 1000) as u32;
         let detail = format_args!("there were too many attempts; wait {seconds} s");
-        Self { retry_after_s: Some(seconds), ..Self::new(Code::RateLimited, detail) }
+        Self { retry_after_s: NonZero::new(seconds), ..Self::new(Code::RateLimited, detail) }
     }
 
     /// The detail, or else the title.
@@ -220,7 +230,7 @@ impl IntoResponse for Problem {
         }
         response
             .headers_mut()
-            .extend(self.retry_after_s.map(|wait| (header::RETRY_AFTER, wait.into())));
+            .extend(self.retry_after_s.map(|wait| (header::RETRY_AFTER, wait.get().into())));
         response
     }
 }

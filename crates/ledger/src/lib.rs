@@ -7,6 +7,7 @@
 //! counters, and [`report`] for people.
 
 pub mod alerts;
+pub mod arrivals;
 pub mod download;
 mod entry;
 mod erasure;

@@ -7,6 +7,7 @@ mod process;
 mod proxy;
 mod redis;
 mod redis_groups;
+mod regions;
 mod scratch;
 mod setup;
 
@@ -16,5 +17,6 @@ pub use process::{Launch, Process};
 pub use proxy::{Hold, Proxy, Trap};
 pub use redis::Redis;
 pub use redis_groups::{Cluster, Sentinels};
+pub use regions::{REGION_NAMES, Region};
 pub use scratch::Scratch;
 pub use setup::{Durability, free_port, private_directory};

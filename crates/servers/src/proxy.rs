@@ -6,8 +6,10 @@ use std::{
     sync::{
         Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
     },
     thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -48,6 +50,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     target: u16,
+    /// In each direction.
+    delay: Duration,
     is_refusing: bool,
     is_closed: bool,
     traps: Vec<Arc<TrapState>>,
@@ -79,6 +83,16 @@ impl Proxy {
             }
         });
         Ok(proxy)
+    }
+
+    /// A proxy through which there and back takes this long, however much is on its way.
+    pub fn distant(target: u16, round_trip: Duration) -> Result<Self> {
+        Self::start(target).inspect(|proxy| lock(&proxy.shared.state).delay = round_trip / 2)
+    }
+
+    /// The URL of the proxy's target, with the proxy's port in place of that one's.
+    pub fn in_url(&self, url: &str) -> String {
+        url.replace(&format!(":{}", lock(&self.shared.state).target), &format!(":{}", self.port))
     }
 
     /// Sends new connections to another port. Those that are open stay where they are.
@@ -155,17 +169,42 @@ fn connect(client: TcpStream, shared: &Arc<Shared>) -> Result<()> {
     state.connections.retain(|connection| connection.strong_count() > 0);
     state.connections.push(Arc::downgrade(&connection));
     for direction in [Hold::Request, Hold::Reply] {
-        let (connection, shared) = (connection.clone(), shared.clone());
-        thread::spawn(move || forward(&connection, direction, &shared));
+        let (connection, shared, delay) = (connection.clone(), shared.clone(), state.delay);
+        thread::spawn(move || forward(&connection, direction, delay, &shared));
     }
     Ok(())
 }
 
-/// Copies one direction of a connection, and pauses while a trap holds it back.
-fn forward(connection: &Arc<Connection>, direction: Hold, shared: &Shared) {
-    let (client, server) = (&connection.client, &connection.server);
-    let (mut from, mut to) =
-        if direction == Hold::Request { (client, server) } else { (server, client) };
+/// Copies one direction of a connection.
+fn forward(connection: &Arc<Connection>, direction: Hold, delay: Duration, shared: &Shared) {
+    let mut to = if direction == Hold::Request { &connection.server } else { &connection.client };
+    if delay.is_zero() {
+        read(connection, direction, shared, |bytes| to.write_all(bytes).is_ok());
+        let _ = to.shutdown(Shutdown::Write);
+        return;
+    }
+    let (sender, on_the_way) = mpsc::channel::<(Instant, Vec<u8>)>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let _ = on_the_way.iter().try_for_each(|(due, bytes)| {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                to.write_all(&bytes)
+            });
+            let _ = to.shutdown(Shutdown::Write);
+        });
+        let send = move |bytes: &[u8]| sender.send((Instant::now() + delay, bytes.into())).is_ok();
+        read(connection, direction, shared, send);
+    });
+}
+
+/// Passes on what arrives, for as long as that works. It pauses while a trap holds the direction back.
+fn read(
+    connection: &Arc<Connection>,
+    direction: Hold,
+    shared: &Shared,
+    mut pass_on: impl FnMut(&[u8]) -> bool,
+) {
+    let mut from = if direction == Hold::Request { &connection.client } else { &connection.server };
     let mut buffer = vec![0; 64 * 1024];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let mut state = lock(&shared.state);
@@ -182,9 +221,8 @@ fn forward(connection: &Arc<Connection>, direction: Hold, shared: &Shared) {
         drop(
             shared.changed.wait_while(state, |_| connection.held[direction as usize].load(SeqCst)),
         );
-        if to.write_all(&buffer[..length]).is_err() {
+        if !pass_on(&buffer[..length]) {
             break;
         }
     }
-    let _ = to.shutdown(Shutdown::Write);
 }

@@ -9,6 +9,10 @@ image:
 # KONTINGENT_SECRET, and may have other variables, such as KONTINGENT_STRIPE_KEY.
 existingSecret: kontingent
 
+# With several regions, install the chart in each, and name this one here. The Secret then also needs
+# KONTINGENT_REMOTE_REDIS, as in us=redis://…,asia=redis://…
+region: ""
+
 # Variables that are no secrets, for every process, such as KONTINGENT_PUBLIC_URL.
 env: {}
 # For example, for a certificate that the stores' URLs name.

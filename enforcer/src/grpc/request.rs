@@ -7,6 +7,8 @@ use envoy_types::pb::envoy::{
 };
 use tonic::Request;
 
+use crate::http::PROOF;
+
 /// Also returns the names of any `Kontingent…` headers that the client sent. Envoy must remove
 /// those, or the upstream would take them for ours.
 pub fn to_headers(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
@@ -26,7 +28,8 @@ pub fn to_headers(request: Request<CheckRequest>) -> (HeaderMap, Vec<String>) {
         let Ok(name) = HeaderName::try_from(name) else { continue };
         if name.as_str().starts_with("kontingent") {
             forged.push(name.to_string());
-        } else {
+        }
+        if name == PROOF || !name.as_str().starts_with("kontingent") {
             // An unreadable value is kept as a placeholder, so that a repeated API key is noticed.
             headers.append(name, value.try_into().unwrap_or(HeaderValue::from_static("?")));
         }

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use kontingent_domain::{Duration, Feature, Features, Name, Statuses, Text};
-use kontingent_http::{Allowed, Code, JsonBody, Problem, RequestId, may};
+use kontingent_http::{Allowed, Challenge, Code, JsonBody, Problem, RequestId, may};
 use kontingent_identity::{Permission, Role};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -54,6 +54,8 @@ pub(super) struct CheckBody {
     /// Answers without charging.
     dry_run: Option<bool>,
     challenge_passed: Option<bool>,
+    /// The solution of a refusal's `challenge`: the payload of ALTCHA's widget.
+    proof: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -78,6 +80,10 @@ struct DecisionBody<'a> {
     /// How long to hold the request back, for a leaky bucket.
     delay_ms: i64,
     violated: Vec<&'a str>,
+    /// Only on a refusal by a limit with `proof_of_work`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    challenge: Option<&'a Challenge>,
     reservation: Option<&'a str>,
     /// For `POST /v1/outcomes`. Null if what becomes of the request changes nothing.
     receipt: Option<&'a str>,
@@ -114,6 +120,7 @@ impl<'a> From<&'a Decision> for DecisionBody<'a> {
             retry_after_ms: decision.retry_after_ms,
             delay_ms: decision.delay_ms,
             violated: decision.violations().map(|(name, _)| &**name).collect(),
+            challenge: decision.challenge.as_deref(),
             reservation: decision.reservation.as_deref(),
             receipt: decision.receipt.as_deref(),
             report_unless: &decision.report_unless,
@@ -199,6 +206,7 @@ pub(super) async fn check(
         reserve: body.reserve.map(extract::valid_reserve).transpose()?,
         dry_run: body.dry_run == Some(true),
         challenge_passed: body.challenge_passed == Some(true),
+        proof: body.proof.as_ref().map(String::as_bytes),
     };
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(

@@ -16,6 +16,8 @@ use crate::{Caller, CheckRequest, Requested};
 const METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
 const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+/// The only header under our name that comes from the client.
+pub(crate) const PROOF: HeaderName = HeaderName::from_static("kontingent-proof");
 
 pub(super) struct Forwarded<'a> {
     method: Cow<'a, str>,
@@ -27,6 +29,7 @@ pub(super) struct Forwarded<'a> {
     user: Option<Text>,
     ip: Option<IpAddr>,
     idempotency_key: Option<Text>,
+    proof: Option<&'a [u8]>,
 }
 
 impl<'a> Forwarded<'a> {
@@ -64,6 +67,7 @@ impl<'a> Forwarded<'a> {
             user: configured_header(headers, &gateway.user_from, str::parse)?,
             ip: client_address(headers, gateway.trusted_proxies),
             idempotency_key: configured_header(headers, &gateway.idempotency_from, str::parse)?,
+            proof: headers.get(PROOF).map(|value| value.as_bytes()).filter(|own| !own.is_empty()),
         })
     }
 
@@ -90,6 +94,7 @@ impl<'a> Forwarded<'a> {
             reserve: None,
             dry_run: false,
             challenge_passed: false,
+            proof: self.proof,
         }
     }
 }

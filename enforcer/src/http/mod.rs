@@ -15,4 +15,5 @@ mod router;
 mod system;
 
 pub use forward_auth::forward;
+pub(crate) use forwarded::PROOF;
 pub use router::{descriptions, enforcer_router, finish, quota_router, serve_checks};

@@ -1,11 +1,13 @@
 //! Health, readiness, metrics and the test clock. The control address serves these too.
 
+use std::collections::BTreeMap;
+
 use axum::{
     Json,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
-use kontingent_domain::{OnOutage, Time};
+use kontingent_domain::{Name, OnOutage, Time};
 use kontingent_http::{Allowed, JsonBody, Problem, may};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -21,7 +23,11 @@ pub(super) async fn health() -> &'static str {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Readiness {
     ready: bool,
+    /// That of the process's own region.
     redis: bool,
+    /// The same for each region that the process was given.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    regions: BTreeMap<Name, bool>,
     /// Whether it answers and takes usage.
     postgres: bool,
     /// One change to the catalog has kept all others waiting for over five seconds.
@@ -45,6 +51,7 @@ pub(super) async fn readiness(enforcer: State) -> (StatusCode, Json<Readiness>) 
     let readiness = Readiness {
         ready,
         redis,
+        regions: enforcer.counters.regions_up().collect(),
         postgres: !enforcer.counters.ledger_is_down(),
         catalog_locked: enforcer.store.postgres.catalog_locked_for().as_secs() >= 5,
         catalog_revision: snapshot.revision,

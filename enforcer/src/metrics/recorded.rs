@@ -1,7 +1,11 @@
 //! The metrics that are updated as things happen.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
+use kontingent_counters::RegionId;
 use kontingent_http::Code;
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -19,8 +23,10 @@ pub(crate) struct Metrics {
     latency: Histogram,
     pub recovered_segments: Counter,
     pub raised_counters: Counter,
-    pub drifting_counters: Gauge,
-    pub drift: Gauge,
+    drifting_counters: Gauge,
+    drift: Gauge,
+    /// Each region's share of those two.
+    drift_by_region: Mutex<BTreeMap<RegionId, [i64; 2]>>,
     pub expired_reservations: Counter,
     outcomes: Family<[(&'static str, &'static str); 1], Counter>,
     warned_at: Mutex<Option<Instant>>,
@@ -72,6 +78,7 @@ impl Metrics {
                 "Quota counters that this worker found behind the ledger",
                 Counter::default(),
             ),
+            drift_by_region: Mutex::default(),
             drifting_counters: add(
                 r,
                 "drifting_counters",
@@ -106,6 +113,14 @@ impl Metrics {
         if warned_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(1)) {
             *warned_at = Some(Instant::now());
             tracing::warn!(cause, "a response of the API is billed at its estimate");
+        }
+    }
+
+    pub fn set_drift(&self, region: RegionId, counters: i64, units: i64) {
+        let mut all = self.drift_by_region.lock();
+        all.insert(region, [counters, units]);
+        for (index, gauge) in [&self.drifting_counters, &self.drift].into_iter().enumerate() {
+            gauge.set(all.values().map(|own| own[index]).fold(0, i64::saturating_add));
         }
     }
 

@@ -4,7 +4,13 @@ use std::time::Duration;
 
 use kontingent_domain::Time;
 use kontingent_store::Backlog;
-use prometheus_client::{metrics::gauge::ConstGauge, registry::Registry};
+use prometheus_client::{
+    metrics::{
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+    },
+    registry::Registry,
+};
 
 use crate::Enforcer;
 
@@ -32,6 +38,11 @@ impl Enforcer {
             "redis_up",
             "Whether every partition has a Redis that takes writes",
             counters.redis_is_up().into(),
+        );
+        gauge(
+            "lacking_regions",
+            "Regions that have tenants, and that this process was not given",
+            counters.lacking_regions().len() as f64,
         );
         gauge(
             "postgres_up",
@@ -106,6 +117,11 @@ impl Enforcer {
             .into_iter()
             .for_each(|(name, help, value)| gauge(name, help, value as f64));
         }
+        let regions = Family::<[(&str, String); 1], Gauge>::default();
+        for (name, is_up) in counters.regions_up() {
+            regions.get_or_create(&[("region", name.to_string())]).set(is_up.into());
+        }
+        gauges.register("region_up", "Whether each region's Redis takes writes from here", regions);
         let mut text = String::new();
         let _ =
             prometheus_client::encoding::text::encode_registry(&mut text, &self.metrics.registry);

@@ -30,7 +30,7 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub fn new(
-        feed::Tenant { record, grants, credit }: feed::Tenant,
+        feed::Tenant { record, grants, credit, .. }: feed::Tenant,
         first_prices: FirstPrices,
         terms: impl Fn(&domain::Subscription, &Features) -> Arc<Terms>,
     ) -> Self {

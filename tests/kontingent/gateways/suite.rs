@@ -6,7 +6,11 @@ use rustix::process::Signal;
 use sfv::{List, Parser};
 
 use super::Front;
-use crate::{reservations::settle, world::*};
+use crate::{
+    proof_of_work::{WORK, solve},
+    reservations::settle,
+    world::*,
+};
 
 macro_rules! through_each {
     ($($test:ident: $catalog:expr,)+) => {$(
@@ -31,6 +35,7 @@ through_each! {
     the_upstream_sees_the_true_tenant_and_can_settle: daily(100),
     exactly_the_quota_passes_and_each_request_is_charged_once: daily(100),
     no_spelling_or_header_makes_a_request_cheaper: TRAPS,
+    a_solved_challenge_passes_a_keyless_request_once: TRAPS.replace("guards: {", &format!("guards: {{{}, ", WORK.replace("mode", "per: ip, operations: [open], mode"))),
     a_project_reaches_the_upstream_and_spent_credit_is_a_402: crate::billing::priced("prepaid: true, charges: {all: {model: per_unit, price: '1'}}"),
 }
 
@@ -211,5 +216,21 @@ async fn a_project_reaches_the_upstream_and_spent_credit_is_a_402(front: Front) 
     assert_eq!(
         front.reached()[0].get_all("Kontingent-Project").iter().collect::<Vec<_>>(),
         ["red"]
+    );
+}
+
+async fn a_solved_challenge_passes_a_keyless_request_once(front: Front) {
+    let proof = solve(&front.send("GET /open/x", &[], "").await.body);
+    let headers = [("Kontingent-Proof", &*proof)];
+    assert_eq!(front.send("GET /open/x", &headers, "").await.status, 200);
+    let again = front.send("GET /open/x", &headers, "").await;
+    assert!(again.status == 429 && again.body["challenge"].is_object(), "{again:?}");
+    assert_eq!(
+        front
+            .reached()
+            .iter()
+            .map(|seen| seen.contains_key("Kontingent-Proof"))
+            .collect::<Vec<_>>(),
+        [false]
     );
 }

@@ -31,8 +31,9 @@ async fn what_the_chart_renders_migrates_serves_and_posts_its_usage_when_it_stop
         "control.ports.portal",
     ];
     let ports = ports.map(|name| format!("{name}={}", free_port())).join(",");
-    let values =
-        format!("--set={ports},listenOn=127.0.0.1,existingSecret=own,env.KONTINGENT_DEADLINE=20s");
+    let values = format!(
+        "--set={ports},listenOn=127.0.0.1,existingSecret=own,region=eu,env.KONTINGENT_DEADLINE=20s"
+    );
     let rendered = helm(&stores, &["template", &values, "one"]);
     let parse = |one| serde_saphyr::from_str::<Value>(one).unwrap();
     let all =
@@ -61,7 +62,7 @@ async fn what_the_chart_renders_migrates_serves_and_posts_its_usage_when_it_stop
     assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "pre-install,pre-upgrade");
     assert!(!launch(find("Deployment", "enforcer")).spawn().unwrap().wait().unwrap().success());
     assert!(launch(job).spawn().unwrap().wait().unwrap().success());
-    stores.apply(&daily(9)).await;
+    stores.apply(&daily(9).replace("{plan: basic}", "{plan: basic, region: eu}")).await;
     let (key, token) =
         (stores.new_key("acme").await, stores.run(&["tokens", "create", "--role=gateway"]));
 

@@ -290,7 +290,7 @@ impl Stores {
 
 fn proxy(flag: &str, url: &str, port: u16) -> (Proxy, String) {
     let proxy = Proxy::start(port).unwrap();
-    let flag = format!("{flag}={}", url.replace(&format!(":{port}"), &format!(":{}", proxy.port)));
+    let flag = format!("{flag}={}", proxy.in_url(url));
     (proxy, flag)
 }
 

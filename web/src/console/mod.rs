@@ -22,6 +22,7 @@ pub mod plans;
 pub mod project_limits;
 pub mod rankings;
 pub mod refusals;
+pub mod regions;
 pub mod rollout;
 pub mod sign_in;
 pub mod single_sign_on;

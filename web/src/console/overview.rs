@@ -79,11 +79,15 @@ async fn health(v: &Visitor, backlog: &Backlog) -> Vec<(&'static str, &'static s
     let some = |count: i64, noun| (count > 0).then(|| humanize::plural(count, noun));
     let counters = &v.site.counters;
     let oldest = counters.oldest_segment().await.ok().flatten();
+    let away = match counters.regions_up().find(|(_, is_up)| !is_up) {
+        Some((region, _)) => Some(format!("Redis is away in {region}")),
+        None => (!counters.redis_is_up()).then(|| "Redis is away".into()),
+    };
     let troubles = [
         (
             "Posting",
             [
-                (!counters.redis_is_up()).then(|| "Redis is away".into()),
+                away,
                 late(oldest, v.store().clock.real()).map(|late| format!("{late} behind")),
                 some(backlog.set_aside_lines, "line").map(|lines| format!("{lines} set aside")),
             ],

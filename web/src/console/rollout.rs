@@ -114,7 +114,7 @@ pub async fn new_trial(Allowed(v, _): Admin, LastParam(plan): LastParam<Name>) -
     let mut form = Form::parse(b"type=token_bucket");
     if !v.query.get("limit").is_empty() {
         let (name, limit) = chosen_limit(&v, &plan, &v.query).await?;
-        form.fill("", &Limit { mode: Mode::Enforce, ..limit });
+        form.fill("", &limit.in_mode(Mode::Enforce));
         form.set("name", name);
     }
     form.set("tag", v.query.get("limit"));

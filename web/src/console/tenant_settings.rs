@@ -1,11 +1,11 @@
 //! Creating a tenant, changing its settings, suspending it and deleting it.
 
 use askama::Template;
-use kontingent_catalog::{TenantScope, tenants};
+use kontingent_catalog::{TenantScope, regions::Regions, tenants};
 use kontingent_domain::{Invalid, Name, Period, PlanRef, Status, StripeExport, TenantChange};
 use kontingent_http::{Allowed, may};
 
-use super::tenants::plan_names;
+use super::{regions::Home, tenants::plan_names};
 use crate::{
     PageResult, Result,
     forms::{FieldType, Form, features, if_taken, only_new},
@@ -22,11 +22,18 @@ struct Editor<'a> {
     plans: Vec<Name>,
     /// `None` for a new tenant.
     tenant: Option<&'a TenantScope>,
+    home: Option<Home<'a>>,
+    regions: Regions,
 }
 
 async fn editor(v: &Visitor, tenant: Option<&TenantScope>, form: &Form) -> PageResult {
     let title = if tenant.is_some() { "Settings" } else { "New tenant" };
-    v.form_page(title, form, Editor { v, form, plans: plan_names(v).await?, tenant })
+    let regions = Regions::load(&v.store().postgres.pool).await?;
+    let home = match tenant {
+        Some(tenant) => Some(Home::of(v, tenant, &regions).await?),
+        None => None,
+    };
+    v.form_page(title, form, Editor { v, form, plans: plan_names(v).await?, tenant, home, regions })
 }
 
 /// An optional text that is left empty clears the stored value.
@@ -34,6 +41,7 @@ fn read_change(form: &Form) -> Result<TenantChange, Invalid> {
     let fields = [
         ("name", FieldType::Text),
         ("plan", FieldType::Text),
+        ("region", FieldType::Text),
         ("time_zone", FieldType::Text),
         ("billing_day", FieldType::Count),
         ("week_start", FieldType::Text),

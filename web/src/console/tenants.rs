@@ -54,6 +54,7 @@ pub async fn list(v: Visitor) -> PageResult {
             ("plan", FieldType::Text),
             ("plan_version", FieldType::Count),
             ("moving_to", FieldType::Text),
+            ("region", FieldType::Text),
             ("status", FieldType::Text),
         ],
     )?;

@@ -242,6 +242,7 @@ async fn dry_run(v: &Visitor, form: &Form) -> Result<Explanation> {
         reserve: None,
         dry_run: true,
         challenge_passed: false,
+        proof: None,
     };
     let (decision, results) = v.site.enforcer.explain(&v.actor, check).await?;
     Ok(Explanation { reason: key.reason(v, &decision), decision, results })

@@ -1,7 +1,7 @@
 //! Limits as rows of a form: a plan's limits, a tenant's own, or a guard.
 
 use askama::Template;
-use kontingent_domain::{Invalid, Limit, LimitFields, Limits};
+use kontingent_domain::{Invalid, Limit, LimitFields, Limits, Mode, ProofOfWork};
 
 use super::{FieldType, Form, convert::with_prefix};
 use crate::humanize;
@@ -49,7 +49,18 @@ pub fn read_one(form: &Form, row: &str) -> Result<Limit, Invalid> {
     let chosen = form.get(&format!("{row}type"));
     let own = FIELDS.iter().filter(|(.., types)| types.is_empty() || types.contains(&chosen));
     let own: Vec<_> = own.map(|(name, field_type, _)| (*name, *field_type)).collect();
-    form.read::<LimitFields>(row, &own)?.try_into().map_err(|invalid| with_prefix(row, invalid))
+    let limit: Limit = form
+        .read::<LimitFields>(row, &own)?
+        .try_into()
+        .map_err(|invalid| with_prefix(row, invalid))?;
+    if limit.mode != Mode::Challenge {
+        return Ok(limit);
+    }
+    let field = format!("{row}proof_of_work.difficulty");
+    let work =
+        form.optional(&field, FieldType::Count)?.map(|difficulty| ProofOfWork { difficulty });
+    work.map_or(Ok(()), ProofOfWork::check).map_err(|reason| Invalid::at(field, reason))?;
+    Ok(Limit { proof_of_work: work, ..limit })
 }
 
 pub fn read_all(form: &Form) -> Result<Limits, Invalid> {

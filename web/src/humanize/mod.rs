@@ -276,6 +276,7 @@ pub fn limit(limit: &Limit) -> String {
         Mode::Enforce => "",
         Mode::Soft => "; going over is allowed",
         Mode::Shadow => "; in shadow, so it refuses nothing",
+        Mode::Challenge if limit.proof_of_work.is_some() => "; more takes a proof of work",
         Mode::Challenge => "; more takes a challenge",
     };
     format!("{rule}{}{}{mode}", scope_of(limit), on_operations(&limit.operations))

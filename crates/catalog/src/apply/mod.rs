@@ -7,6 +7,7 @@ mod plans;
 mod tenants;
 mod warnings;
 
+use crate::regions::Regions;
 use kontingent_domain::{CatalogFile, Invalid};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Change, Edit, Result, Store};
@@ -66,7 +67,8 @@ pub(crate) async fn apply_in(
     let successors = plans::successors_among(edit, &with_new_version).await?;
     let migrating =
         if migrate { [&named_plans[..], &with_new_version].concat() } else { Vec::new() };
-    let mut context = ChangeContext { operations, versions, now: edit.now };
+    let regions = Regions::load(&mut *edit.tx).await?;
+    let mut context = ChangeContext { operations, versions, regions, now: edit.now };
     tenants::apply(edit, file.tenants, &migrating, &successors, &mut context).await?;
     let mut warnings = warnings::find(edit, &file.operations, &named_plans, &mut context).await?;
     warnings.extend(about_gateway);

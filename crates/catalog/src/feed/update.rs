@@ -52,6 +52,8 @@ pub struct PlanVersion {
 
 pub struct Tenant {
     pub record: Json<TenantRecord>,
+    /// `None` is the installation's first region, even if the record names that.
+    pub home: Option<Json<Name>>,
     pub grants: Json<Vec<GrantSum>>,
     /// `None` if it has never had credit.
     pub credit: Option<Json<CreditOutline>>,
@@ -156,7 +158,7 @@ pub(super) async fn read(connection: &mut PgConnection, since: i64) -> sqlx::Res
     .await?;
     let tenants = sqlx::query_as!(
         Tenant,
-        r#"select record as "record!: _", coalesce((
+        r#"select record as "record!: _", to_jsonb(nullif(region, (select name from regions where is_first))) as "home: _", coalesce((
                select jsonb_agg(g order by first) from (
                    select limit_name, bound_under, counter_id, period_start, subscription_id,
                           case when lasts then jsonb_build_array(created_at, expires_at) end as lasts,

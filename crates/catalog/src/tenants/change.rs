@@ -53,6 +53,8 @@ impl TenantRecord {
             status: Default::default(),
             display_name: None,
             billing_reference: None,
+            region: None,
+            moves: 0,
             metadata: Default::default(),
             applied_plan: None,
             caps: Vec::new(),
@@ -71,8 +73,9 @@ impl TenantRecord {
         record.check_budgets(&record.timeline[0], &context.versions)?;
         // The Stripe setting also covers earlier periods, in case `bill_from` is in the past.
         record.stripe.change(change.stripe.flatten(), Interval::ALWAYS);
-        record.change(TenantChange { plan: None, limits: None, ..change }, context)?;
-        Ok(record)
+        let region = Some(change.region.clone().flatten());
+        record.change(TenantChange { plan: None, limits: None, region, ..change }, context)?;
+        Ok(Self { moves: 0, ..record })
     }
 
     /// Sets the fields that `change` gives. A `plan` moves the tenant at once, unless it is on that
@@ -94,6 +97,13 @@ impl TenantRecord {
         }
         self.calendars.change(change.calendar(self.calendars.latest()), now);
         self.change_plan_and_limits(change.plan, change.limits, context)?;
+        if let Some(given) = change.region {
+            let regions = &context.regions;
+            let to = regions.resolve(given).map_err(|invalid| invalid.within("region"))?;
+            self.moves +=
+                i32::from(regions.home(to.as_ref()) != regions.home(self.region.as_ref()));
+            self.region = to;
+        }
         set_if_given(&mut self.status, change.status);
         set_if_given(&mut self.display_name, change.display_name);
         set_if_given(&mut self.billing_reference, change.billing_reference);

@@ -4,12 +4,13 @@ use kontingent_domain::{Invalid, Operations, PlanRef, PlanVersion, Time, Version
 use kontingent_store::Edit;
 
 use super::TenantRecord;
-use crate::{Globals, plans};
+use crate::{Globals, plans, regions::Regions};
 
 pub(crate) struct ChangeContext {
     pub operations: Operations,
     /// Every plan's latest version, and the older ones that the change can involve.
     pub versions: Versions,
+    pub regions: Regions,
     pub now: Time,
 }
 
@@ -23,7 +24,12 @@ impl ChangeContext {
         let operations = Globals::load(&mut edit.tx).await?.operations;
         let mut versions = plans::load_latest(&mut edit.tx).await?;
         plans::load_referenced(&mut edit.tx, &mut versions, tenants, named).await?;
-        Ok(Self { operations, versions, now: edit.now })
+        Ok(Self {
+            regions: Regions::load(&mut *edit.tx).await?,
+            operations,
+            versions,
+            now: edit.now,
+        })
     }
 
     pub fn resolve(&self, plan: Option<&PlanRef>) -> Result<Option<&PlanVersion>, Invalid> {

@@ -25,6 +25,8 @@ pub struct Filter {
     pub moving_to: Option<PlanRef>,
     pub status: Option<Status>,
     pub billing_reference: Option<Text>,
+    /// Their home.
+    pub region: Option<Name>,
 }
 
 /// Ordered by name.
@@ -66,6 +68,7 @@ pub async fn list_records(
                        select tenant_id from subscriptions join plan_versions v on v.id = plan_version_id
                        where scheduled and starts_at > $8 and plan = $10 and version = coalesce($11, version)
                    ))
+                   and ($12::text is null or $12 = coalesce(region, (select name from regions where is_first)))
                order by name limit $2
            ))
            order by name"#,
@@ -80,6 +83,7 @@ pub async fn list_records(
         filter.search.as_deref().map(search_pattern),
         filter.moving_to.as_ref().map(|plan| &*plan.name),
         filter.moving_to.as_ref().and_then(|plan| plan.version),
+        filter.region.as_deref(),
     );
     Ok(paging
         .page(records.fetch_all(pool).await?, |record| record.label().to_owned())

@@ -19,6 +19,10 @@ pub struct TenantRecord {
     pub status: Status,
     pub display_name: Option<Text>,
     pub billing_reference: Option<Text>,
+    /// `None` is the installation's first.
+    pub region: Option<Name>,
+    /// How often its home has changed.
+    pub moves: i32,
     pub metadata: Metadata,
     pub calendars: Calendars,
     /// `None` until a catalog file has given the tenant a `plan`.

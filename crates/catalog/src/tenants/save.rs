@@ -89,17 +89,17 @@ async fn save_batch(
     sqlx::query!(
         "insert into tenants as old (id, public_id, name, status, display_name, billing_reference, metadata, calendars,
              applied_plan, caps, budget, low_credit, features, discounts, stripe, last_subscription_id, bill_from,
-             created_at, deleted_at, close_at, revision)
+             region, moves, created_at, deleted_at, close_at, revision)
          select id, public_id, name, status, display_name, billing_reference, metadata, calendars,
              applied_plan, caps, budget, low_credit, features, discounts, stripe, last_subscription_id, bill_from,
-             created_at, deleted_at, close_at, $2
+             region, moves, created_at, deleted_at, close_at, $2
          from jsonb_populate_recordset(null::tenants, $1)
          on conflict (id) do update set
              name = excluded.name, status = excluded.status, display_name = excluded.display_name,
              billing_reference = excluded.billing_reference, metadata = excluded.metadata,
              calendars = excluded.calendars, applied_plan = excluded.applied_plan, caps = excluded.caps,
              budget = excluded.budget, low_credit = excluded.low_credit, features = excluded.features,
-             discounts = excluded.discounts, stripe = excluded.stripe,
+             discounts = excluded.discounts, stripe = excluded.stripe, region = excluded.region, moves = excluded.moves,
              last_subscription_id = excluded.last_subscription_id, deleted_at = excluded.deleted_at,
              close_at = least(old.close_at, excluded.close_at), revision = excluded.revision",
         rows.collect::<Value>(),
@@ -190,6 +190,7 @@ impl TenantRecord {
         with_unless_empty(
             state,
             [
+                ("region", json(&self.region)),
                 ("budget", budget.into()),
                 ("low_credit", json(&self.low_credit)),
                 ("add_ons", json(&terms.add_ons)),

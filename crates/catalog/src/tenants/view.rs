@@ -42,6 +42,8 @@ pub struct Tenant {
     pub period_end: Time,
     /// The end of the time that its fee is for: of the year on a yearly plan. Null without a plan.
     pub term_ends_at: Option<Time>,
+    /// Where its checks are decided. Null is the installation's first region.
+    pub region: Option<Name>,
     pub billing_reference: Option<Text>,
     pub stripe: Option<StripeExport>,
     /// Its own, in place of the plan's.
@@ -85,6 +87,7 @@ impl Tenant {
             name: record.name,
             display_name: record.display_name,
             status: record.status,
+            region: record.region,
             billing_reference: record.billing_reference,
             metadata: record.metadata,
             bill_from: record.bill_from,

@@ -6,10 +6,14 @@ use std::{
 };
 
 use kontingent_store::Clock;
+use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, RedisResult, aio::MultiplexedConnection};
 use tokio::time::timeout;
 
-use super::topology::{Address, Topology};
+use super::{
+    mark::Mark,
+    topology::{Address, Topology},
+};
 
 pub(crate) struct Connection {
     pub(super) address: Address,
@@ -35,39 +39,44 @@ impl Connection {
             broken: false.into(),
             takes_writes: false.into(),
         };
-        let time = connection.time(&redis::cmd("TIME"), None).await;
-        connection.connected_at_us = time.map_err(|error| error.to_string())?;
+        let sent = Instant::now();
+        let time = connection.ask(&redis::cmd("TIME")).await.map_err(|error| error.to_string())?;
+        connection.connected_at_us = microseconds(time);
+        connection.clock.follow(connection.connected_at_us, sent);
         Ok(connection)
     }
 
-    /// Asks for the time, from within a script. A replica or a full server refuses that, just as it
-    /// would a check. Some services refuse a script without a key, so it names one of this server's.
+    /// Asks for the time and the mark, from within a script. A replica or a full server refuses that,
+    /// just as it would a check. A connection to another region's server is given up.
     pub(super) async fn heartbeat(
         &self,
-        key: &str,
+        mark_key: &str,
+        mark: &Mutex<Mark>,
         process_clock: Option<&Clock>,
     ) -> Result<(), String> {
-        let script = ("#!lua\nreturn redis.call('TIME')", 1, key);
-        let answer = match self.time(redis::cmd("EVAL").arg(script), process_clock).await {
-            Err(error) if !is_redirect(&error) => Err(error.to_string()),
-            _ => Ok(()),
+        let (sent, to_write) = (Instant::now(), mark.lock().to_write());
+        let script = (include_str!("../../lua/heartbeat.lua"), 1, mark_key, to_write);
+        let answer = match self.ask(redis::cmd("EVAL").arg(script)).await {
+            Ok((time, found)) => {
+                let seen = mark.lock().see(found);
+                seen.inspect_err(|_| self.broken.store(true, Relaxed)).map(|()| {
+                    let clocks = process_clock.into_iter().chain([&self.clock]);
+                    clocks.for_each(|clock| clock.follow(microseconds(time), sent));
+                })
+            }
+            Err(error) if is_redirect(&error) => Ok(()),
+            Err(error) => Err(error.to_string()),
         };
         self.takes_writes.store(answer.is_ok(), Relaxed);
         answer
     }
 
-    async fn time(&self, command: &Cmd, process_clock: Option<&Clock>) -> RedisResult<i64> {
-        let sent = Instant::now();
-        let Ok(reply) = timeout(self.timeout, self.send::<(i64, i64)>(command)).await else {
+    /// A server that does not answer in time is given up.
+    async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        timeout(self.timeout, self.send(command)).await.unwrap_or_else(|_| {
             self.broken.store(true, Relaxed);
-            return Err(std::io::Error::other("no answer").into());
-        };
-        let time_us = reply.map(|(seconds, micros)| seconds * 1_000_000 + micros)?;
-        process_clock
-            .into_iter()
-            .chain([&self.clock])
-            .for_each(|clock| clock.follow(time_us, sent));
-        Ok(time_us)
+            Err(std::io::Error::other("no answer").into())
+        })
     }
 
     pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
@@ -112,6 +121,10 @@ impl Connection {
             );
         }
     }
+}
+
+fn microseconds((seconds, micros): (i64, i64)) -> i64 {
+    seconds * 1_000_000 + micros
 }
 
 /// Whether a cluster has sent the command elsewhere, without running it.

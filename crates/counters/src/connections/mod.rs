@@ -5,16 +5,19 @@
 //! was made.
 
 mod connection;
+mod mark;
 mod topology;
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 pub(crate) use connection::Connection;
 use futures_util::future::join_all;
+use kontingent_domain::Name;
 use kontingent_store::Clock;
 use parking_lot::{Mutex, RwLock};
 use redis::{Cmd, FromRedisValue, ToRedisArgs};
@@ -26,6 +29,7 @@ pub use topology::{RedisSettings, Unreachable};
 
 use self::{
     connection::is_redirect,
+    mark::Mark,
     topology::{Address, Topology},
 };
 use crate::scripts::Script;
@@ -57,11 +61,13 @@ pub enum RedisError {
 
 /// A *lane* is the set of partitions that one script call can span. A single server has one lane
 /// for all partitions. With shards, each partition is a lane.
+#[derive(Default)]
 pub(crate) struct Connections {
     lanes: RwLock<Vec<Option<Arc<Connection>>>>,
     lane_count: usize,
-    /// For each partition, a key that never exists.
-    absent_keys: Vec<String>,
+    /// What each partition's keys start with.
+    prefixes: Vec<String>,
+    mark: Mutex<Mark>,
     is_cluster: bool,
     /// The errors that were logged lately, and when.
     logged: Mutex<Vec<(redis::RedisError, Instant)>>,
@@ -84,11 +90,10 @@ impl Connections {
         let connections = Arc::new(Self {
             lanes: RwLock::new(vec![None; addresses.len()]),
             lane_count: addresses.len(),
-            absent_keys: prefixes.iter().map(|prefix| format!("{prefix}absent")).collect(),
+            prefixes,
             is_cluster: topology.is_cluster(),
-            logged: Mutex::default(),
-            needs_refresh: Notify::new(),
             timeout: redis_timeout,
+            ..Self::default()
         });
         let failure = connections.refresh(&topology, &addresses, &clock).await;
         let all = connections.all();
@@ -99,21 +104,57 @@ impl Connections {
 
         let background = connections.clone();
         tokio::spawn(async move {
-            let (mut addresses, mut was_up) = (addresses, true);
+            let (mut addresses, mut causes) = (addresses, BTreeSet::new());
             loop {
                 let _ = timeout(HEARTBEAT, background.needs_refresh.notified()).await;
                 addresses = topology.primaries().await.unwrap_or(addresses);
                 let failure = background.refresh(&topology, &addresses, &clock).await;
-                match (&failure, was_up) {
-                    (Some(failure), true) => tracing::warn!("{failure}"),
-                    (None, false) => tracing::info!("Redis is back"),
+                // Each cause is logged once in an outage.
+                match failure {
+                    Some(failure) if causes.insert(failure.to_string()) => {
+                        tracing::warn!("{failure}")
+                    }
+                    None if !std::mem::take(&mut causes).is_empty() => {
+                        tracing::info!("Redis at {} is back", addresses[0])
+                    }
                     _ => {}
                 }
-                was_up = failure.is_none();
                 sleep(RETRY_PAUSE).await;
             }
         });
         Ok(connections)
+    }
+
+    /// Every call fails at once.
+    pub fn none() -> Arc<Self> {
+        Arc::new(Self { lanes: RwLock::new(vec![None]), lane_count: 1, ..Self::default() })
+    }
+
+    pub fn is_of_first_region(&self) -> bool {
+        self.mark.lock().found == Some(mark::of_region(&None))
+    }
+
+    /// Fails if Redis has been marked as another region's. `None` is the installation's first.
+    pub fn check_mark(&self, region: &Option<Name>) -> Result<(), Unreachable> {
+        let place = self.all().first().map(|connection| connection.address()).unwrap_or_default();
+        let agrees = self.mark.lock().agrees_with(&mark::of_region(region));
+        agrees.map_err(|cause| Unreachable::Server { place, cause })
+    }
+
+    /// From now on, uses no server that is marked as another region's.
+    pub async fn keep_to(&self, region: &Option<Name>, may_mark: bool) -> Result<(), Unreachable> {
+        {
+            let mut mark = self.mark.lock();
+            (mark.expected, mark.may_write) = (Some(mark::of_region(region)), may_mark);
+        }
+        if let Ok(connection) = self.for_partition(0) {
+            let _ = connection.heartbeat(&self.mark_key(0), &self.mark, None).await;
+        }
+        self.check_mark(region)
+    }
+
+    fn mark_key(&self, partition: usize) -> String {
+        [&self.prefixes[partition], "region"].concat()
     }
 
     /// Gives each lane a working connection to its primary, where that is possible. Returns the
@@ -125,7 +166,7 @@ impl Connections {
         clock: &Clock,
     ) -> Option<Unreachable> {
         let all = self.all();
-        let distinct: std::collections::BTreeSet<_> = addresses.iter().collect();
+        let distinct: BTreeSet<_> = addresses.iter().collect();
         let refreshed = join_all(distinct.into_iter().map(async |address| {
             let known = all
                 .iter()
@@ -139,7 +180,7 @@ impl Connections {
                 Ok(connection) => {
                     let lane = addresses.iter().position(|own| own == address).unwrap_or_default();
                     connection
-                        .heartbeat(&self.absent_keys[lane], (lane == 0).then_some(clock))
+                        .heartbeat(&self.mark_key(lane), &self.mark, (lane == 0).then_some(clock))
                         .await
                 }
                 Err(error) => Err(error.clone()),
@@ -194,14 +235,14 @@ impl Connections {
     ) -> Result<T, RedisError> {
         // While a slot moves, a cluster rejects a call that names a key which the server lacks.
         // This key never exists, so no script runs on a partition that is only partly there.
-        let absent = self.is_cluster.then(|| &self.absent_keys[partition]);
+        let absent = self.is_cluster.then(|| [&self.prefixes[partition], "absent"].concat());
         let command = |verb, script: &str| {
             let mut command = redis::cmd(verb);
             command
                 .arg(script)
                 .arg(keys.len() + absent.iter().len())
                 .arg(keys)
-                .arg(absent)
+                .arg(&absent)
                 .arg(arguments);
             command
         };

@@ -9,7 +9,7 @@ use utoipa::{
     openapi::{RefOr, Schema},
 };
 
-use super::{Limit, Mode, Per};
+use super::{Limit, Mode, Per, ProofOfWork};
 use crate::{
     Counts, Duration, Flaw, Invalid, LongText, MAX_COUNT, Money, Name, Period, is_default, listing,
     rule::*,
@@ -80,6 +80,8 @@ pub struct LimitFields {
     operations: Option<BTreeSet<Name>>,
     #[serde(default, skip_serializing_if = "is_default")]
     mode: Mode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proof_of_work: Option<ProofOfWork>,
     /// Percentages of a quota or a budget that make a `quota.alert` or a `budget.alert` event.
     #[serde(default, skip_serializing_if = "is_default")]
     alert_at: BTreeSet<u16>,
@@ -319,6 +321,7 @@ impl TryFrom<LimitFields> for Limit {
         count("alert_below", fields.alert_below.or(Some(1)), 1, MAX_COUNT)?;
         let LimitFields { mut per, operations, mode, alert_at, alert_below, note, settles, .. } =
             fields;
+        let proof_of_work = fields.proof_of_work;
         per.remove(&Per::Tenant);
         let scope_is_not_in_ledger = per.contains(&Per::Ip) || per.contains(&Per::Resource);
         let invalid = match rule {
@@ -330,6 +333,13 @@ impl TryFrom<LimitFields> for Limit {
                 Invalid::about("alert_at", "only a quota or a budget has `alert_at`")
             }
             _ if let Err(invalid) = check_alert_at(&alert_at) => invalid,
+            _ if proof_of_work.is_some() && mode != Mode::Challenge => Invalid::about(
+                "proof_of_work",
+                "only a limit with `mode: challenge` has `proof_of_work`",
+            ),
+            _ if let Some(Err(reason)) = proof_of_work.map(ProofOfWork::check) => {
+                Invalid::about("proof_of_work", format!("`difficulty` {reason}"))
+            }
             _ if settles && fields.window.is_none() => Invalid::about(
                 "settles",
                 "only a rate limit has `settles`: quotas and budgets always take the settled amount",
@@ -360,7 +370,7 @@ impl TryFrom<LimitFields> for Limit {
                     "`counts` can only be `requests` here: each check counts once",
                 ).in_a_form("this type can only count requests")
             }
-            _ => return Ok(Self { rule, counts, per, operations, mode, alert_at, alert_below, rollover, settles, note }),
+            _ => return Ok(Self { rule, counts, per, operations, mode, proof_of_work, alert_at, alert_below, rollover, settles, note }),
         };
         Err(invalid)
     }
@@ -374,6 +384,7 @@ impl From<Limit> for LimitFields {
             per,
             operations,
             mode,
+            proof_of_work,
             alert_at,
             alert_below,
             rollover,
@@ -387,6 +398,7 @@ impl From<Limit> for LimitFields {
             per,
             operations,
             mode,
+            proof_of_work,
             alert_at,
             alert_below,
             rollover: (rollover > 0).then_some(rollover.into()),

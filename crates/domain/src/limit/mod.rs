@@ -30,6 +30,7 @@ pub struct Limit {
     /// `None` covers every operation.
     pub operations: Option<BTreeSet<Name>>,
     pub mode: Mode,
+    pub proof_of_work: Option<ProofOfWork>,
     /// The percentages of a quota or a budget at which a webhook event is sent.
     pub alert_at: BTreeSet<u16>,
     /// A quota with less than this left makes a `quota.low` event.
@@ -82,6 +83,24 @@ pub enum Mode {
     Challenge,
 }
 
+/// In `challenge` mode: a refusal carries a challenge, whose solution passes the limit once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a map, such as `{difficulty: 100000}`")]
+pub struct ProofOfWork {
+    /// The most hashes that a solution takes. On average it takes half as many.
+    #[schema(minimum = 1, maximum = 100_000_000, example = 100_000)]
+    pub difficulty: u32,
+}
+
+impl ProofOfWork {
+    const MAX_DIFFICULTY: u32 = 100_000_000;
+
+    pub fn check(self) -> Result<(), String> {
+        let is_in_range = (1..=Self::MAX_DIFFICULTY).contains(&self.difficulty);
+        is_in_range.then_some(()).ok_or(format!("must be from 1 to {}", Self::MAX_DIFFICULTY))
+    }
+}
+
 impl Limit {
     /// An enforced limit on all of a tenant's usage.
     pub fn new(rule: Rule, counts: Counts) -> Self {
@@ -91,6 +110,7 @@ impl Limit {
             per: BTreeSet::new(),
             operations: None,
             mode: Mode::Enforce,
+            proof_of_work: None,
             alert_at: BTreeSet::new(),
             alert_below: None,
             rollover: 0,

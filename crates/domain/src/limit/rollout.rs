@@ -48,6 +48,11 @@ impl Name {
 }
 
 impl Limit {
+    /// For any mode but `challenge`.
+    pub fn in_mode(&self, mode: Mode) -> Self {
+        Self { mode, proof_of_work: None, ..self.clone() }
+    }
+
     /// What was in force under `name` before this limit first was: `Some(None)` if nothing was, and
     /// `None` if it has always been there. So a limit that was rolled back is never brought back.
     pub fn predecessor<'a>(
@@ -78,7 +83,7 @@ impl RolloutStep {
             Self::Try { name, limit } => {
                 let mut after = without_trial(name);
                 let name = if after.contains_key(name) { name.on_trial()? } else { name.clone() };
-                let shadow = Limit { mode: Mode::Shadow, ..limit.clone() };
+                let shadow = limit.in_mode(Mode::Shadow);
                 if after.insert(name.clone(), shadow).is_some() {
                     return Err(Invalid::at("name", format!("the limit {name} is in the way")));
                 }
@@ -88,7 +93,7 @@ impl RolloutStep {
             Self::Enforce { name, limit, only_on_trial } => {
                 let mut after = without_trial(name);
                 if after.len() < limits.len() || !only_on_trial {
-                    after.insert(name.clone(), Limit { mode: Mode::Enforce, ..limit.clone() });
+                    after.insert(name.clone(), limit.in_mode(Mode::Enforce));
                 }
                 after
             }

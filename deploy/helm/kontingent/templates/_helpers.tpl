@@ -29,4 +29,7 @@ containers:
       {{- range $name, $value := merge (dict) .Values.env (dict "KONTINGENT_LOG_FORMAT" "json") }}
       - {name: {{ quote $name }}, value: {{ toString $value | quote }}}
       {{- end }}
+      {{- with .Values.region }}
+      - {name: KONTINGENT_REGION, value: {{ toString . | quote }}}
+      {{- end }}
 {{- end }}

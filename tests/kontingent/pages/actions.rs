@@ -1,6 +1,7 @@
 //! Every form that changes something: it asks first if it can do harm, acts once, keeps what was typed,
 //! and marks what is wrong. A route that is missing from `ACTIONS` fails the first test.
 
+use kontingent_servers::{Durability, Redis};
 use serde_json::json;
 
 use super::visitor::{Tab, Visitor};
@@ -117,6 +118,8 @@ const ACTIONS: &[(&str, &str, &str, &str)] = &[
     ("/portal/projects", "Create project", "name=live&budget=9", ""),
     ("/portal/projects|live", "Save budget", "budget=", "Remove the budget of live?"),
     ("/portal/projects|live", "Delete project", "", "Its usage stays"),
+    ("/tenants/globex/settings", "Move to us", "", "Rate limits start over"),
+    ("/regions", "From us to eu", "", "even if the old region is lost"),
     ("/tenants/globex/settings", "Suspend", "", "all of its requests are refused"),
     ("/tenants/globex/settings", "Delete tenant", "", "It pays 28.00 EUR less"),
     ("/webhooks", "Add webhook", "url=http://127.0.0.1:PORT/a", ""),
@@ -149,6 +152,7 @@ const TRIED_ELSEWHERE: [&str; 7] = [
 
 struct Console {
     world: World,
+    _us: Redis,
     server: Server,
     receiver: String,
     tab: Tab,
@@ -157,7 +161,9 @@ struct Console {
 impl Console {
     async fn new() -> Self {
         let world = World::new(CATALOG).await;
-        let server = world.serve(&["--allow-private-webhooks"]);
+        let us = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+        let remote = format!("--remote-redis=us={}", us.url());
+        let server = world.serve(&["--allow-private-webhooks", "--region=eu", &remote]);
         server.member("viewer@example.com", "viewer").await;
         let mut tab = Tab::admin(&server).await;
         tab.cookie += &format!(
@@ -165,7 +171,7 @@ impl Console {
             Visitor::tenant(&server, "acme", json!({"manage_keys": true})).await.cookie
         );
         let receiver = listen(axum::Router::new().fallback(async || ())).await;
-        Self { world, server, receiver, tab }
+        Self { world, _us: us, server, receiver, tab }
     }
 
     async fn open(&mut self, page: &str) {

@@ -65,6 +65,7 @@ tokens /tokens
 members /members
 remove-member /members|Remove
 account /account
+regions /regions
 audit /audit
 missing /tenants/nobody
 sign-in /sign-in

@@ -8,6 +8,10 @@ create table regions (
 );
 create unique index on regions (is_first) where is_first;
 
+-- Whether a process has served without a region. The first region to be named must then have its Redis.
+alter table installation add column has_served boolean not null default true;
+alter table installation alter column has_served set default false;
+
 alter table tenants add column region text collate "C",
     -- How often its home has changed. It is part of its keys in Redis.
     add column moves integer not null default 0;

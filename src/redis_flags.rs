@@ -47,6 +47,10 @@ impl RedisFlags {
         Self { redis_url: Some(url), ..Self::default() }
     }
 
+    pub fn has_regions(&self) -> bool {
+        self.region.is_some() || self.remote_redis.iter().any(|remote| !remote.is_empty())
+    }
+
     /// The process's own region, and then the remote ones. No error quotes a URL, for its password's sake.
     pub fn regions(&self) -> Result<Vec<RegionSettings>> {
         let own = self.redis_url.as_deref();

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use kontingent_billing::stripe::Stripe;
 use kontingent_catalog::regions;
-use kontingent_counters::{Counters, RedisServer, RegionCounters, UnknownRegions};
+use kontingent_counters::{Counters, RedisServer, RegionCounters, RegionId, UnknownRegions};
 use kontingent_domain::{Duration, Name, Time};
 use kontingent_identity::Actor;
 use kontingent_store::{Backlog, Clock, Store, is_timeout};
@@ -231,7 +231,9 @@ impl Report {
         let counters =
             settings.counters(store, UnknownRegions::Leave, Duration::SECOND, &runtime).await?;
         self.lacking_regions(store, &counters).await?;
-        for (region, name) in counters.regions() {
+        // A remote region that does not answer has been reported already.
+        let is_tried = |id| id == RegionId::OWN || counters.in_region(id).redis_is_up();
+        for (region, name) in counters.regions().filter(|(id, _)| is_tried(*id)) {
             let first = self.0.len();
             self.round_trip(counters.in_region(region)).await?;
             self.name_region(first, name);

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use kontingent_catalog::regions::Regions;
 use kontingent_counters::UnknownRegions;
 use kontingent_domain::Duration;
 use kontingent_store::Installation;
@@ -23,9 +24,17 @@ impl Migrate {
     /// Also adds the regions that it is given, as `serve` does, so that a catalog can name them.
     pub async fn run_with_regions(&self, settings: &Settings) -> Result<()> {
         self.run(settings).await?;
-        if settings.redis.region.is_some() {
+        if settings.redis.has_regions() {
             let (store, runtime) = (settings.store().await?, Handle::current());
-            settings.counters(&store, UnknownRegions::Add, Duration::SECOND, &runtime).await?;
+            let counters =
+                settings.counters(&store, UnknownRegions::Add, Duration::SECOND, &runtime).await?;
+            let known = Regions::load(&store.postgres.pool).await?.names;
+            for name in counters.regions().filter_map(|(_, name)| name) {
+                ensure!(
+                    known.contains(name),
+                    "the region {name} is not added: its Redis does not answer"
+                );
+            }
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ pub(crate) struct RedisKeys {
 }
 
 impl RedisKeys {
-    pub fn new(Installation { id, partitions }: &Installation) -> Self {
+    pub fn new(Installation { id, partitions, .. }: &Installation) -> Self {
         Self {
             prefixes: (0..*partitions)
                 .map(|partition| format!("ktg1:{id}:{{{partition}}}:"))

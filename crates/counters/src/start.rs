@@ -1,6 +1,9 @@
 //! Connects to each region's Redis, sees that it is the right one, and starts the background tasks.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    slice,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::future::join_all;
 use kontingent_catalog::regions::{self, Regions};
@@ -38,6 +41,17 @@ pub enum StartError {
     Redis(#[from] Unreachable),
     #[error(transparent)]
     Store(#[from] kontingent_store::Error),
+    #[error(
+        "this installation has run without regions, and none of these Redis servers is the one that it used; \
+        give that one with --redis-url or --remote-redis, or if it is gone, serve once without --region"
+    )]
+    LacksFirstRedis,
+}
+
+impl From<sqlx::Error> for StartError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Store(error.into())
+    }
 }
 
 /// What it takes to start a region, now or once its Redis answers.
@@ -63,9 +77,8 @@ impl Counters {
         deadline: Duration,
         check_runtime: &Handle,
     ) -> Result<Arc<Self>, StartError> {
-        let loading = Installation::load(&store.postgres.pool);
         let starter = Starter {
-            installation: loading.await.map_err(kontingent_store::Error::from)?,
+            installation: Installation::load(&store.postgres.pool).await?,
             store: store.clone(),
             check_runtime: check_runtime.clone(),
             all_regions: AllRegions::default(),
@@ -129,29 +142,52 @@ impl Starter {
         self.check_runtime.spawn(connecting).await.expect("connecting does not panic")
     }
 
-    /// Each region's mark (see `connections/mark.rs`). Unknown regions are added only if no Redis has
-    /// another mark, so that a mistake in the settings leaves nothing behind.
+    /// Each region's mark (see `connections/mark.rs`). An unknown region is added only if its Redis
+    /// answers and no Redis has another mark, so that a mistake in the settings leaves nothing behind.
     async fn find_marks(
         &self,
         regions: &[RegionSettings],
         reached: &[Option<Arc<Connections>>],
     ) -> Result<Vec<Option<Name>>, StartError> {
-        let connected =
-            || regions.iter().zip(reached).filter_map(|(own, to)| Some((own, to.as_ref()?)));
+        let pool = &self.store.postgres.pool;
+        let connected = regions.iter().zip(reached);
+        let mut connected =
+            Vec::from_iter(connected.filter_map(|(own, to)| Some((&own.name, to.as_ref()?))));
         // If the installation has run without regions, the first is the one that has its Redis.
-        let first = connected().find(|(_, to)| to.is_of_first_region()).map(|(own, _)| own);
-        let names = first.into_iter().chain(regions).filter_map(|own| own.name.clone());
-        let names = Vec::from_iter(names);
-        let stored = Regions::load(&self.store.postgres.pool).await;
-        let stored = stored.map_err(kontingent_store::Error::from)?;
+        connected.sort_by_key(|(_, to)| !to.is_of_first_region());
+        let names = Vec::from_iter(connected.iter().filter_map(|(name, _)| (*name).clone()));
+        let stored = Regions::load(pool).await?;
         let mut all = stored.with(&names);
-        for (region, connections) in connected() {
-            connections.check_mark(&all.unless_first(region.name.as_ref()))?;
+        let has_first_redis = connected.iter().any(|(_, to)| to.is_of_first_region());
+        if all.first != stored.first && self.installation.has_served && !has_first_redis {
+            return Err(StartError::LacksFirstRedis);
         }
-        if all != stored && self.unknown == UnknownRegions::Add {
-            all = regions::add(&self.store, &names).await?;
+        for (name, connections) in connected {
+            connections.check_mark(&all.unless_first(name.as_ref()))?;
+            let known = name.as_ref().filter(|name| stored.names.contains(name));
+            if let Some(name) = known.filter(|_| !connections.is_marked()) {
+                tracing::warn!(
+                    "the Redis given for the region {name} is new or was flushed; if other processes use another for it, both count"
+                );
+            }
+        }
+        if self.unknown == UnknownRegions::Add {
+            if all != stored {
+                all = regions::add(&self.store, &names).await?;
+            } else if names.is_empty() && !self.installation.has_served {
+                Installation::set_served(pool).await?;
+            }
         }
         Ok(regions.iter().map(|region| all.unless_first(region.name.as_ref())).collect())
+    }
+
+    async fn add_if_unknown(&self, name: &Name) -> Result<(), StartError> {
+        if self.unknown == UnknownRegions::Add
+            && !Regions::load(&self.store.postgres.pool).await?.names.contains(name)
+        {
+            regions::add(&self.store, slice::from_ref(name)).await?;
+        }
+        Ok(())
     }
 
     async fn start_when_reached(
@@ -168,12 +204,15 @@ impl Starter {
             }
         };
         let region = &counters.regions[id.0];
-        match connections.keep_to(&mark, self.unknown == UnknownRegions::Add).await {
-            Ok(()) => {
-                region.counters.get_or_init(|| self.start(connections, region.redis_keys.clone()));
-                tracing::info!(region = region.name.as_deref(), "a region has been reached");
-            }
-            Err(error) => tracing::error!("{error}"),
+        if let Err(error) = connections.keep_to(&mark, self.unknown == UnknownRegions::Add).await {
+            return tracing::error!("{error}");
+        }
+        region.counters.get_or_init(|| self.start(connections, region.redis_keys.clone()));
+        tracing::info!(region = region.name.as_deref(), "a region has been reached");
+        let Some(name) = &region.name else { return };
+        while let Err(error) = self.add_if_unknown(name).await {
+            tracing::warn!(%error, "the region {name} cannot be added yet");
+            sleep(RETRY_PAUSE).await;
         }
     }
 

@@ -1,4 +1,4 @@
-//! The settings that are fixed when a database is first migrated.
+//! The settings that are fixed when a database is first migrated, and whether it has been used.
 
 use sqlx::PgPool;
 
@@ -7,6 +7,8 @@ pub struct Installation {
     /// Part of every Redis key, so that several installations can share one Redis.
     pub id: String,
     pub partitions: i16,
+    /// Whether a process has served without a region.
+    pub has_served: bool,
 }
 
 impl Installation {
@@ -24,6 +26,12 @@ impl Installation {
     }
 
     pub async fn load(pool: &PgPool) -> sqlx::Result<Self> {
-        sqlx::query_as!(Self, "select id, partitions from installation").fetch_one(pool).await
+        sqlx::query_as!(Self, "select id, partitions, has_served from installation")
+            .fetch_one(pool)
+            .await
+    }
+
+    pub async fn set_served(pool: &PgPool) -> sqlx::Result<()> {
+        sqlx::query!("update installation set has_served = true").execute(pool).await.map(drop)
     }
 }

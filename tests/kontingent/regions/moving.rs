@@ -129,7 +129,14 @@ async fn the_console_shows_where_checks_arrive_and_moves_tenants() {
     globe.regions[ASIA].far.cut();
     sees_region(&server, "asia", false).await;
     tab.go("/regions").await.shows("asia Away 1");
-    tab.press("From asia to eu", "").await.confirm().await.shows("Moved 1 tenant to eu.");
+    tab.press("From eu to asia", "").await.shows("The Redis of asia does not answer here.");
+    tab.go("/regions").await;
+    tab.press("From asia to eu", "")
+        .await
+        .lacks("does not answer")
+        .confirm()
+        .await
+        .shows("Moved 1 tenant to eu.");
     tab.go("/new/tenant").await.press("Create tenant", "name=initech&region=us").await;
     tab.go("/tenants?region=us").await.shows("initech").lacks("globex");
 }

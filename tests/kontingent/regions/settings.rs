@@ -112,7 +112,33 @@ async fn an_installation_that_gains_regions_keeps_its_counters_whichever_region_
         format!("--redis-url={}", new_redis.url()),
         format!("--remote-redis=eu={}", world.redis.url()),
     );
+    let refusal = world.fail(&["serve", "--roles=worker", "--region=us", &own]);
+    assert!(refusal.contains("has run without regions"), "{refusal}");
+    assert_eq!(world.number("select count(*) from regions").await, 0);
     let new = world.serve(&["--region=us", &own, &remote]);
     assert_eq!(table(&new.items("regions").await, "name first tenants"), "eu true 1\nus false 0");
     assert_eq!((new.admits(1, json!({})).await, old.admits(3, json!({})).await), (1, 1));
+}
+
+#[tokio::test]
+async fn a_region_is_added_only_once_its_redis_answers() {
+    let world = World::new(&daily(1)).await;
+    let redis = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+    let us = Region::new("us", &redis, Duration::from_millis(2)).unwrap();
+    let remote = format!("--remote-redis=us={}", us.far_url);
+    assert!(world.fail(&["migrate", &remote]).contains("needs --region"));
+    us.far.cut();
+    let refusal = world.fail(&["migrate", "--region=eu", &remote]);
+    assert!(refusal.contains("the region us is not added"), "{refusal}");
+    let server = world.serve(&["--region=eu", &remote]);
+    assert_eq!(table(&server.items("regions").await, "name"), "eu");
+    us.far.restore();
+    eventually("us was added", async || server.items("regions").await.len() == 2).await;
+    us.far.cut();
+    let output = world.try_run(&["doctor", "--region=eu", &remote]);
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout).matches("FAULT  us:").count(),
+        1,
+        "{output:?}"
+    );
 }

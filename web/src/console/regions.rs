@@ -21,8 +21,6 @@ use crate::{
     visitor::{TenantPage, Visitor},
 };
 
-const WHAT_A_MOVE_DOES: &str = "Quotas, budgets and credit go on from the ledger, and can overshoot by the last seconds' usage and the open reservations. Rate limits start over.";
-
 #[derive(Template)]
 #[template(path = "console/regions.html")]
 struct List<'a> {
@@ -75,9 +73,8 @@ pub async fn leave(
     let to = leaving.to.clone();
     if !form.is_confirmed() {
         let question = Question::new(format!("Move all tenants from {name} to {to}?"))
-            .say("It takes effect within a second, even if the old region is lost.")
-            .say(WHAT_A_MOVE_DOES);
-        return v.ask(&form, question).await;
+            .say("It takes effect within a second, even if the old region is lost.");
+        return v.ask(&form, explain_move(&v, question, &to)).await;
     }
     let moved = regions::leave(v.store(), &v.actor, &name, leaving).await?.moved;
     let notice = format!("Moved {} to {to}.", humanize::plural(moved as i64, "tenant"));
@@ -92,11 +89,17 @@ pub async fn move_tenant(
     let to = form.get("region");
     if !form.is_confirmed() {
         let question = Question::new(format!("Move {} to {to}?", tenant.label()))
-            .say("Within a second, its checks are decided there, wherever they arrive.")
-            .say(WHAT_A_MOVE_DOES);
-        return v.ask(&form, question).await;
+            .say("Within a second, its checks are decided there, wherever they arrive.");
+        return v.ask(&form, explain_move(&v, question, to)).await;
     }
     tenants::update(v.store(), &tenant, change).await?;
     v.redirect_with_notice(&format!("Its home is {to}."), &format!("{}/settings", v.tenant_path()))
         .await
+}
+
+fn explain_move(v: &Visitor, question: Question, to: &str) -> Question {
+    let answers = v.site.counters.regions_up().any(|(name, is_up)| is_up && &*name == to);
+    question
+        .say("Quotas, budgets and credit go on from the ledger, and can overshoot by the last seconds' usage and the open reservations. Rate limits start over.")
+        .say_if(!answers, format!("The Redis of {to} does not answer here. Until it does, the checks may be refused as in an outage."))
 }

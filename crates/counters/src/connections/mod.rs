@@ -130,6 +130,10 @@ impl Connections {
         Arc::new(Self { lanes: RwLock::new(vec![None]), lane_count: 1, ..Self::default() })
     }
 
+    pub fn is_marked(&self) -> bool {
+        self.mark.lock().found.is_some()
+    }
+
     pub fn is_of_first_region(&self) -> bool {
         self.mark.lock().found == Some(mark::of_region(&None))
     }

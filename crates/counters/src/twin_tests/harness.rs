@@ -85,7 +85,8 @@ pub fn agree(cases: impl Strategy<Value: Case>, case_count: u32) -> usize {
     let scratch = Scratch::new().unwrap();
     let server = Redis::start(&scratch, Durability::Disposable).unwrap();
     let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
-    let redis_keys = RedisKeys::new(&Installation { id: "test".into(), partitions: 1 });
+    let redis_keys =
+        RedisKeys::new(&Installation { id: "test".into(), partitions: 1, has_served: false });
     let [admitted, on_fast_path, refused] = [0; 3].map(Cell::new);
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

@@ -52,7 +52,8 @@ async fn every_key_that_a_window_made_goes_away() {
     let server = world.serve(&["--idempotency-window=1s"]);
     let body = json!({"user": "u", "ip": "203.0.113.9", "resource": "r", "reserve": "200ms", "idempotency_key": "k"});
     server.reserve(body).await;
-    eventually("Redis was empty", async || world.redis_keys("*").is_empty()).await;
+    let is_mark = |key: &String| key.ends_with(":region");
+    eventually("Redis had only its mark", async || world.redis_keys("*").iter().all(is_mark)).await;
     assert_eq!(world.billed("acme").await, 1);
 }
 

@@ -52,7 +52,8 @@ async fn resharding_under_load_changes_no_count() {
     let (cluster, world) = on_a_cluster(&plan(limits)).await;
     let server = world.serve(&[]);
     let reservation = server.reserve(json!({})).await;
-    let owner = cluster.nodes.iter().position(|node| node.cli("DBSIZE").unwrap() != "0").unwrap();
+    let has_tenant = |node: &Redis| !node.cli("KEYS *:t1").unwrap().is_empty();
+    let owner = cluster.nodes.iter().position(has_tenant).unwrap();
     let [from, to] = [owner, (owner + 1) % 3].map(|index| &cluster.nodes[index]);
     let slot = from.cli("CLUSTER KEYSLOT {1}").unwrap();
     let load = || at_once(30, |i| server.check(json!({"user": format!("u{i}")})));

@@ -125,7 +125,7 @@ async fn the_next_days_counter_is_ready_before_midnight() {
 #[tokio::test]
 async fn metrics_and_json_logs_tell_of_each_decision() {
     let world = World::new(&daily(1)).await;
-    let server = world.serve(&["--log-format=json", "--log-level=debug"]);
+    let server = world.serve(&["--log-format=json", "--log-level=debug", "--region=eu"]);
     server.spend(1).await;
     let refused = server.check(json!({})).await;
     for (name, value) in [

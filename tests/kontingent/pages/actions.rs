@@ -324,6 +324,7 @@ async fn a_wrong_value_is_kept_and_marked_in_the_pages_own_words() {
                 "alert_at",
                 "alert_below",
                 "rollover",
+                "difficulty",
             ]
             .iter()
             .any(|own| name.rsplit('.').next() == Some(own))

@@ -216,6 +216,7 @@ impl Browser {
                 json!({"captureBeyondViewport": true, "clip": size}),
             )
             .await;
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(file, STANDARD.decode(text(&image["data"])).unwrap()).unwrap();
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{env, fs, path::Path};
 
-use kontingent_servers::{Launch, Scratch};
+use kontingent_servers::{Durability, Launch, Redis, Scratch};
 use reqwest::Method;
 use serde_json::json;
 
@@ -184,6 +184,20 @@ tenants: {{acme: , {tenant}: {{plan: {plan}, display_name: '{odd}'}}}}"
         browser.go(&format!("{}/{path}", server.control_url)).await;
         assert_eq!(browser.run("return document.querySelectorAll('b').length").await, 0, "{name}");
         found.extend(faults(&browser, &format!("long-{name}")).await);
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[tokio::test]
+async fn the_pages_of_an_installation_with_regions_do_so_too() {
+    let Some((world, _first, browser)) = signed_in(&daily(9)).await else { return };
+    let us = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+    let server = world.serve(&["--region=eu", &format!("--remote-redis=us={}", us.url())]);
+    let mut found = Vec::new();
+    for (name, path) in [("list", "regions"), ("home", "tenants/acme/settings")] {
+        browser.go(&format!("{}/{path}", server.control_url)).await;
+        browser.shows(" to us").await;
+        found.extend(faults(&browser, &format!("regions-{name}")).await);
     }
     assert!(found.is_empty(), "{}", found.join("\n"));
 }

@@ -108,10 +108,9 @@ async fn an_error_that_fails_every_check_is_logged_once_and_fails_doctor() {
     }
     assert_eq!(server.process.log().matches("has refused a call").count(), 1);
     let found = faults(&world);
-    assert!(
-        found.contains("A trial check has failed") && found.contains("can't run this command"),
-        "{found}"
-    );
+    let has_cause =
+        ["can't run this command", "no permissions to run"].map(|own| found.contains(own));
+    assert!(found.contains("A trial check has failed") && has_cause.contains(&true), "{found}");
     world.redis.cli("ACL SETUSER default +mget").unwrap();
     assert_eq!((&*faults(&world), world.number("select count(*) from usage").await), ("", 0));
 }

@@ -14,7 +14,8 @@ async fn every_query_finds_its_series_and_a_lost_redis_raises_its_alert() {
     if !is_installed("prometheus") {
         return;
     }
-    let ((world, server), port) = (start(&daily(1_000_000)).await, free_port());
+    let world = World::new(&daily(1_000_000)).await;
+    let (server, port) = (world.serve(&["--region=eu"]), free_port());
     let settings = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [format!("{ROOT}/deploy/alerts.yaml")],

@@ -2,13 +2,15 @@
 
 mod fields;
 mod rollout;
+mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use fields::{LimitFields, check_alert_at};
+pub use fields::LimitFields;
 pub use rollout::RolloutStep;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+pub use validation::check_alert_at;
 
 use crate::{
     Counts, Invalid, LongText, Name, Operations, Period, Rule, check_listed, digest::digest,

@@ -4,7 +4,7 @@
 //! | Subject | Modules |
 //! |---|---|
 //! | the catalog | `catalog_file`, `operation`, `plan`, `add_on`, `features`, `versions`, `guard`, `gateway`, `issuer` |
-//! | a tenant | `tenant`, `timeline`, `calendar`, `calendars`, `paid_terms`, `discount`, `cap`, `stripe` |
+//! | a tenant | `tenant`, `subscription`, `timeline`, `calendar`, `calendars`, `paid_terms`, `discount`, `cap`, `stripe` |
 //! | deciding a check | `routing`, `limit`, `rule`, `counter`, `restart`, `allowance`, `lasting` |
 //! | money | `pricing` (price models), `bill` (statements and credit), `spend` (at a check), `drawing` |
 //! | plain values | `amount`, `ids`, `name`, `text`, `time`, `invalid` |
@@ -42,6 +42,7 @@ mod serde_helpers;
 pub mod spend;
 mod statuses;
 mod stripe;
+mod subscription;
 mod tenant;
 mod text;
 mod time;
@@ -88,8 +89,9 @@ pub(crate) use serde_helpers::is_default;
 pub use serde_helpers::{given, null_as_default};
 pub use statuses::Statuses;
 pub use stripe::{StripeExport, StripeExports};
+pub use subscription::{Cause, Subscription};
 pub use tenant::{Metadata, OwnLimits, Status, TenantChange, check_metadata, check_own_limits};
 pub use text::{LongText, Text};
 pub use time::{Duration, MAX_TIME_FROM_NOW, Time, check_future};
-pub use timeline::{Cause, Subscription, Timeline};
+pub use timeline::Timeline;
 pub use versions::{PlanVersion, Versions};

@@ -42,6 +42,11 @@ impl Timeline {
         &self[self.count_begun(at).max(1) - 1]
     }
 
+    /// All that are not pending. The last is the current one.
+    pub fn begun(&self, now: Time) -> &[Subscription] {
+        &self[..self.count_begun(self.effective_now(now))]
+    }
+
     pub fn pending(&self, now: Time) -> &[Subscription] {
         &self[self.count_begun(self.effective_now(now))..]
     }
@@ -143,7 +148,7 @@ impl Timeline {
 
     /// Lets each pending subscription lead to the version that `instead` gives for its own.
     pub fn redirect_pending(&mut self, now: Time, instead: impl Fn(i32) -> i32) {
-        let begun = self.len() - self.pending(now).len();
+        let begun = self.begun(now).len();
         for pending in &mut self.0[begun..] {
             pending.plan_version_id = pending.plan_version_id.map(&instead);
         }

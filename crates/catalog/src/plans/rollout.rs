@@ -112,7 +112,7 @@ impl Work {
         }
         for record in records {
             edit.keep_alive().await?;
-            let current = record.timeline.len() - record.timeline.pending(now).len() - 1;
+            let current = record.timeline.begun(now).len() - 1;
             let mut own_copies = BTreeMap::new();
             for (position, terms) in record.timeline.iter().enumerate().skip(current) {
                 let Some(version) = of_plan(terms) else { continue };

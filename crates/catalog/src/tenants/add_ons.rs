@@ -48,8 +48,7 @@ fn changes_at(
     position: usize,
     now: Time,
 ) -> impl Iterator<Item = AddOnChange> {
-    let (terms, applied) =
-        (&record.timeline[position], record.timeline.len() - record.timeline.pending(now).len());
+    let (terms, applied) = (&record.timeline[position], record.timeline.begun(now).len());
     let status =
         if position < applied { PlanChangeStatus::Applied } else { PlanChangeStatus::Pending };
     let change = move |(name, count): (&Name, &i64)| AddOnChange {

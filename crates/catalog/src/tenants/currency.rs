@@ -27,7 +27,7 @@ impl TenantRecord {
 
     /// That of its plan, or of its last one with prices.
     pub fn currency(&self, versions: &Versions, now: Time) -> Option<Currency> {
-        let begun = &self.timeline[..self.timeline.len() - self.timeline.pending(now).len()];
+        let begun = self.timeline.begun(now);
         begun.iter().rev().find_map(|terms| terms.prices(versions)).map(|prices| prices.currency)
     }
 }

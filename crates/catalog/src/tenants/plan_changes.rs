@@ -253,7 +253,7 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<PlanChange>> {
     let versions = tenant.versions(store).await?;
-    let applied = tenant.timeline.len() - tenant.timeline.pending(store.clock.now()).len();
+    let applied = tenant.timeline.begun(store.clock.now()).len();
     let all = tenant
         .timeline
         .iter()

@@ -58,7 +58,8 @@ pub fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     T::deserialize(from).map(Some)
 }
 
-/// For `deserialize_with` on a column that is null in the rows that an earlier release writes.
+/// For `deserialize_with` where null means the default: a YAML heading with nothing under it, or a
+/// column that an earlier release leaves null.
 pub fn null_as_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
     from: D,
 ) -> Result<T, D::Error> {

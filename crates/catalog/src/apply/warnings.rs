@@ -148,10 +148,9 @@ impl Subscribers {
     }
 
     fn names_in_words(&self) -> String {
-        let names: Vec<_> = self.names.iter().map(|name| format!("`{name}`")).collect();
-        match self.count - names.len() as i64 {
-            0 => names.join(", "),
-            more => format!("{} and {more} more", names.join(", ")),
+        match self.count - self.names.len() as i64 {
+            0 => listing(&self.names),
+            more => format!("{} and {more} more", listing(&self.names)),
         }
     }
 }

@@ -177,13 +177,6 @@ impl ListedPrices {
     pub fn part(&self, currency: Currency, percent: Option<Money>, quantity: i64) -> Option<Part> {
         let (price, per) = self.in_currency(currency)?;
         let (price, per) = percent.map_or((price, per), |percent| price.percent_of(percent, per));
-        Some(Part {
-            up_to: None,
-            count: quantity,
-            billed: quantity,
-            price,
-            per,
-            flat_fee: Money::ZERO,
-        })
+        Some(Part { per, ..plain_part(None, quantity, price) })
     }
 }

@@ -78,7 +78,7 @@ impl Calendars {
     }
 
     /// As they would be if no restart came after `at`, nor any change after that.
-    pub fn without_restarts_after(&self, at: Time) -> Cow<'_, Self> {
+    pub(crate) fn without_restarts_after(&self, at: Time) -> Cow<'_, Self> {
         let Some(&first) = self.restarts.iter().find(|restart| **restart > at) else {
             return Cow::Borrowed(self);
         };
@@ -165,7 +165,7 @@ impl Calendars {
     }
 
     /// So many monthly periods, from the one that contains `at`.
-    pub fn months_from(&self, at: Time, count: i64) -> Interval {
+    pub(crate) fn months_from(&self, at: Time, count: i64) -> Interval {
         let start = self.period(Period::Month, at).start;
         Interval {
             start,
@@ -182,7 +182,7 @@ impl Calendars {
 
     /// The monthly period that contains `at`, at the length it would have if no change of calendar
     /// cut it short.
-    pub fn whole_month(&self, at: Time) -> Interval {
+    pub(crate) fn whole_month(&self, at: Time) -> Interval {
         self.at(at).0.period(Period::Month, at)
     }
 

@@ -139,7 +139,7 @@ impl Counter {
         (self.first_cell(period) + self.restarted_by().map_or(0, |id| id.0)) & CELL_MASK
     }
 
-    pub fn restarted_by(&self) -> Option<SubscriptionId> {
+    fn restarted_by(&self) -> Option<SubscriptionId> {
         self.restart.as_ref()?.by
     }
 

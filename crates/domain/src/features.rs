@@ -21,7 +21,7 @@ pub enum Feature {
     Text(Text),
 }
 
-pub fn check_features(features: &Features) -> Result<(), Invalid> {
+pub(crate) fn check_features(features: &Features) -> Result<(), Invalid> {
     if features.len() > MAX_FEATURES {
         return Err(Invalid::at("features", format!("there can be at most {MAX_FEATURES}")));
     }

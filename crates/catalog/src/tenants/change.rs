@@ -182,11 +182,7 @@ impl TenantRecord {
 
     /// Checks that the tenant's budgets can be enforced on these terms. Without prices they have
     /// nothing to count, which is wrong only for a budget that the terms themselves set.
-    pub(super) fn check_budgets(
-        &self,
-        terms: &Subscription,
-        versions: &Versions,
-    ) -> Result<(), Invalid> {
+    fn check_budgets(&self, terms: &Subscription, versions: &Versions) -> Result<(), Invalid> {
         let (version, pricing) = (versions.get(terms.plan_version_id), terms.prices(versions));
         let mut limits = terms.all_limits(version);
         limits.extend(

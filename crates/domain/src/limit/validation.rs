@@ -137,7 +137,7 @@ fn check_exact(field: &'static str, value: i64, factor: i64) -> Result<(), Inval
 }
 
 impl Limit {
-    pub fn raised_by(&self, count: i64) -> Result<Self, Invalid> {
+    pub(crate) fn raised_by(&self, count: i64) -> Result<Self, Invalid> {
         let fields = LimitFields::from(self.clone());
         let max =
             fields.max.ok_or_else(|| Invalid::new("only a limit with a `max` can be raised"))?;

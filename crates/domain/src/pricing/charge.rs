@@ -148,12 +148,12 @@ impl Charge {
     }
 
     /// Whether its price depends on the days on which the usage came.
-    pub fn goes_by_day(&self) -> bool {
+    pub(crate) fn goes_by_day(&self) -> bool {
         self.period == ChargePeriod::Day || !self.is_spend()
     }
 
     /// The charge with each unit at its highest price. A package's is `price ÷ size`.
-    pub fn at_highest_price(&self) -> Self {
+    pub(crate) fn at_highest_price(&self) -> Self {
         let (price, per) = match self.model {
             Model::PerUnit | Model::Listed => return self.clone(),
             Model::Graduated | Model::Volume => {

@@ -25,7 +25,7 @@ pub struct ListedPrices {
 
 impl ListedPrices {
     /// A price in this currency, and the quantity that it is for.
-    pub fn in_currency(&self, currency: Currency) -> Option<(Money, i64)> {
+    pub(crate) fn in_currency(&self, currency: Currency) -> Option<(Money, i64)> {
         Some((*self.prices.get(&currency)?, self.price_per.unwrap_or(1)))
     }
 

@@ -94,7 +94,7 @@ impl Scale {
     }
 
     /// The largest whole amount that can be enforced.
-    pub fn largest_amount(self) -> Money {
+    pub(crate) fn largest_amount(self) -> Money {
         Money::from_fraction(MAX_COUNT / self.0, 1)
     }
 }

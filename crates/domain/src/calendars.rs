@@ -24,7 +24,7 @@ pub struct Calendars {
 /// A change of calendar that has yet to take effect.
 struct Wanted {
     calendar: Calendar,
-    /// If not, it keeps whichever day a restart has set by then.
+    /// Whether it changes the billing day. If not, it keeps the day that a restart has set by then.
     sets_day: bool,
 }
 

@@ -3,11 +3,11 @@
 //!
 //! | Subject | Modules |
 //! |---|---|
-//! | the catalog | `catalog_file`, `operation`, `plan`, `add_on`, `features`, `versions`, `guard`, `gateway`, `issuer` |
+//! | the catalog | `catalog_file`, `operation`, `plan`, `add_on`, `features`, `versions`, `guard`, `gateway`, `cors`, `issuer` |
 //! | a tenant | `tenant`, `subscription`, `timeline`, `calendar`, `calendars`, `paid_terms`, `discount`, `cap`, `stripe` |
 //! | deciding a check | `routing`, `limit`, `rule`, `counter`, `restart`, `allowance`, `lasting` |
 //! | money | `pricing` (price models), `bill` (statements and credit), `spend` (at a check), `drawing` |
-//! | plain values | `amount`, `ids`, `name`, `text`, `time`, `invalid` |
+//! | plain values | `amount`, `ids`, `name`, `text`, `time`, `statuses`, `digest`, `invalid` |
 
 mod add_on;
 mod allowance;

@@ -1,8 +1,9 @@
 //! Describes a quota that does not simply count all the usage that it covers in its period.
 //!
-//! After a reset, a quota counts only later usage, but what was drawn from grants stays used. And
-//! prepaid credit counts only the usage that it covered at the time. The enforcer builds a
-//! [`Restart`] from a tenant's subscriptions, and the ledger uses it to compute the ledger total.
+//! After a reset, a quota counts only later usage, but what was drawn from grants stays used. And a
+//! lifetime quota of `max: 0`, which holds only grants, counts only the usage that it covered at the
+//! time. The enforcer builds a [`Restart`] from a tenant's subscriptions, and the ledger uses it to
+//! compute the quota's total.
 
 use serde::Serialize;
 

@@ -119,8 +119,8 @@ fn limits_of(key: &Key) -> Limits {
     key.limits.as_deref().cloned().unwrap_or_default()
 }
 
-/// Checks only what changes, so that a key can always be disabled. For one that had expired, all may
-/// have become invalid. Also looks up the project.
+/// Checks only what changes, so that a key can always be disabled. A key that comes back after
+/// expiring has its name, limits and project checked again. Also sets `after.project_id`.
 async fn check(edit: &mut Edit, tenant: &TenantScope, before: &Key, after: &mut Key) -> Result<()> {
     let is_revived = !before.is_active(edit.now) && after.is_active(edit.now);
     // A test key is free, so a tenant cannot make one work again, or for longer.

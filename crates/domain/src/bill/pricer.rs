@@ -13,9 +13,9 @@ pub(super) struct Pricer<'a> {
     stretches: Vec<Stretch<'a>>,
     /// For each subscription, its stretch's position in `stretches`.
     stretch_of: BTreeMap<SubscriptionId, usize>,
-    /// Each refund has come off its month.
+    /// Usage less refunds, where a refund can take back any usage of its month.
     pub net: NetUsage,
-    /// Each has come off its own day only. Empty unless a charge goes by the day.
+    /// Here a refund takes back only usage of its own day. Empty unless a charge goes by the day.
     net_by_day: NetUsage,
     /// `None` unless a charge goes by the year.
     years: Option<Calendars>,

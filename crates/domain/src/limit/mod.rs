@@ -16,7 +16,7 @@ use crate::{
     Counts, Invalid, LongText, Name, Operations, Period, Rule, check_listed, digest::digest,
 };
 
-/// Applies separately to a plan, a tenant's own limits, a key's own limits, and the guards.
+/// Applies separately to a plan, the guards, and a tenant's, a project's or a key's own limits.
 pub const MAX_LIMITS: usize = 32;
 
 pub type Limits = BTreeMap<Name, Limit>;

@@ -71,7 +71,7 @@ impl<'a> Template<'a> {
     }
 }
 
-/// What has been asked of every route that was ever stored.
+/// Stored routes are parsed through this, so a new rule belongs in `check_own_syntax` instead.
 pub(super) fn check_path(path: &str) -> Result<(), &'static str> {
     if path.contains(['?', '#', ';']) || path.chars().any(char::is_control) {
         return Err("a route is matched on the path alone, without `?`, `#` or `;`");

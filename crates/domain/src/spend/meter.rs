@@ -12,7 +12,7 @@ use crate::{Amount, Counts, Currency, Interval, OperationId, SubscriptionId, cou
 pub struct Meter {
     /// Stays the same when the meter gains a subscription or an operation.
     pub id: i64,
-    /// Changes whenever it does.
+    /// Changes when the meter gains one.
     pub version: i64,
     /// Set if it counts another time than its claim's period, such as one day of the month.
     pub during: Option<Interval>,
@@ -66,7 +66,7 @@ impl Weight {
         }
     }
 
-    /// Those of all the prices that it can give.
+    /// The denominators of all the prices that `price_of` can give.
     pub fn denominators(&self) -> Vec<i128> {
         let Some(listed) = &self.listed else { return vec![self.price.denominator()] };
         let operations = listed.first.operations().chain(listed.changed.operations());

@@ -28,7 +28,7 @@ pub struct LinearTerm {
     pub factor: i64,
 }
 
-/// What one charge costs in one stretch. `bill/charges.rs` explains stretches and steps.
+/// What one charge costs in one stretch. `bill/numbering.rs` explains stretches and steps.
 #[derive(Debug)]
 pub struct TieredTerm {
     pub charge: Arc<TieredCharge>,

@@ -4,6 +4,7 @@
 
 mod attempt;
 mod client;
+mod dropped_events;
 mod exports;
 mod inspect;
 mod invoices;

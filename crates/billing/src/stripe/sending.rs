@@ -13,11 +13,12 @@ use super::{
     ExportStatus, Stripe,
     attempt::{Attempt, ClaimedExport},
     client::Failure,
-    meters::GRACE_MARGIN,
 };
 
 /// Stripe recognises a repeated request for 24 hours. This leaves a margin.
 const IDEMPOTENCY_WINDOW: Duration = Duration(23 * Duration::HOUR.0);
+/// Stripe takes a while to add an event up, and its clock is not ours.
+const GRACE_MARGIN: Duration = Duration(300_000);
 
 enum Outcome {
     /// No retry follows. It has the new status, and the error if there was one.

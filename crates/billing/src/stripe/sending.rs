@@ -20,15 +20,6 @@ const IDEMPOTENCY_WINDOW: Duration = Duration(23 * Duration::HOUR.0);
 /// Stripe takes a while to add an event up, and its clock is not ours.
 const GRACE_MARGIN: Duration = Duration(300_000);
 
-enum Outcome {
-    /// No retry follows. It has the new status, and the error if there was one.
-    Finished(ExportStatus, Option<String>),
-    /// Stripe has certainly not acted on this attempt. It is retried.
-    NotProcessed(String),
-    /// Stripe may have acted on this attempt. It is retried as the same request.
-    Unanswered(String),
-}
-
 impl Stripe {
     /// Sends the exports that are due. Several workers may run this at once.
     pub async fn send_due(&self, store: &Store) -> sqlx::Result<()> {
@@ -51,18 +42,9 @@ impl Stripe {
                 now
             );
             let Some(mut export) = claimed.fetch_optional(pool).await? else { return Ok(()) };
-            let outcome = match self.obstacle(&mut export, pool, now).await? {
-                Some((status, reason)) => Outcome::Finished(status, Some(reason.into())),
-                None => self.send(&export, pool, now).await,
-            };
-            let (status, error, unanswered_since) = match outcome {
-                Outcome::Finished(status, error) => (status, error, export.unanswered_since),
-                Outcome::NotProcessed(error) => {
-                    (ExportStatus::Pending, Some(error), export.unanswered_since)
-                }
-                Outcome::Unanswered(error) => {
-                    (ExportStatus::Pending, Some(error), export.unanswered_since.or(Some(now)))
-                }
+            let (status, error) = match self.obstacle(&mut export, pool, now).await? {
+                Some((status, reason)) => (status, Some(reason.to_owned())),
+                None => self.send(&mut export, pool, now).await,
             };
             if let Some(error) =
                 error.as_ref().filter(|_| export.attempts == 1 || status != ExportStatus::Pending)
@@ -79,7 +61,7 @@ impl Stripe {
                 export.id,
                 status,
                 error.map(|error| error.replace('\0', "").chars().take(500).collect::<String>()),
-                unanswered_since,
+                export.unanswered_since,
                 now + Duration(wait_s * 1000),
                 wait_s,
                 export.happened_at,
@@ -130,12 +112,17 @@ impl Stripe {
         Ok(None)
     }
 
-    async fn send(&self, export: &ClaimedExport, pool: &PgPool, now: Time) -> Outcome {
+    /// Returns the export's new status, and the error if there was one. `Pending` means a retry.
+    async fn send(
+        &self,
+        export: &mut ClaimedExport,
+        pool: &PgPool,
+        now: Time,
+    ) -> (ExportStatus, Option<String>) {
         let Some(customer) = &export.customer else {
-            let reason = "the tenant has no `billing_reference`".into();
-            return Outcome::Finished(ExportStatus::Refused, Some(reason));
+            return (ExportStatus::Refused, Some("the tenant has no `billing_reference`".into()));
         };
-        let attempt = Attempt { export, customer, now };
+        let attempt = Attempt { export: &*export, customer, now };
         let sent = match export.happened_at {
             Some(at) => self.send_meter_event(&attempt, at).await,
             None if export.is_invoice() => self.send_invoice(&attempt, pool).await,
@@ -146,13 +133,16 @@ impl Stripe {
             }
         };
         match sent {
-            Ok(()) => Outcome::Finished(ExportStatus::Delivered, None),
-            Err(Failure::NotProcessed(reason)) => Outcome::NotProcessed(reason),
-            Err(Failure::Unanswered(reason)) => Outcome::Unanswered(reason),
-            Err(Failure::Refused(reason)) if export.unanswered_since.is_some() => {
-                Outcome::Finished(ExportStatus::Uncertain, Some(reason))
+            Ok(()) => (ExportStatus::Delivered, None),
+            Err(Failure::NotProcessed(reason)) => (ExportStatus::Pending, Some(reason)),
+            Err(Failure::Unanswered(reason)) => {
+                export.unanswered_since = export.unanswered_since.or(Some(now));
+                (ExportStatus::Pending, Some(reason))
             }
-            Err(Failure::Refused(reason)) => Outcome::Finished(ExportStatus::Refused, Some(reason)),
+            Err(Failure::Refused(reason)) if export.unanswered_since.is_some() => {
+                (ExportStatus::Uncertain, Some(reason))
+            }
+            Err(Failure::Refused(reason)) => (ExportStatus::Refused, Some(reason)),
         }
     }
 }

@@ -72,10 +72,14 @@ pub(crate) async fn read_all(
             subscription: SubscriptionId(row.subscription_id),
             operation: row.operation.0,
         };
-        let gross = all[position].0.entry(place).or_default();
-        *if row.is_refund { &mut gross.refunded } else { &mut gross.used } +=
-            Amount { requests: row.requests, quantity: row.quantity, units: row.units };
+        let amount = Amount { requests: row.requests, quantity: row.quantity, units: row.units };
+        add(&mut all[position], place, row.is_refund, amount);
     }
     all.iter_mut().for_each(|usage| usage.0.retain(|_, gross| *gross != Default::default()));
     Ok(all)
+}
+
+pub(crate) fn add(usage: &mut DailyUsage, key: UsageKey, is_refund: bool, amount: Amount) {
+    let gross = usage.0.entry(key).or_default();
+    *if is_refund { &mut gross.refunded } else { &mut gross.used } += amount;
 }

@@ -129,11 +129,8 @@ impl Overview {
                 if let (Some(true), Some(id), Some(Json(operation))) =
                     (row.is_current, row.subscription_id, row.operation)
                 {
-                    let gross = current
-                        .0
-                        .entry(UsageKey { day, subscription: SubscriptionId(id), operation })
-                        .or_default();
-                    *if is_refund { &mut gross.refunded } else { &mut gross.used } += amount;
+                    let key = UsageKey { day, subscription: SubscriptionId(id), operation };
+                    daily_usage::add(&mut current, key, is_refund, amount);
                 }
             }
             let current = by_day.remove(&tenant.id).unwrap_or(current);

@@ -74,9 +74,8 @@ async fn current_usage(
     for row in rows.fetch_all(pool).await? {
         let subscription = SubscriptionId(row.subscription_id);
         let key = UsageKey { day: row.month, subscription, operation: row.operation.0 };
-        let gross = all.entry(TenantId(row.id)).or_default().0.entry(key).or_default();
-        *if row.is_refund { &mut gross.refunded } else { &mut gross.used } +=
-            Amount { requests: row.requests, quantity: row.quantity, units: row.units };
+        let amount = Amount { requests: row.requests, quantity: row.quantity, units: row.units };
+        daily_usage::add(all.entry(TenantId(row.id)).or_default(), key, row.is_refund, amount);
     }
     Ok(all)
 }

@@ -2,11 +2,11 @@
 
 use kontingent_catalog::TenantScope;
 use kontingent_domain::{Calendars, Date, Duration, Interval, Time};
-use kontingent_identity::{Actor, Permission};
+use kontingent_identity::Actor;
 use kontingent_store::{Page, Paging, Result, Store};
 use sqlx::{PgConnection, types::Json};
 
-use super::{Statement, Status, open::open_statements};
+use super::{Statement, Status, open::open_statements, read::require_reader};
 
 /// How many statements' dates are read at a time.
 const BATCH_SIZE: i64 = 1000;
@@ -44,7 +44,7 @@ pub async fn latest(
     selection: Selection,
     paging: &Paging,
 ) -> Result<Page<Statement>> {
-    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
+    require_reader(actor, tenant)?;
     let mut tx = store.postgres.snapshot().await?;
     let numbers = match selection.status {
         Some(Status::Open) => Vec::new(),

@@ -36,7 +36,7 @@ pub async fn list(
     filter: &Filter,
     paging: &Paging,
 ) -> Result<Page<Statement>> {
-    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
+    require_reader(actor, tenant)?;
     let rows = paging.rows_to_fetch()?;
     let after_tenant =
         match paging.cursor.as_ref().is_some_and(|cursor| cursor.starts_with(TENANT_CURSOR)) {
@@ -92,7 +92,7 @@ pub async fn get(
     tenant: Option<&TenantScope>,
     id: &Text,
 ) -> Result<Statement> {
-    tenant.map_or(actor.require(Permission::Read), |_| Ok(()))?;
+    require_reader(actor, tenant)?;
     let is_own =
         |statement: &Statement| tenant.is_none_or(|tenant| tenant.public_id == statement.tenant_id);
     let mut tx = store.postgres.snapshot().await?;
@@ -109,6 +109,11 @@ pub async fn get(
     }
     let found = found.into_iter().find(|statement| statement.id == **id && is_own(statement));
     found.ok_or_else(|| Error::NotFound("there is no statement of this id".into()))
+}
+
+/// A scope is enough for its own tenant's statements, since a portal's visitor lacks `Read`.
+pub(super) fn require_reader(actor: &Actor, tenant: Option<&TenantScope>) -> Result<()> {
+    if tenant.is_some() { Ok(()) } else { actor.require(Permission::Read) }
 }
 
 /// If one tenant's name is another tenant's id, the id wins.

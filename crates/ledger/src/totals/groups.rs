@@ -47,9 +47,12 @@ pub(super) fn total(filter: &UsageFilter, groups: &[LineGroup], read_at: i64) ->
     }
 }
 
+fn add(sum: &mut i64, n: i64) {
+    *sum = (*sum + n).min(MAX_SUM);
+}
+
 /// As on a statement, a refund comes off its own subscription's usage first, and then off any other.
 fn weigh(filter: &UsageFilter, meter: &Meter, groups: &[LineGroup], read_at: i64) -> LedgerTotal {
-    let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
     let covered = groups.iter().filter(|group| covers(&filter.operation_ids, group.operation));
     let (mut refunds, used): (Vec<_>, Vec<_>) =
         covered.partition(|group| group.source == Source::Refunded);
@@ -140,16 +143,15 @@ fn count(filter: &UsageFilter, groups: &[LineGroup]) -> LedgerTotal {
 }
 
 fn add_up<'a>(groups: impl IntoIterator<Item = (&'a LineGroup, Counts)>) -> LedgerTotal {
-    let add = |sum: &mut i64, n: i64| *sum = (*sum + n).min(MAX_SUM);
     let mut by_operation = BTreeMap::<_, LedgerTotal>::new();
-    for (&LineGroup { operation, source, requests, quantity, units, .. }, counts) in groups {
-        let sums = by_operation.entry(operation).or_default();
-        let part = match source {
+    for (group, counts) in groups {
+        let sums = by_operation.entry(group.operation).or_default();
+        let part = match group.source {
             Source::Checked => &mut sums.checked,
             Source::Reported => &mut sums.reported,
             Source::Refunded => &mut sums.refunded,
         };
-        add(part, Amount { requests, quantity, units }.get(counts));
+        add(part, group.amount().get(counts));
     }
     let mut all = LedgerTotal::default();
     for sums in by_operation.into_values() {

@@ -52,11 +52,8 @@ pub async fn change_add_on(
     JsonBody(new): JsonBody<NewAddOnChange>,
 ) -> CreatedReply<AddOnChangeResult> {
     if !new.dry_run {
-        let Created { value: change, is_new } = add_ons::create(&api.store, &tenant, new).await?;
-        return created_reply(Created {
-            value: AddOnChangeResult { change, preview: None },
-            is_new,
-        });
+        let created = add_ons::create(&api.store, &tenant, new).await?;
+        return created_reply(created.map(|change| AddOnChangeResult { change, preview: None }));
     }
     let (change, proposal) = add_ons::propose(&api.store, &tenant, new).await?;
     let preview = Some(statements::preview(&api.store, &proposal, change.at).await?);

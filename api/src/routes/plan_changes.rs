@@ -64,12 +64,8 @@ pub async fn change_plan(
     JsonBody(new): JsonBody<NewPlanChange>,
 ) -> CreatedReply<PlanChangeResult> {
     if !new.dry_run {
-        let Created { value: change, is_new } =
-            plan_changes::create(&api.store, &tenant, new).await?;
-        return created_reply(Created {
-            value: PlanChangeResult { change, preview: None },
-            is_new,
-        });
+        let created = plan_changes::create(&api.store, &tenant, new).await?;
+        return created_reply(created.map(|change| PlanChangeResult { change, preview: None }));
     }
     let (change, proposal) = plan_changes::propose(&api.store, &tenant, new).await?;
     let describe = |terms| PlanChange::new(terms, &proposal.versions, true);

@@ -18,4 +18,8 @@ impl<T> Created<T> {
     pub fn existing(value: T, is_same: bool, what: &str) -> Result<Self> {
         is_same.then_some(Self { value, is_new: false }).ok_or_else(|| Error::Taken(what.into()))
     }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Created<U> {
+        Created { value: convert(self.value), is_new: self.is_new }
+    }
 }

@@ -18,7 +18,7 @@ pub(crate) async fn read(
     Ok(read_all(connection, std::slice::from_ref(tenant), &[since]).await?.remove(0))
 }
 
-/// What it takes to price the current period, for those of the tenants whose month's totals will not do.
+/// The daily usage of only those tenants whose current period cannot be priced from its totals.
 pub(crate) async fn read_where_needed<'a>(
     pool: &PgPool,
     tenants: impl IntoIterator<Item = &'a TenantRecord>,

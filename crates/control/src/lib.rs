@@ -1,5 +1,6 @@
 //! What the admin API, the pages and the commands share, where it takes several other crates: their
-//! state, signing in, deleting a tenant, removing a member, and rotating the stored secrets.
+//! state, signing in, single sign-on, deleting a tenant, removing a member, and rotating the stored
+//! secrets.
 
 mod attempts;
 mod control;

@@ -7,8 +7,9 @@
 //! 2. Add its name to the Postgres enum in a new migration (`alter type role add value '…'`), and
 //!    run `scripts/queries`.
 //! 3. Add it where roles are listed for people: the console's `members.html` and `tokens.html`, the
-//!    help of the `members` and `tokens` commands, the message in `members/manage.rs`, `TAGS` in
-//!    `api/src/description/mod.rs`, and `docs/reference/access.md`.
+//!    help of the `members` and `tokens` commands, the messages in `members/manage.rs` and
+//!    `crates/control/src/sso/person.rs`, `TAGS` in `api/src/description/mod.rs`, and
+//!    `docs/reference/access.md`.
 //! 4. Add it to the role grids in `tests/kontingent/admin/roles.rs` and `pages/access.rs`. Renew the
 //!    snapshots and the API description, as CONTRIBUTING.md says.
 //! 5. The first release described the roles as a closed list, so a client that was generated from
@@ -48,7 +49,7 @@ pub enum Permission {
     ManageTenants,
     ManageKeys,
     ManageCaps,
-    /// Make grants and adjustments.
+    /// Give grants, adjustments, credit and discounts, and resolve stuck exports to Stripe.
     Bill,
     /// Change the rest, such as plans, members, tokens and webhooks.
     Administer,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use sqlx::PgPool;
 use utoipa::ToSchema;
 
-/// Before today, in UTC.
+/// How many UTC days before today are kept. With today, that makes a week.
 pub(crate) const DAYS_KEPT: Duration = Duration::days(6);
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -24,7 +24,6 @@ mod retention;
 pub mod rollup;
 mod segment_contents;
 pub mod segments;
-
 pub mod totals;
 mod transaction;
 mod usage_events;

@@ -27,20 +27,20 @@ pub enum Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recorded {
     End(EndOutcome),
-    /// How many were no repeats.
+    /// How many of the events were new.
     Events(usize),
     /// The event at this position was rejected, so none was recorded.
     Rejected(usize, Rejection),
 }
 
-/// Whether a batch that fails would be tried again in parts, and so had better fail early.
+/// What shares a transaction. A shared one that fails is tried again in parts, so it fails early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sharing {
-    /// It would not. A line that Postgres rejects is set aside.
+    /// The batch will not be split, so a line that Postgres rejects is set aside.
     Whole,
-    /// Report by report. Such a line fails it.
+    /// Several reports, which can be retried one by one. A rejected line fails the batch.
     OfReports,
-    /// Tenant by tenant. A long wait for a lock fails it too.
+    /// Several tenants, which can be retried one by one. A long wait for a lock fails the batch too.
     OfTenants,
 }
 

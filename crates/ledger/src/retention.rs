@@ -1,4 +1,4 @@
-//! For how long the ledger keeps the records by which it recognises repeats.
+//! For how long the ledger keeps its bookkeeping, such as the records by which it recognises repeats.
 
 use kontingent_domain::{Duration, Time};
 use sqlx::PgPool;

@@ -85,7 +85,7 @@ impl Proxy {
         Ok(proxy)
     }
 
-    /// A proxy through which there and back takes this long, however much is on its way.
+    /// A proxy that adds latency, without limiting throughput.
     pub fn distant(target: u16, round_trip: Duration) -> Result<Self> {
         Self::start(target).inspect(|proxy| lock(&proxy.shared.state).delay = round_trip / 2)
     }

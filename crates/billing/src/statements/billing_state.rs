@@ -143,12 +143,12 @@ impl BillingState {
         let ids: Vec<_> = tenants.iter().map(|tenant| tenant.id.0).collect();
         let progress = Progress::read(connection, &ids).await?;
         let late_usage = LateUsageNotes::read(connection, &ids).await?;
-        let of_years = match progress.iter().any(|own| own.has_yearly_charge) {
+        let yearly_versions = match progress.iter().any(|own| own.has_yearly_charge) {
             true => plans::versions_for_pricing(connection, &tenants, &Default::default()).await?,
             false => Versions::default(),
         };
         let (books, horizons): (Vec<_>, Vec<_>) = (0..ids.len())
-            .map(|at| progress[at].book(&tenants[at], &of_years, &late_usage[at], history))
+            .map(|at| progress[at].book(&tenants[at], &yearly_versions, &late_usage[at], history))
             .unzip();
         let statements = load_final_statements(connection, &ids, &horizons).await?;
         let since: Vec<_> = horizons.iter().map(|horizon| horizon.months).collect();

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
-/// Of 100 objects each.
+/// The most pages of a list that are read, with 100 objects each.
 const MAX_PAGES: usize = 100;
 
 pub struct StripeSettings {

@@ -42,8 +42,8 @@ impl Stripe {
         Ok(!self.list(&["v1", "subscriptions"], ("customer", customer)).await?.is_empty())
     }
 
-    /// A key may be allowed to write events and read nothing, so only a clear answer is a fault. Stripe
-    /// rations reads, so what was well is not looked up again for a day.
+    /// Fails if the meter or the customer would not count the event. A lookup that fails is ignored,
+    /// since the key may only be allowed to write. Stripe limits reads, so a pass is cached for a day.
     async fn look_up(&self, meter: &str, customer: &str, now: Time) -> Result<(), Failure> {
         let mut looked_up = self.looked_up.lock().await;
         let is_due = |at: Option<&Time>| at.is_none_or(|at| *at + Duration::days(1) < now);

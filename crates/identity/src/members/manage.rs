@@ -114,7 +114,8 @@ pub async fn update(
     commit_change(edit, &before.id, Some(&before)).await
 }
 
-/// Removes the member and their sessions. `kontingent_control::remove_member` does the whole.
+/// Removes the member and their sessions. Call `kontingent_control::remove_member`, which also ends
+/// their portal links.
 pub async fn remove(edit: &mut Edit, id_or_email: &Text) -> Result<Member> {
     let before = find(&mut *edit.tx, id_or_email).await?;
     check_not_last_admin(edit, &before).await?;

@@ -13,10 +13,10 @@ pub struct LedgerTotal {
     pub reported: i64,
     /// An operation's refunds count only up to that operation's usage.
     pub refunded: i64,
-    /// Set if the total replaces an older one where it is lower, too: when it was read, in
-    /// Postgres's microseconds. That is so for an allowance, which is in `reported`. It is also so
-    /// for a meter's `refunded` after a plan change, since a refund can move from one plan's usage
-    /// to another's.
+    /// When the total was read, in Postgres's microseconds. It is set only for a total that can fall,
+    /// and must therefore replace an older one. That is so for an allowance, which is in `reported`,
+    /// and for a meter's `refunded` after a plan change, since a refund can move from one plan's
+    /// usage to another's.
     pub replaces_at: Option<i64>,
 }
 

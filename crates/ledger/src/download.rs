@@ -58,7 +58,7 @@ impl DownloadWriter {
         receiver
     }
 
-    pub fn raw(&mut self, text: &str) {
+    pub(crate) fn raw(&mut self, text: &str) {
         self.buffer.extend(text.as_bytes());
     }
 

@@ -86,7 +86,7 @@ impl Proxy {
     }
 
     /// A proxy that adds latency, without limiting throughput.
-    pub fn distant(target: u16, round_trip: Duration) -> Result<Self> {
+    pub(crate) fn distant(target: u16, round_trip: Duration) -> Result<Self> {
         Self::start(target).inspect(|proxy| lock(&proxy.shared.state).delay = round_trip / 2)
     }
 

@@ -30,16 +30,16 @@ pub struct TargetPolicy {
 }
 
 impl TargetPolicy {
-    pub const REFUSAL: &str =
+    const REFUSAL: &str =
         "its address is private or loopback, which takes --allow-private-webhooks";
 
-    pub fn allows(self, address: IpAddr) -> bool {
+    fn allows(self, address: IpAddr) -> bool {
         self.allow_private || is_public(address)
     }
 
     /// Checks what can be known from the URL alone. The addresses of a host name can change, so
     /// `GuardedResolver` checks those at each connection.
-    pub fn check_url(self, url: &str) -> Result<Url, &'static str> {
+    pub(crate) fn check_url(self, url: &str) -> Result<Url, &'static str> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("must be an https:// or http:// URL")?;
         if !url.username().is_empty() || url.password().is_some() {

@@ -20,7 +20,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn has_period(&self, calendars: &Calendars, period: Interval) -> bool {
+    pub(crate) fn has_period(&self, calendars: &Calendars, period: Interval) -> bool {
         let last = calendars.last_day(period);
         self.from.is_none_or(|from| from <= last) && self.to.is_none_or(|to| last <= to)
     }

@@ -1,14 +1,12 @@
-//! Renders a page within the common frame of menu, tabs and banners. Also has the usual end of
-//! an action: a redirect with a notice.
+//! Renders a page within the common frame of menu, tabs and banners.
 
 use askama::{Template, filters::Safe};
 use axum::{
     http::{HeaderValue, header::CACHE_CONTROL},
-    response::{Html, IntoResponse, Redirect, Response},
+    response::{Html, IntoResponse, Response},
 };
-use kontingent_domain::Duration;
 use kontingent_http::Problem;
-use kontingent_identity::{Permission, members::drafts};
+use kontingent_identity::Permission;
 
 use crate::{
     PageResult,
@@ -99,21 +97,5 @@ impl Visitor {
         let page = Frame { v: self, title, form, body }.render().map_err(Problem::internal)?;
         let response = (form.status(), Html(page)).into_response();
         Ok(if self.notice.is_some() { CookieKind::Notice.clear(response) } else { response })
-    }
-
-    /// Ends an action, with a message on the next page.
-    pub async fn redirect_with_notice(&self, notice: &str, next: &str) -> PageResult {
-        Ok(CookieKind::Notice.set(self.finish(next).await?, notice, Duration(30_000)))
-    }
-
-    /// Ends an action. First waits until this process's enforcer has the change, so that the next page
-    /// shows it.
-    pub async fn finish(&self, next: &str) -> PageResult {
-        self.site.enforcer.catch_up().await;
-        if let Some(member) = self.actor.member_id().filter(|_| self.has_sent_draft) {
-            // The action has worked, so a draft that is left behind must not make it look failed.
-            let _ = drafts::discard(self.store(), member, &self.page).await;
-        }
-        Ok(Redirect::to(next).into_response())
     }
 }

@@ -5,8 +5,8 @@
 //! in `tenant/` for pages that both have. A handler takes the signed-in `Visitor` (`v` in code and
 //! in templates) and perhaps a `Form`, and renders an askama template from `templates/`.
 //!
-//! An action ends in a redirect (`frame.rs`, `shown.rs`), by which `submissions.rs` knows not to run
-//! it again. If it bills, cuts off or cannot be undone, it first asks a `Question`.
+//! An action ends in a redirect (`redirects.rs`, `shown.rs`), by which `submissions.rs` knows not to
+//! run it again. If it bills, cuts off or cannot be undone, it first asks a `Question`.
 
 mod assets;
 mod brand;
@@ -25,6 +25,7 @@ mod links;
 mod overview_cache;
 mod portal;
 mod question;
+mod redirects;
 mod routes;
 mod security;
 mod shown;

@@ -44,7 +44,7 @@ async fn try_to_change(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
     let at = add_ons::create(v.store(), tenant, new).await.map_err(within("add_on"))?.value.at;
     let notice =
         format!("The change takes effect on {}.", humanize::time_in_zone(&tenant.calendars, at));
-    v.redirect_with_notice(&notice, &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab(&notice, "/plan").await
 }
 
 async fn question(v: &Visitor, tenant: &TenantScope, new: NewAddOnChange) -> Result<Question> {

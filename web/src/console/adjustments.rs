@@ -65,8 +65,7 @@ async fn try_to_create(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, question).await;
     }
     adjustments::create(v.store(), tenant, new).await?;
-    let back = format!("{}/statements", v.tenant_path());
-    v.redirect_with_notice("The adjustment will be on the next statement.", &back).await
+    v.redirect_to_tab("The adjustment will be on the next statement.", "/statements").await
 }
 
 pub async fn withdraw(
@@ -81,13 +80,7 @@ pub async fn withdraw(
         return v.ask(&form, with_effect(question, &v, &tenant, amount, currency).await?).await;
     }
     match adjustments::withdraw(v.store(), &tenant, &id).await {
-        Ok(()) => {
-            v.redirect_with_notice(
-                "The adjustment is withdrawn.",
-                &format!("{}/statements", v.tenant_path()),
-            )
-            .await
-        }
+        Ok(()) => v.redirect_to_tab("The adjustment is withdrawn.", "/statements").await,
         Err(error) => page(&v, &tenant, &form.with_error(error)?).await,
     }
 }

@@ -65,7 +65,7 @@ async fn try_to_create(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, question).await;
     }
     credits::create(v.store(), tenant, new).await?;
-    v.redirect_with_notice("The credit is added.", &format!("{}/credit", v.tenant_path())).await
+    v.redirect_to_tab("The credit is added.", "/credit").await
 }
 
 pub async fn void(
@@ -97,5 +97,5 @@ pub async fn void(
         return v.ask(&form, question).await;
     }
     credits::void(v.store(), &tenant, &id).await?;
-    v.redirect_with_notice("The credit is voided.", &format!("{}/credit", v.tenant_path())).await
+    v.redirect_to_tab("The credit is voided.", "/credit").await
 }

@@ -48,7 +48,7 @@ async fn try_to_create(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, question).await;
     }
     discounts::create(v.store(), tenant, new).await.map_err(within("discount"))?;
-    v.redirect_with_notice("The discount is given.", &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab("The discount is given.", "/plan").await
 }
 
 pub async fn withdraw(
@@ -63,5 +63,5 @@ pub async fn withdraw(
         return v.ask(&form, question.with_effects(&v, &proposal, proposal.now, None).await?).await;
     }
     discounts::withdraw(v.store(), &tenant, id).await?;
-    v.redirect_with_notice("The discount is withdrawn.", &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab("The discount is withdrawn.", "/plan").await
 }

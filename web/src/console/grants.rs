@@ -69,7 +69,7 @@ async fn try_to_create(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, with_effect(question, v, tenant, price, currency).await?).await;
     }
     grants::create(v.store(), tenant, new).await?;
-    v.redirect_with_notice("The grant is in force.", &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab("The grant is in force.", "/plan").await
 }
 
 async fn question(

@@ -80,5 +80,5 @@ async fn save(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
         }
     }
     tenants::update(v.store(), tenant, change).await?;
-    v.redirect_with_notice("The limits are in force.", &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab("The limits are in force.", "/plan").await
 }

@@ -93,8 +93,7 @@ pub async fn move_tenant(
         return v.ask(&form, explain_move(&v, question, to)).await;
     }
     tenants::update(v.store(), &tenant, change).await?;
-    v.redirect_with_notice(&format!("Its home is {to}."), &format!("{}/settings", v.tenant_path()))
-        .await
+    v.redirect_to_tab(&format!("Its home is {to}."), "/settings").await
 }
 
 fn explain_move(v: &Visitor, question: Question, to: &str) -> Question {

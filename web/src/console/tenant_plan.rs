@@ -129,7 +129,7 @@ async fn try_to_change(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
     let at = plan_changes::create(v.store(), tenant, new).await?.value.at;
     let notice =
         format!("The change takes effect on {}.", humanize::time_in_zone(&tenant.calendars, at));
-    v.redirect_with_notice(&notice, &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab(&notice, "/plan").await
 }
 
 /// Also returns the number of the version that the question is about.
@@ -206,5 +206,5 @@ async fn try_to_cancel(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, question.with_effects(v, &proposal, at, None).await?).await;
     }
     plan_changes::cancel(v.store(), tenant, form.get("change")).await?;
-    v.redirect_with_notice("The change is cancelled.", &format!("{}/plan", v.tenant_path())).await
+    v.redirect_to_tab("The change is cancelled.", "/plan").await
 }

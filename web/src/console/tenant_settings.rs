@@ -138,7 +138,7 @@ async fn try_to_update(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageRe
         return v.ask(form, question).await;
     }
     tenants::update(v.store(), tenant, change).await?;
-    v.redirect_with_notice("Saved.", &format!("{}/settings", v.tenant_path())).await
+    v.redirect_to_tab("Saved.", "/settings").await
 }
 
 /// `None` unless the change affects what is billed, or where.
@@ -195,7 +195,7 @@ pub async fn set_status(
     }
     let status = tenants::update(v.store(), &tenant, change).await?.status;
     let notice = format!("The tenant is {}.", humanize::variant_name(status));
-    v.redirect_with_notice(&notice, &format!("{}/settings", v.tenant_path())).await
+    v.redirect_to_tab(&notice, "/settings").await
 }
 
 pub async fn delete(

@@ -71,21 +71,20 @@ async fn try_to_set(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResul
         return v.ask(form, question).await;
     }
     caps::set(v.store(), tenant, new).await?;
-    v.redirect_with_notice("The cap is set.", &format!("{}/caps", v.tenant_path())).await
+    v.redirect_to_tab("The cap is set.", "/caps").await
 }
 
 pub async fn remove(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageCaps>,
     form: Form,
 ) -> PageResult {
-    let back = format!("{}/caps", v.tenant_path());
     if !form.is_confirmed() {
         let question = Question::new("Remove this cap?")
             .say("From now on, usage can rise to what the plan allows, and is billed.");
         return v.ask(&form, question).await;
     }
     caps::remove(v.store(), &tenant, form.get("cap")).await?;
-    v.redirect_with_notice("The cap is removed.", &back).await
+    v.redirect_to_tab("The cap is removed.", "/caps").await
 }
 
 pub async fn set_budget(
@@ -118,7 +117,7 @@ async fn try_to_set_budget(v: &Visitor, tenant: &TenantScope, form: &Form) -> Pa
         return v.ask(form, question).await;
     }
     budget::set(v.store(), tenant, new).await?;
-    v.redirect_with_notice("The budget is set.", &format!("{}/caps", v.tenant_path())).await
+    v.redirect_to_tab("The budget is set.", "/caps").await
 }
 
 pub async fn remove_budget(
@@ -131,5 +130,5 @@ pub async fn remove_budget(
         return v.ask(&form, question).await;
     }
     budget::remove(v.store(), &tenant).await?;
-    v.redirect_with_notice("The budget is removed.", &format!("{}/caps", v.tenant_path())).await
+    v.redirect_to_tab("The budget is removed.", "/caps").await
 }

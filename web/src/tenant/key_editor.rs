@@ -75,7 +75,7 @@ async fn save(v: &Visitor, tenant: &TenantScope, id: &Text, key: &Key, form: &Fo
     }
     let updated = keys::update(v.store(), tenant, id, change).await;
     updated.map_err(if_taken("name", "another key has this name"))?;
-    v.redirect_with_notice("The key is saved.", &format!("{}/keys", v.tenant_path())).await
+    v.redirect_to_tab("The key is saved.", "/keys").await
 }
 
 fn read(v: &Visitor, tenant: &TenantScope, key: &Key, form: &Form) -> Result<KeyChange> {

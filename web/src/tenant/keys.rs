@@ -162,20 +162,19 @@ async fn set_enabled(v: &Visitor, tenant: &TenantScope, id: &Text, enabled: bool
     let change = KeyChange { enabled: Some(enabled), ..KeyChange::default() };
     keys::update(v.store(), tenant, id, change).await?;
     let notice = if enabled { "The key works again." } else { "The key is paused." };
-    v.redirect_with_notice(notice, &format!("{}/keys", v.tenant_path())).await
+    v.redirect_to_tab(notice, "/keys").await
 }
 
 pub async fn revoke(
     Allowed(TenantPage(v, tenant), _): Allowed<TenantPage, may::ManageKeys>,
     form: Form,
 ) -> PageResult {
-    let ((id, name), back) =
-        (chosen_key(&v, &tenant, &form).await?, format!("{}/keys", v.tenant_path()));
+    let (id, name) = chosen_key(&v, &tenant, &form).await?;
     if !form.is_confirmed() {
         let question = Question::new(format!("Revoke the key {name}?"))
             .say("Requests with it are refused within a second. This cannot be undone.");
         return v.ask(&form, question).await;
     }
     keys::revoke(v.store(), &tenant, &id).await?;
-    v.redirect_with_notice("The key is revoked.", &back).await
+    v.redirect_to_tab("The key is revoked.", "/keys").await
 }

@@ -188,13 +188,7 @@ pub async fn delete(
         return v.ask(&form, question).await;
     }
     match projects::delete(v.store(), &tenant, &name).await {
-        Ok(()) => {
-            v.redirect_with_notice(
-                "The project is deleted.",
-                &format!("{}/projects", v.tenant_path()),
-            )
-            .await
-        }
+        Ok(()) => v.redirect_to_tab("The project is deleted.", "/projects").await,
         Err(error) => detail_page(&v, &tenant, &name, Some(form.with_error(error)?)).await,
     }
 }

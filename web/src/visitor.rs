@@ -1,13 +1,13 @@
 //! Extractors that say who is viewing a page, which tenant it is about, and what they may do.
 
-use std::str::FromStr;
+use std::{borrow::Borrow, str::FromStr};
 
 use axum::{
     extract::{FromRequestParts, RawPathParams},
     http::request::Parts,
 };
 use kontingent_catalog::{TenantScope, portal};
-use kontingent_domain::{Duration, Interval, Text, Time};
+use kontingent_domain::{Duration, Interval, Mode, Text, Time};
 use kontingent_http::{Authorize, Code};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Error, Store};
@@ -164,6 +164,11 @@ impl Visitor {
 
     pub fn manages_tenants(&self) -> bool {
         self.may(Permission::ManageTenants)
+    }
+
+    /// Tenants never see a shadow limit.
+    pub fn sees_limits_in(&self, mode: impl Borrow<Mode>) -> bool {
+        !self.is_portal || *mode.borrow() != Mode::Shadow
     }
 
     /// The prefix of the paths of the tenant's pages. Empty on a page that is about no tenant.

@@ -57,11 +57,6 @@ impl Cards<'_> {
     }
 }
 
-/// Tenants never see a shadow limit.
-pub fn is_shown(v: &Visitor, mode: Mode) -> bool {
-    !v.is_portal || mode != Mode::Shadow
-}
-
 pub fn heading(counter: &Counter) -> String {
     let period = match counter.period() {
         Some(Period::Day) => "Today",

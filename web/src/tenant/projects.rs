@@ -5,13 +5,13 @@ use kontingent_catalog::{
     TenantScope,
     projects::{self, Filter, NewProject, Project, ProjectChange},
 };
-use kontingent_domain::{Currency, Invalid, Limits, Mode, Money, Name, Per};
+use kontingent_domain::{Currency, Invalid, Limits, Money, Name, Per};
 use kontingent_http::{Allowed, Code, may};
 use kontingent_identity::Permission;
 use kontingent_ledger::totals::Scope;
 use kontingent_store::{Error, Page};
 
-use super::cards::{Cards, is_shown};
+use super::cards::Cards;
 use crate::{
     PageResult, Result,
     forms::{FieldType, Form, only_new},
@@ -107,7 +107,7 @@ async fn detail_page(
             let is_own = |limit: &kontingent_domain::Limit| {
                 limit.per.contains(&Per::Project)
                     && limit.rule.period().is_some()
-                    && is_shown(v, limit.mode)
+                    && v.sees_limits_in(limit.mode)
             };
             quota.budgets.retain(|budget| is_own(&budget.counter.limit));
             let quotas = quota.limits.into_iter().filter(|own| is_own(&own.claim.counter.limit));

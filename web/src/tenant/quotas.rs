@@ -16,7 +16,7 @@ use kontingent_http::{Code, Problem};
 use kontingent_store::Page;
 
 use super::{
-    cards::{Cards, heading, is_shown},
+    cards::{Cards, heading},
     usage::key_name,
 };
 use crate::{
@@ -58,7 +58,7 @@ impl<'a> Quotas<'a> {
         let (terms, versions) =
             (tenant.timeline.current(v.now()), tenant.versions(v.store()).await?);
         let mut scoped_limits = terms.all_limits(versions.get(terms.plan_version_id));
-        scoped_limits.retain(|_, limit| !limit.per.is_empty() && is_shown(v, limit.mode));
+        scoped_limits.retain(|_, limit| !limit.per.is_empty() && v.sees_limits_in(limit.mode));
         v.site.enforcer.post_own_usage().await;
         let levels = scoped_levels(v, tenant).await?;
         let fullest = &levels[..levels.len().min(MAX_CARDS)];
@@ -76,7 +76,7 @@ impl<'a> Quotas<'a> {
             Err(problem) if problem.code == Code::Unavailable => (None, Vec::new()),
             read => {
                 let (Quota { limits, mut budgets, credit, .. }, scoped) = read?;
-                budgets.retain(|budget| is_shown(v, budget.mode));
+                budgets.retain(|budget| v.sees_limits_in(budget.mode));
                 let has_money =
                     credit.is_some() || terms.prices(&versions).is_some_and(|own| own.has_spend());
                 // A bill that is too large to compute has its message on the statement's page.
@@ -85,7 +85,7 @@ impl<'a> Quotas<'a> {
                 } else {
                     None
                 };
-                let own = limits.into_iter().filter(|limit| is_shown(v, limit.mode));
+                let own = limits.into_iter().filter(|limit| v.sees_limits_in(limit.mode));
                 let (own, rates): (Vec<_>, _) =
                     own.partition(|limit| limit.claim.counter.period().is_some());
                 let whom = fullest.iter().map(|level| format!(", for {}", whom(level, &keys)));
@@ -102,7 +102,7 @@ impl<'a> Quotas<'a> {
 /// The counters of the tenant's keys, users and operations, the nearest to its limit first.
 async fn scoped_levels(v: &Visitor, tenant: &TenantScope) -> Result<Vec<QuotaLevel>> {
     let is_wanted =
-        |counter: &Counter| !counter.limit.per.is_empty() && is_shown(v, counter.limit.mode);
+        |counter: &Counter| !counter.limit.per.is_empty() && v.sees_limits_in(counter.limit.mode);
     Ok(v.site.enforcer.quota_levels(v.store(), &[tenant.id], is_wanted).await?)
 }
 

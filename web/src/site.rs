@@ -3,6 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use axum::extract::FromRef;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_control::Control;
 use kontingent_enforcer::Enforcer;
 
@@ -31,6 +32,17 @@ impl Site {
     ) -> Self {
         let overview = Arc::new(OverviewCache::new(control.store.clone(), enforcer.clone()));
         Self { control, enforcer, brand: Arc::new(brand), is_demo, enforcer_url, overview }
+    }
+
+    /// Encrypts a text for the browser to hold, in a cookie or a field. It opens only with the same
+    /// `context`.
+    pub(crate) fn seal_text(&self, context: &str, text: &str) -> String {
+        URL_SAFE_NO_PAD.encode(self.keyring.seal(context, text.as_bytes()))
+    }
+
+    pub(crate) fn open_text(&self, context: &str, sealed: &str) -> Option<String> {
+        let sealed = URL_SAFE_NO_PAD.decode(sealed).ok()?;
+        String::from_utf8(self.keyring.open(context, &sealed).ok()?).ok()
     }
 }
 

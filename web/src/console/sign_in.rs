@@ -5,7 +5,6 @@ use axum::{
     http::HeaderMap,
     response::{IntoResponse, Redirect},
 };
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_control::ClientAddress;
 use kontingent_domain::Duration;
 use kontingent_http::{Code, Problem};
@@ -35,11 +34,7 @@ fn ticket_context(site: &Site, intervals_ago: i64) -> String {
 }
 
 fn password_in_ticket(site: &Site, form: &Form) -> Option<String> {
-    let ticket = URL_SAFE_NO_PAD.decode(form.get("ticket")).ok()?;
-    String::from_utf8(
-        (0..2).find_map(|ago| site.keyring.open(&ticket_context(site, ago), &ticket).ok())?,
-    )
-    .ok()
+    (0..2).find_map(|ago| site.open_text(&ticket_context(site, ago), form.get("ticket")))
 }
 
 pub async fn show(site: State<Site>, RawQuery(query): RawQuery) -> PageResult {
@@ -79,11 +74,7 @@ pub async fn sign_in(
     let session = match session {
         Ok(session) => session,
         Err(Failure::Problem(problem)) if problem.code == Code::SecondFactorRequired => {
-            form.set(
-                "ticket",
-                URL_SAFE_NO_PAD
-                    .encode(site.keyring.seal(&ticket_context(&site, 0), password.as_bytes())),
-            );
+            form.set("ticket", site.seal_text(&ticket_context(&site, 0), &password));
             return Ok(page(&site, &form, Step::Code));
         }
         Err(failure) => {

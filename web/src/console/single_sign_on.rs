@@ -5,7 +5,6 @@ use axum::{
     http::HeaderMap,
     response::{IntoResponse, Redirect},
 };
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_control::sso::{Begun, Sso};
 use kontingent_domain::{Duration, Time};
 use kontingent_http::{Code, Problem};
@@ -25,8 +24,9 @@ const SEALED_AS: &str = "single sign-on";
 /// A longer one would not fit into the cookie.
 const MAX_NEXT_BYTES: usize = 2000;
 
+/// What the cookie holds while the browser is at the provider.
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct PendingSignIn {
     begun: Begun,
     next: String,
     until: Time,
@@ -52,21 +52,20 @@ pub async fn begin(site: State<Site>, headers: HeaderMap, RawQuery(query): RawQu
     let query = Form::parse(query.unwrap_or_default().as_bytes());
     let next = Some(query.get("next"))
         .filter(|next| links::is_local_path(next) && next.len() <= MAX_NEXT_BYTES);
-    let kept =
-        Kept { begun, next: next.unwrap_or("/").into(), until: site.store.clock.now() + LIFE };
+    let pending = PendingSignIn {
+        begun,
+        next: next.unwrap_or("/").into(),
+        until: site.store.clock.now() + LIFE,
+    };
     let sealed =
-        site.keyring.seal(SEALED_AS, &serde_json::to_vec(&kept).map_err(Problem::internal)?);
-    Ok(CookieKind::SigningIn.set(
-        Redirect::to(&url).into_response(),
-        &URL_SAFE_NO_PAD.encode(sealed),
-        LIFE,
-    ))
+        site.seal_text(SEALED_AS, &serde_json::to_string(&pending).map_err(Problem::internal)?);
+    Ok(CookieKind::SigningIn.set(Redirect::to(&url).into_response(), &sealed, LIFE))
 }
 
-fn kept(site: &Site, headers: &HeaderMap) -> Option<Kept> {
-    let sealed = URL_SAFE_NO_PAD.decode(CookieKind::SigningIn.read(headers)?).ok()?;
-    let kept: Kept = serde_json::from_slice(&site.keyring.open(SEALED_AS, &sealed).ok()?).ok()?;
-    (site.store.clock.now() < kept.until).then_some(kept)
+fn read_cookie(site: &Site, headers: &HeaderMap) -> Option<PendingSignIn> {
+    let json = site.open_text(SEALED_AS, &CookieKind::SigningIn.read(headers)?)?;
+    let pending: PendingSignIn = serde_json::from_str(&json).ok()?;
+    (site.store.clock.now() < pending.until).then_some(pending)
 }
 
 pub async fn finish(
@@ -75,7 +74,7 @@ pub async fn finish(
     RawQuery(query): RawQuery,
 ) -> PageResult {
     let (sso, query) = (provider(&site)?, Form::parse(query.unwrap_or_default().as_bytes()));
-    let Some(Kept { begun, next, .. }) = kept(&site, &headers) else {
+    let Some(PendingSignIn { begun, next, .. }) = read_cookie(&site, &headers) else {
         return refuse(
             &site,
             "this sign-in took too long, or was begun in another browser; please try again",

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use askama::Template;
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_catalog::{
     TenantScope,
     keys::{self, Key},
@@ -153,10 +152,7 @@ pub async fn show(v: Visitor) -> PageResult {
 fn secret(v: &Visitor, form: &Form) -> Option<String> {
     match form.get("key") {
         _ if !form.get("tenant").is_empty() => None,
-        "" => {
-            let sealed = URL_SAFE_NO_PAD.decode(form.get("same_key")).ok()?;
-            String::from_utf8(v.site.keyring.open(&v.session, &sealed).ok()?).ok()
-        }
+        "" => v.site.open_text(&v.session, form.get("same_key")),
         typed => Some(typed.into()),
     }
 }
@@ -276,10 +272,7 @@ pub async fn explain(v: Visitor, form: Form) -> PageResult {
         form.set("key", "");
     }
     if let Some(secret) = secret {
-        form.set(
-            "same_key",
-            URL_SAFE_NO_PAD.encode(v.site.keyring.seal(&v.session, secret.as_bytes())),
-        );
+        form.set("same_key", v.site.seal_text(&v.session, &secret));
     }
     v.form_page("Why was this refused?", &form, Why { v: &v, form: &form, answer })
 }

@@ -2,7 +2,7 @@
 
 use kontingent_billing::credits::{self, NewCredit};
 use kontingent_catalog::TenantScope;
-use kontingent_domain::{Date, Invalid, Money, Text};
+use kontingent_domain::{Money, Text};
 use kontingent_http::{Allowed, may};
 
 use crate::{
@@ -32,16 +32,7 @@ pub async fn create(
 }
 
 async fn try_to_create(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
-    let expires_at = form
-        .optional::<Date>("expires_at", FieldType::Date)?
-        .map(|day| tenant.calendars.start_of(day));
-    if expires_at.is_some_and(|end| end <= v.now()) {
-        return Err(Invalid::at(
-            "expires_at",
-            "choose a day after today: credit ends when that day begins",
-        )
-        .into());
-    }
+    let expires_at = form.expiry("credit", &tenant.calendars, v.now())?;
     let new = NewCredit { expires_at, ..form.read("", &FIELDS)? };
     if !form.is_confirmed() {
         let currency = credits::check(v.store(), tenant, &new).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use askama::filters::Safe;
-use kontingent_domain::{Invalid, Time};
+use kontingent_domain::{Calendars, Date, Invalid, Time};
 use kontingent_store::{Paging, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -183,6 +183,22 @@ impl Form {
         field_type: FieldType,
     ) -> Result<T, Invalid> {
         self.optional(name, field_type)?.ok_or_else(|| Invalid::missing(name))
+    }
+
+    /// The start of the day in the field `expires_at`. The error calls what expires `what`.
+    pub fn expiry(
+        &self,
+        what: &str,
+        calendars: &Calendars,
+        now: Time,
+    ) -> Result<Option<Time>, Invalid> {
+        let day = self.optional::<Date>("expires_at", FieldType::Date)?;
+        let end = day.map(|day| calendars.start_of(day));
+        if end.is_some_and(|end| end <= now) {
+            let reason = format!("choose a day after today: {what} ends when that day begins");
+            return Err(Invalid::at("expires_at", reason));
+        }
+        Ok(end)
     }
 
     pub fn paging(&self) -> Result<Paging, Invalid> {

@@ -8,7 +8,6 @@ use kontingent_catalog::{
 use kontingent_domain::Text;
 use kontingent_http::{Allowed, may};
 
-use super::keys::read_expiry;
 use crate::{
     PageResult, Result, consequences,
     forms::{Button, FieldType, Form, if_taken, limits},
@@ -84,7 +83,9 @@ fn read(v: &Visitor, tenant: &TenantScope, key: &Key, form: &Form) -> Result<Key
     let mut change = KeyChange {
         name: Some(form.optional("name", FieldType::Text)?),
         project: Some(form.optional("project", FieldType::Text)?),
-        expires_at: has_new_expiry.then(|| read_expiry(v, tenant, form)).transpose()?,
+        expires_at: has_new_expiry
+            .then(|| form.expiry("a key", &tenant.calendars, v.now()))
+            .transpose()?,
         ..KeyChange::default()
     };
     if !v.is_portal {

@@ -6,7 +6,7 @@ use kontingent_catalog::{
     keys::{self, Filter, Key, KeyChange, NewKey},
     projects,
 };
-use kontingent_domain::{Date, Invalid, Mode, Per, Text, Time};
+use kontingent_domain::{Mode, Per, Text, Time};
 use kontingent_http::{Allowed, may};
 use kontingent_identity::Permission;
 use kontingent_store::{Page, Paging};
@@ -69,22 +69,11 @@ pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     page(&v, &tenant, &v.draft_or(empty).await?).await
 }
 
-/// A key ends when the chosen day begins.
-pub(super) fn read_expiry(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Option<Time>> {
-    let day = form.optional::<Date>("expires_at", FieldType::Date)?;
-    let end = day.map(|day| tenant.calendars.start_of(day));
-    if end.is_some_and(|end| end <= v.now()) {
-        let reason = "choose a day after today: a key ends when that day begins";
-        return Err(Invalid::at("expires_at", reason).into());
-    }
-    Ok(end)
-}
-
 async fn create_from_form(v: &Visitor, tenant: &TenantScope, form: &Form) -> Result<Key> {
     let new = NewKey {
         name: Some(form.required("name", FieldType::Text)?),
         project: form.optional("project", FieldType::Text)?,
-        expires_at: read_expiry(v, tenant, form)?,
+        expires_at: form.expiry("a key", &tenant.calendars, v.now())?,
         // Ignored in the portal: the error for an unknown operation lists all operations, which a
         // tenant must not see.
         operations: form.optional("operations", FieldType::Names)?.filter(|_| !v.is_portal),

@@ -23,7 +23,7 @@ pub struct Settings {
         hide_env_values = true,
         value_name = "URL"
     )]
-    pub database_url: Option<String>,
+    database_url: Option<String>,
     /// The schema for all tables, which `migrate` creates [default: the user's, or public]
     #[arg(long, global = true, env = "KONTINGENT_DATABASE_SCHEMA", value_name = "NAME")]
     database_schema: Option<Schema>,
@@ -37,7 +37,7 @@ pub struct Settings {
         hide_env_values = true,
         value_name = "TEXT"
     )]
-    pub secret: Option<String>,
+    secret: Option<String>,
     /// The secret before the current one, which still verifies and decrypts
     #[arg(
         long,

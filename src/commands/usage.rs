@@ -44,10 +44,9 @@ impl Usage {
             return Ok(());
         }
         let lines = report::usage(&store.postgres.pool, &tenant, during, &self.group_by).await?;
-        let (lines, mut total): (Vec<_>, _) = (lines.try_collect().await?, Sums::default());
+        let lines: Vec<_> = lines.try_collect().await?;
         table::print(&GroupBy::columns(&self.group_by), &lines)?;
-        lines.iter().for_each(|line| total += line.sums);
-        let Sums { requests, quantity, units } = total;
+        let Sums { requests, quantity, units } = lines.iter().map(|line| line.sums).sum::<Sums>();
         Ok(writeln!(stdout(), "Total: {requests} requests, quantity {quantity}, {units} units")?)
     }
 }

@@ -77,13 +77,7 @@ impl<'a> Usage<'a> {
     pub async fn read(v: &'a Visitor, tenant: &TenantScope) -> Result<Self> {
         let (pool, during, calendars) =
             (&v.store().postgres.pool, chosen_range(v, tenant), &tenant.calendars);
-        let starts = std::iter::successors(Some(during.start), |start| {
-            Some(calendars.period(Period::Day, *start).end)
-        });
-        let days: Vec<_> = starts
-            .take_while(|start| *start < during.end)
-            .map(|start| calendars.date(start))
-            .collect();
+        let days: Vec<_> = calendars.days(during).map(|day| calendars.date(day.start)).collect();
         let groups = [GroupBy::Day, GroupBy::Operation, GroupBy::Project, GroupBy::Key];
         let lines: Vec<ReportLine> =
             report::usage(pool, tenant, during, &groups).await?.try_collect().await?;

@@ -51,7 +51,8 @@ impl RedisFlags {
         self.region.is_some() || self.remote_redis.iter().any(|remote| !remote.is_empty())
     }
 
-    /// The process's own region, and then the remote ones. No error quotes a URL, for its password's sake.
+    /// The process's own region, and then the remote ones. No error quotes a URL, which may
+    /// hold a password.
     pub fn regions(&self) -> Result<Vec<RegionSettings>> {
         let own = self.redis_url.as_deref();
         let own = own.context("no Redis: set --redis-url or KONTINGENT_REDIS_URL")?;

@@ -29,7 +29,8 @@ pub async fn check(postgres: &Postgres) -> Result<()> {
     Ok(())
 }
 
-/// Refuses to start an empty installation in `public` only because the setting was forgotten.
+/// Fails if our tables are in another schema and `--database-schema` was forgotten. Otherwise we
+/// would start an empty installation in `public`.
 pub async fn refuse_beside_another(postgres: &Postgres) -> Result<()> {
     let query = "select relnamespace::regnamespace::text from pg_class
         where relname = 'set_aside' and to_regclass('set_aside') is null and current_schema() = 'public'";
@@ -42,7 +43,7 @@ pub async fn refuse_beside_another(postgres: &Postgres) -> Result<()> {
     }
 }
 
-/// Refuses to start an empty installation beside one in `public`, which a new setting would hide.
+/// Creates the schema. Fails if our tables are in `public` instead, as we would start out empty.
 pub async fn create(pool: &PgPool, name: &Schema) -> Result<()> {
     let query = "select to_regnamespace($1) is not null,
         to_regclass('installation') is null and to_regclass('public.set_aside') is not null";

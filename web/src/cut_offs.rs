@@ -60,7 +60,7 @@ pub async fn cap_is_used_up(v: &Visitor, tenant: &TenantRecord, cap: &Limit) -> 
     Ok(!used_up(v, quotas).await?.is_empty())
 }
 
-/// What it counts in its current period, and its `max`. `None` for any other kind of limit.
+/// An enforced quota's usage query for its current period, and its `max`. `None` for other limits.
 fn refusing_quota(
     v: &Visitor,
     tenant: &TenantRecord,
@@ -87,7 +87,7 @@ fn refusing_quota(
     Some((SplitQuota { filter, by_project, by_key, by_user }, quota.max))
 }
 
-/// By position, those that have reached their `max`, with the usage of their fullest counter.
+/// The index of each quota that has reached its `max`, with the usage of its fullest counter.
 async fn used_up(v: &Visitor, quotas: Vec<(SplitQuota, i64)>) -> Result<BTreeMap<usize, i64>> {
     let (quotas, maxima): (Vec<_>, Vec<_>) = quotas.into_iter().unzip();
     let mut fullest = vec![0; quotas.len()];

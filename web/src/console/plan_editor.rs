@@ -24,7 +24,7 @@ use crate::{
     visitor::{LastParam, Visitor},
 };
 
-/// The example bill spreads its usage evenly over so many.
+/// The example bill spreads its usage evenly over this many days.
 const EXAMPLE_DAYS: i64 = 30;
 
 #[derive(Template)]
@@ -76,7 +76,7 @@ impl Editor<'_> {
                 .form
                 .optional(&format!("costs.{name}"), FieldType::Count)?
                 .unwrap_or(operation.cost);
-            // A stored amount is that of one day.
+            // A charge on a stored amount bills one day's count, so all usage goes on one day.
             let is_stored = pricing.charges.values().any(|own| own.covers(name) && !own.is_spend());
             let day_count = if is_stored { 1 } else { EXAMPLE_DAYS };
             for day in 0..day_count {
@@ -249,7 +249,7 @@ async fn save(v: &Visitor, form: &Form) -> PageResult {
 
 async fn question(v: &Visitor, form: &Form, name: &Name, plan: &Plan) -> Result<Question> {
     let mut proposed = entry_forms::propose(v, form, plan.clone()).await?;
-    // The editor shows this one itself, and then says so in `warned`.
+    // The field `warned` means that the editor has shown this warning already.
     proposed.warnings.retain(|warning| {
         !(matches!(warning, Warning::UsedUpCheaply { .. }) && form.is_true("warned"))
     });

@@ -46,7 +46,7 @@ struct LimitInUse<'a> {
     version: i32,
     tenants: i64,
     is_for_new_tenants: bool,
-    /// Whether something else came before it, in one of the versions that have it.
+    /// Whether an earlier version had another definition of the limit, or none.
     can_be_rolled_back: bool,
 }
 

@@ -139,7 +139,7 @@ pub async fn submit_trial(
 async fn start_trial(v: &Visitor, plan: &Name, form: &Form) -> PageResult {
     let name = form.required::<Name>("name", FieldType::Text)?.in_force();
     let limit = limits::read_one(form, "")?;
-    // The form has one limit, whose fields' names do not start with its own.
+    // An error's path starts with the limit's name, which this form's field names lack.
     check_limits([(&name, &limit)], &entries::all(v.store(), &v.actor).await?)
         .map_err(|invalid| Invalid { path: invalid.path[1..].into(), ..invalid })?;
     take(v, plan, form, RolloutStep::Try { name, limit }).await

@@ -109,7 +109,7 @@ pub async fn invitation(site: State<Site>) -> PageResult {
 }
 
 pub async fn accept(site: State<Site>, AnonymousForm(form): AnonymousForm) -> PageResult {
-    // Without passwords, one that nobody knows is set, and used for this one session.
+    // With `--no-passwords`, we set a random password and sign the member in with it, once.
     let password = Password(match site.takes_passwords {
         true => form.untrimmed("password").into(),
         false => Secret::generate("").reveal().into(),

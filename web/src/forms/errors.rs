@@ -30,7 +30,8 @@ pub fn within(prefix: &str) -> impl FnOnce(Error) -> Error {
     }
 }
 
-/// The API takes a create that matches what exists for a repeat. In a form, that is a mistake too.
+/// The API treats creating something that exists with the same content as a retry. In a form, it
+/// means that the name is taken.
 pub fn only_new<T>(created: Result<Created<T>, Error>, field: &str, reason: &str) -> Result<T> {
     let Created { value, is_new } = created.map_err(if_taken(field, reason))?;
     is_new.then_some(value).ok_or_else(|| Invalid::at(field, reason).into())

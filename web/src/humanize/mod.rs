@@ -1,4 +1,4 @@
-//! Turns numbers, durations and limits into text for people.
+//! Turns numbers, money, dates, durations and limits into text for people.
 
 mod prices;
 

@@ -35,7 +35,7 @@ pub async fn list(TenantPage(v, tenant): TenantPage) -> PageResult {
     page(&v, &tenant, &v.draft_or(Form::default()).await?).await
 }
 
-/// One that was used up in this period can still get a refund back, unless it is voided.
+/// This includes a credit that was used up in this period, because a refund could refill it.
 fn can_be_voided(credit: &Credit, balance: &Balance, now: Time) -> bool {
     let is_in_use = credit.remaining.0 > Money::ZERO
         || balance.period.entries.iter().any(|entry| entry.credit == credit.id);

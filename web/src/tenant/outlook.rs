@@ -108,7 +108,8 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// What `must_run_out` some time is worth a warning only in its last week.
+    /// Credit and lifetime quotas never reset, so they `must_run_out`. That is a warning only in
+    /// their last week.
     fn runs_out(&self, at: Time, pattern: &str, must_run_out: bool) -> Outlook {
         if at > self.now + FORESIGHT {
             return ("good", "Will last over a year at this pace".into());

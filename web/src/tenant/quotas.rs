@@ -24,7 +24,7 @@ use crate::{
     visitor::{TenantPage, Visitor},
 };
 
-/// This many counters of keys, users and operations get a card. A link leads to the rest.
+/// This many scoped counters get a card. A link leads to the rest.
 const MAX_CARDS: usize = 6;
 
 #[derive(Template)]
@@ -35,7 +35,7 @@ pub struct Quotas<'a> {
     has_plan: bool,
     /// `None` while Redis is down: the rest of the page is still shown.
     cards: Option<Cards<'a>>,
-    /// How many counters of keys, users and operations there are.
+    /// How many counters of projects, keys, users and operations there are.
     scoped_count: usize,
     rates: Vec<QuotaLimit>,
     /// Limits that count each key, user or other scope separately, and so have no single number.
@@ -99,7 +99,7 @@ impl<'a> Quotas<'a> {
     }
 }
 
-/// The counters of the tenant's keys, users and operations, the nearest to its limit first.
+/// The counters of the tenant's projects, keys, users and operations, the fullest first.
 async fn scoped_levels(v: &Visitor, tenant: &TenantScope) -> Result<Vec<QuotaLevel>> {
     let is_wanted =
         |counter: &Counter| !counter.limit.per.is_empty() && v.sees_limits_in(counter.limit.mode);

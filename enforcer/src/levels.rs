@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use kontingent_counters::{Check, Claim, Claims, Enforcement, Part, QuotaCounter, Verdict};
+use kontingent_counters::{Check, Claim, Claims, Enforcement, Part, QuotaCounter};
 use kontingent_domain::{Counter, KeyId, Name, OperationId, Per, ProjectId, Rule, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
@@ -163,13 +163,11 @@ impl Enforcer {
     pub async fn read_live(&self, level: &QuotaLevel) -> Result<QuotaLimit, Problem> {
         let now = self.store.clock.now();
         let check = self.read_only_check_of(level, now).ok_or(Code::Unavailable)?;
-        let outcome = self.counters.decide(&check).await;
-        match check.claims.iter().zip(&outcome.claim_results).find(|(claim, _)| claim.decides()) {
-            Some((claim, result)) if outcome.verdict == Verdict::Admitted => {
-                Ok(QuotaLimit::new(claim, result, now))
-            }
-            _ => Err(Code::Unavailable.into()),
-        }
+        let outcome = self.read_counters(&check).await.ok_or(Code::Unavailable)?;
+        let mut results = check.claims.iter().zip(&outcome.claim_results);
+        let (claim, result) =
+            results.find(|(claim, _)| claim.decides()).ok_or(Code::Unavailable)?;
+        Ok(QuotaLimit::new(claim, result, now))
     }
 
     fn read_only_check_of(&self, level: &QuotaLevel, now: Time) -> Option<Arc<Check>> {

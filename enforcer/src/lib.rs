@@ -31,7 +31,7 @@ mod prepare;
 mod proof_of_work;
 mod quantity;
 mod quota;
-
+mod read_only;
 mod receipt;
 mod reconcile;
 mod recording;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use kontingent_catalog::tenants::{self, Filter, Tenant};
-use kontingent_counters::{Part, Verdict};
+use kontingent_counters::Part;
 use kontingent_domain::{Counter, TenantId};
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Error, Page, Paging, Result, Store};
@@ -49,12 +49,9 @@ impl Enforcer {
     ) -> Result<Vec<TenantId>> {
         let mut near = Vec::new();
         for batch in self.budget_checks(store, tenants).await?.chunks(CHECKS_AT_ONCE) {
-            let outcomes =
-                join_all(batch.iter().map(|(_, check)| self.counters.decide(check))).await;
+            let outcomes = join_all(batch.iter().map(|(_, check)| self.read_counters(check))).await;
             for ((tenant, check), outcome) in batch.iter().zip(outcomes) {
-                if outcome.verdict != Verdict::Admitted {
-                    return Err(Error::Busy("the budgets cannot be read right now"));
-                }
+                let outcome = outcome.ok_or(Error::Busy("the budgets cannot be read right now"))?;
                 let is_near =
                     check.claims.iter().zip(&outcome.claim_results).any(|(claim, spend)| {
                         matches!(claim.part, Part::Spend(_, None))

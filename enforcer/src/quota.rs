@@ -1,21 +1,21 @@
 //! What a tenant has left. Reading it charges nothing.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use kontingent_billing::credits;
 use kontingent_catalog::TenantScope;
-use kontingent_counters::{Check, Claim, ClaimResult, Enforcement, Part, Verdict};
+use kontingent_counters::{Claim, ClaimResult, Part};
 use kontingent_domain::{
-    AllowanceOf, Counter, Counts, Duration, Feature, Mode, Money, Name, Per, Period, Rule, Time,
+    AllowanceOf, Counts, Duration, Feature, Mode, Money, Name, Per, Period, Rule, Time,
 };
 use kontingent_http::{Code, Problem};
-use kontingent_ledger::{Account, Entry, Usage, totals::Scope};
+use kontingent_ledger::{Account, Usage, totals::Scope};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
     BudgetState, CreditState, Enforcer, claims,
-    snapshot::{ActiveLimits, SPEND, Tenant},
+    snapshot::{ActiveLimits, Tenant},
 };
 
 #[derive(Serialize, ToSchema)]
@@ -131,10 +131,7 @@ impl Enforcer {
             Usage { account: Account { project, key, user, ..active.account() }, at: now, items };
         let check = self
             .read_only_check(usage, |counter| counter.limit.per.iter().copied().all(&is_wanted));
-        let outcome = self.counters.decide(&check).await;
-        if outcome.verdict != Verdict::Admitted {
-            return Err(Code::Unavailable.into());
-        }
+        let outcome = self.read_counters(&check).await.ok_or(Code::Unavailable)?;
         let results = || check.claims.iter().zip(&outcome.claim_results);
         let credit = results().find_map(|(claim, result)| CreditState::of(claim, result));
         let lost = self.credit_lost_today(tenant, &active, now).await;
@@ -180,28 +177,5 @@ impl Enforcer {
             .await
         };
         Some(self.ledger.run(reading).await.ok()?.pop()??.lost_today)
-    }
-
-    /// A dry run for an amount of zero, which reads the counters that this usage touches and that
-    /// `is_wanted` picks.
-    pub(crate) fn read_only_check(
-        &self,
-        usage: Usage,
-        is_wanted: impl Fn(&Counter) -> bool,
-    ) -> Arc<Check> {
-        let claims =
-            claims::of_usage(&self.snapshot.read(), &usage, self.store.clock.now()).into_iter();
-        let claims = claims
-            .filter(|claim| {
-                claim.enforcement != Enforcement::CountOnly
-                    && (is_wanted(&claim.counter) || Arc::ptr_eq(&claim.counter, &SPEND))
-            })
-            .map(|claim| Claim { n: 0, ..claim });
-        Arc::new(Check {
-            claims: claims.collect(),
-            entry: Some(Entry::Checked(usage)),
-            dry_run: true,
-            ..Check::default()
-        })
     }
 }

@@ -6,18 +6,18 @@ use std::{fmt, sync::Arc};
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kontingent_counters::{
-    Check, Claims, CounterState, Enforcement, Error, Part, QuotaCounter, RegionCounters, RegionId,
+    Claims, CounterState, Enforcement, Error, Part, QuotaCounter, RegionCounters, RegionId,
 };
 use kontingent_domain::{Amount, Counter, Duration, KeyId, Name, Period, TenantId, Text, Time};
 use kontingent_ledger::{
-    Account, Entry, Item, Usage,
-    totals::Scope,
-    totals::{self, LedgerTotal},
+    Account, Item, Usage,
+    totals::{self, LedgerTotal, Scope},
 };
 use tokio::time::sleep;
 
 use crate::{
     Enforcer, claims,
+    read_only::dry_run,
     snapshot::{ActiveLimits, Tenant},
 };
 
@@ -292,12 +292,7 @@ impl Enforcer {
                     && claim.scope == 0
                     && claim.enforcement != Enforcement::CountOnly
             });
-            Some(Arc::new(Check {
-                entry: Some(Entry::Checked(usage)),
-                claims,
-                dry_run: true,
-                ..Check::default()
-            }))
+            Some(dry_run(usage, claims))
         });
         for batch in checks.collect::<Vec<_>>().chunks(COUNTERS_PER_CALL) {
             join_all(batch.iter().map(|check| self.counters.decide(check))).await;

@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use kontingent_billing::credits;
-use kontingent_counters::Verdict;
 use kontingent_domain::{Name, OperationId};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{Item, Usage, alerts};
@@ -39,10 +38,7 @@ impl Enforcer {
             let Some(account) = account else { continue };
             let usage = Usage { account, at: now, items: Vec::new() };
             let check = self.read_only_check(usage, |counter| !counter.is_quota());
-            let outcome = self.counters.decide(&check).await;
-            if outcome.verdict != Verdict::Admitted {
-                return Err(Code::Unavailable.into());
-            }
+            let outcome = self.read_counters(&check).await.ok_or(Code::Unavailable)?;
             self.alerts.watch(&check, &outcome);
         }
         self.publish_alerts().await;

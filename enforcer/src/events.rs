@@ -72,13 +72,8 @@ impl Event {
         let item =
             subscription.terms.reported_item(&snapshot.globals, &self.operation, self.quantity.0);
         let item = item.map_err(|problem| problem.with_field(format_args!("events[{index}]")))?;
-        let named = self.project.as_deref().map(|name| {
-            snapshot
-                .projects
-                .find(tenant.id, name)
-                .ok_or_else(|| Problem::from(Code::UnknownProject).with_field(field("project")))
-        });
-        let named = named.transpose()?;
+        let named = snapshot.projects.named(tenant.id, self.project.as_deref());
+        let named = named.map_err(|code| Problem::from(code).with_field(field("project")))?;
         let project = named.or(snapshot.key_project(key));
         let account = Account {
             tenant: tenant.id,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use axum::Json;
 use kontingent_counters::{Claim, Claims};
 use kontingent_domain::{Attributes, Invalid, Rule, TenantId, Text};
-use kontingent_http::{Allowed, Code, JsonBody, Problem, may};
+use kontingent_http::{Allowed, JsonBody, Problem, may};
 use kontingent_ledger::Item;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -83,15 +83,9 @@ fn find_claims(
         .transpose()
         .map_err(|reason| Problem::invalid("key_id", reason))?;
     let tenant = tenant.map(|tenant| snapshot.counted_as(tenant, key));
-    let project = match tenant.zip(body.project.as_deref()) {
-        Some((tenant, name)) => Some(
-            snapshot
-                .projects
-                .find(tenant.id, name)
-                .ok_or_else(|| Problem::from(Code::UnknownProject).with_field("project"))?,
-        ),
-        None => snapshot.key_project(key),
-    };
+    let named = tenant.map(|tenant| snapshot.projects.named(tenant.id, body.project.as_deref()));
+    let named = named.transpose().map_err(|code| Problem::from(code).with_field("project"))?;
+    let project = named.flatten().or(snapshot.key_project(key));
     let attributes = Attributes {
         project,
         key,

@@ -88,14 +88,8 @@ async fn authenticate(enforcer: &Enforcer, request: Request) -> Result<(Arc<Tena
         .or(Err(Code::InvalidKey))?;
     let snapshot = enforcer.snapshot.read();
     let tenant = snapshot.tenant_named(&identity.tenant).ok_or(Code::InvalidKey)?;
-    let project = identity
-        .project
-        .as_deref()
-        .map(|name| snapshot.projects.find(tenant.id, name).ok_or(Code::UnknownProject));
-    Ok((
-        tenant.clone(),
-        Scope { project: project.transpose()?, user: identity.user.clone(), ..Scope::default() },
-    ))
+    let project = snapshot.projects.named(tenant.id, identity.project.as_deref())?;
+    Ok((tenant.clone(), Scope { project, user: identity.user.clone(), ..Scope::default() }))
 }
 
 fn may_read(tenant: &Tenant, now: Time) -> bool {

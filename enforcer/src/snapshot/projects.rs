@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use kontingent_catalog::feed;
 use kontingent_domain::{Counter, Name, Per, ProjectId, TenantId};
+use kontingent_http::Code;
 
 use super::Globals;
 
@@ -22,6 +23,11 @@ struct Project {
 impl Projects {
     pub fn find(&self, tenant: TenantId, name: &str) -> Option<ProjectId> {
         self.ids.get(&tenant.live())?.get(name).copied()
+    }
+
+    /// The project that a request names, if it names one.
+    pub fn named(&self, tenant: TenantId, name: Option<&str>) -> Result<Option<ProjectId>, Code> {
+        name.map(|name| self.find(tenant, name).ok_or(Code::UnknownProject)).transpose()
     }
 
     /// `None` once it is deleted.

@@ -11,7 +11,7 @@
 //! | deciding without Redis | `outage` | `fallback` |
 //! | `service` guards | `lease` | `leased_tokens` |
 //! | from admissions to the ledger | `unposted` | `posting`, `recovery` |
-//! | from the ledger to the counters | `loading` | `load_queue`, `raise`, `lua/raise.lua` |
+//! | from the ledger to the counters | `loading` | `load_queue`, `ledger_totals`, `raise`, `lua/raise.lua` |
 //! | open reservations | `holds` | |
 //! | Redis itself | `connections` | `redis_keys`, `scripts`, `script_layout` |
 
@@ -30,6 +30,7 @@ mod homes;
 mod inspect;
 mod lease;
 mod leased_tokens;
+mod ledger_totals;
 mod load_queue;
 mod loading;
 mod merging;

@@ -1,4 +1,5 @@
-//! Corrects the rate limits that have `settles`, once a reservation's real size is known.
+//! Changes rate limits outside a check. It corrects those that have `settles`, once a reservation's
+//! real size is known, and clears a backoff.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,12 @@ use kontingent_domain::{
     rule::{MAX_EXACT, Rate},
 };
 
-use crate::{Claim, RedisError, RegionCounters, msgpack::pack, script_layout::*, scripts::CORRECT};
+use crate::{
+    Claim, RedisError, RegionCounters,
+    msgpack::pack,
+    script_layout::*,
+    scripts::{CLEAR, CORRECT},
+};
 
 pub struct Correction {
     pub tenant: TenantId,
@@ -50,5 +56,18 @@ impl RegionCounters {
             self.connections.run_with_timeout::<()>(lane, &CORRECT, &keys, &arguments).await
         });
         try_join_all(calls).await.map(drop)
+    }
+
+    pub(crate) async fn clear(&self, tenant: TenantId, claims: &[Claim]) -> Result<(), RedisError> {
+        if claims.is_empty() {
+            return Ok(());
+        }
+        self.fallback.lock().clear(tenant, claims);
+        let keys: Vec<_> =
+            claims.iter().map(|claim| self.redis_keys.subject(tenant, claim.scope)).collect();
+        let cells: Vec<_> = claims.iter().map(Claim::cell).collect();
+        self.connections
+            .run_with_timeout(self.redis_keys.partition(tenant), &CLEAR, &keys, &cells)
+            .await
     }
 }

@@ -1,13 +1,12 @@
-//! Changes to Redis that are not checks: extending, freeing and finding holds, and clearing
-//! counters.
+//! Extends, frees and finds holds: Redis's records of open reservations.
 
 use futures_util::future::join_all;
 use kontingent_domain::{TenantId, Time};
 
 use crate::{
-    Claim, RedisError, RegionCounters,
+    RedisError, RegionCounters,
     redis_keys::hold_label,
-    scripts::{CLEAR, EXTEND, HOLDS},
+    scripts::{EXTEND, HOLDS},
 };
 
 const EXPIRED_PER_PARTITION: usize = 200;
@@ -77,18 +76,5 @@ impl RegionCounters {
                 Some((u128::from_str_radix(&id, 16).ok()?, reservation))
             })
             .collect()
-    }
-
-    pub(crate) async fn clear(&self, tenant: TenantId, claims: &[Claim]) -> Result<(), RedisError> {
-        if claims.is_empty() {
-            return Ok(());
-        }
-        self.fallback.lock().clear(tenant, claims);
-        let keys: Vec<_> =
-            claims.iter().map(|claim| self.redis_keys.subject(tenant, claim.scope)).collect();
-        let cells: Vec<_> = claims.iter().map(Claim::cell).collect();
-        self.connections
-            .run_with_timeout(self.redis_keys.partition(tenant), &CLEAR, &keys, &cells)
-            .await
     }
 }

@@ -13,6 +13,8 @@
 //! | from admissions to the ledger | `unposted` | `posting`, `recovery` |
 //! | from the ledger to the counters | `loading` | `load_queue`, `ledger_totals`, `raise`, `lua/raise.lua` |
 //! | open reservations | `holds` | |
+//! | correcting and clearing rate limits | `correct` | `lua/correct.lua`, `lua/clear.lua` |
+//! | `kontingent doctor` | `inspect` | `round_trip` |
 //! | Redis itself | `connections` | `redis_keys`, `scripts`, `script_layout` |
 
 mod batching;

@@ -6,7 +6,8 @@ use std::{fmt, sync::Arc};
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use kontingent_counters::{
-    Claims, CounterState, Enforcement, Error, Part, QuotaCounter, RegionCounters, RegionId,
+    Claims, CounterState, Enforcement, Error, POSTING_DELAY, Part, QuotaCounter, RegionCounters,
+    RegionId,
 };
 use kontingent_domain::{Amount, Counter, Duration, KeyId, Name, Period, TenantId, Text, Time};
 use kontingent_ledger::{
@@ -21,8 +22,6 @@ use crate::{
     snapshot::{ActiveLimits, Tenant},
 };
 
-/// After this long, what a counter has counted is in the ledger, if every enforcer is healthy.
-const POSTING_DELAY: std::time::Duration = std::time::Duration::from_millis(1500);
 /// The next day's counters are prepared this long before it begins.
 const PREPARE_AHEAD: Duration = Duration(600_000);
 const TENANTS_PER_ROUND: usize = 10_000;

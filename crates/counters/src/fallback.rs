@@ -9,6 +9,7 @@ use kontingent_domain::{
 
 use crate::{
     Check, Claim, ClaimResult, IdempotencyKey, Part, Verdict,
+    redis_keys::GUARDS,
     results::{all_fit, results},
 };
 
@@ -55,10 +56,13 @@ impl Cell {
 impl FallbackCounters {
     pub fn decide(&mut self, check: &Check, now: Time) -> (Verdict, Vec<ClaimResult>) {
         let tenant = check.tenant();
-        let cell_key = |claim: &Claim| (tenant, claim.scope, claim.cell());
         // A `service` guard has one counter for all tenants.
         let cell_key = |claim: &Claim| {
-            if claim.leased { (TenantId(0), 0, claim.cell()) } else { cell_key(claim) }
+            if claim.leased {
+                (GUARDS, 0, claim.cell())
+            } else {
+                (tenant, claim.scope, claim.cell())
+            }
         };
         let needs_room = check.idempotency_key.is_some()
             || check.claims.iter().any(|claim| !self.cells.contains_key(&cell_key(claim)));

@@ -67,6 +67,6 @@ pub use counters::Counters;
 pub use error::Error;
 pub use homes::RegionId;
 pub use inspect::{RedisServer, inspect};
-pub use raise::CounterState;
+pub use raise::{CounterState, POSTING_DELAY};
 pub use region_counters::RegionCounters;
 pub use start::{RegionSettings, StartError, UnknownRegions};

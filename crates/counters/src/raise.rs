@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// After this long, every healthy enforcer has posted what it had admitted.
-const RAISE_DELAY: Duration = Duration::from_millis(1500);
+pub const POSTING_DELAY: Duration = Duration::from_millis(1500);
 /// Any beyond these are left to reconciliation.
 const MAX_PENDING_RAISES: usize = 200_000;
 
@@ -93,19 +93,19 @@ impl RegionCounters {
 
     pub(crate) async fn keep_raising(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(RAISE_DELAY / 6).await;
+            tokio::time::sleep(POSTING_DELAY / 6).await;
             if self.ledger_is_down() || !self.connections.is_up() {
                 continue;
             }
             let (now, mut due) = (Instant::now(), Vec::new());
             for (quota, pending) in self.pending_raises.lock().iter() {
-                due.extend((pending.first_requested + RAISE_DELAY < now).then(|| quota.clone()));
+                due.extend((pending.first_requested + POSTING_DELAY < now).then(|| quota.clone()));
             }
             for quotas in due.chunks(500) {
                 if self.raise_to_ledger(quotas).await.is_ok() {
                     self.mark_raised(quotas, now);
                 } else {
-                    tokio::time::sleep(RAISE_DELAY).await;
+                    tokio::time::sleep(POSTING_DELAY).await;
                     break;
                 }
             }
@@ -117,7 +117,7 @@ impl RegionCounters {
         let mut pending_raises = self.pending_raises.lock();
         for quota in quotas {
             match pending_raises.get_mut(quota) {
-                Some(pending) if pending.last_requested + RAISE_DELAY >= raised_at => {
+                Some(pending) if pending.last_requested + POSTING_DELAY >= raised_at => {
                     pending.first_requested = pending.last_requested
                 }
                 _ => drop(pending_raises.remove(quota)),

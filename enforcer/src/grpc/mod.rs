@@ -5,13 +5,14 @@ mod access_log;
 mod request;
 mod response;
 
-use std::{io, pin::Pin, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use envoy_types::pb::envoy::service::accesslog::v3::access_log_service_server::AccessLogServiceServer;
 use envoy_types::pb::envoy::service::auth::v3::{
     CheckRequest, CheckResponse,
     authorization_server::{Authorization, AuthorizationServer},
 };
+use kontingent_http::server::Serving;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::{
@@ -40,13 +41,11 @@ impl Authorization for Service {
 }
 
 /// Serves until `stop` is cancelled, and then lets the checks in flight finish.
-///
-/// The future is boxed so that it is compiled at this crate's optimization level, not its caller's.
 pub fn serve(
     listener: std::net::TcpListener,
     enforcer: Arc<Enforcer>,
     stop: CancellationToken,
-) -> Pin<Box<dyn Future<Output = io::Result<()>> + Send>> {
+) -> Serving {
     Box::pin(run(listener, enforcer, stop))
 }
 

@@ -49,7 +49,7 @@ pub struct QuotaLimit {
 }
 
 impl Quota {
-    pub fn hide_shadow_limits(&mut self) {
+    pub(crate) fn hide_shadow_limits(&mut self) {
         self.limits.retain(|limit| limit.mode != Mode::Shadow);
         self.budgets.retain(|budget| budget.mode != Mode::Shadow);
     }

@@ -27,7 +27,6 @@ const MAX_PENDING_RAISES: usize = 200_000;
 pub struct CounterState {
     /// Its own checked, reported and refunded. Of an allowance, only `reported` means anything.
     pub parts: LedgerTotal,
-    pub held: i64,
     /// Whether it has ever been loaded from the ledger. Until then it decides nothing.
     pub is_loaded: bool,
 }
@@ -187,10 +186,9 @@ impl RegionCounters {
             let all: Vec<Vec<i64>> =
                 rmp_serde::from_slice(&reply?).map_err(|_| RedisError::Unreadable)?;
             for (position, before) in positions.iter().zip(all) {
-                if let [checked, reported, refunded, held, loaded_at] = before[..] {
+                if let [checked, reported, refunded, _held, loaded_at] = before[..] {
                     states[*position] = Some(CounterState {
                         parts: LedgerTotal { checked, reported, refunded, replaces_at: None },
-                        held,
                         is_loaded: loaded_at > 0,
                     });
                 }

@@ -9,7 +9,7 @@ macro_rules! codes {
         }
 
         impl Code {
-            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+            const ALL: &[Self] = &[$(Self::$variant,)+];
 
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)+ }

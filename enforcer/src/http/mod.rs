@@ -14,6 +14,6 @@ mod reservations;
 mod router;
 mod system;
 
-pub use forward_auth::forward;
+pub(crate) use forward_auth::forward;
 pub(crate) use forwarded::PROOF;
 pub use router::{descriptions, enforcer_router, finish, quota_router, serve_checks};

@@ -4,8 +4,9 @@
 //! `snapshot` of the catalog, and works out its `claims` on counters. `decide` sends those to the
 //! counters, and turns their answer into a [`Decision`].
 //!
-//! The enforcer also takes usage that is reported later (`settling`, `events`), says what a tenant
-//! has left (`quota`, `levels`, `explain`), and has the worker's jobs that need the snapshot (`reconcile`).
+//! The enforcer also takes usage that is reported later (`settling`, `events`, `outcomes`), which goes
+//! through `report_queue` to `recording`. It says what a tenant has left (`quota`, `levels`, `explain`),
+//! sends `alerts`, and has the worker's jobs that need the snapshot (`reconcile`).
 
 mod alerts;
 mod arrivals;

@@ -23,7 +23,7 @@ use crate::{
 
 /// How many outcomes that nobody waits for can be on their way to the ledger.
 pub(crate) const MAX_UNRECORDED: u32 = 50_000;
-/// Each is tried once a second, for this many.
+/// While Postgres is away, each is tried once a second, at most this often.
 const ATTEMPTS: usize = 3600;
 /// Giving usage back reads whole totals, so it is worth waiting for others to share that with.
 const GIVE_BACK_PATIENCE: Duration = Duration::from_millis(200);
@@ -71,7 +71,7 @@ impl Effect {
 }
 
 impl Enforcer {
-    /// `patience` is for how long giving usage back may wait for company.
+    /// A refund may wait for `patience`, so that it shares a batch with others.
     pub(crate) async fn record_outcome(
         &self,
         outcome: &Outcome,

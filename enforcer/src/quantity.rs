@@ -1,4 +1,4 @@
-//! An item's quantity in a request body, checked for range as it is parsed.
+//! An item's quantity, in a request's body or in a header, checked for range as it is parsed.
 
 use std::fmt;
 

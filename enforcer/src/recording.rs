@@ -147,8 +147,8 @@ impl Enforcer {
     }
 }
 
-/// Whether it may change more of a total than its `reported` part. So does usage from before a counter
-/// last restarted.
+/// Whether it may change more of a total than its `reported` part. A refund may, and so may the
+/// correction of an expired reservation, and usage from before a counter last restarted.
 fn changes_other_parts(pending: &Pending, recorded: Recorded, restarted: &[&QuotaCounter]) -> bool {
     let predates_restart = |Usage { account, .. }: &Usage| {
         let mut filters = restarted.iter().map(|quota| &quota.filter);

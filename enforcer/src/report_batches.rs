@@ -13,7 +13,7 @@ use crate::{
 
 impl Enforcer {
     /// Returns once the report is in Postgres and the counters have followed. It may wait for
-    /// `patience` in the hope of company.
+    /// `patience`, so that it shares a batch with others.
     pub(crate) async fn record(
         &self,
         pending: Pending,

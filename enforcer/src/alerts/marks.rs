@@ -1,4 +1,5 @@
-//! Which marks a quota, a budget or a balance has reached, and what the event for each says.
+//! Which marks a quota, a budget or a balance has reached, and what the event for each says. A **mark**
+//! is a level that causes an alert: a percentage in `alert_at`, running low, or being spent.
 
 use kontingent_counters::{Claim, ClaimResult, Part};
 use kontingent_domain::{Allowance, AllowanceOf, MAX_COUNT, Money, Time, rule::Fit};
@@ -50,8 +51,9 @@ impl Reading<'_> {
         }
     }
 
-    /// What a mark makes one event for: a counter in a period, and a number that changes when the
-    /// mark should make another. Also returns until when that must be remembered.
+    /// A mark causes one event for each occasion. Returns an id for the counter in its period, a
+    /// number that changes when the event is due again (after a top-up, say), and until when the
+    /// occasion must be remembered.
     pub fn occasion(&self, mark: Mark) -> (i64, Option<i64>, Time) {
         let Claim { counter, period, .. } = self.claim;
         let top_ups = self.allowance.map_or(0, |allowance| allowance.top_ups);

@@ -39,7 +39,7 @@ pub enum Unverified {
     Expired(Time),
 }
 
-/// It follows "the JWT".
+/// Completes a sentence that starts with "the JWT".
 impl fmt::Display for Unverified {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -8,17 +8,15 @@ import { Meter, type MeterOptions, Refused, callerOf } from "./meter.js";
 type Request = IncomingMessage & { originalUrl: string; ip?: string };
 type Response = ServerResponse & { locals: Record<string, unknown> };
 type Next = (error?: unknown) => void;
-type Handlers = [
-  (request: Request, response: Response, next: Next) => void,
-  (error: unknown, request: Request, response: Response, next: Next) => void,
-];
+type Middleware = (request: Request, response: Response, next: Next) => void;
+type ErrorHandler = (error: unknown, request: Request, response: Response, next: Next) => void;
 
 function identify(request: Request): CheckRequest {
   return { ...callerOf(request.headers["x-api-key"]?.toString(), request.headers.authorization), ip: request.ip };
 }
 
 /** Checks each request by its method and path, bounds its work, and reports what was served. */
-export function kontingent(options: MeterOptions<Request> = {}): Handlers[0] {
+export function kontingent(options: MeterOptions<Request> = {}): Middleware {
   const client = options.client ?? new Client();
   return (request, response, next) => {
     const meter = watch(response, (onBound) => {
@@ -36,7 +34,7 @@ export function kontingent(options: MeterOptions<Request> = {}): Handlers[0] {
 }
 
 /** Add this after your routes if a handler checks for itself. */
-export const answerRefusals: Handlers[1] = (error, _request, response, next) => {
+export const answerRefusals: ErrorHandler = (error, _request, response, next) => {
   if (!(error instanceof Refused)) return response.destroyed ? undefined : next(error);
   if (!response.headersSent) response.writeHead(error.status, error.headers).end(error.body);
 };

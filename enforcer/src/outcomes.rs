@@ -23,7 +23,7 @@ use crate::{
 
 /// How many outcomes that nobody waits for can be on their way to the ledger.
 pub(crate) const MAX_UNRECORDED: u32 = 50_000;
-/// While Postgres is away, each is tried once a second, at most this often.
+/// While Postgres is away, each is tried once a second, at most this many times.
 const ATTEMPTS: usize = 3600;
 /// Giving usage back reads whole totals, so it is worth waiting for others to share that with.
 const GIVE_BACK_PATIENCE: Duration = Duration::from_millis(200);

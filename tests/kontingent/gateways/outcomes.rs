@@ -138,6 +138,7 @@ async fn the_ledger_is_the_apis_own_tally(gateway: Gateway) {
     }
     let (served, seen) = *tally.lock().unwrap();
     assert_eq!(seen, 95);
+    // Well within the minute after which a gateway gives up on the API, which would also end them.
     let settled = eventually("all had ended", async || left().await == format!("{served}\n0"));
     assert!(
         tokio::time::timeout(Duration::from_secs(30), settled).await.is_ok(),
@@ -145,7 +146,10 @@ async fn the_ledger_is_the_apis_own_tally(gateway: Gateway) {
         left().await
     );
     assert_eq!(front.world.billed("acme").await, served);
-    assert_eq!(front.enforcer.metric(r#"outcomes_total{effect="unreadable"}"#).await, 6.0);
+    eventually("six were counted as unreadable", async || {
+        front.enforcer.metric(r#"outcomes_total{effect="unreadable"}"#).await == 6.0
+    })
+    .await;
     assert!(front.enforcer.process.log().contains("billed at its estimate"));
 }
 

@@ -60,7 +60,7 @@ async fn a_tenant_edits_its_keys_but_gains_nothing_by_it() {
     let id = text(&server.must("PATCH tenants/acme/keys/first", change).await["id"]);
     let test =
         server.must("POST tenants/acme/keys", json!({"name": "sandbox", "test": true})).await;
-    world.run(&["keys", "disable", "acme", "sandbox"]);
+    world.change(&["keys", "disable", "acme", "sandbox"]).await;
 
     let visitor = Visitor::tenant(&server, "acme", json!({"manage_keys": true})).await;
     let mut tab = Tab::new(&server, visitor.clone());

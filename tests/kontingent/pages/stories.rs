@@ -98,8 +98,12 @@ async fn from_an_empty_console_to_a_spent_quota_in_the_portal() {
     browser.press("Explain").await;
     browser.shows("429 quota_exceeded The quota is spent Tenant initech Plan starter Operation search Cost 1,000 units").await;
     browser.shows("monthly 3,000 units a month Refuses for 28 days").await;
-    browser.press("Overview").await;
-    browser.shows("initech monthly of 3,000 100%").await;
+    // If the last figures were slow to compute, they are shown while new ones are made.
+    eventually("the overview had it", async || {
+        browser.press("Overview").await;
+        browser.text("body").await.contains("initech monthly of 3,000 100%")
+    })
+    .await;
 
     let link =
         server.must("POST tenants/initech/portal-sessions", json!({"manage_keys": true})).await;

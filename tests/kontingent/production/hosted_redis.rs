@@ -76,7 +76,11 @@ async fn every_script_declares_a_key_and_all_that_it_uses() {
     eventually("it expired", async || world.redis_keys("*holds").is_empty()).await;
     assert_eq!(world.billed("acme").await, 10);
 
-    let (log, mut declared, mut used) = (monitor.log(), Vec::new(), 0);
+    // The monitor writes behind Redis, and goes on writing.
+    world.redis.cli("ECHO the-end").unwrap();
+    eventually("the monitor had it all", async || monitor.log().contains("the-end")).await;
+    let written = monitor.log();
+    let (log, mut declared, mut used) = (written.split("the-end").next().unwrap(), Vec::new(), 0);
     for line in log.lines().skip(1) {
         let words = Vec::from_iter(
             line.split_once("] \"")

@@ -52,6 +52,10 @@ async fn every_query_finds_its_series_and_a_lost_redis_raises_its_alert() {
         finds(&text(&target["expr"]).replace("$__rate_interval", "1m")).await;
     }
     let rules = async || list(&ask("rules").await["groups"][0]["rules"]).to_vec();
+    eventually("each rule was evaluated", async || {
+        rules().await.iter().all(|rule| rule["health"] != "unknown")
+    })
+    .await;
     for rule in rules().await {
         assert_eq!(rule["health"], "ok", "{rule}");
         let query = text(&rule["query"]);
@@ -64,7 +68,10 @@ async fn every_query_finds_its_series_and_a_lost_redis_raises_its_alert() {
     }
     world.redis.cli("SHUTDOWN NOSAVE").unwrap();
     eventually("the alert was raised", async || {
-        table(&rules().await, "name state").contains("KontingentRedisDown pending")
+        let states = table(&rules().await, "name state");
+        ["pending", "firing"]
+            .iter()
+            .any(|state| states.contains(&format!("KontingentRedisDown {state}")))
     })
     .await;
 }

@@ -230,7 +230,8 @@ impl Stores {
         let revision = self.number("select revision from installation").await;
         for address in self.addresses() {
             let is_current = async || {
-                http::get(&format!("{address}/readyz")).await.body["catalog_revision"] == revision
+                let readiness = http::get(&format!("{address}/readyz")).await.body;
+                readiness["catalog_revision"].as_i64() >= Some(revision)
             };
             eventually("a server took in the change", is_current).await;
         }

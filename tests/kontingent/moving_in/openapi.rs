@@ -134,7 +134,8 @@ paths:
     );
 }
 
-#[tokio::test]
+/// The listener answers on another thread, while this one waits for the command.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn every_fault_is_named_with_its_line_and_nothing_is_fetched() {
     let (stores, fetches) = (Stores::new().await, Arc::new(AtomicUsize::new(0)));
     let counter = fetches.clone();

@@ -203,11 +203,9 @@ async fn a_revoked_key_stops_at_every_busy_enforcer_once_that_has_the_revision()
 async fn a_warm_check_does_not_wait_for_postgres() {
     let (world, server) = start(&daily(10)).await;
     server.spend(1).await;
-    let mut blocker = world.connection().await;
-    sqlx::raw_sql("begin; lock usage, segments, keys, tenants, tokens, plan_versions, operations")
-        .execute(&mut blocker)
-        .await
-        .unwrap();
+    let blocker = world
+        .locking("lock usage, segments, keys, tenants, tokens, plan_versions, operations")
+        .await;
     assert_eq!(server.admits(20, json!({})).await, 9);
     assert_eq!(server.code(json!({"key": "ktg_unknown"})).await, "invalid_key");
     drop(blocker);

@@ -50,8 +50,7 @@ async fn export_jobs() {
         5
     );
     world.at_ms(600_000).await;
-    eventually("the abandoned job was released", async || world.redis_keys("*holds").is_empty())
-        .await;
+    world.until_redis_has_no("*holds").await;
     assert_eq!(world.billed("acme").await, 1_200_000);
 }
 

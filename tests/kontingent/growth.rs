@@ -6,8 +6,7 @@ use crate::world::*;
 
 /// In the tenant's own key in Redis.
 fn cells(world: &World) -> usize {
-    let length = world.redis.cli(&format!("STRLEN {}", world.redis_keys("*:t1")[0])).unwrap();
-    length.parse::<usize>().unwrap() / 56
+    world.redis_bytes("*:t1") / 56
 }
 
 /// Lifetime quotas that each count something else. `first` picks which.

@@ -73,18 +73,13 @@ struct Published {
 
 async fn publish(document: Value) -> (Arc<Published>, String) {
     let published = Arc::new(Published { document: document.into(), fetches: 0.into() });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let setting = format!("jwks_url: 'http://{}/jwks'", listener.local_addr().unwrap());
     let state = published.clone();
     let answer = move || async move {
         state.fetches.fetch_add(1, SeqCst);
         state.document.lock().unwrap().to_string()
     };
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/jwks", axum::routing::get(answer)))
-            .into_future(),
-    );
-    (published, setting)
+    let url = listen(axum::Router::new().route("/jwks", axum::routing::get(answer))).await;
+    (published, format!("jwks_url: '{url}/jwks'"))
 }
 
 #[tokio::test]

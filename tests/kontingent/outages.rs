@@ -142,8 +142,7 @@ async fn decisions_outlast_postgres_and_all_is_posted_on_its_return() {
 async fn a_slow_postgres_gives_a_missing_counter_the_on_outage_answer() {
     let world = World::new(&daily(10)).await;
     let server = world.enforcer(&["--deadline=300ms"]);
-    let mut blocker = world.connection().await;
-    sqlx::raw_sql("begin; lock usage").execute(&mut blocker).await.unwrap();
+    let blocker = world.locking("lock usage").await;
     assert_eq!([server.code(json!({})).await, server.code(lenient()).await], ["unavailable", "ok"]);
     drop(blocker);
     assert_eq!(world.billed("acme").await, 1);
@@ -171,13 +170,7 @@ async fn while_postgres_is_away_redis_keeps_sums_and_not_every_check() {
     proxy.cut();
     server.sees("postgres", false).await;
     let (mut longest, mut admitted) = (0, 0);
-    let length = || {
-        world
-            .redis_keys("*:segment:*")
-            .iter()
-            .map(|key| world.redis.cli(&format!("STRLEN {key}")).unwrap().parse::<usize>().unwrap())
-            .sum()
-    };
+    let length = || world.redis_bytes("*:segment:*");
     while length() >= longest {
         longest = length();
         admitted += at_once(200, |_| server.check(json!({}))).await;
@@ -185,7 +178,7 @@ async fn while_postgres_is_away_redis_keeps_sums_and_not_every_check() {
     }
     server.kill();
     let _worker = world.worker(&[]);
-    eventually("the sums were recovered", async || world.redis_keys("*:segment*").is_empty()).await;
+    world.until_redis_has_no("*:segment*").await;
     assert_eq!(world.units().await, admitted as i64);
 }
 

@@ -73,7 +73,7 @@ async fn an_expired_hold_is_billed_at_its_estimate_until_that_is_corrected() {
     assert_eq!(server.used().await, 67);
 
     world.at_ms(30_000).await;
-    eventually("the holds expired", async || world.redis_keys("*holds").is_empty()).await;
+    world.until_redis_has_no("*holds").await;
     assert_eq!((server.used().await, world.billed("acme").await), (60, 60));
     world.at("2027-02-07T00:00:00Z").await;
     settle(&server, &held[0], 4).await;

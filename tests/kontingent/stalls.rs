@@ -6,13 +6,7 @@ use kontingent_servers::Hold;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::world::*;
-
-fn doctors_faults(world: &World) -> String {
-    let output = world.try_run(&["doctor"]);
-    assert!(!output.status.success());
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::{doctor::faults, world::*};
 
 #[tokio::test]
 async fn a_key_is_revoked_while_an_apply_is_paused_in_mid_transaction() {
@@ -58,9 +52,7 @@ async fn changes_that_wait_for_somebodys_lock_give_up_and_leave_the_api_working(
         })
         .await;
         assert!(server.metric("catalog_lock_age_seconds").await >= 5.0);
-        assert!(
-            doctors_faults(&world).contains("FAULT  Another transaction has locked the catalog")
-        );
+        assert!(faults(&world).contains("FAULT  Another transaction has locked the catalog"));
     };
     for reply in tokio::join!(waiting, meanwhile).0 {
         assert_eq!((reply.outcome(), reply.header("Retry-After")), ((503, "unavailable"), "1"));
@@ -106,7 +98,7 @@ async fn a_read_only_postgres_still_gives_counters_their_usage_and_is_reported()
         (server.get("/readyz").await.body["postgres"].take(), server.metric("postgres_up").await),
         (json!(false), 0.0)
     );
-    assert!(doctors_faults(&world).contains("FAULT  Postgres is read-only"));
+    assert!(faults(&world).contains("FAULT  Postgres is read-only"));
 
     // The second time, a part of the usage is only in the enforcer's memory.
     for admitted in [10, 0] {

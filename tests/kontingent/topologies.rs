@@ -119,10 +119,7 @@ async fn sentinels_lead_to_the_new_primary_where_the_quota_resumes() {
 
 #[tokio::test]
 async fn valkey_serves_as_well() {
-    let Ok(valkey) = Redis::valkey() else {
-        assert!(std::env::var_os("CI").is_none(), "valkey-server is not installed");
-        return eprintln!("SKIPPED valkey_serves_as_well: valkey-server is not installed");
-    };
+    let Ok(valkey) = Redis::valkey() else { return skip("valkey-server") };
     let mut stores = Stores::new().await;
     let server = Redis::start_with(&valkey, &stores.scratch.join("valkey"), String::new).unwrap();
     stores.set("REDIS_URL", &server.url());

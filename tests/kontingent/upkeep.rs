@@ -30,12 +30,10 @@ async fn verify_tells_a_counter_behind_from_drift_and_a_worker_raises_it() {
     worker.kill();
 
     world.sql("update usage set units = 15").await;
-    let failed = world.try_run(&["verify"]);
     assert!(
-        !failed.status.success()
-            && String::from_utf8(failed.stdout)
-                .unwrap()
-                .contains("behind: acme, limit all: the counter has 10, the ledger 15")
+        world
+            .findings("verify")
+            .contains("behind: acme, limit all: the counter has 10, the ledger 15")
     );
     let worker = world.worker(&[]);
     eventually("both were raised", async || worker.metric("raised_counters_total").await >= 2.0)
@@ -102,14 +100,7 @@ async fn the_next_days_counter_is_ready_before_midnight() {
     world.at("2027-01-04T23:30:00Z").await;
     server.spend(10).await;
     world.posted().await;
-    let state = || {
-        world
-            .redis
-            .cli(&format!("STRLEN {}", world.redis_keys("*:t1")[0]))
-            .unwrap()
-            .parse::<u32>()
-            .unwrap()
-    };
+    let state = || world.redis_bytes("*:t1");
     let with_one_day = state();
     world.at("2027-01-04T23:55:00Z").await;
     eventually("there was a second counter", async || state() > with_one_day).await;

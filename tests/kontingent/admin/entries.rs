@@ -6,13 +6,13 @@ use crate::world::*;
 
 #[tokio::test]
 async fn two_people_cannot_overwrite_each_others_plan_unseen() {
-    let (_world, server) = start(&daily(10)).await;
+    let (world, server) = start(&daily(10)).await;
     let read = server.api("GET plans/basic", Value::Null).await;
     let put = async |max, tag: Option<&str>| {
         let mut plan = read.body.clone();
         plan["limits"]["daily"]["max"] = json!(max);
         let request =
-            server.to_api("PUT plans/basic").bearer_auth(&_world.credentials.admin).json(&plan);
+            server.to_api("PUT plans/basic").bearer_auth(&world.credentials.admin).json(&plan);
         send(tag.into_iter().fold(request, |request, tag| request.header("If-Match", tag))).await
     };
     assert_eq!(put(20, None).await.outcome(), (428, "precondition_required"));

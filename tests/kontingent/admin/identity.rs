@@ -13,7 +13,7 @@ async fn sign_in(server: &Server, from: &str, mut fields: Value) -> Reply {
 }
 
 /// What an authenticator shows this many seconds after `START`.
-pub fn code(secret: &Value, seconds: u64) -> String {
+fn code(secret: &Value, seconds: u64) -> String {
     let secret = totp_rs::Secret::try_from_base32(text(secret)).unwrap();
     let start = START.parse::<kontingent_domain::Time>().unwrap().0 as u64 / 1000;
     totp_rs::Builder::new()

@@ -37,18 +37,13 @@ async fn postgres_refuses_a_change_and_verify_finds_one_that_was_forced() {
             sqlx::raw_sql(change).execute(&mut world.connection().await).await.unwrap_err();
         assert!(refusal.to_string().contains("a final statement never changes"), "{refusal}");
     }
-    let faults = || {
-        let output = world.try_run(&["verify"]);
-        assert!(!output.status.success());
-        String::from_utf8(output.stdout).unwrap()
-    };
     world.sql("update usage set units = 9").await;
-    assert!(faults().contains(
+    assert!(world.findings("verify").contains(
         "wrong: acme: search on 2027-01-04 was billed as 10 units, but the ledger has 9"
     ));
     world.sql(r#"update usage set units = 10; alter table statements disable trigger is_final;
                  update statements set total = 9, lines = jsonb_set(lines, '{0,amount}', '"9.00"')"#).await;
-    assert!(faults().contains("it says 9.00, and would say 10.00"));
+    assert!(world.findings("verify").contains("it says 9.00, and would say 10.00"));
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Every form that changes something: it asks first if it can do harm, acts once, keeps what was typed,
 //! and marks what is wrong. A route that is missing from `ACTIONS` fails the first test.
 
-use kontingent_servers::{Durability, Redis};
+use kontingent_servers::Redis;
 use serde_json::json;
 
 use super::visitor::{Tab, Visitor};
@@ -161,7 +161,7 @@ struct Console {
 impl Console {
     async fn new() -> Self {
         let world = World::new(CATALOG).await;
-        let us = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+        let us = world.another_redis("us");
         let remote = format!("--remote-redis=us={}", us.url());
         let server = world.serve(&["--allow-private-webhooks", "--region=eu", &remote]);
         server.member("viewer@example.com", "viewer").await;

@@ -3,7 +3,7 @@
 
 use std::{env, fs, path::Path};
 
-use kontingent_servers::{Durability, Launch, Redis, Scratch};
+use kontingent_servers::{Launch, Scratch};
 use reqwest::Method;
 use serde_json::json;
 
@@ -191,7 +191,7 @@ tenants: {{acme: , {tenant}: {{plan: {plan}, display_name: '{odd}'}}}}"
 #[tokio::test]
 async fn the_pages_of_an_installation_with_regions_do_so_too() {
     let Some((world, _first, browser)) = signed_in(&daily(9)).await else { return };
-    let us = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+    let us = world.another_redis("us");
     let server = world.serve(&["--region=eu", &format!("--remote-redis=us={}", us.url())]);
     let mut found = Vec::new();
     for (name, path) in [("list", "regions"), ("home", "tenants/acme/settings")] {

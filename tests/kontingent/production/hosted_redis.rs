@@ -73,7 +73,7 @@ async fn every_script_declares_a_key_and_all_that_it_uses() {
     server.reserve(json!({"user": "bob"})).await;
     world.at_ms(120_000).await;
     server.spend(1).await;
-    eventually("it expired", async || world.redis_keys("*holds").is_empty()).await;
+    world.until_redis_has_no("*holds").await;
     assert_eq!(world.billed("acme").await, 10);
 
     // The monitor writes behind Redis, and goes on writing.

@@ -127,7 +127,7 @@ async fn a_reservation_that_its_caller_never_got_is_not_billed() {
     world.posted().await;
     let _worker = world.worker(&[]);
     world.at_ms(30_000).await;
-    eventually("the hold was gone", async || world.redis_keys("*holds").is_empty()).await;
+    world.until_redis_has_no("*holds").await;
     assert_eq!((enforcer.used().await, world.units().await), (0, 0));
 }
 

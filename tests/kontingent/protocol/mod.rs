@@ -106,7 +106,7 @@ fn writes(world: &World) -> Vec<String> {
 /// Lets a worker take all that is in Redis, and returns the ledger's units then.
 async fn recover(world: &World) -> i64 {
     let _worker = world.worker(&[]);
-    eventually("no segment was left", async || world.redis_keys("*:segment*").is_empty()).await;
+    world.until_redis_has_no("*:segment*").await;
     world.units().await
 }
 

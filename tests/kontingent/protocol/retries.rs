@@ -14,7 +14,7 @@ fn keyed(operation: &str) -> Value {
 
 async fn all_have_ended(world: &World) {
     world.at_ms(60_000).await;
-    eventually("no hold was left", async || world.redis_keys("*:holds").is_empty()).await;
+    world.until_redis_has_no("*:holds").await;
 }
 
 #[tokio::test]

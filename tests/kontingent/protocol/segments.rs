@@ -195,7 +195,7 @@ async fn a_replay_is_billed_even_if_its_enforcer_dies_before_posting() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, SHORT).await;
     enforcer.check_unheard(&world, keyed()).await;
-    eventually("no segment was left", async || world.redis_keys("*:segment*").is_empty()).await;
+    world.until_redis_has_no("*:segment*").await;
     enforcer.lose_postgres().await;
     assert_eq!(enforcer.check(keyed()).await["replayed"], true);
     enforcer.server.kill();

@@ -6,7 +6,7 @@ mod settings;
 
 use std::time::Duration;
 
-use kontingent_servers::{Durability, REGION_NAMES, Redis, Region};
+use kontingent_servers::{REGION_NAMES, Redis, Region};
 
 use crate::world::*;
 
@@ -25,9 +25,7 @@ struct Globe {
 impl Globe {
     async fn new(catalog: &str) -> Self {
         let mut stores = Stores::new().await;
-        let start =
-            |name| Redis::start(&stores.scratch.join(name), Durability::Disposable).unwrap();
-        let other_redis = ["us", "asia"].map(start);
+        let other_redis = ["us", "asia"].map(|name| stores.another_redis(name));
         let all = REGION_NAMES.into_iter().zip([&stores.redis].into_iter().chain(&other_redis));
         let round_trip = Duration::from_millis(80);
         let regions =

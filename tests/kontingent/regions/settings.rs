@@ -90,11 +90,8 @@ async fn a_process_that_lacks_a_region_says_so_and_counts_nothing_of_it() {
     for (command, complaint) in
         [("doctor", "The region us is in use"), ("verify", "no Redis is given for the region us")]
     {
-        let output = world.try_run(&[command]);
-        assert!(
-            !output.status.success() && String::from_utf8_lossy(&output.stdout).contains(complaint),
-            "{output:?}"
-        );
+        let found = world.findings(command);
+        assert!(found.contains(complaint), "{found}");
     }
     globe.move_acme("eu").await;
     assert_eq!(
@@ -107,7 +104,7 @@ async fn a_process_that_lacks_a_region_says_so_and_counts_nothing_of_it() {
 async fn an_installation_that_gains_regions_keeps_its_counters_whichever_region_starts_first() {
     let (world, old) = start(&plan("rate: {type: fixed_window, max: 5, window: 1h}")).await;
     assert_eq!(old.admits(3, json!({})).await, 3);
-    let new_redis = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+    let new_redis = world.another_redis("us");
     let (own, remote) = (
         format!("--redis-url={}", new_redis.url()),
         format!("--remote-redis=eu={}", world.redis.url()),
@@ -123,7 +120,7 @@ async fn an_installation_that_gains_regions_keeps_its_counters_whichever_region_
 #[tokio::test]
 async fn a_region_is_added_only_once_its_redis_answers() {
     let world = World::new(&daily(1)).await;
-    let redis = Redis::start(&world.scratch.join("us"), Durability::Disposable).unwrap();
+    let redis = world.another_redis("us");
     let us = Region::new("us", &redis, Duration::from_millis(2)).unwrap();
     let remote = format!("--remote-redis=us={}", us.far_url);
     assert!(world.fail(&["migrate", &remote]).contains("needs --region"));

@@ -82,7 +82,7 @@ async fn answers(world: &World, clients: &Clients) -> Value {
         let before = server.items(&path).await.len();
         world.at(now).await;
         server.final_statements(tenant, before + 1).await;
-        eventually("all had expired", async || world.redis_keys("*:holds").is_empty()).await;
+        world.until_redis_has_no("*:holds").await;
     }
     note("a month on").await;
     answers.into()

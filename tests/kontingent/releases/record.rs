@@ -101,7 +101,7 @@ async fn record() {
     dump::date_segments(&world, 40);
     leave_unposted(&world, 4).await;
     let worker = world.worker(&[]);
-    eventually("it was taken", async || world.redis_keys("*:segment:*").is_empty()).await;
+    world.until_redis_has_no("*:segment:*").await;
     drop(worker);
     let clients = the_last_day(&world).await;
     leave_unposted(&world, 7).await;

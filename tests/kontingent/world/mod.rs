@@ -186,6 +186,13 @@ impl Stores {
         String::from_utf8(output.stderr).unwrap().trim_end().into()
     }
 
+    /// What `verify` or `doctor` prints on stdout when it finds something wrong.
+    pub fn findings(&self, command: &str) -> String {
+        let output = self.try_run(&[command]);
+        assert!(!output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// A command that runs beside the test.
     pub fn spawn(&self, args: &[&str]) -> Process {
         let log = self.scratch.join(format!("command{}.log", self.files.fetch_add(1, Relaxed)));
@@ -273,6 +280,22 @@ impl Stores {
 
     pub fn redis_keys(&self, pattern: &str) -> Vec<String> {
         self.redis.cli(&format!("KEYS {pattern}")).unwrap().lines().map(Into::into).collect()
+    }
+
+    pub async fn until_redis_has_no(&self, pattern: &str) {
+        eventually(&format!("no {pattern} was left"), async || self.redis_keys(pattern).is_empty())
+            .await;
+    }
+
+    /// The total length of the strings under these keys.
+    pub fn redis_bytes(&self, pattern: &str) -> usize {
+        let length = |key: &String| self.redis.cli(&format!("STRLEN {key}")).unwrap();
+        self.redis_keys(pattern).iter().map(|key| length(key).parse::<usize>().unwrap()).sum()
+    }
+
+    /// For another region.
+    pub fn another_redis(&self, name: &str) -> Redis {
+        Redis::start(&self.scratch.join(name), Durability::Disposable).unwrap()
     }
 
     /// A proxy to Redis, and the flag that makes a server use it.

@@ -151,6 +151,9 @@ async fn envoy_gateway() {
 /// <https://kubernetes.github.io/ingress-nginx/user-guide/nginx-configuration/annotations/> has it.
 #[tokio::test]
 async fn ingress_nginx() {
+    if !is_installed("nginx") {
+        return;
+    }
     let cluster = Cluster::with("ingress-nginx").await;
     let [token, ingress] = &cluster.manifests[..] else { panic!() };
     let own = |name: &str| {

@@ -1,3 +1,5 @@
+//! The commands for keys, usage and migrations, and what they say when a store is away.
+
 use kontingent_servers::free_port;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! `doctor`, and the help and settings that all commands share.
+
 use crate::world::*;
 
 pub fn faults(stores: &Stores) -> String {

@@ -1,3 +1,5 @@
+//! Usage that is reported without a check: events and refunds.
+
 use kontingent_servers::Hold;
 use serde_json::{Value, json};
 

@@ -1,3 +1,5 @@
+//! Limits that belong to no tenant: by address, by login name, and for the whole service.
+
 use serde_json::json;
 
 use crate::world::*;

@@ -1,3 +1,5 @@
+//! JWTs in place of keys, and the issuers' key sets.
+
 use std::sync::{
     Arc, Mutex,
     atomic::{AtomicUsize, Ordering::SeqCst},

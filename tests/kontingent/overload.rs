@@ -1,3 +1,5 @@
+//! Clients that are too slow, send too much, or come in a flood.
+
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::{

@@ -1,3 +1,5 @@
+//! Where a quota's period starts and ends, in each time zone and calendar.
+
 use kontingent_domain::Time;
 use serde_json::{Value, json};
 

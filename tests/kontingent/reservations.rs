@@ -1,3 +1,5 @@
+//! Reserving usage, and then settling, cancelling, extending or abandoning it.
+
 use serde_json::{Value, json};
 
 use crate::world::*;

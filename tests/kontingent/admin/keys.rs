@@ -1,3 +1,5 @@
+//! A key's rotation, expiry and restrictions.
+
 use serde_json::{Value, json};
 
 use crate::world::*;

@@ -1,3 +1,5 @@
+//! The HTTP client that all tests share.
+
 use futures_util::future::join_all;
 use reqwest::{Client, RequestBuilder, header::HeaderMap};
 use serde_json::Value;

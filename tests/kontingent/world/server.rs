@@ -1,3 +1,5 @@
+//! Starting `kontingent serve`, and the enforcer's routes as tests call them.
+
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use kontingent_servers::{Launch, Process};

@@ -51,7 +51,7 @@ impl Homes {
         Ok((0..self.0.len() as u64).map(|own| own == tenant).collect())
     }
 
-    /// Likewise.
+    /// Moves all tenants of a region. Returns, by tenant, whether it has moved.
     pub async fn leave(&mut self, store: &Store, from: usize, to: usize) -> Result<Vec<bool>> {
         let leaving: Leaving = from_value(json!({"to": REGION_NAMES[to]}))?;
         regions::leave(store, &Actor::command_line(), REGION_NAMES[from], leaving).await?;

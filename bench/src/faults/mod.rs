@@ -4,6 +4,7 @@
 //! The seed fixes the faults and the work. Their timing is the machine's.
 
 mod clients;
+mod fleet;
 mod history;
 mod homes;
 mod injector;

@@ -33,7 +33,7 @@ async fn a_segment_waits_for_its_last_call() {
     let trap = enforcer.redis.trap("bait", Hold::Reply);
     let (code, ()) = tokio::join!(enforcer.code(json!({"user": "bait"})), async {
         sprung(&trap).await;
-        // Its segment is overdue by now; another check may have had one of its own.
+        // Each scrape waits a second for the Redis connection that is held, so the segment falls due.
         enforcer.metric("unposted_usage_age_seconds").await;
         enforcer.metric("unposted_usage_age_seconds").await;
         drop(trap);

@@ -245,7 +245,7 @@ impl Stores {
         printed
     }
 
-    /// Waits until no running server has usage that is not in the ledger.
+    /// Waits until all usage is in the ledger, from the running servers and from their Redis.
     pub async fn posted(&self) {
         for address in self.addresses() {
             eventually("all was posted", async || {

@@ -23,7 +23,7 @@ pub async fn run(
         _ => Ok(ping.run(&ceiling.url, seconds)?.median_us),
     })
     .await?;
-    targets.at_most("one connection's median, to a handler's PING (µs)", ours, pinging, 1.5);
+    targets.at_most("one connection's median, to a handler's PING (µs)", ours, pinging, 1.25);
 
     let floods = [
         workload.load("forward-auth", &[workload.testbed.key("spent").await?])?,

@@ -4,6 +4,7 @@
 mod admin;
 mod billing;
 mod ceiling;
+mod cluster;
 mod faults;
 mod gateways;
 mod growth;
@@ -65,6 +66,8 @@ enum Command {
     Projects,
     /// A check among 10,000 routes, beside one among ten
     Routes,
+    /// What a check costs a Redis Cluster of three shards, beside a single Redis
+    Cluster,
     /// Checks at home and from elsewhere, with 80 ms between regions
     Regions,
     /// Settlements, events and outcomes, beside plain checks
@@ -110,6 +113,7 @@ async fn main() -> Result<()> {
             Command::Money => money::run(workload().await?, rounds, &mut targets).await,
             Command::Projects => money::memory(&mut targets).await,
             Command::Routes => routes::run(rounds, &mut targets).await,
+            Command::Cluster => cluster::run(workload().await?, rounds).await,
             Command::Regions => regions::run(workload().await?, rounds, &mut targets).await,
             Command::Settling => settling::run(rounds, &mut targets).await,
             Command::Faults(faults) => faults.run().await,

@@ -28,7 +28,8 @@ pub async fn run(
     Rounds { runs, seconds }: Rounds,
     targets: &mut Targets,
 ) -> Result<()> {
-    for (name, keys) in [("hot", &workload.keys[..1]), ("spread", &workload.keys)] {
+    for (name, keys, least) in [("hot", &workload.keys[..1], 4.5), ("spread", &workload.keys, 3.0)]
+    {
         let load = workload.load("forward-auth", keys)?;
         let [redis, cached, memory, ours] = medians(runs, async |which| match MODES.get(which) {
             // One at a time, as the cached one goes on writing to Redis after its load.
@@ -41,7 +42,10 @@ pub async fn run(
             None => Ok(workload.measure(&load, &workload.server.url, seconds).await?.per_second),
         })
         .await?;
-        targets.at_least(&format!("{name}, to Limitador on Redis (a second)"), ours, redis, 3.0);
+        targets.at_least(&format!("{name}, to Limitador on Redis (a second)"), ours, redis, least);
+        if keys.len() > 1 {
+            targets.at_least("spread, to Limitador in memory", ours, memory, 1.0);
+        }
         println!("  Limitador cached: {cached:.0}. In memory: {memory:.0}.");
     }
 

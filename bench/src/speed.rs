@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use crate::{
     ceiling,
     measure::{Targets, median},
+    testbed::script_statistic,
     workload::{Rounds, Workload},
 };
 
@@ -25,14 +26,14 @@ pub async fn run(workload: &Workload, rounds: Rounds, targets: &mut Targets) -> 
         let empty = rows[1].1.run(&ceiling.url, rounds.seconds)?.per_second;
         let empty_spread = rows[0].1.run(&ceiling.url, rounds.seconds)?.per_second;
         for ((name, load, is_admitted), runs) in rows.iter().zip(&mut all) {
-            let before = testbed.redis_microseconds()?;
+            let before = script_statistic(&testbed.redis, "usec")?;
             let ours = workload.measure(load, &workload.server.url, rounds.seconds).await?;
             ensure!(
                 (ours.admitted > 0) == *is_admitted,
                 "{name}: the answers were not the expected ones"
             );
-            let redis =
-                (testbed.redis_microseconds()? - before) / (ours.admitted + ours.refused) as f64;
+            let redis = (script_statistic(&testbed.redis, "usec")? - before)
+                / (ours.admitted + ours.refused) as f64;
             runs.push([
                 ours.per_second,
                 if *name == "spread" { empty_spread } else { empty },
@@ -50,9 +51,10 @@ pub async fn run(workload: &Workload, rounds: Rounds, targets: &mut Targets) -> 
         let (least, most) = (ratios.clone().fold(f64::MAX, f64::min), ratios.fold(0.0, f64::max));
         println!("{name:26}{ours:>10.0}{empty:>11.0}{least:>8.2}–{most:.2}{redis:>10.1}");
     }
-    let [spread, hot, posted, refused, unknown, _] = medians;
-    targets.at_least("hot, to the ceiling (a second)", hot[0], hot[1], 0.65);
-    targets.at_least("spread, to the ceiling", spread[0], spread[1], 0.45);
+    let [spread, hot, posted, refused, unknown, windowed] = medians;
+    targets.at_least("hot, to the ceiling (a second)", hot[0], hot[1], 0.85);
+    targets.at_least("spread, to the ceiling", spread[0], spread[1], 0.55);
+    targets.at_least("every windowed type, to the ceiling", windowed[0], windowed[1], 0.5);
     targets.at_least("POST /v1/check, to the gateway route", posted[0], hot[0], 0.8);
     targets.at_least("refusals, to admissions", refused[0], hot[0], 0.9);
     targets.at_least("unknown keys, to admissions", unknown[0], hot[0], 0.9);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use kontingent_catalog::{TenantScope, keys};
 use kontingent_identity::Actor;
 use kontingent_servers::{
-    Durability, Launch, Postgres, Process, REGION_NAMES, Redis, Region, Scratch,
+    Cluster, Durability, Launch, Postgres, Process, REGION_NAMES, Redis, Region, Scratch,
 };
 use kontingent_store::{Clock, Store};
 use reqwest::{Method, RequestBuilder};
@@ -22,6 +22,8 @@ pub struct Testbed {
     /// That of the first region.
     pub redis: Redis,
     pub other_redis: Vec<Redis>,
+    /// If there is one, it takes the place of `redis`.
+    pub cluster: Option<Cluster>,
     /// Empty in an installation without regions.
     pub regions: Vec<Region>,
     pub store: Store,
@@ -46,6 +48,14 @@ pub struct Control {
 /// Lines of a catalog file: `t0` and so on, on the plan `usual`.
 pub fn tenants(count: usize) -> String {
     (0..count).map(|index| format!("  t{index}: {{plan: usual}}\n")).collect()
+}
+
+/// How many `calls` of scripts Redis has had so far, or the `usec` that it has spent in them.
+pub fn script_statistic(redis: &Redis, name: &str) -> Result<f64> {
+    let statistics = redis.cli("INFO commandstats")?;
+    let line = statistics.lines().find_map(|line| line.strip_prefix("cmdstat_evalsha:"));
+    let mut fields = line.unwrap_or_default().split(',').filter_map(|field| field.split_once('='));
+    Ok(fields.find(|(own, _)| *own == name).map_or(Ok(0.0), |(_, value)| value.parse())?)
 }
 
 fn kontingent() -> Result<PathBuf> {
@@ -73,6 +83,7 @@ impl Testbed {
             postgres,
             redis,
             other_redis: Vec::new(),
+            cluster: None,
             regions: Vec::new(),
             store,
             token: String::new(),
@@ -105,7 +116,7 @@ impl Testbed {
     fn environment(&self) -> Vec<(String, String)> {
         let mut all = vec![
             ("DATABASE_URL", self.postgres.url("postgres")),
-            ("REDIS_URL", self.redis.url()),
+            ("REDIS_URL", self.cluster.as_ref().map_or(self.redis.url(), Cluster::urls)),
             ("SECRET", "s".repeat(32)),
         ];
         if let Some((own, others)) = self.regions.split_first() {
@@ -202,19 +213,6 @@ impl Testbed {
         let text = self.client.get(format!("{}/metrics", server.url)).send().await?.text().await?;
         let value = text.lines().find_map(|line| line.strip_prefix(&format!("kontingent_{name} ")));
         Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
-    }
-
-    /// What Redis has spent in scripts so far.
-    pub fn redis_microseconds(&self) -> Result<f64> {
-        let statistics = self.redis.cli("INFO commandstats")?;
-        let line = statistics
-            .lines()
-            .find(|line| line.starts_with("cmdstat_evalsha:"))
-            .unwrap_or_default();
-        Ok(line
-            .split(',')
-            .find_map(|field| field.strip_prefix("usec=")?.parse().ok())
-            .unwrap_or_default())
     }
 
     /// Waits until all that the server knows of is in the ledger.

@@ -5,6 +5,7 @@ use std::{cell::Cell, fmt::Write, fs};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use kontingent_servers::Cluster;
 
 use crate::{
     measure::medians,
@@ -44,22 +45,27 @@ impl Workload {
         keys_each: usize,
         prepare: impl AsyncFnOnce(&mut Testbed) -> Result<()>,
     ) -> Result<Self> {
-        eprintln!("Setting up {count} tenants");
         let mut testbed = Testbed::new(&format!("{catalog_file}{}", tenants(count)), 64).await?;
-        let (mut file, mut keys) = ("name,key,tenant\n".to_owned(), Vec::new());
-        for index in 0..count * keys_each {
-            let key = format!("ktg_{:032x}", rand::random::<u128>());
-            writeln!(file, "k,{key},t{}", index % count)?;
-            keys.extend((index < count).then_some(key));
-        }
-        fs::write(testbed.scratch.join("keys.csv"), file)?;
-        testbed.run(&["keys", "import", "keys.csv"])?;
+        let keys = import_keys(&testbed, count, keys_each)?;
         prepare(&mut testbed).await?;
+        Self::serve(testbed, keys).await
+    }
+
+    pub async fn on_cluster(count: usize, partitions: u16) -> Result<Self> {
+        let catalog_file = format!("{}{}", include_str!("workload.yaml"), tenants(count));
+        let mut testbed = Testbed::new(&catalog_file, partitions).await?;
+        testbed.cluster = Some(Cluster::start(&testbed.scratch.join("cluster"))?);
+        let keys = import_keys(&testbed, count, 1)?;
+        Self::serve(testbed, keys).await
+    }
+
+    /// Starts the enforcer, and loads the counters.
+    async fn serve(testbed: Testbed, keys: Vec<String>) -> Result<Self> {
         sqlx::raw_sql("vacuum analyze").execute(&testbed.store.postgres.pool).await?;
         let server = testbed.serve("enforcer", &["--grpc-addr=127.0.0.1:0"])?;
         let workload = Self { server, keys, testbed, tally: Cell::default() };
         let spread = workload.load("forward-auth", &workload.keys)?;
-        workload.count(&spread.run(&workload.server.url, 6 + count as u32 / 2500)?);
+        workload.count(&spread.run(&workload.server.url, 6 + workload.keys.len() as u32 / 2500)?);
         workload.testbed.posted(&workload.server).await?;
         Ok(workload)
     }
@@ -96,6 +102,20 @@ impl Workload {
         let (seen, unread) = self.tally.get();
         self.testbed.compare_with_ledger(&self.server, seen, unread).await
     }
+}
+
+/// Returns one key of each of the first `count` tenants.
+fn import_keys(testbed: &Testbed, count: usize, keys_each: usize) -> Result<Vec<String>> {
+    eprintln!("Setting up {count} tenants");
+    let (mut file, mut keys) = ("name,key,tenant\n".to_owned(), Vec::new());
+    for index in 0..count * keys_each {
+        let key = format!("ktg_{:032x}", rand::random::<u128>());
+        writeln!(file, "k,{key},t{}", index % count)?;
+        keys.extend((index < count).then_some(key));
+    }
+    fs::write(testbed.scratch.join("keys.csv"), file)?;
+    testbed.run(&["keys", "import", "keys.csv"])?;
+    Ok(keys)
 }
 
 /// Checks a second, for each workload with its keys.

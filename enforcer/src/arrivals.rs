@@ -13,8 +13,8 @@ const WRITE_EVERY: Duration = Duration::from_secs(10);
 
 impl Enforcer {
     pub(crate) fn count_arrival(&self, check: &Check) {
-        if let (Some(_), Some(entry)) = (self.counters.own_region(), &check.entry) {
-            *self.arrivals.lock().entry(entry.usage().account.tenant.live()).or_default() += 1;
+        if let (Some(_), Some(account)) = (self.counters.own_region(), check.account()) {
+            *self.arrivals.lock().entry(account.tenant.live()).or_default() += 1;
         }
     }
 

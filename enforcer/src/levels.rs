@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use kontingent_counters::{Check, Claim, Claims, Enforcement, Part, QuotaCounter};
+use kontingent_counters::{Check, Claim, Part, QuotaCounter};
 use kontingent_domain::{Counter, KeyId, Name, OperationId, Per, ProjectId, Rule, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
@@ -113,7 +113,7 @@ impl Enforcer {
                 let check = self.read_only_check_of(level, now)?;
                 let claim =
                     check.claims.iter().find(|claim| matches!(claim.part, Part::Allowance(_)))?;
-                Some((claim.quota(&check.entry.as_ref()?.usage().account)?, level))
+                Some((claim.quota(check.account()?)?, level))
             });
             let (counters, levels): (Vec<_>, Vec<_>) = with_counters.unzip();
             let totals = self.counters.ledger_totals(&counters).await?.totals;
@@ -210,16 +210,8 @@ fn quotas_of(snapshot: &Snapshot, id: TenantId, now: Time) -> Vec<Unread> {
             Rule::Budget(_) => 0,
             _ => return None,
         };
-        let claim = Claim {
-            period: active.period(&counter),
-            counter,
-            scope: 0,
-            operation: Claims::NO_OPERATION,
-            n: 0,
-            enforcement: Enforcement::Advisory,
-            leased: false,
-            part: Part::Count,
-        };
+        let period = active.period(&counter);
+        let claim = Claim::one(counter, period);
         let counter = claim.quota(&Account { project, key, ..active.account() })?;
         let level = QuotaLevel {
             tenant_id: id,

@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use kontingent_counters::{Check, CheckResult, Claim, Claims, Enforcement, Part, Verdict};
+use kontingent_counters::{Check, CheckResult, Claim, Enforcement, Verdict};
 use kontingent_domain::{
     Counter, Counts, Duration, Interval, Limit, Mode, Name, Rule, Time, digest,
     rule::{Rate, TokenBucket},
@@ -60,16 +60,9 @@ impl Enforcer {
                 claim.enforcement = Enforcement::Advisory;
             }
         }
-        proven.claims.push(Claim {
-            counter: ONCE.clone(),
-            scope: solved.id,
-            operation: Claims::NO_OPERATION,
-            period: Interval::ALWAYS,
-            n: 1,
-            enforcement: Enforcement::Enforced,
-            leased: false,
-            part: Part::Count,
-        });
+        proven
+            .claims
+            .push(Claim { scope: solved.id, ..Claim::one(ONCE.clone(), Interval::ALWAYS) });
         Some(Arc::new(proven))
     }
 

@@ -26,7 +26,7 @@ impl Enforcer {
                 && is_counted(claim)
                 && last_name.replace(&claim.counter.name) != Some(&claim.counter.name)
             {
-                let account = check.entry.as_ref().map(|entry| &entry.usage().account);
+                let account = check.account();
                 self.counters.count_refusal(Refusal {
                     tenant: account.map(|account| account.tenant),
                     subscription: account.map(|account| account.subscription.billed()),

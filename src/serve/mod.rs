@@ -19,7 +19,7 @@ use kontingent_enforcer::{Enforcer, datagrams, grpc, http};
 use kontingent_webhooks::TargetPolicy;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
-    runtime::Handle,
+    runtime::{Builder, Handle},
     signal::unix::{Signal, SignalKind, signal},
     task::JoinSet,
     time::{sleep, timeout},
@@ -29,9 +29,16 @@ use tokio_util::sync::CancellationToken;
 use self::addresses::{Addresses, Listeners, Urls};
 use crate::{arguments::duration_between, commands::Migrate, settings::Settings, worker::Worker};
 
-/// How long shutdown waits for Postgres to take the last usage, after the last request is answered.
+/// After the last request is answered, how long shutdown waits for the outcomes that are being
+/// recorded, and then for Postgres to take the last usage.
 const FINAL_OUTCOMES_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
 const FINAL_POSTING_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// A call to Redis leaves only after all sockets that woke before it have been read. If all could wake
+/// at once, their checks would travel as one batch, and Redis and the enforcer would take turns to idle.
+const SOCKETS_PER_TURN: usize = 24;
+/// Enough to finish a turn's work before more sockets wake.
+const TASKS_PER_TURN: u32 = 200;
 
 #[derive(Args)]
 pub struct Serve {
@@ -176,14 +183,16 @@ impl Serve {
     /// are few, because waking a task on another thread is expensive.
     fn runtime_for_checks(&self) -> Result<Handle> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let runtime = match self.threads.map_or(cores / 2, usize::from) {
-            0 | 1 => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            threads => tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(threads)
-                .thread_name("checks")
-                .enable_all()
-                .build()?,
+        let mut builder = match self.threads.map_or(cores / 2, usize::from) {
+            0 | 1 => Builder::new_current_thread(),
+            threads => {
+                let mut builder = Builder::new_multi_thread();
+                builder.worker_threads(threads).thread_name("checks");
+                builder
+            }
         };
+        builder.max_io_events_per_tick(SOCKETS_PER_TURN).event_interval(TASKS_PER_TURN);
+        let runtime = builder.enable_all().build()?;
         let handle = runtime.handle().clone();
         std::thread::Builder::new()
             .name("checks".into())

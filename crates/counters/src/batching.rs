@@ -24,7 +24,7 @@ use tokio::{
 use crate::{
     Check, RedisError, RegionCounters,
     call::{Call, Header},
-    merging::MergedResult,
+    merging::{MergedResult, often_needs_retry},
     queue::{Answer, QueuedCheck},
     reply::{self, Reply, ScriptResult, Status, had_tokens},
     scripts::DECIDE,
@@ -32,7 +32,8 @@ use crate::{
 };
 
 /// With fewer, a call's fixed cost outweighs what Redis gains by not waiting for us.
-const CHECKS_FOR_SECOND_CALL: usize = 28;
+const CHECKS_FOR_FURTHER_CALL: usize = 16;
+const MAX_CALLS: usize = 3;
 /// Between calls to another region, so that a flood still forms batches.
 const REMOTE_PAUSE: Duration = Duration::from_millis(1);
 const MAX_REMOTE_CALLS: usize = 512;
@@ -70,7 +71,8 @@ impl RegionCounters {
         degraded: bool,
     ) -> Result<(ScriptResult, Vec<State>, Time), Undecided> {
         let queue = &self.queues[self.redis_keys.partition(check.tenant()) % self.queues.len()];
-        let mut unmerged = false;
+        // A second trip to another region costs more than merging saves.
+        let mut unmerged = self.is_remote && often_needs_retry(check);
         loop {
             let (answer, mut answered) = oneshot::channel();
             if !queue.push(QueuedCheck {
@@ -151,8 +153,8 @@ impl RegionCounters {
         match calls_in_flight {
             0 => 1,
             _ if self.needs_earlier_answers(lane) => usize::MAX,
-            ..MAX_REMOTE_CALLS if self.is_remote => 1,
-            1 => CHECKS_FOR_SECOND_CALL,
+            count if self.is_remote && count < MAX_REMOTE_CALLS => 1,
+            count if count < MAX_CALLS => CHECKS_FOR_FURTHER_CALL,
             _ => usize::MAX,
         }
     }

@@ -14,6 +14,7 @@ use rmp::Marker;
 use crate::{
     Check, Claim, Enforcement, Part,
     leased_tokens::LeasedTokens,
+    merging::may_refuse_sum,
     msgpack::ArrayWriter,
     redis_keys::{RedisKeys, hold_label},
     script_layout::*,
@@ -38,6 +39,16 @@ pub(crate) struct Header<'a> {
     pub is_long: bool,
     pub partition: usize,
     pub segment: &'a str,
+}
+
+/// What a claim asks for in this call.
+#[derive(Clone, Copy)]
+struct Asked {
+    /// For merged checks, their sum.
+    n: i64,
+    /// From the check's subject to the claim's. `None` for leased tokens.
+    distance: Option<i64>,
+    may_refuse: bool,
 }
 
 pub(crate) struct Call<'a> {
@@ -98,12 +109,12 @@ impl<'a> Call<'a> {
     /// Adds one check, or the sum of several that can be merged.
     pub fn add<'c>(
         &mut self,
-        merged: impl Iterator<Item = &'c Check> + Clone,
+        merged: impl DoubleEndedIterator<Item = &'c Check> + ExactSizeIterator + Clone,
         degraded: bool,
         leased_tokens: &LeasedTokens,
         now: Time,
     ) {
-        let Some(check) = merged.clone().next() else { return };
+        let Some(check) = merged.clone().next_back() else { return };
         let (redis_keys, tenant) = (self.redis_keys, check.tenant());
         let own_scope = check.claims.iter().find(|claim| !claim.leased).map(|claim| claim.scope);
         let own_subject = own_scope.map_or(0, |scope| self.subject(tenant, scope));
@@ -153,7 +164,12 @@ impl<'a> Call<'a> {
                 distance = self.subject(tenant, claim.scope) - own_subject;
                 suits_fast_path &= *second_subject.get_or_insert(distance) == distance;
             }
-            suits_fast_path &= match self.add_claim(check, index, distance, n, degraded) {
+            let may_refuse = match merged.len() {
+                1 => claim.enforcement == Enforcement::Enforced,
+                _ => may_refuse_sum(claim),
+            };
+            let asked = Asked { n, distance: Some(distance), may_refuse };
+            suits_fast_path &= match self.add_claim(check, index, asked, degraded) {
                 RULE_QUOTA | RULE_BUCKET => n > 0,
                 RULE_METER => !check.repeats_counter(index),
                 RULE_ALLOWANCE | RULE_HELD_OVER | RULE_SPEND => true,
@@ -213,18 +229,11 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Returns the rule's code.
-    fn add_claim(
-        &mut self,
-        check: &Check,
-        index: usize,
-        distance: i64,
-        n: i64,
-        degraded: bool,
-    ) -> i64 {
-        let claim = &check.claims[index];
+    /// Returns the rule's code. Of merged checks, `check` is the last.
+    fn add_claim(&mut self, check: &Check, index: usize, asked: Asked, degraded: bool) -> i64 {
+        let (claim, n) = (&check.claims[index], asked.n);
         let (rule, n, parameters): (_, _, &[i64]) = match &claim.part {
-            Part::Count => return self.add_count_claim(check, index, distance, n),
+            Part::Count => return self.add_count_claim(check, index, asked),
             Part::Meter(_) => (
                 RULE_METER,
                 if check.repeats_counter(index) { 0 } else { n },
@@ -248,13 +257,13 @@ impl<'a> Call<'a> {
                 )
             }
         };
-        self.add_claim_head(rule, Some(distance), claim, n);
+        self.add_claim_head(rule, claim, Asked { n, ..asked });
         self.shapes.numbers(parameters);
         rule
     }
 
-    fn add_count_claim(&mut self, check: &Check, index: usize, distance: i64, n: i64) -> i64 {
-        let claim = &check.claims[index];
+    fn add_count_claim(&mut self, check: &Check, index: usize, asked: Asked) -> i64 {
+        let (claim, n) = (&check.claims[index], asked.n);
         let (rule, parameters): (_, &[i64]) = match claim.counter.limit.rule {
             Rule::Budget(_) => unreachable!("a budget's claims are on its meters and its spend"),
             Rule::Quota(quota) => {
@@ -270,7 +279,11 @@ impl<'a> Call<'a> {
                 (RULE_BUCKET, &[bucket.rate.weight, bucket.rate.drain, max_debt])
             }
             Rule::LeakyBucket(bucket) => {
-                let max_debt = if n > bucket.largest() { -1 } else { bucket.queue() };
+                // The last of merged checks must find a place behind the others.
+                let max_debt = match n > bucket.largest() {
+                    true => -1,
+                    false => bucket.queue() - (n - claim.n) * bucket.rate.weight,
+                };
                 (RULE_BUCKET, &[bucket.rate.weight, bucket.rate.drain, max_debt])
             }
             Rule::FixedWindow(FixedWindow { max, window }) => (RULE_FIXED_WINDOW, &[max, window.0]),
@@ -284,7 +297,7 @@ impl<'a> Call<'a> {
                 &[rule.free_attempts, rule.delay.0, rule.max_delay.0, rule.forget_after.0],
             ),
         };
-        self.add_claim_head(rule, Some(distance), claim, n);
+        self.add_claim_head(rule, claim, asked);
         self.shapes.numbers(parameters);
         rule
     }
@@ -292,16 +305,17 @@ impl<'a> Call<'a> {
     fn add_leased_claim(&mut self, claim: &Claim, leased_tokens: &LeasedTokens, now: Time) {
         let (tokens, can_lease) = leased_tokens.take(claim, now);
         self.tokens.push((claim.counter.id, tokens));
-        self.add_claim_head(RULE_LEASE, None, claim, claim.n);
+        let may_refuse = claim.enforcement == Enforcement::Enforced;
+        self.add_claim_head(RULE_LEASE, claim, Asked { n: claim.n, distance: None, may_refuse });
         self.shapes.numbers(&[tokens]);
         self.shapes.flag(can_lease);
     }
 
-    fn add_claim_head(&mut self, rule: i64, distance: Option<i64>, claim: &Claim, n: i64) {
+    fn add_claim_head(&mut self, rule: i64, claim: &Claim, asked: Asked) {
         self.shapes.numbers(&[rule]);
-        self.shapes.flag(claim.enforcement == Enforcement::Enforced);
-        self.shapes.number_or_false(distance);
-        self.shapes.numbers(&[claim.cell(), n]);
+        self.shapes.flag(asked.may_refuse);
+        self.shapes.number_or_false(asked.distance);
+        self.shapes.numbers(&[claim.cell(), asked.n]);
     }
 
     /// Returns the keys and the arguments.

@@ -170,7 +170,7 @@ impl Check {
         }
     }
 
-    pub(crate) fn account(&self) -> Option<&Account> {
+    pub fn account(&self) -> Option<&Account> {
         self.entry.as_ref().map(|entry| &entry.usage().account)
     }
 
@@ -205,6 +205,20 @@ impl Check {
 }
 
 impl Claim {
+    /// An enforced claim for one of the whole tenant's counter.
+    pub fn one(counter: Arc<Counter>, period: Interval) -> Self {
+        Self {
+            counter,
+            scope: 0,
+            operation: OperationId(0),
+            period,
+            n: 1,
+            enforcement: Enforcement::Enforced,
+            leased: false,
+            part: Part::Count,
+        }
+    }
+
     pub(crate) fn cell(&self) -> i64 {
         let offset = match &self.part {
             Part::Count | Part::Spend(_, None) => return self.counter.cell(self.period),

@@ -1,7 +1,7 @@
 //! When a batch holds several similar checks from one tenant, we send the script their sum.
 //!
 //! If the sum fits, each check would have fitted in turn, and the rules in Rust work out the state
-//! that each would have seen. If it does not, the checks that would fit alone are retried one by
+//! that each would have seen. If it does not, the checks that might fit alone are retried one by
 //! one.
 
 use std::sync::Arc;
@@ -18,13 +18,9 @@ const MAX_MERGED_N: i64 = 1 << 40;
 pub(crate) fn can_merge(a: &Check, b: &Check) -> bool {
     let are_alike = |(a, b): (&Claim, &Claim)| {
         let adds_up = match a.counter.limit.rule {
-            Rule::Quota(_) => true,
             Rule::Budget(_) => !matches!(&a.part, Part::Spend(tariff, _) if !tariff.only_rises()),
-            // A rate limit that does not refuse is charged only with the checks that fit.
-            Rule::TokenBucket(_) | Rule::FixedWindow(_) | Rule::SlidingWindow(_) => {
-                a.enforcement == Enforcement::Enforced
-            }
-            _ => false,
+            Rule::Concurrency(_) | Rule::Backoff(_) => false,
+            _ => true,
         };
         let is_same = Arc::ptr_eq(&a.counter, &b.counter)
             && (a.scope, a.period, a.enforcement) == (b.scope, b.period, b.enforcement)
@@ -36,6 +32,18 @@ pub(crate) fn can_merge(a: &Check, b: &Check) -> bool {
         && b.is_ordinary()
         && a.claims.len() == b.claims.len()
         && a.claims.iter().zip(&b.claims).all(are_alike)
+}
+
+/// A rate limit in a mode that does not refuse is charged only with the checks that fit it. So it does
+/// refuse a sum, whose checks are then retried one by one.
+pub(crate) fn may_refuse_sum(claim: &Claim) -> bool {
+    claim.enforcement == Enforcement::Enforced || claim.counter.period().is_none()
+}
+
+/// Whether a sum can be refused for which none of its checks would be, for as long as the tenant
+/// keeps asking.
+pub(crate) fn often_needs_retry(check: &Check) -> bool {
+    check.claims.iter().any(|own| own.enforcement != Enforcement::Enforced && may_refuse_sum(own))
 }
 
 fn is_same_part(a: &Part, b: &Part) -> bool {
@@ -58,18 +66,21 @@ pub(crate) struct MergedResult {
 }
 
 impl MergedResult {
-    /// `None` for a check that fits although the sum did not. It must be retried unmerged.
+    /// `None` for a check that may fit although the sum did not. It must be retried unmerged.
     pub fn next(&mut self, check: &Check) -> Option<(ScriptResult, Vec<State>)> {
         if self.check_count == 1 {
             return Some((self.result.clone(), std::mem::take(&mut self.states)));
         }
         let (own_states, now) = (self.states.clone(), self.now);
+        // A sliding log's state says when the sum would fit, and not when this check would.
+        let is_log = |claim: &Claim| matches!(claim.counter.limit.rule, Rule::SlidingLog(_));
         if self.result == ScriptResult::Admitted {
             for (claim, state) in check.claims.iter().zip(&mut self.states) {
                 *state =
                     claim.counting_rule().map_or(*state, |rule| rule.charge(*state, now, claim.n));
             }
-        } else if self.result == ScriptResult::Refused && all_fit(&check.claims, &self.states, now)
+        } else if self.result == ScriptResult::Refused
+            && (check.claims.iter().any(is_log) || all_fit(&check.claims, &self.states, now))
         {
             return None;
         }

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use kontingent_domain::{Counter, Duration, Interval, Limit, SubscriptionId, TenantId};
 use kontingent_ledger::{Account, Entry, Usage};
 
-use crate::{Check, CheckResult, Claim, Claims, Enforcement, Part, RegionCounters, Verdict};
+use crate::{Check, CheckResult, Claim, RegionCounters, Verdict};
 
 /// Far above the id of any real tenant.
 const FIRST_TENANT: i64 = 1 << 50;
@@ -18,16 +18,7 @@ impl RegionCounters {
     pub async fn round_trip(self: &Arc<Self>, quota: Limit) -> sqlx::Result<bool> {
         let name = "doctor".parse().expect("it is a valid name");
         let (counter, now) = (Arc::new(Counter::new(name, quota, |_| None)), self.clock.now());
-        let claim = Claim {
-            counter,
-            scope: 0,
-            operation: Claims::NO_OPERATION,
-            period: Interval { start: now, end: now + Duration::SECOND },
-            n: 1,
-            enforcement: Enforcement::Enforced,
-            leased: false,
-            part: Part::Count,
-        };
+        let claim = Claim::one(counter, Interval { start: now, end: now + Duration::SECOND });
         let tenants = (FIRST_TENANT..).map(TenantId).take(self.redis_keys.partitions());
         let results = tenants.map(async |tenant| {
             let subscription = SubscriptionId(0);

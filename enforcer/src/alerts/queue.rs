@@ -50,7 +50,7 @@ pub(super) struct PendingAlert {
 impl AlertQueue {
     /// Queues an alert for each mark that the check's quotas, budgets and credit have reached.
     pub fn watch(&self, check: &Check, outcome: &CheckResult) {
-        let Some(account) = check.entry.as_ref().map(|entry| &entry.usage().account) else {
+        let Some(account) = check.account() else {
             return;
         };
         let mut allowance = None;

@@ -57,25 +57,21 @@ pub async fn forward(enforcer: &Enforcer, headers: HeaderMap) -> Response {
         (status = 200, description = "Admitted, with the same headers as `/v1/forward-auth`"),
         (status = "4XX", description = "Refused", headers(("Kontingent-Status" = i64), ("Kontingent-Problem" = String)))))]
 pub(super) async fn for_nginx(enforcer: State, request: Request) -> Response {
-    forward_for_nginx(&enforcer, request.into_parts().0.headers).await
+    answer(&enforcer, request.into_parts().0.headers, refuse_for_nginx).await
 }
 
-pub(super) async fn forward_for_nginx(enforcer: &Enforcer, headers: HeaderMap) -> Response {
-    answer(enforcer, headers, |problem| {
-        let status = problem.code.status();
-        let mut response =
-            if status == 401 { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN }
-                .into_response();
-        let headers = response.headers_mut();
-        headers.insert(const { name("kontingent-status") }, status.into());
-        set_if_valid(headers, const { name("kontingent-problem") }, Some(problem.to_json()));
-        set_if_valid(headers, header::WWW_AUTHENTICATE, (status == 401).then(|| "Bearer".into()));
-        response
-    })
-    .await
+pub(super) fn refuse_for_nginx(problem: Problem) -> Response {
+    let status = problem.code.status();
+    let mut response = if status == 401 { StatusCode::UNAUTHORIZED } else { StatusCode::FORBIDDEN }
+        .into_response();
+    let headers = response.headers_mut();
+    headers.insert(const { name("kontingent-status") }, status.into());
+    set_if_valid(headers, const { name("kontingent-problem") }, Some(problem.to_json()));
+    set_if_valid(headers, header::WWW_AUTHENTICATE, (status == 401).then(|| "Bearer".into()));
+    response
 }
 
-async fn answer(
+pub(super) async fn answer(
     enforcer: &Enforcer,
     mut headers: HeaderMap,
     refuse: fn(Problem) -> Response,

@@ -6,10 +6,11 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, header::HOST, request::Parts},
     response::Response,
 };
+use kontingent_http::Problem;
 
 use super::{
     extract::State,
-    forward_auth::{forward, forward_for_nginx, headers_for_upstream},
+    forward_auth::{answer, forward, headers_for_upstream, refuse_for_nginx},
 };
 use crate::Enforcer;
 
@@ -90,5 +91,19 @@ pub(super) async fn for_ingress_nginx(enforcer: State, request: Request) -> Resp
         &mut headers,
         [("x-forwarded-method", &method), ("x-forwarded-host", host), ("x-forwarded-uri", target)],
     );
-    forward_for_nginx(&enforcer, headers).await
+    answer(&enforcer, headers, |problem| refuse_for_nginx(with_original_header(problem))).await
+}
+
+/// Names the header that ingress-nginx has left out, and not the one that we made of it.
+fn with_original_header(problem: Problem) -> Problem {
+    match problem.field.as_deref() {
+        Some("X-Forwarded-Method") => {
+            Problem::invalid("X-Original-Method", "the gateway must set this header")
+        }
+        Some("X-Forwarded-Uri") => Problem::invalid(
+            "X-Original-URL",
+            "the gateway must set this header to a URL with a path",
+        ),
+        _ => problem,
+    }
 }

@@ -9,6 +9,7 @@ use axum::{
     response::IntoResponse,
     routing::options,
 };
+use futures_util::{FutureExt, future::Either};
 use hyper::body::Incoming;
 use kontingent_http::{
     Code, Problem,
@@ -20,8 +21,9 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    check, clear, events, forward_auth, forward_auth::forward, kubernetes, outcomes, quota,
-    reservations, system,
+    check, clear, events, forward_auth,
+    forward_auth::{answer, refuse_for_nginx},
+    kubernetes, outcomes, quota, reservations, system,
 };
 use crate::Enforcer;
 
@@ -66,23 +68,25 @@ pub fn serve_checks(
     let router = finish(&enforcer, enforcer_router(&enforcer));
     // It lasts as long as the process.
     let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
-    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
-        match (request.method(), request.uri().path()) {
-            (&Method::GET, "/v1/forward-auth") => {
-                forward(enforcer, request.into_parts().0.headers).await
-            }
-            (&Method::GET, "/v1/forward-auth/nginx") => {
-                forward_auth::forward_for_nginx(enforcer, request.into_parts().0.headers).await
-            }
+    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| {
+        let refuse = match (request.method(), request.uri().path()) {
+            (&Method::GET, "/v1/forward-auth") => Problem::into_response,
+            (&Method::GET, "/v1/forward-auth/nginx") => refuse_for_nginx,
             (&Method::POST, "/v1/check") => {
                 let request = request.map(axum::body::Body::new);
-                Handler::call(check::check, request, enforcer.clone()).await
+                return Either::Right(Handler::call(check::check, request, enforcer.clone()));
             }
             (_, path) if path.starts_with(kubernetes::ENVOY_PREFIX) => {
-                Box::pin(kubernetes::for_envoy(enforcer, request.into_parts().0)).await
+                return Either::Right(
+                    kubernetes::for_envoy(enforcer, request.into_parts().0).boxed(),
+                );
             }
-            _ => router.clone().call(request).await.into_response(),
-        }
+            _ => {
+                let routing = router.clone().call(request);
+                return Either::Right(routing.map(IntoResponse::into_response).boxed());
+            }
+        };
+        Either::Left(answer(enforcer, request.into_parts().0.headers, refuse))
     }))
 }
 

@@ -188,6 +188,10 @@ async fn ingress_nginx() {
         own("configuration-snippet"),
         cluster.api,
     );
+    let bare =
+        request(Method::GET, &format!("{}/v1/forward-auth/ingress-nginx", cluster.enforcer.url))
+            .header("Kontingent-Token", text(&token["data"]["Kontingent-Token"]));
+    assert!(send(bare).await.header("kontingent-problem").contains("X-Original-Method"));
     let _nginx = cluster.start(Gateway::Nginx, "nginx.conf", file);
     assert_eq!(cluster.admits_once_and_then_refuses().await, r#""daily";r=0;t=86400"#);
 }

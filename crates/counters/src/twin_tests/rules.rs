@@ -67,6 +67,14 @@ fn quotas_and_buckets_at_once_in_any_mode() {
     assert!(agree(vec((limit, any::<bool>()), 2..4).prop_map(Limits::new), 60) > 50);
 }
 
+/// Unlike concurrency and backoff, these let checks be merged.
+#[test]
+fn two_rate_limits_at_once_in_any_mode() {
+    let kinds = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_window", "sliding_log"];
+    let limit = prop::sample::select(kinds.to_vec()).prop_flat_map(limit);
+    agree(vec((limit, any::<bool>()), 2).prop_map(Limits::new), 150);
+}
+
 /// The claims are on two or three subjects.
 #[derive(Debug)]
 struct Scoped(Limits, Vec<u128>);

@@ -41,7 +41,7 @@ impl AddOn {
         self.max.unwrap_or(MAX_BOUGHT)
     }
 
-    pub(crate) fn check_all(
+    pub fn check_all(
         all: &AddOns,
         limits: &Limits,
         pricing: Option<&Pricing>,

@@ -207,6 +207,17 @@ async fn a_rollback_follows_each_versions_own_past_and_is_not_offered_twice() {
 }
 
 #[tokio::test]
+async fn a_rollback_cannot_remove_a_limit_that_an_add_on_raises() {
+    let (world, server) = start(&plan("")).await;
+    let with_seats =
+        daily(100).replace("{limits:", "{add_ons: {seat: {raises: {daily: 5}}}, limits:");
+    world.apply(&with_seats).await;
+    let mut tab = Tab::admin(&server).await;
+    tab.go("/plans/basic").await.press("Roll it back", "limit=daily&for=").await;
+    tab.shows("would break an add-on of basic@2");
+}
+
+#[tokio::test]
 async fn a_move_says_who_is_cut_off_and_which_prices_hold_until_then() {
     let (world, server, mut tab) = two_prices().await;
     server.check(json!({"tenant": "globex", "quantity": 150})).await;

@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kontingent_domain::{
-    Cause, Invalid, Limits, Name, Plan, PlanVersion, RolloutStep, Subscription, Versions, listing,
-    spend::check_enforceable,
+    AddOn, Cause, Invalid, Limits, Name, Plan, PlanVersion, RolloutStep, Subscription, Versions,
+    check_limits, listing, spend::check_enforceable,
 };
 use kontingent_identity::{Actor, Permission};
 use kontingent_store::{Edit, Result, Store};
@@ -152,15 +152,16 @@ impl Work {
             let reason = format!("these are not on the plan {plan}: {}", listing(not_on_plan));
             return Err(Invalid::at("tenants", reason).into());
         }
-        for Cohort { after, .. } in &cohorts {
-            kontingent_domain::check_limits(after, &context.operations)
-                .map_err(|invalid| invalid.within("limits"))?;
-        }
         for (id, limits) in copies.iter().chain([&(latest.id, latest.definition.limits.clone())]) {
             let Some(version) = versions.get(Some(*id)) else { continue };
-            check_enforceable(version.definition.pricing.as_ref(), limits, || {
-                versions.price_list(version)
+            let pricing = version.definition.pricing.as_ref();
+            check_limits(limits, &context.operations)
+                .map_err(|invalid| invalid.within("limits"))?;
+            AddOn::check_all(&version.definition.add_ons, limits, pricing).map_err(|invalid| {
+                let original = version.reference();
+                Invalid::new(format!("this would break an add-on of {original}: {invalid}"))
             })?;
+            check_enforceable(pricing, limits, || versions.price_list(version))?;
         }
         Ok(Self { context, latest, copies, tenants, cohorts })
     }

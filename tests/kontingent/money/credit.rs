@@ -233,6 +233,9 @@ async fn wrong_credit_is_refused_with_its_field() {
     }
     top_up(&server, json!({"id": "A", "amount": "1"})).await;
     answers.push(refusal(&server, "POST tenants/acme/plan-changes", json!({"plan": "euro"})).await);
+    let dry_run = json!({"plan": "euro", "dry_run": true});
+    let foreseen = refusal(&server, "POST tenants/acme/plan-changes", dry_run).await;
+    assert_eq!(answers.last(), Some(&foreseen));
     insta::assert_snapshot!(answers.join("\n"), @"
     400 amount: must be above 0; to take credit back, void it
     400 amount: must be above 0; to take credit back, void it

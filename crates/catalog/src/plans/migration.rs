@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::load::unknown_plan;
 use crate::{
     entries,
-    tenants::{ChangeContext, TenantRecord, When, save},
+    tenants::{ChangeContext, TenantRecord, When, check_currency_change, save},
 };
 
 #[derive(Clone, Default, Deserialize, ToSchema)]
@@ -75,6 +75,9 @@ pub async fn propose_migration(
 ) -> Result<ProposedMigration> {
     let mut edit = actor.edit(store, Permission::Administer).await?;
     let proposed = work_out(&mut edit, plan, migration).await?;
+    for (before, after) in &proposed.tenants {
+        check_currency_change(&mut edit, &proposed.versions, before, after).await?;
+    }
     edit.tx.rollback().await?;
     Ok(proposed)
 }

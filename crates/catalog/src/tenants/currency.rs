@@ -32,53 +32,56 @@ impl TenantRecord {
     }
 }
 
-/// Each change is a tenant before and after. Until its statement is final, a refund can still
-/// return to a credit that is used up, so that one counts as having something left.
-pub(super) async fn check_currency_changes<'a>(
+/// Until its statement is final, a refund can still return to a credit that is used up, so that one
+/// counts as having something left.
+pub(crate) async fn check_currency_change(
     edit: &mut Edit,
     versions: &Versions,
-    changes: impl Iterator<Item = (&'a TenantRecord, &'a TenantRecord)>,
+    before: &TenantRecord,
+    after: &TenantRecord,
 ) -> Result<()> {
-    for (before, after) in changes {
-        let Some(currency) = before.currency(versions, edit.now) else { continue };
-        let [was_at, at] =
-            [before, after].map(|own| own.leaves_currency_at(currency, versions, edit.now));
-        let Some(at) = at.filter(|at| was_at.is_none_or(|was_at| *at < was_at)) else { continue };
-        let open = sqlx::query_scalar!(
-            "select id from credits left join books using (tenant_id)
-             where tenant_id = $1 and currency = $2 and voided_at is null and coalesce(expires_at, 'infinity') > $3
-               and (created_at >= coalesce((credit ->> 'until')::timestamptz, '-infinity') or credit -> 'left' ? id)
-             order by position limit 21",
-            before.id.0,
-            currency.code(),
-            at,
-        );
-        let open = open.fetch_all(&mut *edit.tx).await?;
-        if !open.is_empty() {
-            return Err(Error::Conflict(format!(
-                "`{}` has credit in {currency}, which cannot pay in another currency. First void {}, \
-                 or wait until it has expired or a final statement shows it used up",
-                before.label(),
-                kontingent_domain::listing(open),
-            )));
-        }
-        let mut budgets = sqlx::query_scalar!(
-                r#"select 'project ' || name as "whose!" from projects
-               where tenant_id = $1 and deleted_at is null and limits @? '$.*.amount'
-               union all
-               select 'key ' || coalesce(name, 'without a name') from keys
-               where tenant_id = $1 and revoked_at is null and coalesce(expires_at, 'infinity') > $2 and limits @? '$.*.amount'
-               limit 21"#,
-    before.id.0, at).fetch_all(&mut *edit.tx).await?;
-        budgets.extend(after.budget_in_force().map(|_| "the tenant itself".into()));
-        if !budgets.is_empty() {
-            return Err(Error::Conflict(format!(
-                "`{}` has budgets in {currency}, which would mean another amount in another currency. \
-                 First remove those of {}",
-                before.label(),
-                budgets.join(", ")
-            )));
-        }
+    let Some(currency) = before.currency(versions, edit.now) else { return Ok(()) };
+    let [was_at, at] =
+        [before, after].map(|own| own.leaves_currency_at(currency, versions, edit.now));
+    let Some(at) = at.filter(|at| was_at.is_none_or(|was_at| *at < was_at)) else { return Ok(()) };
+    let open = sqlx::query_scalar!(
+        "select id from credits left join books using (tenant_id)
+         where tenant_id = $1 and currency = $2 and voided_at is null and coalesce(expires_at, 'infinity') > $3
+           and (created_at >= coalesce((credit ->> 'until')::timestamptz, '-infinity') or credit -> 'left' ? id)
+         order by position limit 21",
+        before.id.0,
+        currency.code(),
+        at,
+    );
+    let open = open.fetch_all(&mut *edit.tx).await?;
+    if !open.is_empty() {
+        return Err(Error::Conflict(format!(
+            "`{}` has credit in {currency}, which cannot pay in another currency. First void {}, \
+             or wait until it has expired or a final statement shows it used up",
+            before.label(),
+            kontingent_domain::listing(open),
+        )));
+    }
+    let budgets = sqlx::query_scalar!(
+        r#"select 'project ' || name as "whose!" from projects
+           where tenant_id = $1 and deleted_at is null and limits @? '$.*.amount'
+           union all
+           select 'key ' || coalesce(name, 'without a name') from keys
+           where tenant_id = $1 and revoked_at is null and coalesce(expires_at, 'infinity') > $2
+             and limits @? '$.*.amount'
+           limit 21"#,
+        before.id.0,
+        at,
+    );
+    let mut budgets = budgets.fetch_all(&mut *edit.tx).await?;
+    budgets.extend(after.budget_in_force().map(|_| "the tenant itself".into()));
+    if !budgets.is_empty() {
+        return Err(Error::Conflict(format!(
+            "`{}` has budgets in {currency}, which would mean another amount in another currency. \
+             First remove those of {}",
+            before.label(),
+            budgets.join(", ")
+        )));
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ mod when;
 
 pub use announce::announce_plan_changes;
 pub(crate) use context::ChangeContext;
+pub(crate) use currency::check_currency_change;
 pub use deletion::{Erasure, erase, propose_deletion};
 pub use list::{Filter, calendars_of, count_up_to, deleted_since, describe, list, list_records};
 pub use manage::{create, get, propose_new, propose_update, update};

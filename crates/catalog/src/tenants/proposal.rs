@@ -4,7 +4,7 @@ use kontingent_domain::{PlanRef, Subscription, Time, Versions};
 use kontingent_identity::Permission;
 use kontingent_store::{Result, Store};
 
-use super::{ChangeContext, TenantRecord, TenantScope};
+use super::{ChangeContext, TenantRecord, TenantScope, currency::check_currency_change};
 
 pub struct Proposal {
     /// `None` for a new tenant.
@@ -49,8 +49,9 @@ pub(super) async fn propose<T>(
     let mut edit = tenant.edit(store, needs).await?;
     let before = TenantRecord::load(&mut *edit.tx, tenant.id).await?;
     let context = ChangeContext::load(&mut edit, [&before], &new_plan).await?;
-    edit.tx.rollback().await?;
     let mut after = before.clone();
     let outcome = change(&mut after, &context)?;
+    check_currency_change(&mut edit, &context.versions, &before, &after).await?;
+    edit.tx.rollback().await?;
     Ok((Proposal::new(Some(before), after, context), outcome))
 }

@@ -7,7 +7,7 @@ use kontingent_store::{Change, Edit, ROWS_PER_STATEMENT, Result, json};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
-use super::{TenantRecord, currency::check_currency_changes};
+use super::{TenantRecord, currency::check_currency_change};
 
 /// A tenant before a change (`None` if it is new), and after it.
 type BeforeAndAfter = (Option<TenantRecord>, TenantRecord);
@@ -36,12 +36,11 @@ async fn save_batch(
     if changed.is_empty() {
         return Ok(());
     }
-    check_currency_changes(
-        edit,
-        versions,
-        changed.iter().filter_map(|(before, after)| Some((before.as_ref()?, after))),
-    )
-    .await?;
+    for (before, after) in &changed {
+        if let Some(before) = before {
+            check_currency_change(edit, versions, before, after).await?;
+        }
+    }
     let new_tenants = changed.iter().filter(|(before, _)| before.is_none()).count() as i32;
     let ids = sqlx::query_scalar!(
         r#"select nextval('tenants_id_seq') as "id!" from generate_series(1, $1)"#,

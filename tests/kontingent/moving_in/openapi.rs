@@ -116,6 +116,19 @@ paths:
 }
 
 #[tokio::test]
+async fn a_server_url_that_its_last_variable_makes_too_long_is_refused() {
+    let stores = Stores::new().await;
+    let (url, value) = ("{a}".repeat(600), "x".repeat(2000));
+    let file = stores.file(format!(
+        "openapi: 3.2.0
+servers: [{{url: '/{url}', variables: {{a: {{default: {value}}}}}}}]
+paths: {{/a: {{get: {{operationId: a}}}}}}"
+    ));
+    let refusal = stores.fail(&["import", "openapi", file]);
+    assert!(refusal.contains("one of over 2000 bytes"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_resource_name_is_spread_over_its_segments() {
     let stores = Stores::new().await;
     let file = "openapi: 3.0.0

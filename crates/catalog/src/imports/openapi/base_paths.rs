@@ -21,10 +21,11 @@ pub(super) fn of(servers: &[Server]) -> Result<BTreeSet<String>, String> {
         for (name, variable) in server.variables.iter().flatten() {
             let (name, listed) = (format!("{{{name}}}"), variable.enum_values.iter().flatten());
             let values: BTreeSet<_> = listed.chain([&variable.default]).collect();
-            let is_long = |text: &String| text.len() > MAX_URL_BYTES;
-            if urls.len() * values.len() > MAX_URLS
-                || urls.iter().chain(values.iter().copied()).any(is_long)
-            {
+            let longest = values.iter().map(|own| own.len()).max().unwrap_or(0);
+            let growth = longest.saturating_sub(name.len());
+            let gets_long =
+                |url: &String| url.len() + url.matches(&name).count() * growth > MAX_URL_BYTES;
+            if urls.len() * values.len() > MAX_URLS || urls.iter().any(gets_long) {
                 return Err(too_many());
             }
             let filled =

@@ -144,6 +144,8 @@ fn path_parameter(name: &str) -> Value {
         "operation" => ("Its name", "search"),
         "guard" => ("Its name", "anonymous"),
         "issuer" => ("Its name", "sso"),
+        "region" => ("Its name", "eu"),
+        "project" => ("Its name", "staging"),
         "member" => ("An id or an email address", "finance@example.com"),
         "key" | "token" => ("An id, or a name that only one has", "production"),
         _ => ("Its `id`", "id"),

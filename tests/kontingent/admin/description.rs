@@ -58,6 +58,8 @@ fn a_generated_client_gets_plain_names_and_accepts_new_values() {
     let has_version = |name| schemas[name]["properties"].get("version").is_some();
     assert_eq!(["Plan", "Guard"].map(has_version), [true, false]);
     assert_eq!(schemas["NewTenant"]["required"], json!(["name"]));
+    let region = &all["paths"]["/v1/regions/{region}"]["delete"]["parameters"][0];
+    assert_eq!(region["description"], "Its name");
     assert_eq!(
         ["enum", "x-extensible-enum"].map(|list| &schemas["StatementStatus"][list]),
         [&Value::Null, &json!(["open", "final"])]

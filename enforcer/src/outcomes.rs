@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use kontingent_http::{Code, Problem};
 use kontingent_identity::Permission;
 use kontingent_ledger::{
-    Item, Source, Usage,
+    DEDUPLICATION_WINDOW, Entry, Item, Source,
     reports::{EndOutcome, Recorded, Report, UsageEvent},
 };
 use serde::{Deserialize, Serialize};
@@ -14,10 +14,7 @@ use tokio::time::sleep;
 use utoipa::ToSchema;
 
 use crate::{
-    Enforcer, quantity,
-    receipt::{self, Admission},
-    report_queue::Pending,
-    request::MAX_ITEMS,
+    Enforcer, quantity, receipt::Admission, report_queue::Pending, request::MAX_ITEMS,
     reservation::Reservation,
 };
 
@@ -90,7 +87,7 @@ impl Enforcer {
             .is_none_or(|(status, all)| all.iter().any(|own| own.contains(status)));
         let effect = match admission {
             Admission::Check(..) if is_billed => Effect::Unchanged,
-            Admission::Check(id, usage) => self.give_back(id, usage, patience).await?,
+            Admission::Check(id, entry) => self.give_back(id, entry, patience).await?,
             Admission::Reservation(reservation) => {
                 let (clock, now) = (&self.store.clock, self.store.clock.now());
                 let (ending, effect) = match self.served(&reservation, outcome) {
@@ -122,14 +119,23 @@ impl Enforcer {
     async fn give_back(
         &self,
         id: u128,
-        usage: Usage,
+        entry: Entry,
         patience: Duration,
     ) -> Result<Effect, Problem> {
-        let name = format!("{}{id:032x}", receipt::PREFIX).parse().map_err(|_| Code::Internal)?;
-        let refund = UsageEvent { id: name, content_hash: id, usage, is_out_of_service: false };
-        let pending =
-            Pending { report: Report::Events(Source::Refunded, vec![refund]), reservation: None };
-        let recorded = self.record(pending, patience).await?;
+        let report = match entry {
+            Entry::Keyed(check) => {
+                // By now the ledger may have forgotten the key, and would bill it a second time.
+                if self.store.clock.now() + check.window > check.usage.at + DEDUPLICATION_WINDOW {
+                    return Ok(Effect::Unchanged);
+                }
+                Report::GiveBack(check)
+            }
+            other => {
+                let refund = UsageEvent::giving_back(id, other.usage().clone());
+                Report::Events(Source::Refunded, vec![refund])
+            }
+        };
+        let recorded = self.record(Pending { report, reservation: None }, patience).await?;
         Ok(if recorded == Recorded::Events(1) { Effect::GivenBack } else { Effect::Unchanged })
     }
 

@@ -3,8 +3,8 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kontingent_counters::Check;
-use kontingent_domain::{Statuses, digest};
-use kontingent_ledger::{Entry, Usage};
+use kontingent_domain::Statuses;
+use kontingent_ledger::Entry;
 use kontingent_store::Keyring;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Names the format of what follows.
-pub(crate) const PREFIX: &str = "rcp1_";
+const PREFIX: &str = "rcp1_";
 
 /// What a check's operations say about its outcome.
 #[derive(Serialize, Deserialize)]
@@ -24,8 +24,8 @@ pub(crate) struct OutcomeRules {
 }
 
 pub(crate) enum Admission {
-    /// It has been billed. The id is the same for each replay.
-    Check(u128, Usage),
+    /// It has been billed. The random id names its refund, unless it has an idempotency key.
+    Check(u128, Entry),
     Reservation(Reservation),
 }
 
@@ -44,14 +44,7 @@ impl ReceiptSigner {
         }
         let (billed, reservation) = match (&decision.reservation, &check.entry) {
             (Some(signed), _) => (None, reservation::trusted_content(signed).unwrap_or_default()),
-            (None, Some(Entry::Keyed(keyed))) => {
-                let id = digest([
-                    &keyed.key_hash.to_le_bytes()[..],
-                    &keyed.fingerprint.unwrap_or(0).to_le_bytes(),
-                ]);
-                (Some((id, &keyed.usage)), Vec::new())
-            }
-            (None, Some(entry)) => (Some((rand::random(), entry.usage())), Vec::new()),
+            (None, Some(entry)) => (Some((rand::random::<u128>(), entry)), Vec::new()),
             (None, None) => return,
         };
         let mut content = rmp_serde::to_vec(&(&rules, billed)).unwrap_or_default();
@@ -67,7 +60,7 @@ impl ReceiptSigner {
         let signed = URL_SAFE_NO_PAD.decode(signed.strip_prefix(PREFIX)?).ok()?;
         let mut content = self.0.verify(&signed)?;
         Some(match rmp_serde::from_read(&mut content).ok()? {
-            (rules, Some((id, usage))) => (rules, Admission::Check(id, usage)),
+            (rules, Some((id, entry))) => (rules, Admission::Check(id, entry)),
             (rules, None) => (rules, Admission::Reservation(Reservation::unpack(content)?)),
         })
     }

@@ -157,7 +157,7 @@ fn changes_other_parts(pending: &Pending, recorded: Recorded, restarted: &[&Quot
                 && filter.is_from_before_restart(account.subscription)
         })
     };
-    matches!(pending.report, Report::Events(Source::Refunded, _))
+    matches!(pending.report, Report::Events(Source::Refunded, _) | Report::GiveBack(_))
         || recorded == Recorded::End(EndOutcome::Corrected)
         || pending.report.usages().any(predates_restart)
 }

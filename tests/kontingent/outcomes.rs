@@ -66,6 +66,29 @@ async fn a_receipt_gives_back_once_and_only_a_status_that_is_not_billed() {
 }
 
 #[tokio::test]
+async fn each_billed_check_under_one_idempotency_key_is_given_back_once() {
+    let (world, server) = start(&catalog(DAILY)).await;
+    server.spend(100).await;
+    let failure_at = async |minute: i64| {
+        world.at_ms(minute * 60_000).await;
+        let check = json!({"operation": "page", "quantity": 7, "idempotency_key": "a"});
+        json!({"receipt": server.check(check).await["receipt"], "status": 500})
+    };
+    let (first, replay) = (failure_at(0).await, failure_at(9).await);
+    assert_eq!(report(&world, &server, replay).await, "given_back");
+    assert_eq!(report(&world, &server, first).await, "unchanged");
+    // The window of 10 minutes is over, so this one is billed anew.
+    assert_eq!(report(&world, &server, failure_at(11).await).await, "given_back");
+    assert_eq!(world.billed("acme").await, 100);
+
+    // Redis takes the next for a new check, and so replays it after the ledger's window.
+    world.redis.cli("FLUSHALL").unwrap();
+    assert_eq!(report(&world, &server, failure_at(20).await).await, "unchanged");
+    report(&world, &server, failure_at(25).await).await;
+    assert_eq!(world.billed("acme").await, 100);
+}
+
+#[tokio::test]
 async fn a_gateway_token_can_end_only_what_it_has_a_receipt_for() {
     let (world, server) = start(&catalog(DAILY)).await;
     let decision = server.check(json!({"operation": "job", "quantity": 10})).await;

@@ -5,7 +5,7 @@ use kontingent_domain::{TenantId, Time};
 use sqlx::PgPool;
 
 use crate::{
-    ReservationEnd, Source, Usage,
+    KeyedCheck, ReservationEnd, Source, Usage, idempotency,
     lines::Lines,
     reported_totals, reservations,
     totals::{LedgerTotals, UsageFilter},
@@ -22,6 +22,8 @@ pub enum Report {
     End(ReservationEnd),
     /// All are recorded, or none. The source is `Reported` for events, and `Refunded` for refunds.
     Events(Source, Vec<UsageEvent>),
+    /// Refunds the check that was billed for this one, unless that was done before.
+    GiveBack(KeyedCheck),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +49,8 @@ pub enum Sharing {
 impl Report {
     pub fn usages(&self) -> impl Iterator<Item = &Usage> {
         let events = self.events().map_or(&[][..], |(_, events)| events);
-        self.end().map(|end| &end.billed).into_iter().chain(events.iter().map(|event| &event.usage))
+        let single = self.end().map(|end| &end.billed).or(self.give_back().map(|own| &own.usage));
+        single.into_iter().chain(events.iter().map(|event| &event.usage))
     }
 
     pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
@@ -56,11 +59,15 @@ impl Report {
 
     /// Such a report is checked against the ledger's sums, so it cannot share a transaction.
     pub fn is_large(&self) -> bool {
-        self.events().is_some_and(|(_, events)| events.iter().any(UsageEvent::is_large))
+        self.end().is_none() && self.usages().any(usage_events::is_large)
     }
 
     pub fn end(&self) -> Option<&ReservationEnd> {
         if let Self::End(end) = self { Some(end) } else { None }
+    }
+
+    fn give_back(&self) -> Option<&KeyedCheck> {
+        if let Self::GiveBack(check) = self { Some(check) } else { None }
     }
 
     fn events(&self) -> Option<(Source, &[UsageEvent])> {
@@ -82,7 +89,16 @@ pub async fn record(
     let mut lines = Lines::default();
     let endings: Vec<_> = reports.iter().filter_map(|report| report.end()).cloned().collect();
     let mut of_ends = reservations::end(&mut tx, &endings, &mut lines).await?.into_iter();
-    let events: Vec<_> = reports.iter().filter_map(|report| report.events()).collect();
+    let checks: Vec<_> = reports.iter().filter_map(|report| report.give_back()).cloned().collect();
+    let refunds = idempotency::refunds(&mut tx, checks, &mut lines).await?;
+    let mut refunds = refunds.chunks(1);
+    let mut events = Vec::new();
+    for report in reports {
+        events.extend(match report {
+            Report::GiveBack(_) => refunds.next().map(|refund| (Source::Refunded, refund)),
+            _ => report.events(),
+        });
+    }
     let mut of_events = usage_events::add(&mut tx, &events, &mut lines).await?.into_iter();
     match sharing {
         Sharing::Whole => lines.write(&mut tx).await?,
@@ -92,7 +108,7 @@ pub async fn record(
     tx.commit().await?;
     let recorded = reports.iter().filter_map(|report| match report {
         Report::End(_) => of_ends.next().map(Recorded::End),
-        Report::Events(..) => of_events.next().map(|added| {
+        Report::Events(..) | Report::GiveBack(_) => of_events.next().map(|added| {
             added.map_or_else(|(index, why)| Recorded::Rejected(index, why), Recorded::Events)
         }),
     });

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Source, Usage, begin, idempotency,
+    DEDUPLICATION_WINDOW, Entry, Item, SegmentContents, Usage, begin, idempotency,
     lines::set_aside, refusals, reported_totals, reservations, transaction::lock_tenants,
 };
 
@@ -126,9 +126,7 @@ async fn write(connection: &mut PgConnection, contents: SegmentContents) -> sqlx
     let usages =
         keyed.iter().map(|check| &check.usage).chain(ended.iter().map(|ending| &ending.billed));
     lock_tenants(connection, usages.map(|usage| usage.account.tenant)).await?;
-    for check in idempotency::record_new_checks(connection, keyed).await? {
-        lines.add(Source::Checked, &check.usage);
-    }
+    idempotency::bill_once(connection, &keyed, &mut lines).await?;
     reservations::end(connection, &ended, &mut lines).await?;
     lines.write(connection).await?;
     reported_totals::add(connection, &lines, &[]).await?;

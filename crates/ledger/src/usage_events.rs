@@ -34,18 +34,24 @@ pub enum Rejection {
 }
 
 impl UsageEvent {
-    fn size(&self) -> i64 {
-        let amount: Amount = self.usage.items.iter().map(|item| item.amount).sum();
-        amount.quantity.max(amount.units)
-    }
-
-    pub(crate) fn is_large(&self) -> bool {
-        self.size() >= LARGE
+    /// The refund of a check whose outcome is not billed. The id makes a repeat harmless.
+    pub fn giving_back(id: u128, usage: Usage) -> Self {
+        let name = format!("rcp1_{id:032x}").parse().expect("it is a valid id");
+        Self { id: name, content_hash: id, usage, is_out_of_service: false }
     }
 
     fn key(&self, source: Source) -> Key {
         (self.usage.account.tenant.0, source, self.id.to_string())
     }
+}
+
+fn size(usage: &Usage) -> i64 {
+    let amount: Amount = usage.items.iter().map(|item| item.amount).sum();
+    amount.quantity.max(amount.units)
+}
+
+pub(crate) fn is_large(usage: &Usage) -> bool {
+    size(usage) >= LARGE
 }
 
 /// The tenant, the source and the id.
@@ -144,13 +150,13 @@ async fn first_too_large(
     const MAX_SUM: i64 = 8_000_000_000_000_000_000;
     const MONTH: Duration = Duration::days(32);
     let mut large = BTreeMap::<_, (usize, Interval, i64)>::new();
-    for (index, event @ UsageEvent { usage, .. }) in events {
-        if event.is_large() {
+    for (index, UsageEvent { usage, .. }) in events {
+        if is_large(usage) {
             let near = Interval { start: usage.at - MONTH, end: usage.at + MONTH };
             let (_, around, sum) = large.entry(usage.account.tenant).or_insert((*index, near, 0));
             *around =
                 Interval { start: around.start.min(near.start), end: around.end.max(near.end) };
-            *sum += event.size();
+            *sum += size(usage);
         }
     }
     for (tenant, (index, around, sum)) in large {

@@ -2,7 +2,7 @@
 //! Then the counters in Redis are raised, and the reservation's hold is freed.
 
 use kontingent_counters::{Error, RegionId};
-use kontingent_domain::{Amount, Duration, Time};
+use kontingent_domain::{Amount, Duration, TenantId, Time};
 use kontingent_http::{Code, Problem};
 use kontingent_ledger::{
     self as ledger, DEDUPLICATION_WINDOW, Item, ReservationEnd,
@@ -145,10 +145,10 @@ impl Enforcer {
     /// has already ended. Any number of workers may run this at once.
     pub async fn expire_holds(&self, region: RegionId) -> Result<(), Error> {
         let (pool, counters) = (&self.store.postgres.pool, self.counters.in_region(region));
-        let is_at_home = |(tenant, _): &(_, u128)| self.counters.home(*tenant) == region;
+        let is_at_home = |tenant: TenantId| self.counters.home(tenant) == region;
         loop {
-            let mut unfreed = self.ledger.run(ledger::any_unfreed(pool, UNFREED_PER_ROUND)).await?;
-            unfreed.retain(is_at_home);
+            let reading = ledger::any_unfreed(pool, is_at_home, UNFREED_PER_ROUND);
+            let mut unfreed = self.ledger.run(reading).await?;
             let mut holds = counters.due_holds(&mut unfreed).await;
             holds.sort();
             holds.dedup();
@@ -172,7 +172,7 @@ impl Enforcer {
                 self.mark_freed(&self.follow_in_counters(&batch, &written).await).await;
                 // Those of tenants who have moved away are not where `follow_in_counters` has looked.
                 let all = batch.iter().filter_map(|pending| pending.hold());
-                let left_behind = Vec::from_iter(all.filter(|hold| !is_at_home(hold)));
+                let left_behind = Vec::from_iter(all.filter(|(tenant, _)| !is_at_home(*tenant)));
                 counters.raise(&[], &LedgerTotals::default(), &left_behind).await?;
                 let new = written
                     .recorded

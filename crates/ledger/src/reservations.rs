@@ -216,11 +216,20 @@ pub(crate) async fn unfreed(
     Ok(rows.map(|row| (TenantId(row.tenant_id), u128::from_be_bytes(row.id))).collect())
 }
 
-/// Up to `limit` reservations, of any tenants, that have ended in the ledger, but whose holds may
-/// still be in Redis.
-pub async fn any_unfreed(pool: &PgPool, limit: i64) -> sqlx::Result<Vec<(TenantId, u128)>> {
+/// Up to `limit` reservations, of any of the wanted tenants, that have ended in the ledger, but whose
+/// holds may still be in Redis.
+pub async fn any_unfreed(
+    pool: &PgPool,
+    is_wanted: impl Fn(TenantId) -> bool,
+    limit: i64,
+) -> sqlx::Result<Vec<(TenantId, u128)>> {
+    let tenants =
+        sqlx::query_scalar!("select distinct tenant_id from reservations where not freed");
+    let mut tenants = tenants.fetch_all(pool).await?;
+    tenants.retain(|id| is_wanted(TenantId(*id)));
     let rows = sqlx::query!(
-        r#"select tenant_id, id as "id: [u8; 16]" from reservations where not freed limit $1"#,
+        r#"select tenant_id, id as "id: [u8; 16]" from reservations where tenant_id = any($1) and not freed limit $2"#,
+        &tenants,
         limit
     );
     let rows = rows.fetch_all(pool).await?.into_iter();

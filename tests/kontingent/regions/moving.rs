@@ -69,6 +69,22 @@ async fn reservations_outlast_a_move() {
 }
 
 #[tokio::test]
+async fn a_lost_regions_holds_do_not_keep_anothers_from_being_freed() {
+    let globe = Globe::new(&with_quota(10)).await;
+    let server = globe.serve(EU, &[]);
+    globe.redis(US).cli("SHUTDOWN NOSAVE").unwrap();
+    sees_region(&server, "us", false).await;
+    let ended = "insert into reservations (id, tenant_id, billed, is_final, keep_until)
+        select decode(md5(name || n), 'hex'), id, '[]'::jsonb, true, '2100-01-01'::timestamptz
+        from tenants, generate_series(1, 2500) n order by name";
+    globe.world.sql(ended).await;
+    eventually("only acme's were left", async || {
+        globe.world.number("select count(*) from reservations where not freed").await == 2500
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_lost_first_region_is_left_through_the_api() {
     let globe = Globe::new(&with_quota(10)).await;
     let server = globe.serve(US, &[]);

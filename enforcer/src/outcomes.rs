@@ -98,7 +98,10 @@ impl Enforcer {
                     Ok(None) if rules.ends_reservation => {
                         (reservation.completion(now), Effect::Ended)
                     }
-                    Ok(None) => return Ok(Effect::Unchanged),
+                    Ok(None) => {
+                        self.metrics.count_outcome(Effect::Unchanged.name());
+                        return Ok(Effect::Unchanged);
+                    }
                     Err(cause) => {
                         self.metrics.warn_of_unreadable(&cause);
                         (reservation.completion(now), Effect::Unreadable)

@@ -134,6 +134,7 @@ async fn a_gateway_token_can_end_only_what_it_has_a_receipt_for() {
         );
     }
     assert_eq!(world.billed("acme").await, 4);
+    assert_eq!(server.metric(r#"outcomes_total{effect="unchanged"}"#).await, 2.0);
 }
 
 #[tokio::test]

@@ -169,7 +169,10 @@ async fn a_flood_of_unknown_key_ids_is_no_flood_of_fetches() {
 async fn without_any_keys_a_jwt_is_not_called_invalid() {
     let (_published, setting) = publish(json!("not a key set")).await;
     let (_world, server) = start(&catalog(&setting)).await;
-    assert_eq!(server.code(json!({"jwt": Key::new("one").sign(json!({}))})).await, "unavailable");
+    let jwt = Key::new("one").sign(json!({}));
+    assert_eq!(server.code(json!({"jwt": jwt})).await, "unavailable");
+    let reading = server.request(reqwest::Method::GET, "/v1/quota").bearer_auth(jwt);
+    assert_eq!(send(reading).await.outcome(), (503, "unavailable"));
 }
 
 #[tokio::test]

@@ -81,11 +81,13 @@ async fn authenticate(enforcer: &Enforcer, request: Request) -> Result<(Arc<Tena
     } else if !jwt::looks_like_jwt(&secret) {
         return Err(Code::InvalidKey);
     }
-    let identity = enforcer
-        .jwt_verifier
-        .verify(&secret, enforcer.counters.deadline())
-        .await
-        .or(Err(Code::InvalidKey))?;
+    let identity =
+        enforcer.jwt_verifier.verify(&secret, enforcer.counters.deadline()).await.map_err(
+            |unverified| match unverified {
+                jwt::Unverified::NoKeys => Code::Unavailable,
+                _ => Code::InvalidKey,
+            },
+        )?;
     let snapshot = enforcer.snapshot.read();
     let tenant = snapshot.tenant_named(&identity.tenant).ok_or(Code::InvalidKey)?;
     let project = snapshot.projects.named(tenant.id, identity.project.as_deref())?;

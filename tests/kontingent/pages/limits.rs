@@ -232,3 +232,15 @@ async fn a_move_says_who_is_cut_off_and_which_prices_hold_until_then() {
     tab.go("/tenants/globex/plan").await.press("Change plan", "plan=small&at=period_end").await;
     tab.shows("Prices until then: 31.00 EUR").lacks("refused at once");
 }
+
+#[tokio::test]
+async fn saving_own_limits_keeps_the_lift_of_a_limit_that_the_plan_lacks() {
+    let lifted = daily(100).replace("{plan: basic}", "{plan: basic, limits: {daily: null}}");
+    let (world, server) = start(&lifted).await;
+    world.apply("plans: {small: {limits: {day: {type: quota, max: 5, period: day}}}}").await;
+    server.change_plan("acme", json!({"plan": "small", "at": "now"})).await;
+    let mut tab = Tab::admin(&server).await;
+    tab.go("/tenants/acme/limits").await.shows("stays lifted");
+    tab.press("Save limits", "without.day=true").await.confirm().await;
+    assert_eq!(server.read("tenants/acme").await["limits"], json!({"daily": null, "day": null}));
+}

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use kontingent_catalog::{TenantScope, tenants};
-use kontingent_domain::{Limits, OwnLimits, TenantChange};
+use kontingent_domain::{Limits, Name, OwnLimits, TenantChange};
 use kontingent_http::{Allowed, may};
 
 use crate::{
@@ -20,18 +20,19 @@ struct Editor<'a> {
     v: &'a Visitor,
     form: &'a Form,
     plan_limits: Limits,
+    /// Lifted limits that the current plan lacks.
+    other_lifts: Vec<Name>,
 }
 
 async fn editor(v: &Visitor, tenant: &TenantScope, form: &Form) -> PageResult {
     let versions = tenant.versions(v.store()).await?;
     let plan_limits =
         tenant.plan_version_at(&versions, v.now()).map(|version| version.definition.limits.clone());
-    v.editor_page(
-        "Own limits",
-        form,
-        Editor { v, form, plan_limits: plan_limits.unwrap_or_default() },
-    )
-    .await
+    let plan_limits = plan_limits.unwrap_or_default();
+    let mut other_lifts = tenant.timeline.current(v.now()).limits.clone();
+    other_lifts.retain(|name, limit| limit.is_none() && !plan_limits.contains_key(name));
+    let other_lifts = other_lifts.into_keys().collect();
+    v.editor_page("Own limits", form, Editor { v, form, plan_limits, other_lifts }).await
 }
 
 pub async fn edit(

@@ -44,7 +44,7 @@ impl TenantRecord {
             sets_limits: true,
             ..Subscription::new(Cause::Start, starts_at, version.map(|version| version.id))
         };
-        check_removals(&first.limits, version)?;
+        check_removals(&first.limits, &OwnLimits::new(), version)?;
         let calendars = Calendars::new(change.calendar(&Calendar::default()));
         let mut record = Self {
             id: Self::UNSAVED,
@@ -161,7 +161,8 @@ impl TenantRecord {
         new: Subscription,
         ChangeContext { versions, now, .. }: &ChangeContext,
     ) -> Result<(), Invalid> {
-        check_removals(&new.limits, versions.get(new.plan_version_id))?;
+        let current = &self.timeline.current(*now).limits;
+        check_removals(&new.limits, current, versions.get(new.plan_version_id))?;
         self.timeline.add(new, *now, &self.calendars, versions);
         self.follow_restarts(versions, *now);
         self.check_add_ons(versions, *now)?;
@@ -243,10 +244,16 @@ fn set_if_given<T>(field: &mut T, given: Option<T>) {
 }
 
 /// A tenant's own limit of null removes the plan's limit of that name. The plan must have one, or
-/// else a misspelt name would silently leave the limit in force.
-fn check_removals(own: &OwnLimits, version: Option<&PlanVersion>) -> Result<(), Invalid> {
+/// else a misspelt name would silently leave the limit in force. A removal that is among the
+/// `current` limits may stay, since it can come from an earlier plan.
+fn check_removals(
+    own: &OwnLimits,
+    current: &OwnLimits,
+    version: Option<&PlanVersion>,
+) -> Result<(), Invalid> {
     let Some(limits) = version.map(|version| &version.definition.limits) else { return Ok(()) };
-    match own.iter().find(|(name, own)| own.is_none() && !limits.contains_key(*name)) {
+    let is_known = |name: &Name| limits.contains_key(name) || current.get(name) == Some(&None);
+    match own.iter().find(|(name, own)| own.is_none() && !is_known(name)) {
         Some((name, _)) => {
             Err(Invalid::unknown("plan limit", name, limits.keys()).within(name).within("limits"))
         }

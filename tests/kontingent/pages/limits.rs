@@ -244,3 +244,16 @@ async fn saving_own_limits_keeps_the_lift_of_a_limit_that_the_plan_lacks() {
     tab.press("Save limits", "without.day=true").await.confirm().await;
     assert_eq!(server.read("tenants/acme").await["limits"], json!({"daily": null, "day": null}));
 }
+
+#[tokio::test]
+async fn saving_settings_changes_no_plan() {
+    let (world, server) = start(&daily(100)).await;
+    world.apply("plans: {other: }").await;
+    let mut tab = Tab::admin(&server).await;
+    tab.go("/tenants/acme/settings")
+        .await
+        .press("Save settings", "plan=other")
+        .await
+        .shows("Saved.");
+    assert_eq!(limits(&server, "acme").await, "daily 100 enforce");
+}

@@ -39,9 +39,6 @@ async fn editor(v: &Visitor, tenant: Option<&TenantScope>, form: &Form) -> PageR
 /// An optional text that is left empty clears the stored value.
 fn read_change(form: &Form) -> Result<TenantChange, Invalid> {
     let fields = [
-        ("name", FieldType::Text),
-        ("plan", FieldType::Text),
-        ("region", FieldType::Text),
         ("time_zone", FieldType::Text),
         ("billing_day", FieldType::Count),
         ("week_start", FieldType::Text),
@@ -54,6 +51,13 @@ fn read_change(form: &Form) -> Result<TenantChange, Invalid> {
         features: Some(features::read(form, "features")?),
         ..form.read("", &fields)?
     })
+}
+
+/// Only the form for a new tenant has these fields.
+fn read_new(form: &Form) -> Result<TenantChange, Invalid> {
+    let fields = ["name", "plan", "region"].map(|field| (field, FieldType::Text));
+    let TenantChange { name, plan, region, .. } = form.read::<TenantChange>("", &fields)?;
+    Ok(TenantChange { name, plan, region, ..read_change(form)? })
 }
 
 pub async fn new(Allowed(v, _): Allowed<Visitor, may::ManageTenants>) -> PageResult {
@@ -69,7 +73,7 @@ pub async fn create(Allowed(v, _): Allowed<Visitor, may::ManageTenants>, form: F
 
 async fn try_to_create(v: &Visitor, form: &Form) -> PageResult {
     const TAKEN: &str = "another tenant has this name";
-    let (mut new, name) = (read_change(form)?, form.get("name"));
+    let (mut new, name) = (read_new(form)?, form.get("name"));
     if !form.is_confirmed() {
         let proposal = tenants::propose_new(v.store(), &v.actor, new.clone()).await;
         let proposal = proposal.map_err(if_taken("name", TAKEN))?;

@@ -20,6 +20,7 @@ use crate::{errors, logging, schema, settings::Settings, stripe_flags::StripeFla
 
 const MAX_CLOCK_OFFSET_MS: i64 = 1000;
 const MAX_UNPOSTED_MS: i64 = 30_000;
+const TRIAL_DEADLINE: Duration = Duration(5000);
 
 /// Each finding, with what to do about it if it is a fault.
 #[derive(Default)]
@@ -28,32 +29,36 @@ struct Report(Vec<(String, Option<&'static str>)>);
 pub async fn doctor(settings: &Settings, stripe: StripeFlags) -> Result<()> {
     logging::stop();
     let mut report = Report::default();
-    if report.record_error(settings.keyring(), "Give every process the same one.").is_some() {
-        report.0.push(("The secret is set".into(), None));
-    }
-    let store = report.postgres(settings).await?;
-    let reached = report.regions(settings).await;
-    if let Some(store) = store.as_ref().filter(|_| reached) {
-        let usage = report.usage(settings, store).await;
-        report.record_error(usage, "Mend the other faults first, and run this again.");
-    }
-
-    if let Some(store) = &store {
-        report.0.extend(Stripe::inspect(stripe.client()?.as_ref(), &store.postgres.pool).await?);
-    }
-
+    let examined = report.examine(settings, stripe).await;
     for (finding, advice) in &report.0 {
         match advice {
             None => writeln!(stdout(), "ok     {finding}"),
             Some(advice) => writeln!(stdout(), "FAULT  {finding}\n       {advice}"),
         }?;
     }
+    examined?;
     let faults = report.0.iter().filter(|(_, advice)| advice.is_some()).count();
     ensure!(faults == 0, "faults found: {faults}");
     Ok(())
 }
 
 impl Report {
+    /// After an error, the report has the findings so far.
+    async fn examine(&mut self, settings: &Settings, stripe: StripeFlags) -> Result<()> {
+        if self.record_error(settings.keyring(), "Give every process the same one.").is_some() {
+            self.0.push(("The secret is set".into(), None));
+        }
+        let store = self.postgres(settings).await?;
+        let reached = self.regions(settings).await;
+        let Some(store) = store else { return Ok(()) };
+        if reached {
+            let usage = self.usage(settings, &store).await;
+            self.record_error(usage, "Mend the other faults first, and run this again.");
+        }
+        self.0.extend(Stripe::inspect(stripe.client()?.as_ref(), &store.postgres.pool).await?);
+        Ok(())
+    }
+
     fn record(&mut self, is_ok: bool, finding: String, advice: &'static str) {
         self.0.push((finding, (!is_ok).then_some(advice)));
     }
@@ -229,7 +234,7 @@ impl Report {
         let (pool, clock) = (&store.postgres.pool, &store.clock);
         let runtime = Handle::current();
         let counters =
-            settings.counters(store, UnknownRegions::Leave, Duration::SECOND, &runtime).await?;
+            settings.counters(store, UnknownRegions::Leave, TRIAL_DEADLINE, &runtime).await?;
         self.lacking_regions(store, &counters).await?;
         // A remote region that does not answer has been reported already.
         let is_tried = |id| id == RegionId::OWN || counters.in_region(id).redis_is_up();

@@ -36,6 +36,9 @@ async fn doctor_names_each_fault_and_what_to_do() {
         "{found}"
     );
 
+    stores.sql("alter table tenants rename stripe to unreadable").await;
+    assert!(stores.findings("doctor").contains("allkeys-lru"));
+
     stores.set(
         "DATABASE_URL",
         &format!("postgres://user:hidden@127.0.0.1:{}/none", kontingent_servers::free_port()),

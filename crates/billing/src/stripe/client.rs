@@ -38,6 +38,9 @@ pub(super) enum Failure {
     /// Stripe does not take the request as it is.
     #[error("{0}")]
     Refused(String),
+    /// A refusal with the status 404.
+    #[error("{0}")]
+    NotFound(String),
 }
 
 impl Stripe {
@@ -132,6 +135,7 @@ pub(super) async fn send(request: RequestBuilder) -> Result<Value, Failure> {
             Failure::NotProcessed(format!("{status}: Stripe does not accept the key for this"))
         }
         300..=399 | 429 => Failure::NotProcessed(reason),
+        404 => Failure::NotFound(reason),
         409 | 500.. => Failure::Unanswered(reason),
         _ => Failure::Refused(reason),
     })

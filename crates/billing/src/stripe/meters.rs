@@ -33,7 +33,7 @@ impl Stripe {
     pub(super) async fn has_customer(&self, id: &str) -> Result<bool, Failure> {
         match self.get(&["v1", "customers", id], &[]).await {
             Ok(customer) => Ok(customer["deleted"] != true),
-            Err(Failure::Refused(reason)) if reason.starts_with("404") => Ok(false),
+            Err(Failure::NotFound(_)) => Ok(false),
             Err(failure) => Err(failure),
         }
     }

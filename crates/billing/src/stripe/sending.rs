@@ -139,10 +139,14 @@ impl Stripe {
                 export.unanswered_since = export.unanswered_since.or(Some(now));
                 (ExportStatus::Pending, Some(reason))
             }
-            Err(Failure::Refused(reason)) if export.unanswered_since.is_some() => {
+            Err(Failure::Refused(reason) | Failure::NotFound(reason))
+                if export.unanswered_since.is_some() =>
+            {
                 (ExportStatus::Uncertain, Some(reason))
             }
-            Err(Failure::Refused(reason)) => (ExportStatus::Refused, Some(reason)),
+            Err(Failure::Refused(reason) | Failure::NotFound(reason)) => {
+                (ExportStatus::Refused, Some(reason))
+            }
         }
     }
 }

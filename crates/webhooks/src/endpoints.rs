@@ -53,6 +53,12 @@ pub struct WebhookChange {
 }
 
 impl Webhook {
+    /// Leaves out the URL's query, which may be a secret. `check_url` allows no user or password.
+    fn for_audit(&self) -> Self {
+        let url = self.url.split_once('?').map(|(start, _)| format!("{start}?…"));
+        Self { url: url.unwrap_or_else(|| self.url.clone()), ..self.clone() }
+    }
+
     fn with_change(
         mut self,
         change: WebhookChange,
@@ -183,7 +189,8 @@ async fn save(mut edit: Edit, before: Option<&Webhook>, after: Option<&Webhook>)
     .execute(&mut *edit.tx)
     .await?;
     edit.mark_globals_changed().await?;
-    edit.changes.push(Change::new("webhook", id, before, after));
+    let (old, new) = (before.map(Webhook::for_audit), after.map(Webhook::for_audit));
+    edit.changes.push(Change::new("webhook", id, old.as_ref(), new.as_ref()));
     edit.commit().await.map(drop)
 }
 

@@ -135,3 +135,17 @@ async fn a_webhook_cannot_take_anothers_url() {
         assert_eq!(server.api(&line, at(path)).await.status, status, "{path}");
     }
 }
+
+#[tokio::test]
+async fn the_audit_log_leaves_out_the_query_of_a_webhooks_url() {
+    let (_world, server) = start(&plan("")).await;
+    let with =
+        |token| json!({"url": format!("https://hooks.example/a?token={token}"), "enabled": false});
+    let id = text(&server.must("POST webhooks", with("first")).await["id"]);
+    let changed = server.must(&format!("PATCH webhooks/{id}"), with("second")).await;
+    assert_eq!(changed["url"], "https://hooks.example/a?token=second");
+    let entries = server.items("audit?kind=webhook").await;
+    assert_eq!(entries.len(), 2);
+    assert_eq!(entries[0]["after"]["url"], "https://hooks.example/a?…");
+    assert!(!json!(entries).to_string().contains("token="));
+}

@@ -47,8 +47,14 @@ impl Question {
             })
         });
         let budgets: BTreeSet<_> = budgets.map(|(name, _)| name.to_string()).collect();
-        let question = self.list("These budgets count what their period has cost so far. Where that is more already, paid requests are refused at once:", budgets);
-        Ok(question.list("These quotas are used up already. Unless a grant covers it, requests are refused at once:",
+        let question = self.list(
+            "These budgets count what their period has cost so far. \
+             Where that is more already, paid requests are refused at once:",
+            budgets,
+        );
+        Ok(question.list(
+            "These quotas are used up already. \
+             Unless a grant covers it, requests are refused at once:",
             cut_off,
         ))
     }

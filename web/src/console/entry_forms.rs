@@ -58,7 +58,12 @@ pub const USED_UP_CHEAPLY: &str = "A tenant can use a whole month's included uni
     for an hour's share of the fee. To bill the whole fee, set “A part of a month” to “Pays in full”.";
 
 fn in_words(warning: &Warning) -> String {
-    match warning { Warning::GatewayFileIsOld => "This takes effect only through a gateway that reports outcomes, so print its file again.".into(),
+    match warning {
+        Warning::GatewayFileIsOld => {
+            "This takes effect only through a gateway that reports outcomes, \
+             so print its file again."
+                .into()
+        }
         Warning::UnusualMethod(route) => {
             format!(
                 "The route {route} has an unusual method. If that is a typo, no request will match it."

@@ -140,24 +140,67 @@ fn question(name: &Name, after: &Operation, proposed: ProposedEntry<Operation>) 
                  own for it. New tenants pay that. The others keep their cost until you move them."
             ),
         )
-        .say_if(before.listed_prices() != after.listed_prices(), format!("Its listed price is {new_price} in place of {old_price}, in a new version of each plan. \
-             New tenants pay that. The others keep their price until you move them.")) .say_if(after.public && !before.public, "Within a second, anybody can call it without a key, and nobody is billed for it.")
-        .say_if(after.anonymous && !before.anonymous && !before.public, "Within a second, anybody can call it without a key. Only callers with a key are billed.")
-.say_if(before.anonymous && !after.anonymous && !after.public, "Within a second, callers without a key are refused.")
-.say_if(before.public && after.anonymous, "Within a second, callers with a key are checked and billed for it.")
-.say_if(before.public && !after.public && !after.anonymous, "Within a second, callers without a key are refused, and tenants are billed for it.")
+        .say_if(
+            before.listed_prices() != after.listed_prices(),
+            format!(
+                "Its listed price is {new_price} in place of {old_price}, in a new version of each plan. \
+                 New tenants pay that. The others keep their price until you move them."
+            ),
+        )
+        .say_if(
+            after.public && !before.public,
+            "Within a second, anybody can call it without a key, and nobody is billed for it.",
+        )
+        .say_if(
+            after.anonymous && !before.anonymous && !before.public,
+            "Within a second, anybody can call it without a key. \
+             Only callers with a key are billed.",
+        )
+        .say_if(
+            before.anonymous && !after.anonymous && !after.public,
+            "Within a second, callers without a key are refused.",
+        )
+        .say_if(
+            before.public && after.anonymous,
+            "Within a second, callers with a key are checked and billed for it.",
+        )
+        .say_if(
+            before.public && !after.public && !after.anonymous,
+            "Within a second, callers without a key are refused, and tenants are billed for it.",
+        )
         .say_if(
             largest(after) < largest(&before),
-            format!("Within a second, every tenant's requests for over {} are refused.", humanize::plural(largest(after), "item")),
+            format!(
+                "Within a second, every tenant's requests for over {} are refused.",
+                humanize::plural(largest(after), "item")
+            ),
         )
-        .say_if(before.min_quantity != after.min_quantity, format!("Within a second, each request is billed for at least {}.", humanize::plural(after.counted_quantity(1), "item")))
-.say_if(before.bill_on != after.bill_on, format!("Within a second, every tenant is billed for {}.", after.bill_on.as_ref().map_or("any status".into(), |all| format!("only the statuses {}", humanize::list(all.iter())))))
-.say_if(
+        .say_if(
+            before.min_quantity != after.min_quantity,
+            format!(
+                "Within a second, each request is billed for at least {}.",
+                humanize::plural(after.counted_quantity(1), "item")
+            ),
+        )
+        .say_if(
+            before.bill_on != after.bill_on,
+            format!(
+                "Within a second, every tenant is billed for {}.",
+                after.bill_on.as_ref().map_or("any status".into(), |all| {
+                    format!("only the statuses {}", humanize::list(all.iter()))
+                })
+            ),
+        )
+        .say_if(
             before.requests != after.requests,
-            format!("Within a second, each call counts as {} for every tenant's limits and prices.", humanize::plural(after.requests, "request")),
+            format!(
+                "Within a second, each call counts as {} for every tenant's limits and prices.",
+                humanize::plural(after.requests, "request")
+            ),
         )
         .list(
-            "Within a second, every tenant's requests to these routes are refused, unless another operation takes them:",
+            "Within a second, every tenant's requests to these routes are refused, \
+             unless another operation takes them:",
             lost.map(ToString::to_string),
         )
 }

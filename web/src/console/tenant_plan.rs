@@ -167,13 +167,26 @@ async fn question(
                 )
                 .say_if(old.pricing.is_some(), "Its own prices end, and the plan's apply.")
                 .say_if(change.reset_usage, "Its quotas and tiers start again.")
-.say_if(change.restart_period, format!("Its period ends on {}. A whole new one starts then, and with it the new fee.", humanize::time_in_zone(&tenant.calendars, tenant.calendars.midnight_from(change.at))))
+                .say_if(
+                    change.restart_period,
+                    format!(
+                        "Its period ends on {}. A whole new one starts then, \
+                         and with it the new fee.",
+                        humanize::time_in_zone(
+                            &tenant.calendars,
+                            tenant.calendars.midnight_from(change.at)
+                        )
+                    ),
+                )
                 .list(
                     "Its prices change:",
                     consequences::price_changes(old.prices(versions), new.prices(versions)),
                 )
                 .list("Its limits change:", consequences::limit_changes(&limits(old), &limits(new)))
-.list("Its features change:", consequences::feature_changes(tenant, versions, old, new))
+                .list(
+                    "Its features change:",
+                    consequences::feature_changes(tenant, versions, old, new),
+                )
                 .list(
                     "It loses these operations:",
                     had.filter(|own| !to.definition.allows(own)).map(Name::to_string),

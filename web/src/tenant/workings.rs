@@ -16,16 +16,29 @@ pub fn in_words(line: &Line, currency: Currency, calendars: &Calendars) -> Vec<S
             Working::Share { of, price, during, whole_ms } => {
                 sentences.extend(share(*of, *price, *during, *whole_ms, currency, calendars))
             }
-            Working::HighestFee => sentences.push("A fee of this month is not prorated, so the month pays the highest of its fees, once.".into()),
-            Working::Discount { percent, of } => sentences.push(format!("{percent}% of the fees and add-ons of {} that it covers.", number(of.round(currency)))),
-Working::Usage(priced) => sentences.extend(usage(priced, line.counts.unwrap_or(Counts::Units), currency)),
+            Working::HighestFee => sentences.push(
+                "A fee of this month is not prorated, \
+                 so the month pays the highest of its fees, once."
+                    .into(),
+            ),
+            Working::Discount { percent, of } => sentences.push(format!(
+                "{percent}% of the fees and add-ons of {} that it covers.",
+                number(of.round(currency))
+            )),
+            Working::Usage(priced) => {
+                sentences.extend(usage(priced, line.counts.unwrap_or(Counts::Units), currency))
+            }
             Working::TowardMinimum(billed) => sentences.push(format!(
                 "Less the month's fees and usage of {}. The top-up is what remains, if anything.",
                 number(billed.round(currency))
             )),
             Working::Correction { due, billed } => {
-                let [due, billed, rest] = [*due, *billed, line.amount].map(|amount| number(amount.round(currency)));
-                sentences.push(format!("{due} is due in all, and earlier statements billed {billed}: {due} − {billed} = {rest}"))
+                let [due, billed, rest] =
+                    [*due, *billed, line.amount].map(|amount| number(amount.round(currency)));
+                sentences.push(format!(
+                    "{due} is due in all, and earlier statements billed {billed}: \
+                     {due} − {billed} = {rest}"
+                ))
             }
         }
     }

@@ -35,7 +35,7 @@ pub fn serve(address: SocketAddr, enforcer: Arc<Enforcer>) -> io::Result<()> {
     reading.map(drop)
 }
 
-fn parse(line: &str) -> Option<(&str, Outcome)> {
+pub(crate) fn parse(line: &str) -> Option<(&str, Outcome)> {
     let mut fields = line.split_once("kontingent-outcome|")?.1.splitn(4, '|');
     let (token, receipt, status, rest) =
         (fields.next()?, fields.next()?, fields.next()?, fields.next()?);

@@ -18,6 +18,8 @@ mod decision;
 mod enforcer;
 mod events;
 mod explain;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod grpc;
 mod headers;
 pub mod http;

@@ -206,7 +206,7 @@ impl Enforcer {
 }
 
 /// Reads `small.input=1200, small.output=85`.
-fn parse_items(text: &str) -> Option<Vec<(&str, i64)>> {
+pub(crate) fn parse_items(text: &str) -> Option<Vec<(&str, i64)>> {
     let items = text.split(',').take(MAX_ITEMS + 1).map(|item| {
         let (operation, quantity) = item.split_once('=')?;
         Some((operation.trim(), quantity::parse(quantity)?))

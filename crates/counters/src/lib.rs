@@ -68,5 +68,7 @@ pub use error::Error;
 pub use homes::RegionId;
 pub use inspect::{RedisServer, inspect};
 pub use raise::{CounterState, POSTING_DELAY};
+#[cfg(fuzzing)]
+pub use recovery::read_copy;
 pub use region_counters::RegionCounters;
 pub use start::{RegionSettings, StartError, UnknownRegions};

@@ -84,7 +84,7 @@ impl RegionCounters {
     }
 }
 
-fn read_copy(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
+pub fn read_copy(mut copy: &[u8]) -> Result<SegmentContents, rmp_serde::decode::Error> {
     let mut contents = SegmentContents::default();
     while !copy.is_empty() {
         contents.add(&rmp_serde::from_read::<_, Entry>(&mut copy)?);

@@ -19,7 +19,7 @@ const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
 /// The only header under our name that comes from the client.
 pub(crate) const PROOF: HeaderName = HeaderName::from_static("kontingent-proof");
 
-pub(super) struct Forwarded<'a> {
+pub(crate) struct Forwarded<'a> {
     method: Cow<'a, str>,
     host: Option<Cow<'a, str>>,
     target: Cow<'a, str>,

@@ -15,5 +15,7 @@ mod router;
 mod system;
 
 pub(crate) use forward_auth::forward;
+#[cfg(fuzzing)]
+pub(crate) use forwarded::Forwarded;
 pub(crate) use forwarded::PROOF;
 pub use router::{descriptions, enforcer_router, finish, quota_router, serve_checks};

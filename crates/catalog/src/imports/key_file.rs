@@ -79,6 +79,12 @@ impl KeyFile {
         self.rows.is_empty()
     }
 
+    /// Each key's hash, and whether it is enabled.
+    #[cfg(fuzzing)]
+    pub fn keys(&self) -> Vec<([u8; 32], bool)> {
+        self.rows.iter().map(|row| (row.hash.0, row.enabled)).collect()
+    }
+
     /// Notes that those of our keys which are also in `members` have this usage plan in AWS.
     pub fn add_plan(&mut self, id: &str, members: Self) -> Result<(), Faults> {
         members.rejected.into_result()?;

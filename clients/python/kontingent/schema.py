@@ -145,7 +145,7 @@ class OutcomeResult(TypedDict):
 class Decision(TypedDict):
     allowed: bool
     budgets: list[BudgetState]
-    challenge: Challenge
+    challenge: NotRequired[Challenge]
     code: Code
     degraded: bool
     delay_ms: int

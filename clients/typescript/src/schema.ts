@@ -102,7 +102,7 @@ export interface components {
             allowed: boolean;
             budgets: components["schemas"]["BudgetState"][];
             /** @description Only on a refusal by a limit with `proof_of_work`. */
-            challenge: components["schemas"]["Challenge"];
+            challenge?: components["schemas"]["Challenge"];
             code: components["schemas"]["Code"];
             /** @description Decided without Redis, or without Postgres. */
             degraded: boolean;

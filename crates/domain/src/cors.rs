@@ -48,9 +48,16 @@ impl FromStr for Origin {
             let allowed = |byte: u8| byte.is_ascii_alphanumeric() || marks.contains(&byte);
             (1..=MAX_ORIGIN_BYTES).contains(&text.len()) && text.bytes().all(allowed)
         };
+        let is_host = |host: &str| {
+            let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+            let name = with_port.map_or(host, |(name, _)| name);
+            let ipv6 = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+            is_made_of(host, b"-_.:[]")
+                && ipv6.map_or(is_made_of(name, b"-_."), |address| is_made_of(address, b":."))
+        };
         match lower.split_once("://") {
             None if lower == "*" => Ok(Self(lower)),
-            Some((scheme, host)) if is_made_of(scheme, b"+-.") && is_made_of(host, b"-_.:[]") => {
+            Some((scheme, host)) if is_made_of(scheme, b"+-.") && is_host(host) => {
                 let usual_port = if scheme == "https" { ":443" } else { ":80" };
                 Ok(Self(lower.strip_suffix(usual_port).unwrap_or(&lower).into()))
             }
@@ -69,3 +76,19 @@ impl fmt::Display for Origin {
 }
 
 crate::serde_as_text!(Origin, "an origin", "https://app.example.com");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_has_one_host_and_at_most_one_port() {
+        let read = |text: &str| text.parse::<Origin>().ok().map(|origin| origin.0);
+        assert_eq!(read("HTTPS://a.example:443/").as_deref(), Some("https://a.example"));
+        assert_eq!(read("http://[::80]:80").as_deref(), Some("http://[::80]"));
+        assert_eq!(read("http://[::1]:3000").as_deref(), Some("http://[::1]:3000"));
+        for wrong in ["http://:80", "http://a:80:80", "http://a:", "http://a:b", "http://[::1"] {
+            assert_eq!(read(wrong), None, "{wrong}");
+        }
+    }
+}

@@ -110,7 +110,7 @@ impl Enforcer {
         if decision.code == Code::ChallengeRequired {
             decision.challenge = self.challenge(&check, requested, &outcome, now);
         }
-        self.receipt_signer.add_receipt(&mut decision, &check, outcome_rules);
+        self.receipt_signer.add_receipt(&mut decision, &check, &outcome.verdict, outcome_rules);
         Ok(decision)
     }
 }

@@ -160,8 +160,8 @@ impl Decision {
                     pairs().map(delay).max().filter(|_| self.is_allowed()).unwrap_or_default();
                 self.reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
             }
-            Verdict::Replayed(reservation) => {
-                (self.replayed, self.reservation) = (true, reservation.clone())
+            Verdict::Replayed(first) => {
+                (self.replayed, self.reservation) = (true, first.reservation.clone())
             }
             Verdict::Refused => {
                 let violations = || self.violations().map(|(_, violation)| violation);

@@ -2,7 +2,7 @@
 //! carries all that the report needs, so issuing one stores nothing and any enforcer can take it.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use kontingent_counters::Check;
+use kontingent_counters::{Check, Verdict};
 use kontingent_domain::Statuses;
 use kontingent_ledger::Entry;
 use kontingent_store::Keyring;
@@ -36,13 +36,22 @@ impl ReceiptSigner {
         Self(keyring.derive("receipts"))
     }
 
-    /// Gives the decision a receipt, if its outcome could change anything.
-    pub fn add_receipt(&self, decision: &mut Decision, check: &Check, rules: OutcomeRules) {
+    /// Gives the decision a receipt, if its outcome could change anything. That of a replay is for the
+    /// first check, which may be in an earlier period.
+    pub fn add_receipt(
+        &self,
+        decision: &mut Decision,
+        check: &Check,
+        verdict: &Verdict,
+        rules: OutcomeRules,
+    ) {
         let matters = rules.bill_on.is_some() || decision.reservation.is_some();
         if !matters || !decision.is_allowed() || check.dry_run {
             return;
         }
-        let (billed, reservation) = match (&decision.reservation, &check.entry) {
+        let entry =
+            if let Verdict::Replayed(first) = verdict { &first.entry } else { &check.entry };
+        let (billed, reservation) = match (&decision.reservation, entry) {
             (Some(signed), _) => (None, reservation::trusted_content(signed).unwrap_or_default()),
             (None, Some(entry)) => (Some((rand::random::<u128>(), entry)), Vec::new()),
             (None, None) => return,

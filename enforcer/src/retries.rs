@@ -26,7 +26,8 @@ impl Enforcer {
     async fn decide_idempotently(&self, mut check: Arc<Check>, deadline: Instant) -> CheckResult {
         loop {
             let outcome = self.counters.decide_by(&check, deadline).await;
-            let Verdict::Replayed(Some(signed)) = &outcome.verdict else { return outcome };
+            let Verdict::Replayed(first) = &outcome.verdict else { return outcome };
+            let Some(signed) = &first.reservation else { return outcome };
             let Some(first) = reservation::read_trusted(signed) else { return outcome };
             match timeout_at(deadline.into(), self.free_if_void(&first, outcome.degraded)).await {
                 Ok(Some(true)) => {}

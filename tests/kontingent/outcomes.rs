@@ -84,7 +84,7 @@ async fn each_billed_check_under_one_idempotency_key_is_given_back_once() {
     // Redis takes the next for a new check, and so replays it after the ledger's window.
     world.redis.cli("FLUSHALL").unwrap();
     assert_eq!(report(&world, &server, failure_at(20).await).await, "unchanged");
-    report(&world, &server, failure_at(25).await).await;
+    assert_eq!(report(&world, &server, failure_at(25).await).await, "unchanged");
     assert_eq!(world.billed("acme").await, 100);
 }
 

@@ -15,7 +15,6 @@ use futures_util::{
     stream::FuturesOrdered,
 };
 use kontingent_domain::{Time, rule::State};
-use kontingent_ledger::Entry;
 use tokio::{
     sync::oneshot,
     time::{sleep_until, timeout_at},
@@ -275,10 +274,8 @@ impl RegionCounters {
         states: Vec<State>,
         now: Time,
     ) {
-        let replayed: Option<Entry> = match &result {
-            ScriptResult::Replayed { entry, .. } if !check.dry_run => {
-                rmp_serde::from_slice(entry).ok()
-            }
+        let replayed = match &result {
+            ScriptResult::Replayed(first) if !check.dry_run => first.entry.clone(),
             _ => None,
         };
         let admitted = result == ScriptResult::Admitted;

@@ -114,14 +114,21 @@ pub struct Hold {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Admitted,
-    /// Admitted before under the same idempotency key, with this reservation if any.
-    Replayed(Option<String>),
+    /// Admitted before under the same idempotency key.
+    Replayed(Box<FirstCheck>),
     Refused,
     /// The idempotency key belongs to another check.
     Conflict,
     Unavailable,
     /// Shed, because too many checks are waiting.
     Overloaded,
+}
+
+/// What an admission has left for its replays: its entry in the segment, or else its reservation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FirstCheck {
+    pub entry: Option<Entry>,
+    pub reservation: Option<String>,
 }
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use kontingent_domain::{
 };
 
 use crate::{
-    Check, Claim, ClaimResult, IdempotencyKey, Part, Verdict,
+    Check, Claim, ClaimResult, FirstCheck, IdempotencyKey, Part, Verdict,
     redis_keys::GUARDS,
     results::{all_fit, results},
 };
@@ -22,8 +22,8 @@ type CellKey = (TenantId, u128, i64);
 #[derive(Default)]
 pub(crate) struct FallbackCounters {
     cells: HashMap<CellKey, Cell>,
-    /// The first check that was admitted under each idempotency key, and its reservation.
-    first_checks: HashMap<(TenantId, u128), (IdempotencyKey, Option<String>)>,
+    /// The first check that was admitted under each idempotency key.
+    first_checks: HashMap<(TenantId, u128), (IdempotencyKey, Box<FirstCheck>)>,
     /// For each open reservation: its expiry, and the cells in which it has a concurrency slot.
     slots: HashMap<u128, (Time, Vec<CellKey>)>,
 }
@@ -78,7 +78,7 @@ impl FallbackCounters {
         let first = check.idempotency_key.as_ref().and_then(|idempotency_key| {
             let first = self.first_checks.get(&(tenant, idempotency_key.key_hash))?;
             (first.0.until > now
-                && (idempotency_key.void.is_none() || idempotency_key.void != first.1))
+                && (idempotency_key.void.is_none() || idempotency_key.void != first.1.reservation))
                 .then_some((idempotency_key, first))
         });
         let verdict = match first {
@@ -87,7 +87,7 @@ impl FallbackCounters {
             {
                 Verdict::Conflict
             }
-            Some((_, (_, reservation))) => Verdict::Replayed(reservation.clone()),
+            Some((_, (_, first))) => Verdict::Replayed(first.clone()),
             None if all_fit(&check.claims, &states, now) => Verdict::Admitted,
             None => Verdict::Refused,
         };
@@ -121,8 +121,9 @@ impl FallbackCounters {
         }
         if let Some(idempotency_key) = &check.idempotency_key {
             let reservation = check.hold.as_ref().map(|hold| hold.reservation.clone());
+            let first = Box::new(FirstCheck { entry: check.segment_entry().cloned(), reservation });
             self.first_checks
-                .insert((tenant, idempotency_key.key_hash), (idempotency_key.clone(), reservation));
+                .insert((tenant, idempotency_key.key_hash), (idempotency_key.clone(), first));
         }
         (verdict, claim_results)
     }

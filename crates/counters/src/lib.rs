@@ -57,8 +57,8 @@ mod twin_tests;
 mod unposted;
 
 pub use check::{
-    Check, CheckResult, Claim, ClaimResult, Enforcement, HeldSpend, Hold, IdempotencyKey, Part,
-    QuotaCounter, Verdict,
+    Check, CheckResult, Claim, ClaimResult, Enforcement, FirstCheck, HeldSpend, Hold,
+    IdempotencyKey, Part, QuotaCounter, Verdict,
 };
 pub use claims::Claims;
 pub use connections::{RedisError, RedisSettings, Unreachable};

@@ -2,18 +2,14 @@
 
 use kontingent_domain::rule::State;
 
-use crate::{Claim, Part, Verdict, msgpack::ArrayReader, script_layout::*};
+use crate::{Claim, FirstCheck, Part, Verdict, msgpack::ArrayReader, script_layout::*};
 
 /// What one run of the script did with one check. The last three leave it undecided.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum ScriptResult {
     Refused,
     Admitted,
-    /// With the first check's segment entry, and its reservation if it made one.
-    Replayed {
-        entry: Vec<u8>,
-        reservation: Option<String>,
-    },
+    Replayed(Box<FirstCheck>),
     Conflict,
     /// A quota counter must first be loaded from the ledger. Its state has a `load_stamp`.
     NeedsLoad,
@@ -29,7 +25,7 @@ impl ScriptResult {
             Self::Admitted => Ok(Verdict::Admitted),
             Self::Refused => Ok(Verdict::Refused),
             Self::Conflict => Ok(Verdict::Conflict),
-            Self::Replayed { reservation, .. } => Ok(Verdict::Replayed(reservation)),
+            Self::Replayed(first) => Ok(Verdict::Replayed(first)),
             undecided => Err(undecided),
         }
     }
@@ -113,10 +109,10 @@ impl<'a> Reply<'a> {
         let result = match code {
             RESULT_REFUSED => ScriptResult::Refused,
             RESULT_ADMITTED => ScriptResult::Admitted,
-            RESULT_REPLAYED => ScriptResult::Replayed {
-                entry: values.bytes()?.into(),
+            RESULT_REPLAYED => ScriptResult::Replayed(Box::new(FirstCheck {
+                entry: rmp_serde::from_slice(values.bytes()?).ok(),
                 reservation: Some(values.text()?).filter(|id| !id.is_empty()),
-            },
+            })),
             RESULT_CONFLICT => ScriptResult::Conflict,
             RESULT_NEEDS_LOAD => ScriptResult::NeedsLoad,
             RESULT_NEEDS_LEASE => ScriptResult::NeedsLease,

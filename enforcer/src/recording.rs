@@ -111,7 +111,10 @@ impl Enforcer {
             // A refund counts only up to the usage in the ledger, and other enforcers may still
             // have some unposted. So raise again once they have posted it.
             self.counters.raise_later(to_reread);
-            full = self.ledger.run(self.counters.ledger_totals(to_reread)).await.ok();
+            // Until posting works again, a check that was given back is both in the ledger and unposted.
+            if !self.counters.ledger_is_down() {
+                full = self.ledger.run(self.counters.ledger_totals(to_reread)).await.ok();
+            }
         }
         let raising = async {
             if let Some(full) = &full {

@@ -282,3 +282,17 @@ async fn a_field_without_a_meaning_is_refused() {
     guards.g.settles: a guard has no tenant, and so no reservations
     ");
 }
+
+#[tokio::test]
+async fn a_retry_that_redis_does_not_recognise_is_given_back_on_the_day_that_was_billed() {
+    let (world, server) = start(&catalog(DAILY)).await;
+    let check = json!({"operation": "page", "quantity": 7, "idempotency_key": "a"});
+    world.at("2027-03-30T23:58:00Z").await;
+    server.check(check.clone()).await;
+    assert_eq!(world.billed("acme").await, 7);
+    world.redis.cli("FLUSHALL").unwrap();
+    world.at("2027-03-31T00:02:00Z").await;
+    let failure = json!({"receipt": server.check(check).await["receipt"], "status": 500});
+    assert_eq!(report(&world, &server, failure).await, "given_back");
+    assert_eq!(world.number("select count(distinct quarter_hour) from usage").await, 1);
+}

@@ -40,10 +40,16 @@ pub(crate) fn may_refuse_sum(claim: &Claim) -> bool {
     claim.enforcement == Enforcement::Enforced || claim.counter.period().is_none()
 }
 
-/// Whether a sum can be refused for which none of its checks would be, for as long as the tenant
-/// keeps asking.
+/// Whether its checks can need a retry in every batch, for as long as the tenant keeps asking.
 pub(crate) fn often_needs_retry(check: &Check) -> bool {
-    check.claims.iter().any(|own| own.enforcement != Enforcement::Enforced && may_refuse_sum(own))
+    let only_refuses_sum =
+        |own: &Claim| own.enforcement != Enforcement::Enforced && may_refuse_sum(own);
+    check.claims.iter().any(|own| only_refuses_sum(own) || is_log(own))
+}
+
+/// A sliding log's state says when the sum would fit, and not when each check would.
+fn is_log(claim: &Claim) -> bool {
+    matches!(claim.counter.limit.rule, Rule::SlidingLog(_))
 }
 
 fn is_same_part(a: &Part, b: &Part) -> bool {
@@ -72,8 +78,6 @@ impl MergedResult {
             return Some((self.result.clone(), std::mem::take(&mut self.states)));
         }
         let (own_states, now) = (self.states.clone(), self.now);
-        // A sliding log's state says when the sum would fit, and not when this check would.
-        let is_log = |claim: &Claim| matches!(claim.counter.limit.rule, Rule::SlidingLog(_));
         if self.result == ScriptResult::Admitted {
             for (claim, state) in check.claims.iter().zip(&mut self.states) {
                 *state =

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use kontingent_domain::{Time, digest};
 use sqlx::PgConnection;
 
-use crate::{KeyedCheck, Source, lines::Lines, usage_events::UsageEvent};
+use crate::{KeyedCheck, Source, Usage, lines::Lines, usage_events::UsageEvent};
 
 /// Stored for a check without a fingerprint. It matches every other fingerprint.
 const ANY_FINGERPRINT: i64 = -1;
@@ -82,7 +82,7 @@ pub(crate) async fn refunds(
             &check.fingerprint.unwrap_or(ANY_FINGERPRINT).to_le_bytes()[..],
             &at.0.to_le_bytes()[..],
         ]);
-        UsageEvent::giving_back(id, check.usage)
+        UsageEvent::giving_back(id, Usage { at, ..check.usage })
     });
     Ok(refunds.collect())
 }

@@ -89,33 +89,35 @@ impl Enforcer {
             Admission::Check(..) if is_billed => Effect::Unchanged,
             Admission::Check(id, entry) => self.give_back(id, entry, patience).await?,
             Admission::Reservation(reservation) => {
-                let (clock, now) = (&self.store.clock, self.store.clock.now());
-                let (ending, effect) = match self.served(&reservation, outcome) {
-                    _ if !is_billed => {
-                        (reservation.settlement(Vec::new(), clock), Effect::GivenBack)
-                    }
-                    Ok(Some(items)) => (reservation.settlement(items, clock), Effect::Settled),
-                    Ok(None) if rules.ends_reservation => {
-                        (reservation.completion(now), Effect::Ended)
-                    }
-                    Ok(None) => {
-                        self.metrics.count_outcome(Effect::Unchanged.name());
-                        return Ok(Effect::Unchanged);
-                    }
-                    Err(cause) => {
-                        self.metrics.warn_of_unreadable(&cause);
-                        (reservation.completion(now), Effect::Unreadable)
-                    }
-                };
-                let is_new = matches!(
-                    self.end(&reservation, ending).await?,
-                    EndOutcome::New | EndOutcome::Corrected
-                );
-                if is_new { effect } else { Effect::Unchanged }
+                self.end_as_served(&reservation, outcome, is_billed, rules.ends_reservation).await?
             }
         };
         self.metrics.count_outcome(effect.name());
         Ok(effect)
+    }
+
+    async fn end_as_served(
+        &self,
+        reservation: &Reservation,
+        outcome: &Outcome,
+        is_billed: bool,
+        ends_without_quantity: bool,
+    ) -> Result<Effect, Problem> {
+        let (clock, now) = (&self.store.clock, self.store.clock.now());
+        let (ending, effect) = match self.served(reservation, outcome) {
+            _ if !is_billed => (reservation.settlement(Vec::new(), clock), Effect::GivenBack),
+            Ok(Some(items)) => (reservation.settlement(items, clock), Effect::Settled),
+            Ok(None) if ends_without_quantity => (reservation.completion(now), Effect::Ended),
+            Ok(None) => return Ok(Effect::Unchanged),
+            Err(cause) => {
+                self.metrics.warn_of_unreadable(&cause);
+                (reservation.completion(now), Effect::Unreadable)
+            }
+        };
+        Ok(match self.end(reservation, ending).await? {
+            EndOutcome::New | EndOutcome::Corrected => effect,
+            _ => Effect::Unchanged,
+        })
     }
 
     /// As a refund, whose id makes a repeat harmless.

@@ -17,11 +17,7 @@ pub struct RedisServer {
 
 /// Works without Postgres, so that it can report on Redis while Postgres is down.
 pub async fn inspect(redis: RedisSettings) -> Result<Vec<RedisServer>, Unreachable> {
-    let redis_keys = RedisKeys::new(&Installation {
-        has_served: false,
-        id: String::new(),
-        partitions: Installation::DEFAULT_PARTITIONS,
-    });
+    let redis_keys = RedisKeys::new("", Installation::DEFAULT_PARTITIONS);
     let connections =
         Connections::connect(redis, redis_keys.prefixes(), Clock::new(None), Default::default())
             .await?;

@@ -20,7 +20,6 @@ use std::{fmt::Write, sync::Arc};
 use foldhash::HashMap;
 use kontingent_domain::{TenantId, Time};
 use kontingent_ledger::segments::SegmentName;
-use kontingent_store::Installation;
 use parking_lot::RwLock;
 
 /// The tenant under which guards' counters are kept.
@@ -36,10 +35,10 @@ pub(crate) struct RedisKeys {
 }
 
 impl RedisKeys {
-    pub fn new(Installation { id, partitions, .. }: &Installation) -> Self {
+    pub fn new(installation: &str, partitions: i16) -> Self {
         Self {
-            prefixes: (0..*partitions)
-                .map(|partition| format!("ktg1:{id}:{{{partition}}}:"))
+            prefixes: (0..partitions)
+                .map(|partition| format!("ktg1:{installation}:{{{partition}}}:"))
                 .collect(),
             moves: Arc::default(),
         }

@@ -102,7 +102,7 @@ impl Counters {
 
         let mut all = Vec::new();
         for (id, connections) in reached.into_iter().enumerate() {
-            let (redis_keys, counters) = (RedisKeys::new(&starter.installation), OnceLock::new());
+            let (redis_keys, counters) = (starter.redis_keys(), OnceLock::new());
             if let Some(connections) = connections {
                 connections.keep_to(&marks[id], unknown == UnknownRegions::Add).await?;
                 counters.get_or_init(|| starter.start(connections, redis_keys.clone()));
@@ -111,7 +111,7 @@ impl Counters {
         }
         let counters = Arc::new(Self {
             regions: all,
-            stand_in: starter.start(Connections::none(), RedisKeys::new(&starter.installation)),
+            stand_in: starter.start(Connections::none(), starter.redis_keys()),
             homes: RwLock::new(Homes::new(marks.clone())),
         });
         for (id, (region, mark)) in regions.into_iter().zip(marks).enumerate() {
@@ -130,6 +130,10 @@ impl Counters {
 }
 
 impl Starter {
+    fn redis_keys(&self) -> RedisKeys {
+        RedisKeys::new(&self.installation.id, self.installation.partitions)
+    }
+
     async fn connect(
         &self,
         id: RegionId,
@@ -137,7 +141,7 @@ impl Starter {
     ) -> Result<Arc<Connections>, Unreachable> {
         // The process follows the clock of its own region alone.
         let clock = if id == RegionId::OWN { self.store.clock.clone() } else { Clock::new(None) };
-        let prefixes = RedisKeys::new(&self.installation).prefixes();
+        let prefixes = self.redis_keys().prefixes();
         let connecting = Connections::connect(redis.clone(), prefixes, clock, self.deadline.into());
         self.check_runtime.spawn(connecting).await.expect("connecting does not panic")
     }

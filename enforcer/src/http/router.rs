@@ -9,7 +9,6 @@ use axum::{
     response::IntoResponse,
     routing::options,
 };
-use futures_util::{FutureExt, future::Either};
 use hyper::body::Incoming;
 use kontingent_http::{
     Code, Problem,
@@ -68,25 +67,23 @@ pub fn serve_checks(
     let router = finish(&enforcer, enforcer_router(&enforcer));
     // It lasts as long as the process.
     let (enforcer, router) = &*Box::leak(Box::new((enforcer, router)));
-    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| {
-        let refuse = match (request.method(), request.uri().path()) {
-            (&Method::GET, "/v1/forward-auth") => Problem::into_response,
-            (&Method::GET, "/v1/forward-auth/nginx") => refuse_for_nginx,
+    Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
+        match (request.method(), request.uri().path()) {
+            (&Method::GET, "/v1/forward-auth") => {
+                answer(enforcer, request.into_parts().0.headers, Problem::into_response).await
+            }
+            (&Method::GET, "/v1/forward-auth/nginx") => {
+                answer(enforcer, request.into_parts().0.headers, refuse_for_nginx).await
+            }
             (&Method::POST, "/v1/check") => {
                 let request = request.map(axum::body::Body::new);
-                return Either::Right(Handler::call(check::check, request, enforcer.clone()));
+                Handler::call(check::check, request, enforcer.clone()).await
             }
             (_, path) if path.starts_with(kubernetes::ENVOY_PREFIX) => {
-                return Either::Right(
-                    kubernetes::for_envoy(enforcer, request.into_parts().0).boxed(),
-                );
+                Box::pin(kubernetes::for_envoy(enforcer, request.into_parts().0)).await
             }
-            _ => {
-                let routing = router.clone().call(request);
-                return Either::Right(routing.map(IntoResponse::into_response).boxed());
-            }
-        };
-        Either::Left(answer(enforcer, request.into_parts().0.headers, refuse))
+            _ => router.clone().call(request).await.into_response(),
+        }
     }))
 }
 

@@ -7,7 +7,6 @@ use std::{
 
 use kontingent_domain::{Time, rule::State};
 use kontingent_servers::{Durability, Redis, Scratch};
-use kontingent_store::Installation;
 use proptest::{
     collection::vec,
     prelude::*,
@@ -85,8 +84,7 @@ pub fn agree(cases: impl Strategy<Value: Case>, case_count: u32) -> usize {
     let scratch = Scratch::new().unwrap();
     let server = Redis::start(&scratch, Durability::Disposable).unwrap();
     let redis = RefCell::new(redis::Client::open(server.url()).unwrap().get_connection().unwrap());
-    let redis_keys =
-        RedisKeys::new(&Installation { id: "test".into(), partitions: 1, has_served: false });
+    let redis_keys = RedisKeys::new("test", 1);
     let [admitted, on_fast_path, refused] = [0; 3].map(Cell::new);
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

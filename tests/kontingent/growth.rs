@@ -1,5 +1,6 @@
 //! What must not pile up, or get dearer, with a tenant's age and size. `./run bench growth` has the times.
 
+use kontingent_servers::{Durability, Postgres, Scratch};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -121,6 +122,30 @@ async fn loading_a_counter_reads_only_its_own_lines() {
         assert!((3..40).contains(&blocks), "{blocks}");
     }
     assert_eq!(read(&[all]).await, [None]);
+}
+
+#[tokio::test]
+async fn a_settlement_does_not_read_the_earlier_ones() {
+    // In a shared Postgres, another test's open transaction would keep the old rows alive.
+    let scratch = Scratch::new().unwrap();
+    let postgres = Postgres::start(&scratch, Durability::Disposable).unwrap();
+    let world = World::on(Stores::on(&postgres).await, &daily(9999)).await;
+    world
+        .sql("alter table reservations set (autovacuum_enabled = off); analyze reservations")
+        .await;
+    let server = world.enforcer(&[]);
+    for _ in 0..300 {
+        let path = format!("/v1/reservations/{}/settle", server.reserve(json!({})).await);
+        assert_eq!(server.post(&path, json!({"quantity": 1})).await.status, 200);
+    }
+    // A session reports its statistics when it ends.
+    server.kill();
+    let others = "select count(*) from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()";
+    eventually("its sessions have ended", async || world.number(others).await == 0).await;
+    let rows_read = "select (seq_tup_read + (select sum(idx_tup_read) from pg_stat_user_indexes i where i.relid = t.relid))::bigint
+        from pg_stat_user_tables t where relname = 'reservations'";
+    let rows_read = world.number(rows_read).await;
+    assert!((300..6000).contains(&rows_read), "{rows_read}");
 }
 
 #[tokio::test]

@@ -10,7 +10,9 @@ use kontingent_domain::{SubscriptionId, TenantId, Time};
 use kontingent_store::json;
 use sqlx::{PgConnection, PgPool, types::Json};
 
-use crate::{Account, Item, ReservationEnd, Source, Usage, lines::Lines};
+use crate::{
+    Account, Item, ReservationEnd, Source, Usage, lines::Lines, transaction::begin_without_sync,
+};
 
 /// The result of ending a reservation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,9 +81,10 @@ impl StoredEnds {
         let attempts = endings.iter().filter_map(|ending| ending.attempt);
         let rows = sqlx::query_as!(
             StoredEnd,
-            r#"select id as "id: _", tenant_id, billed as "billed: _", is_final, keep_until, work_hash as "work_hash: _",
-                   admitted_at, subscription_id, asked_at
-               from reservations where id = any($1) or work_hash = any($2)"#,
+            r#"select id as "id!: _", tenant_id as "tenant_id!", billed as "billed!: _", is_final as "is_final!",
+                   keep_until as "keep_until!", work_hash as "work_hash: _", admitted_at, subscription_id, asked_at
+               from (select * from reservations where id = any($1)
+                     union all select * from reservations where work_hash = any($2)) found"#,
             &endings
                 .iter()
                 .map(|ending| ending.reservation.to_be_bytes().to_vec())
@@ -238,13 +241,13 @@ pub async fn any_unfreed(
 
 /// Records that the holds of these reservations are gone from Redis.
 pub async fn mark_freed(pool: &PgPool, reservations: &[u128]) -> sqlx::Result<()> {
-    // The commit is asynchronous: if a crash loses it, the holds are only freed again.
+    let mut tx = begin_without_sync(pool).await?;
     sqlx::query!(
-        "update reservations set freed = true from set_config('synchronous_commit', 'off', true)
+        "update reservations set freed = true
          where ctid = any(array(select ctid from reservations where id = any($1) and not freed for update skip locked))",
         &reservations.iter().map(|id| id.to_be_bytes().to_vec()).collect::<Vec<_>>(),
     )
-    .execute(pool)
-    .await
-    .map(drop)
+    .execute(&mut *tx)
+    .await?;
+    tx.commit().await
 }

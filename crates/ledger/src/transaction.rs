@@ -7,7 +7,7 @@ use sqlx::{PgConnection, PgPool, PgTransaction};
 const TENANT_LOCKS: usize = 256;
 
 macro_rules! begin_with {
-    ($more:literal) => {
+    ($more:expr) => {
         concat!("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off", $more)
     };
 }
@@ -19,17 +19,31 @@ pub async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
 }
 
 /// Reports come in many small batches, for which planning a statement takes longer than running it.
+///
+/// Each batch looks for unfreed reservations. A bitmap scan would visit all that were freed since the
+/// last vacuum, every time. A plain scan marks their index entries as dead, and skips them from then on.
 pub(crate) async fn begin_for_reports(
     pool: &PgPool,
     is_impatient: bool,
 ) -> sqlx::Result<PgTransaction<'static>> {
+    macro_rules! for_reports {
+        ($more:literal) => {
+            begin_with!(concat!(
+                "; set local plan_cache_mode = force_generic_plan; set local enable_bitmapscan = off",
+                $more
+            ))
+        };
+    }
     let begin = match is_impatient {
-        true => begin_with!(
-            "; set local plan_cache_mode = force_generic_plan; set local lock_timeout = '250ms'"
-        ),
-        false => begin_with!("; set local plan_cache_mode = force_generic_plan"),
+        true => for_reports!("; set local lock_timeout = '250ms'"),
+        false => for_reports!(""),
     };
     pool.begin_with(begin).await
+}
+
+/// For work that is only done again if a crash loses it. Its commit does not wait for the disk.
+pub(crate) async fn begin_without_sync(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
+    pool.begin_with(begin_with!("; set local synchronous_commit = off")).await
 }
 
 /// Stops the trigger on `usage` from noting this transaction's writes as late usage. It is for work

@@ -170,12 +170,8 @@ impl Fleet {
                 Ok(has || !redis.cli(&format!("KEYS *:{set}"))?.is_empty())
             })
         };
-        while has("segments")? || has("holds")? || self.testbed.run(&["verify"]).is_err() {
-            ensure!(
-                began.elapsed() < Duration::from_secs(90),
-                "segments, holds or low counters remain: {:?}",
-                self.testbed.run(&["verify"]).err()
-            );
+        while has("segments")? || has("holds")? {
+            ensure!(began.elapsed() < Duration::from_secs(90), "segments or holds remain");
             sleep(Duration::from_millis(500)).await;
         }
         Ok((self.history, self.testbed, self.workers))

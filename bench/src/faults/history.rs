@@ -23,7 +23,8 @@ pub struct Death {
 pub struct Loss {
     /// By tenant: whether it was affected.
     pub tenants: Vec<bool>,
-    /// The loss was at some time between these two.
+    /// The loss was at some time between these two. The fields below were read after `began`, so they
+    /// say nothing of what was admitted since.
     pub began: Instant,
     pub ended: Instant,
     /// By enforcer: all that it had answered before this was in the ledger. For a dead one, whose

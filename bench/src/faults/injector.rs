@@ -175,10 +175,9 @@ impl Injector {
     }
 
     async fn lose_redis(&mut self, fault: Fault, region: usize) -> Result<()> {
-        let mut loss = self.fleet.at_stake(region, &self.homes).await?;
+        let loss = self.fleet.at_stake(region, &self.homes).await?;
         let redis = self.fleet.testbed.redis_of(region);
         if fault == Fault::FlushRedis {
-            loss.began = Instant::now();
             redis.cli("FLUSHALL")?;
         } else {
             let directory = redis.cli("CONFIG GET dir")?;

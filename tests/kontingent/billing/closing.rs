@@ -25,6 +25,20 @@ async fn workers_that_come_late_and_die_make_each_statement_once() {
 }
 
 #[tokio::test]
+async fn usage_that_the_ledger_takes_back_after_closing_comes_off_the_next_statement() {
+    let (world, server) = start(&priced(PER_UNIT)).await;
+    server.report("events", "acme", 10, START).await;
+    world.at("2027-02-01T01:00:00Z").await;
+    server.final_statements("acme", 1).await;
+    // As when a writer replaces the recovered copy of its segment.
+    world.sql("update usage set units = 6, quantity = 6").await;
+    server.report("events", "acme", 7, "2027-02-01T00:30:00Z").await;
+    world.at("2027-03-01T01:00:00Z").await;
+    assert_eq!(server.final_statements("acme", 2).await[1]["total"], "3.00");
+    world.run(&["verify"]);
+}
+
+#[tokio::test]
 async fn postgres_refuses_a_change_and_verify_finds_one_that_was_forced() {
     let (world, server) = start(&priced(PER_UNIT)).await;
     server.report("events", "acme", 10, START).await;

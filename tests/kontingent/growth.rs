@@ -135,7 +135,7 @@ async fn a_settlement_does_not_read_the_earlier_ones() {
         .await;
     let server = world.enforcer(&[]);
     for _ in 0..300 {
-        let path = format!("/v1/reservations/{}/settle", server.reserve(json!({})).await);
+        let path = format!("{}/settle", server.reserve(json!({})).await);
         assert_eq!(server.post(&path, json!({"quantity": 1})).await.status, 200);
     }
     // A session reports its statistics when it ends.

@@ -45,8 +45,8 @@ pub struct Enforcer {
 
 impl Enforcer {
     /// Waits until the snapshot has every catalog change committed so far. Gives up after a second,
-    /// or after a check's deadline if that is longer.
-    pub async fn catch_up(&self) {
+    /// or after a check's deadline if that is longer. Returns whether it has them.
+    pub async fn catch_up(&self) -> bool {
         let waiting = async {
             let revision = self.store.revision().await.ok()?;
             self.snapshot_changed
@@ -56,7 +56,8 @@ impl Enforcer {
                 .ok()
                 .map(drop)
         };
-        let _ = timeout(self.counters.deadline().max(Duration::SECOND.into()), waiting).await;
+        let patience = self.counters.deadline().max(Duration::SECOND.into());
+        matches!(timeout(patience, waiting).await, Ok(Some(())))
     }
 
     /// Tries to post what this process has admitted, so that a read of the ledger includes it.

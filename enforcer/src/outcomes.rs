@@ -103,6 +103,9 @@ impl Enforcer {
         is_billed: bool,
         ends_without_quantity: bool,
     ) -> Result<Effect, Problem> {
+        if outcome.items.is_some() {
+            self.hear_of(reservation).await?;
+        }
         let (clock, now) = (&self.store.clock, self.store.clock.now());
         let (ending, effect) = match self.served(reservation, outcome) {
             _ if !is_billed => (reservation.settlement(Vec::new(), clock), Effect::GivenBack),

@@ -46,7 +46,11 @@ impl Enforcer {
     ) -> Vec<u128> {
         let to_reread = self.counters_to_reread(batch, recorded, quotas);
         let mut holds: Vec<_> = batch.iter().filter_map(|pending| pending.hold()).collect();
-        // If the raise fails, the holds are not marked as freed, and `expire_holds` finds them.
+        // If a raise fails, the holds are not marked as freed, and `expire_holds` finds them.
+        let is_partial = totals.totals.iter().any(|total| total.is_partial);
+        if is_partial && !self.raise_with_newer_catalog(batch).await {
+            holds.clear();
+        }
         if !self.raise_counters(quotas, totals, &to_reread, &holds).await {
             holds.clear();
         }
@@ -95,6 +99,26 @@ impl Enforcer {
         )
     }
 
+    /// For when another enforcer has heard of a plan change before this one. Returns whether it worked.
+    async fn raise_with_newer_catalog(&self, batch: &[&Pending]) -> bool {
+        if !self.catch_up().await {
+            return false;
+        }
+        let quotas = self.quota_counters_of(batch.iter().copied());
+        match self.full_totals(&quotas).await {
+            Some(totals) => self.raise_counters(&quotas, &totals, &[], &[]).await,
+            None => false,
+        }
+    }
+
+    async fn full_totals(&self, quotas: &[QuotaCounter]) -> Option<LedgerTotals> {
+        // Until posting works again, a check that was given back is both in the ledger and unposted.
+        if self.counters.ledger_is_down() {
+            return None;
+        }
+        self.ledger.run(self.counters.ledger_totals(quotas)).await.ok()
+    }
+
     /// Raises the counters to `totals`, and frees the holds. Returns whether that worked. If not,
     /// the raise is retried in the background.
     ///
@@ -111,10 +135,7 @@ impl Enforcer {
             // A refund counts only up to the usage in the ledger, and other enforcers may still
             // have some unposted. So raise again once they have posted it.
             self.counters.raise_later(to_reread);
-            // Until posting works again, a check that was given back is both in the ledger and unposted.
-            if !self.counters.ledger_is_down() {
-                full = self.ledger.run(self.counters.ledger_totals(to_reread)).await.ok();
-            }
+            full = self.full_totals(to_reread).await;
         }
         let raising = async {
             if let Some(full) = &full {

@@ -26,7 +26,24 @@ impl Enforcer {
         self.reservation_signer.verify(signed).ok_or(Code::UnknownReservation.into())
     }
 
-    /// Turns quantities into units, at the costs that applied when the reservation was made.
+    /// The enforcer that made the reservation may have heard of a plan change before this one. Then this
+    /// waits for the change, since it would otherwise take the earlier plan's costs and prices.
+    pub(crate) async fn hear_of(&self, reservation: &Reservation) -> Result<(), Problem> {
+        let account = &reservation.estimate.account;
+        let id = account.subscription.billed();
+        let is_known = (self.snapshot.read().tenants.get(&account.tenant))
+            .is_some_and(|tenant| tenant.subscription(id).id == id);
+        if is_known || self.catch_up().await {
+            return Ok(());
+        }
+        Err(Problem::new(
+            Code::Unavailable,
+            "this enforcer has not yet heard of the reservation's plan",
+        ))
+    }
+
+    /// Turns quantities into units, at the costs that applied when the reservation was made. Call
+    /// `hear_of` first.
     pub(crate) fn measure_settlement(
         &self,
         reservation: &Reservation,
@@ -99,7 +116,11 @@ impl Enforcer {
                 ));
             }
         }
-        match self.record(pending(reservation.clone(), ending), Default::default()).await {
+        let recording = async {
+            self.hear_of(reservation).await?;
+            self.record(pending(reservation.clone(), ending), Default::default()).await
+        };
+        match recording.await {
             Ok(Recorded::End(outcome)) => Ok(outcome),
             Ok(_) => Err(Code::Internal.into()),
             Err(problem) => {
@@ -159,6 +180,10 @@ impl Enforcer {
                 self.ledger.run(ledger::mark_freed(pool, &already_freed)).await?;
             }
 
+            // As in `hear_of`. Otherwise the next round takes them.
+            if !holds.is_empty() && !self.catch_up().await {
+                return Ok(());
+            }
             let now = self.store.clock.now();
             let reservations =
                 holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));

@@ -125,8 +125,8 @@ impl RegionCounters {
     }
 
     /// Calls `lua/raise.lua` once for each lane. A total with a load stamp other than 0 also makes
-    /// its counter trusted. `included_holds` are freed only in the raised counters, whose totals
-    /// include them. `ended_holds` are removed altogether.
+    /// its counter trusted. `included_holds` are freed only in the raised counters whose totals
+    /// are not partial. `ended_holds` are removed altogether.
     pub(crate) async fn run_raise_script(
         &self,
         raises: impl Iterator<Item = (&QuotaCounter, LedgerTotal, i64)>,
@@ -145,11 +145,12 @@ impl RegionCounters {
         // For each lane: where its counters go in `states`, and the script's two arguments.
         let mut calls = BTreeMap::<usize, (Vec<_>, Vec<_>, Vec<_>)>::new();
         let mut states = Vec::new();
-        for (quota, LedgerTotal { checked, reported, refunded, replaces_at }, load_stamp) in raises
-        {
+        for (quota, total, load_stamp) in raises {
+            let LedgerTotal { checked, reported, refunded, replaces_at, is_partial } = total;
             let tenant = quota.filter.tenant_id;
             let (positions, totals, _) = calls.entry(lane(tenant)).or_default();
-            let included = holds.get(&tenant).map_or(&[][..], Vec::as_slice);
+            let included =
+                holds.get(&tenant).filter(|_| !is_partial).map_or(&[][..], Vec::as_slice);
             let subject = redis_keys.subject(tenant, quota.scope);
             totals.push((
                 subject,
@@ -188,7 +189,12 @@ impl RegionCounters {
             for (position, before) in positions.iter().zip(all) {
                 if let [checked, reported, refunded, _held, loaded_at] = before[..] {
                     states[*position] = Some(CounterState {
-                        parts: LedgerTotal { checked, reported, refunded, replaces_at: None },
+                        parts: LedgerTotal {
+                            checked,
+                            reported,
+                            refunded,
+                            ..LedgerTotal::default()
+                        },
                         is_loaded: loaded_at > 0,
                     });
                 }

@@ -96,13 +96,13 @@ fn to_row(filter: &UsageFilter) -> Value {
 }
 
 /// Each counter's `reported` part. A counter without a running total gets one now, unless it is an
-/// allowance.
+/// allowance. A partial total is not kept, so that the next read finds it partial too.
 async fn read(
     connection: &mut PgConnection,
     counters: &[UsageFilter],
 ) -> sqlx::Result<Vec<LedgerTotal>> {
     let hashes: Vec<_> = counters.iter().map(hash).collect();
-    let mut totals = sqlx::query_scalar!(
+    let stored = sqlx::query_scalar!(
         "select (select least(total, 4e15)::bigint from reported_totals t
                  where (t.tenant_id, t.filter_hash) = (wanted.tenant_id, wanted.filter_hash))
          from unnest($1::bigint[], $2::bytea[]) with ordinality as wanted (tenant_id, filter_hash, position)
@@ -112,14 +112,20 @@ async fn read(
     )
     .fetch_all(&mut *connection)
     .await?;
+    let mut totals: Vec<_> = (stored.iter())
+        .map(|total| LedgerTotal { reported: total.unwrap_or_default(), ..LedgerTotal::default() })
+        .collect();
 
-    let missing: Vec<_> = (0..counters.len())
-        .filter(|index| totals[*index].is_none() && counters[*index].measure.allowance().is_none())
+    let mut missing: Vec<_> = (0..counters.len())
+        .filter(|index| stored[*index].is_none() && counters[*index].measure.allowance().is_none())
         .collect();
     if !missing.is_empty() {
         let filters: Vec<_> = missing.iter().map(|index| counters[*index].clone()).collect();
         let sums = totals::sum_lines(connection, &filters, None).await?;
-        let sums: Vec<_> = sums.iter().flatten().map(|sum| sum.reported).collect();
+        for (index, sum) in missing.iter().zip(sums.iter().flatten()) {
+            (totals[*index].reported, totals[*index].is_partial) = (sum.reported, sum.is_partial);
+        }
+        missing.retain(|index| !totals[*index].is_partial);
         sqlx::query!(
             "insert into reported_totals (tenant_id, filter_hash, starts_at, ends_at, project_id, key_id, user_id, operation_ids,
                  excluded_subscription_ids, counts, total)
@@ -127,18 +133,14 @@ async fn read(
                     excluded_subscription_ids, counts, ($3::bigint[])[ordinality]
              from jsonb_populate_recordset(null::reported_totals, $1) with ordinality
              on conflict do nothing",
-            filters.iter().map(to_row).collect::<Value>(),
+            missing.iter().map(|index| to_row(&counters[*index])).collect::<Value>(),
             &missing.iter().map(|index| hashes[*index].clone()).collect::<Vec<_>>(),
-            &sums,
+            &missing.iter().map(|index| totals[*index].reported).collect::<Vec<_>>(),
         )
         .execute(connection)
         .await?;
-        missing.into_iter().zip(sums).for_each(|(index, sum)| totals[index] = Some(sum));
     }
-    Ok(totals
-        .into_iter()
-        .map(|total| LedgerTotal { reported: total.unwrap_or_default(), ..LedgerTotal::default() })
-        .collect())
+    Ok(totals)
 }
 
 /// Does as `add`, and then reads the `reported` part of each counter's total.

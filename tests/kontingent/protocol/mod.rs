@@ -1,6 +1,7 @@
 //! The rules of docs/how-it-works/guarantees.md, each under the order of events that it is there for.
 
 mod counters;
+mod plan_changes;
 mod retries;
 mod segments;
 

@@ -20,6 +20,8 @@ pub struct Meter {
     pub is_past: bool,
     /// Sorted. Usage under any other subscription does not count.
     weights: Box<[(SubscriptionId, Arc<Weights>)]>,
+    /// Sorted. All that its period had when it was made, also those without a weight.
+    subscriptions: Arc<[SubscriptionId]>,
 }
 
 /// What usage under one subscription adds to a meter.
@@ -87,7 +89,11 @@ impl Weights {
 
 impl Meter {
     /// `label` says what it measures.
-    pub(super) fn new(label: &str, mut weights: Vec<(SubscriptionId, Arc<Weights>)>) -> Self {
+    pub(super) fn new(
+        label: &str,
+        mut weights: Vec<(SubscriptionId, Arc<Weights>)>,
+        subscriptions: Arc<[SubscriptionId]>,
+    ) -> Self {
         weights.sort_by_key(|(id, _)| *id);
         let charges = weights.iter().flat_map(|(_, weights)| &weights.charges);
         let priced_operations =
@@ -101,7 +107,15 @@ impl Meter {
             id: cell_id([label.as_bytes()]),
             version: cell_id([label.as_bytes(), &ids]),
             weights: weights.into(),
+            subscriptions,
         }
+    }
+
+    /// Whether a meter that was made later may weigh usage under this subscription, although this one does not.
+    pub fn may_predate(&self, subscription: SubscriptionId) -> bool {
+        !self.is_past
+            && self.subscriptions.binary_search(&subscription.billed()).is_err()
+            && self.weights.binary_search_by_key(&subscription, |(id, _)| *id).is_err()
     }
 
     /// `subscription` has its mark if the usage is not billed.

@@ -77,15 +77,19 @@ impl MonthSoFar {
 
 impl Numbering<'_> {
     /// For what the charge counts before the stretches, and then for each of them.
-    pub fn meters(&self, charge: &TieredCharge) -> impl Iterator<Item = Arc<Meter>> {
+    pub fn meters(
+        &self,
+        charge: &TieredCharge,
+        of_month: &Arc<[SubscriptionId]>,
+    ) -> impl Iterator<Item = Arc<Meter>> {
         let billed =
             self.stretches.iter().map(|own| (own.iter().map(|own| own.id).collect(), self.during));
         self.before.clone().into_iter().chain(billed).map(|(ids, during)| {
             let time =
                 during.map(|own| format!(" {} {}", own.start.0, own.end.0)).unwrap_or_default();
             let label = format!("{} from {}{time}", charge.label, ids[0].0);
-            let mut meter =
-                Meter::new(&label, ids.into_iter().map(|id| (id, charge.count.clone())).collect());
+            let weights = ids.into_iter().map(|id| (id, charge.count.clone())).collect();
+            let mut meter = Meter::new(&label, weights, of_month.clone());
             (meter.during, meter.is_past) =
                 (during, during.is_some_and(|own| own.end <= self.today));
             Arc::new(meter)

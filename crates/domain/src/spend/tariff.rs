@@ -6,7 +6,7 @@ use super::{
     MAX_TICKS, Meter, Rates, Scale, TieredCharge, Weights,
     month::{MonthSoFar, Numbering, PricedSubscription},
 };
-use crate::{Currency, Steps};
+use crate::{Currency, Steps, SubscriptionId};
 
 /// A month that would need more is counted at its highest prices instead.
 const MAX_METERS: usize = 200;
@@ -19,6 +19,8 @@ pub struct Tariff {
     pub linear: Vec<LinearTerm>,
     /// Earlier stretches first.
     pub tiered: Vec<TieredTerm>,
+    /// Those of its period, sorted.
+    subscriptions: Arc<[SubscriptionId]>,
 }
 
 /// A meter that counts money, in ticks that are each worth `factor` of the tariff's.
@@ -78,7 +80,16 @@ impl Tariff {
         let scales = all().filter(|rates| rates.currency == currency).map(scale_of);
         let scales = scales.map(|scale| scale.unwrap_or(Scale::APPROXIMATE)).chain(other_scale);
         let scale = Scale::common(scales.map(|scale| scale.0.into())).unwrap_or(Scale::APPROXIMATE);
-        Some(Self { currency, scale, meters: Vec::new(), linear: Vec::new(), tiered: Vec::new() })
+        let mut ids: Vec<_> = subscriptions.iter().map(|own| own.id).collect();
+        ids.sort();
+        Some(Self {
+            currency,
+            scale,
+            meters: Vec::new(),
+            linear: Vec::new(),
+            tiered: Vec::new(),
+            subscriptions: ids.into(),
+        })
     }
 
     fn rates_of<'a>(&self, subscription: &'a PricedSubscription) -> Option<&'a Rates> {
@@ -103,10 +114,8 @@ impl Tariff {
         for (scale, weights) in by_scale {
             let factor = self.scale.per_tick_of(scale);
             self.linear.push(LinearTerm { meter: self.meters.len(), factor });
-            self.meters.push(Arc::new(Meter::new(
-                &format!("{label} {} {}", self.currency, scale.0),
-                weights,
-            )));
+            let label = format!("{label} {} {}", self.currency, scale.0);
+            self.meters.push(Arc::new(Meter::new(&label, weights, self.subscriptions.clone())));
         }
     }
 
@@ -122,7 +131,7 @@ impl Tariff {
         for &(position, charge) in &charges {
             let numbered = meters_by_label.entry(&charge.label).or_insert_with(|| {
                 let first = self.meters.len();
-                self.meters.extend(numbering.meters(charge));
+                self.meters.extend(numbering.meters(charge, &self.subscriptions));
                 first..self.meters.len()
             });
             (self.meters.len() <= MAX_METERS).then_some(())?;

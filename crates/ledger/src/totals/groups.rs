@@ -64,6 +64,7 @@ fn weigh(filter: &UsageFilter, meter: &Meter, groups: &[LineGroup], read_at: i64
         *refundable.entry(operation).or_default().entry(subscription).or_default() +=
             group.amount();
     }
+    total.is_partial = groups.iter().any(|group| meter.may_predate(group.subscription));
     refunds.sort_by_key(|refund| refund.subscription);
     let can_move =
         |refund: &&LineGroup| groups.iter().any(|other| other.subscription != refund.subscription);

@@ -18,6 +18,9 @@ pub struct LedgerTotal {
     /// and for a meter's `refunded` after a plan change, since a refund can move from one plan's
     /// usage to another's.
     pub replaces_at: Option<i64>,
+    /// The ledger has usage under a subscription that the meter has not heard of, so the total may
+    /// be too low. It can raise a counter, but must not free a hold.
+    pub is_partial: bool,
 }
 
 impl LedgerTotal {

@@ -145,7 +145,12 @@ impl Clients {
     /// Asks for something else under the same key, which is turned down or else billed.
     async fn misuse_key(&self, first: &Work, mut body: Value, random: &mut SmallRng) -> Work {
         body["quantity"] = (first.quantity + 1).into();
-        let (attempt, _) = self.post("/v1/check", &body, random).await;
+        let (mut attempt, _) = self.post("/v1/check", &body, random).await;
+        // A 409 does not say whether it was decided without Redis. It can be only where the first check was.
+        let is_in_memory =
+            |own: &Attempt| own.enforcer == attempt.enforcer && own.is_admitted() && own.degraded;
+        attempt.degraded |=
+            attempt.answer == Answer::Conflict && first.attempts.iter().any(is_in_memory);
         Work { quantity: first.quantity + 1, attempts: vec![attempt], ..first.clone() }
     }
 

@@ -163,18 +163,30 @@ impl Fleet {
             "last worker",
             &["--roles=worker", "--statement-grace=0s", "--reconcile-every=2s"],
         )?];
-        let began = Instant::now();
         let has = |set| -> Result<bool> {
             let mut all = self.testbed.other_redis.iter().chain([&self.testbed.redis]);
             all.try_fold(false, |has, redis| {
                 Ok(has || !redis.cli(&format!("KEYS *:{set}"))?.is_empty())
             })
         };
-        while has("segments")? || has("holds")? {
-            ensure!(began.elapsed() < Duration::from_secs(90), "segments or holds remain");
-            sleep(Duration::from_millis(500)).await;
-        }
+        once_workers_are_done(|| {
+            ensure!(!has("segments")? && !has("holds")?, "segments or holds remain");
+            Ok(())
+        })
+        .await?;
         Ok((self.history, self.testbed, self.workers))
+    }
+}
+
+/// Tries again until the workers have had time enough to make it succeed.
+pub async fn once_workers_are_done<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        let result = attempt();
+        if result.is_ok() || began.elapsed() > Duration::from_secs(90) {
+            return result;
+        }
+        sleep(Duration::from_millis(500)).await;
     }
 }
 

@@ -164,18 +164,15 @@ struct Quota {
 }
 
 fn judge_ledger(work: &[Work], history: &History, ledger: Vec<(i64, String, i64)>) -> Vec<String> {
-    // The least, the most, and the ledger's.
-    let mut lines = BTreeMap::<_, ([i64; 3], Option<&Work>)>::new();
+    // The least, the most, and the ledger's; and the work that they come from.
+    let mut lines = BTreeMap::<_, ([i64; 3], Vec<&Work>)>::new();
     for work in work {
-        let (bounds, (line, example)) = (
+        let (bounds, (line, own)) = (
             work.may_be_billed(history),
             lines.entry((work.tenant, work.user.clone().unwrap_or_default())).or_default(),
         );
-        (line[0], line[1], *example) = (
-            line[0] + bounds.start(),
-            line[1] + bounds.end(),
-            Some(work).filter(|work| work.user.is_some()),
-        );
+        (line[0], line[1]) = (line[0] + bounds.start(), line[1] + bounds.end());
+        own.push(work);
     }
     for (tenant, user, units) in ledger {
         lines.entry((tenant as u64, user)).or_default().0[2] = units;
@@ -190,9 +187,14 @@ fn judge_ledger(work: &[Work], history: &History, ledger: Vec<(i64, String, i64)
         lines.iter().filter(|(_, ([least, most, billed], _))| !(least..=most).contains(&billed));
     wrong
         .map(|((tenant, _), ([least, most, billed], work))| {
-            format!("t{tenant} is billed {billed}, not {least} to {most}, for {work:?}")
+            format!("t{tenant} is billed {billed}, not {least} to {most}{}", evidence(work))
         })
         .collect()
+}
+
+/// The work behind a violation, a line each. A whole tenant has too much to read.
+fn evidence(work: &[&Work]) -> String {
+    work.iter().take(300).map(|work| format!("\n    {work:?}")).collect()
 }
 
 /// If the quota was reached, returns whether that had to be exact.
@@ -212,7 +214,10 @@ fn judge_quota(
         .map(|work| work.settled.map_or(work.quantity, |(units, _)| units))
         .sum();
     if firm > max * starts {
-        violations.push(format!("{name} was admitted {firm} units that nothing excuses"));
+        violations.push(format!(
+            "{name} was admitted {firm} units that nothing excuses{}",
+            evidence(work)
+        ));
     }
 
     // "Exact": with healthy stores, only a quota that can be spent refuses.

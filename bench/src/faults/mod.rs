@@ -102,25 +102,14 @@ impl Faults {
         violations.extend(periods.judge(&testbed.store).await?);
         violations.iter().take(20).for_each(|violation| println!("VIOLATION: {violation}"));
         ensure!(violations.is_empty(), "{} violations", violations.len());
-        let findings = verified(&testbed).await?;
+        // This waits until a worker has raised all low counters. It follows the last statements, as an
+        // earlier one may have billed a recovered segment, which its writer has since replaced with less.
+        let findings = fleet::once_workers_are_done(|| testbed.run(&["verify"])).await?;
         findings
             .lines()
             .filter(|line| !line.starts_with("drift"))
             .for_each(|line| println!("{line}"));
         println!("No unit was lost or doubled. No statement is missing or doubled.");
         Ok(())
-    }
-}
-
-/// Waits until a worker has raised all low counters. Call it after the last statements: an earlier one may
-/// have billed a recovered segment, which its writer has since replaced with less.
-async fn verified(testbed: &Testbed) -> Result<String> {
-    let began = Instant::now();
-    loop {
-        let findings = testbed.run(&["verify"]);
-        if findings.is_ok() || began.elapsed() > Duration::from_secs(90) {
-            return findings;
-        }
-        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }

@@ -191,6 +191,35 @@ async fn a_retry_under_the_same_key_is_charged_and_billed_once() {
 }
 
 #[tokio::test]
+async fn a_conflict_that_redis_had_admitted_is_billed_only_if_its_enforcer_dies_before_posting() {
+    for (dies, billed) in [(false, 2), (true, 5)] {
+        let world = World::new(&daily(100)).await;
+        let enforcer = Exposed::start(&world, SHORT).await;
+        let check = |quantity| json!({"tenant": "acme", "operation": "lenient", "idempotency_key": "k", "quantity": quantity, "user": "bait"});
+        enforcer.redis.cut();
+        assert_eq!(enforcer.check(check(2)).await["degraded"], true);
+        assert_eq!(world.billed("acme").await, 2);
+        enforcer.redis.restore();
+        enforcer.decides_again().await;
+        enforcer.lose_postgres().await;
+        let (trap, before) = (enforcer.redis.trap("bait", Hold::Reply), writes(&world));
+        let (reply, ()) = tokio::join!(enforcer.post("/v1/check", check(3)), async {
+            sprung(&trap).await;
+            eventually("Redis ran it", async || writes(&world) != before).await;
+            trap.lose();
+        });
+        assert_eq!(reply.status, 409);
+        if dies {
+            enforcer.server.kill();
+        } else {
+            enforcer.regain_postgres().await;
+            world.posted().await;
+        }
+        assert_eq!(recover(&world).await, billed);
+    }
+}
+
+#[tokio::test]
 async fn a_replay_is_billed_even_if_its_enforcer_dies_before_posting() {
     let world = World::new(&daily(100)).await;
     let enforcer = Exposed::start(&world, SHORT).await;

@@ -79,6 +79,7 @@ impl StoredEnd {
 impl StoredEnds {
     async fn load(connection: &mut PgConnection, endings: &[ReservationEnd]) -> sqlx::Result<Self> {
         let attempts = endings.iter().filter_map(|ending| ending.attempt);
+        // With `or`, the two indexes would need a bitmap scan, which `begin_for_reports` turns off.
         let rows = sqlx::query_as!(
             StoredEnd,
             r#"select id as "id!: _", tenant_id as "tenant_id!", billed as "billed!: _", is_final as "is_final!",
@@ -241,6 +242,7 @@ pub async fn any_unfreed(
 
 /// Records that the holds of these reservations are gone from Redis.
 pub async fn mark_freed(pool: &PgPool, reservations: &[u128]) -> sqlx::Result<()> {
+    // The transaction is for its settings: no wait for the disk, and no plan that reads the whole table.
     let mut tx = begin_without_sync(pool).await?;
     sqlx::query!(
         "update reservations set freed = true

@@ -1,21 +1,18 @@
 //! The transactions and locks under which the ledger is written.
 
 use kontingent_domain::TenantId;
-use sqlx::{PgConnection, PgPool, PgTransaction};
+use sqlx::{AssertSqlSafe, PgConnection, PgPool, PgTransaction};
 
 /// How many advisory locks the tenants share. A tenant's lock is its id modulo this.
 const TENANT_LOCKS: usize = 256;
 
-macro_rules! begin_with {
-    ($more:expr) => {
-        concat!("begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off", $more)
-    };
-}
+const BEGIN: &str =
+    "begin; set local idle_in_transaction_session_timeout = '5s'; set local enable_seqscan = off";
 
 /// Begins a transaction that Postgres ends after 5 idle seconds, so that a paused process cannot
 /// hold rows that other writers need.
 pub async fn begin(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
-    pool.begin_with(begin_with!("")).await
+    pool.begin_with(BEGIN).await
 }
 
 /// Reports come in many small batches, for which planning a statement takes longer than running it.
@@ -26,24 +23,14 @@ pub(crate) async fn begin_for_reports(
     pool: &PgPool,
     is_impatient: bool,
 ) -> sqlx::Result<PgTransaction<'static>> {
-    macro_rules! for_reports {
-        ($more:literal) => {
-            begin_with!(concat!(
-                "; set local plan_cache_mode = force_generic_plan; set local enable_bitmapscan = off",
-                $more
-            ))
-        };
-    }
-    let begin = match is_impatient {
-        true => for_reports!("; set local lock_timeout = '250ms'"),
-        false => for_reports!(""),
-    };
-    pool.begin_with(begin).await
+    let plans = "set local plan_cache_mode = force_generic_plan; set local enable_bitmapscan = off";
+    let patience = if is_impatient { "; set local lock_timeout = '250ms'" } else { "" };
+    pool.begin_with(AssertSqlSafe(format!("{BEGIN}; {plans}{patience}"))).await
 }
 
 /// For work that is only done again if a crash loses it. Its commit does not wait for the disk.
 pub(crate) async fn begin_without_sync(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
-    pool.begin_with(begin_with!("; set local synchronous_commit = off")).await
+    pool.begin_with(AssertSqlSafe(format!("{BEGIN}; set local synchronous_commit = off"))).await
 }
 
 /// Stops the trigger on `usage` from noting this transaction's writes as late usage. It is for work

@@ -70,7 +70,7 @@ pub fn serve_checks(
     Box::pin(server::serve_with(listener, stop, move |request: Request<Incoming>, _| async move {
         match (request.method(), request.uri().path()) {
             (&Method::GET, "/v1/forward-auth") => {
-                answer(enforcer, request.into_parts().0.headers, Problem::into_response).await
+                forward_auth::forward(enforcer, request.into_parts().0.headers).await
             }
             (&Method::GET, "/v1/forward-auth/nginx") => {
                 answer(enforcer, request.into_parts().0.headers, refuse_for_nginx).await

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
 use kontingent_counters::{Correction, QuotaCounter};
 use kontingent_domain::TenantId;
 use kontingent_ledger::{
@@ -47,8 +48,7 @@ impl Enforcer {
         let to_reread = self.counters_to_reread(batch, recorded, quotas);
         let mut holds: Vec<_> = batch.iter().filter_map(|pending| pending.hold()).collect();
         // If a raise fails, the holds are not marked as freed, and `expire_holds` finds them.
-        let is_partial = totals.totals.iter().any(|total| total.is_partial);
-        if is_partial && !self.raise_with_newer_catalog(batch).await {
+        if totals.is_partial() && !self.raise_with_newer_catalog(batch, quotas).await {
             holds.clear();
         }
         if !self.raise_counters(quotas, totals, &to_reread, &holds).await {
@@ -99,16 +99,24 @@ impl Enforcer {
         )
     }
 
-    /// For when another enforcer has heard of a plan change before this one. Returns whether it worked.
-    async fn raise_with_newer_catalog(&self, batch: &[&Pending]) -> bool {
-        if !self.catch_up().await {
-            return false;
+    /// For when another enforcer has heard of a change to the catalog before this one, so that the totals
+    /// of `quotas` were partial. Returns whether the counters now have whole totals.
+    async fn raise_with_newer_catalog(&self, batch: &[&Pending], quotas: &[QuotaCounter]) -> bool {
+        let mut tried = HashSet::from_iter(quotas.iter().cloned());
+        while self.catch_up().await {
+            let newer = self.quota_counters_of(batch.iter().copied());
+            // No meter weighs that usage: its plan has no prices, or was cancelled at the last moment.
+            if newer.iter().all(|quota| tried.contains(quota)) {
+                return true;
+            }
+            let Some(totals) = self.full_totals(&newer).await else { break };
+            let is_raised = self.raise_counters(&newer, &totals, &[], &[]).await;
+            if !is_raised || !totals.is_partial() {
+                return is_raised;
+            }
+            tried.extend(newer);
         }
-        let quotas = self.quota_counters_of(batch.iter().copied());
-        match self.full_totals(&quotas).await {
-            Some(totals) => self.raise_counters(&quotas, &totals, &[], &[]).await,
-            None => false,
-        }
+        false
     }
 
     async fn full_totals(&self, quotas: &[QuotaCounter]) -> Option<LedgerTotals> {

@@ -26,20 +26,27 @@ impl Enforcer {
         self.reservation_signer.verify(signed).ok_or(Code::UnknownReservation.into())
     }
 
-    /// The enforcer that made the reservation may have heard of a plan change before this one. Then this
-    /// waits for the change, since it would otherwise take the earlier plan's costs and prices.
+    /// The enforcer that made the reservation may have heard of a new plan or operation before this one. Then
+    /// this waits for the change, since it would otherwise go by the earlier costs and prices.
     pub(crate) async fn hear_of(&self, reservation: &Reservation) -> Result<(), Problem> {
-        let account = &reservation.estimate.account;
-        let id = account.subscription.billed();
-        let is_known = (self.snapshot.read().tenants.get(&account.tenant))
-            .is_some_and(|tenant| tenant.subscription(id).id == id);
-        if is_known || self.catch_up().await {
+        if self.has_heard_of(reservation) || self.catch_up().await {
             return Ok(());
         }
+        self.free_slots(reservation).await;
         Err(Problem::new(
             Code::Unavailable,
-            "this enforcer has not yet heard of the reservation's plan",
+            "this enforcer has not yet heard of the reservation's plan or operation",
         ))
+    }
+
+    fn has_heard_of(&self, reservation: &Reservation) -> bool {
+        self.snapshot.read().has_heard_of(&reservation.estimate)
+    }
+
+    /// For work that is over, but cannot be billed yet.
+    async fn free_slots(&self, reservation: &Reservation) {
+        let tenant = reservation.estimate.account.tenant;
+        let _ = self.counters.at_home(tenant).free_slots(tenant, reservation.id).await;
     }
 
     /// Turns quantities into units, at the costs that applied when the reservation was made. Call
@@ -116,18 +123,12 @@ impl Enforcer {
                 ));
             }
         }
-        let recording = async {
-            self.hear_of(reservation).await?;
-            self.record(pending(reservation.clone(), ending), Default::default()).await
-        };
-        match recording.await {
+        self.hear_of(reservation).await?;
+        match self.record(pending(reservation.clone(), ending), Default::default()).await {
             Ok(Recorded::End(outcome)) => Ok(outcome),
             Ok(_) => Err(Code::Internal.into()),
             Err(problem) => {
-                // The work is over, so free its concurrency slots even though it cannot be billed
-                // yet.
-                let tenant = reservation.estimate.account.tenant;
-                let _ = self.counters.at_home(tenant).free_slots(tenant, reservation.id).await;
+                self.free_slots(reservation).await;
                 Err(problem)
             }
         }
@@ -180,14 +181,18 @@ impl Enforcer {
                 self.ledger.run(ledger::mark_freed(pool, &already_freed)).await?;
             }
 
-            // As in `hear_of`. Otherwise the next round takes them.
-            if !holds.is_empty() && !self.catch_up().await {
-                return Ok(());
+            let mut reservations: Vec<_> =
+                holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed)).collect();
+            // As in `hear_of`. A later round takes those that are left out.
+            if !reservations.iter().all(|own| self.has_heard_of(own)) && !self.catch_up().await {
+                tracing::warn!(
+                    "some reservations cannot expire until this process has caught up with the catalog"
+                );
+                reservations.retain(|own| self.has_heard_of(own));
             }
             let now = self.store.clock.now();
-            let reservations =
-                holds.iter().filter_map(|(_, signed)| reservation::read_trusted(signed));
             let expiries: Vec<_> = reservations
+                .iter()
                 .map(|reservation| pending(reservation.clone(), reservation.expiry(now)))
                 .collect();
             let mut any_new = false;

@@ -126,6 +126,8 @@ async fn read(
             (totals[*index].reported, totals[*index].is_partial) = (sum.reported, sum.is_partial);
         }
         missing.retain(|index| !totals[*index].is_partial);
+    }
+    if !missing.is_empty() {
         sqlx::query!(
             "insert into reported_totals (tenant_id, filter_hash, starts_at, ends_at, project_id, key_id, user_id, operation_ids,
                  excluded_subscription_ids, counts, total)

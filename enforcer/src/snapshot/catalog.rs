@@ -8,6 +8,7 @@ use kontingent_domain::{
     Counter, Features, KeyId, Name, OperationId, Per, ProjectId, Subscription, TenantId, Time,
 };
 use kontingent_identity::Role;
+use kontingent_ledger::Usage;
 use kontingent_store::SecretHash;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
@@ -103,6 +104,14 @@ impl Snapshot {
 
     pub fn tenant_named(&self, name: &str) -> Option<&Arc<Tenant>> {
         self.tenants.get(self.tenant_ids.get(name)?)
+    }
+
+    /// Whether it has the subscription and the operations of some usage, which another enforcer may
+    /// have admitted after a change to the catalog.
+    pub fn has_heard_of(&self, Usage { account, items, .. }: &Usage) -> bool {
+        let id = account.subscription.billed();
+        self.tenants.get(&account.tenant).is_some_and(|tenant| tenant.subscription(id).id == id)
+            && !items.iter().any(|item| self.first_prices.predate(item.operation))
     }
 
     /// Drops the rotated secrets that have stopped working.
@@ -233,7 +242,7 @@ fn apply(lock: &RwLock<Snapshot>, update: Update) {
     let first_prices = globals
         .as_ref()
         .zip(update.first_prices)
-        .map(|(globals, prices)| globals.prices_by_id(&prices));
+        .map(|(globals, prices)| globals.first_prices(&prices));
     let mut snapshot = lock.write();
     if let Some(globals) = globals {
         snapshot.globals = Arc::new(globals);

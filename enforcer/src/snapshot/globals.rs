@@ -4,8 +4,8 @@
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use kontingent_domain::{
-    self as domain, Counter, Gateway, Issuer, Name, OperationId, PriceList, Router, Unrouted,
-    spend::PricesById,
+    self as domain, Counter, Gateway, Issuer, ListedPrices, Name, OperationId, PriceList, Router,
+    Unrouted, spend::PricesById,
 };
 
 #[derive(Default)]
@@ -92,6 +92,14 @@ impl Globals {
     pub fn prices_by_id(&self, prices: &PriceList) -> PricesById {
         PricesById::new(
             prices.iter().filter_map(|(name, listed)| Some((self.id_of(name)?, listed))),
+        )
+    }
+
+    /// Like `prices_by_id`, but with every operation, so that the list shows which ones it has heard of.
+    pub fn first_prices(&self, prices: &PriceList) -> PricesById {
+        let none = ListedPrices::default();
+        PricesById::new(
+            self.operations.iter().map(|own| (own.id, prices.get(&own.name).unwrap_or(&none))),
         )
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use kontingent_domain::{
-    Pricing, SubscriptionId,
+    OperationId, Pricing, SubscriptionId,
     spend::{PricesById, Rates, ResolvedPricing, Scale, Tariff},
 };
 use parking_lot::{Mutex, RwLock};
@@ -17,6 +17,10 @@ pub(crate) struct FirstPrices(Arc<RwLock<Arc<PricesById>>>);
 impl FirstPrices {
     pub fn set(&self, prices: PricesById) {
         *self.0.write() = Arc::new(prices);
+    }
+
+    pub fn predate(&self, operation: OperationId) -> bool {
+        self.0.read().predates(operation)
     }
 
     pub fn count(&self) -> usize {

@@ -125,8 +125,8 @@ impl Spending {
         let has_unbilled = sources.bill_from > month.start;
         let make = || {
             let up_to_first = &self.subscriptions[..=self.begun - of_month.len()];
-            let since_reset =
-                &up_to_first[up_to_first.iter().rposition(|own| own.reset_usage).unwrap_or(0)..];
+            let (before_reset, since_reset) = up_to_first
+                .split_at(up_to_first.iter().rposition(|own| own.reset_usage).unwrap_or(0));
             let first_day = if has(ChargePeriod::Day) { month.start } else { today.start };
             let so_far = MonthSoFar {
                 subscriptions: self.priced(month),
@@ -135,6 +135,7 @@ impl Spending {
                 month,
                 year_start: year.start,
                 earlier: since_reset[..since_reset.len() - 1].iter().map(|own| own.id).collect(),
+                before_reset: before_reset.iter().map(|own| own.id).collect(),
             };
             Tariff::real(&so_far, scale_before).map(Arc::new)
         };
@@ -197,7 +198,7 @@ impl Spending {
         self.at_highest_prices[kind as usize].get_or_init(tariff).as_ref()
     }
 
-    /// Whether an operation with a listed price has been added since.
+    /// Whether an operation, which may have a listed price, has been added since.
     pub fn lacks_new_prices(&self) -> bool {
         self.first_price_count.is_some_and(|count| count != self.first_prices.count())
     }

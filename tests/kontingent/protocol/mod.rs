@@ -58,15 +58,21 @@ impl Exposed {
     async fn check_unheard(&self, world: &World, mut body: Value) -> Value {
         body["user"] = "bait".into();
         let reserves = body.get("reserve").is_some();
-        let (trap, before) =
-            (self.redis.trap(if reserves { "rsv1_" } else { "bait" }, Hold::Reply), writes(world));
-        let (decision, ()) = tokio::join!(self.check(body), async {
+        let bait = if reserves { "rsv1_" } else { "bait" };
+        let decision = self.losing_reply(world, bait, self.check(body)).await;
+        self.decides_again().await;
+        decision
+    }
+
+    /// Redis runs the call that has `bait` in it, but its reply is lost.
+    async fn losing_reply<T>(&self, world: &World, bait: &str, work: impl Future<Output = T>) -> T {
+        let (trap, before) = (self.redis.trap(bait, Hold::Reply), writes(world));
+        let (result, ()) = tokio::join!(work, async {
             sprung(&trap).await;
             eventually("Redis ran it", async || writes(world) != before).await;
             trap.lose();
         });
-        self.decides_again().await;
-        decision
+        result
     }
 
     async fn lose_postgres(&self) {

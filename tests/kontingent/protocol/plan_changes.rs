@@ -1,4 +1,4 @@
-//! A budget counts every reservation, also where one enforcer hears of a plan change after another.
+//! A budget counts every reservation, also where one enforcer hears of a new plan or operation after another.
 
 use super::*;
 use crate::reservations::settle;
@@ -19,8 +19,19 @@ tenants:
 ";
 
 /// Two enforcers whose counters are loaded. There is no worker to mend a counter.
-async fn two_enforcers() -> (World, Exposed, Exposed) {
-    let world = World::new(TWO_PLANS).await;
+const LISTED: &str = "
+operations:
+  search: {prices: {USD: '0.01'}}
+plans:
+  first:
+    limits: {spend: {type: budget, amount: '10.00', period: month}}
+    pricing: {currency: USD, charges: {usage: {model: listed}}}
+tenants:
+  acme: {plan: first, starts_at: 2027-01-01T00:00:00Z, bill_from: 2027-01-01T00:00:00Z}
+";
+
+async fn two_enforcers(catalog: &str) -> (World, Exposed, Exposed) {
+    let world = World::new(catalog).await;
     let (fresh, stale) = (Exposed::start(&world, LONG).await, Exposed::start(&world, LONG).await);
     fresh.spend(5).await;
     world.posted().await;
@@ -34,6 +45,16 @@ async fn change_plan(world: &World, heard_by: &Server) {
         heard_by.check(json!({"dry_run": true})).await["units"] == 2
     })
     .await;
+}
+
+/// Returns a reservation of the new operation.
+async fn add_operation(world: &World, heard_by: &Server) -> String {
+    world.run(&["apply", world.file("operations: {render: {prices: {USD: '0.02'}}}")]);
+    eventually("it heard of the operation", async || {
+        heard_by.code(json!({"operation": "render", "dry_run": true})).await == "ok"
+    })
+    .await;
+    heard_by.reserve(json!({"operation": "render", "quantity": 40, "reserve": "1h"})).await
 }
 
 async fn spent(world: &World, server: &Server) -> String {
@@ -74,7 +95,7 @@ impl Exposed {
 async fn a_settlement_waits_for_the_plan_of_its_reservation() {
     let by_items = json!({"items": [{"operation": "search", "quantity": 10}]});
     for settlement in [json!({"quantity": 10}), by_items] {
-        let (world, fresh, stale) = two_enforcers().await;
+        let (world, fresh, stale) = two_enforcers(TWO_PLANS).await;
         let deafness = stale.deafen(&world).await;
         change_plan(&world, &fresh).await;
         let path = fresh.reserve(reservation(40)).await + "/settle";
@@ -86,7 +107,7 @@ async fn a_settlement_waits_for_the_plan_of_its_reservation() {
 
 #[tokio::test]
 async fn a_settlement_under_the_old_plan_adds_to_those_under_the_new() {
-    let (world, fresh, stale) = two_enforcers().await;
+    let (world, fresh, stale) = two_enforcers(TWO_PLANS).await;
     let old = fresh.reserve(reservation(40)).await;
     let deafness = stale.deafen(&world).await;
     change_plan(&world, &fresh).await;
@@ -97,7 +118,7 @@ async fn a_settlement_under_the_old_plan_adds_to_those_under_the_new() {
 
 #[tokio::test]
 async fn a_total_at_the_old_plans_prices_frees_no_hold_of_the_new() {
-    let (world, fresh, stale) = two_enforcers().await;
+    let (world, fresh, stale) = two_enforcers(TWO_PLANS).await;
     // A refund makes its enforcer read whole totals.
     let refund =
         json!({"events": [{"id": "r", "tenant": "acme", "operation": "search", "quantity": 1}]});
@@ -124,4 +145,45 @@ async fn a_total_at_the_old_plans_prices_frees_no_hold_of_the_new() {
     };
     tokio::join!(refunding, settling);
     eventually("the hold was freed", async || spent(&world, &stale).await == "0.24").await;
+}
+
+#[tokio::test]
+async fn a_settlement_waits_for_the_price_of_a_new_operation() {
+    let (world, fresh, stale) = two_enforcers(LISTED).await;
+    // From now on the ledger keeps a running total at the prices that both know.
+    settle(&stale, &fresh.reserve(reservation(40)).await, 3).await;
+    let deafness = stale.deafen(&world).await;
+    let new = add_operation(&world, &fresh).await;
+    assert_eq!(stale.while_deaf(deafness, settle(&stale, &new, 10)).await.status, 200);
+    assert_eq!(spent(&world, &fresh).await, "0.28");
+}
+
+#[tokio::test]
+async fn a_settlement_of_an_old_operation_adds_to_those_of_a_new_one() {
+    let (world, fresh, stale) = two_enforcers(LISTED).await;
+    let old = fresh.reserve(reservation(40)).await;
+    let deafness = stale.deafen(&world).await;
+    settle(&fresh, &add_operation(&world, &fresh).await, 10).await;
+    assert_eq!(stale.while_deaf(deafness, settle(&stale, &old, 3)).await.status, 200);
+    assert_eq!(spent(&world, &fresh).await, "0.28");
+}
+
+#[tokio::test]
+async fn an_enforcer_that_cannot_catch_up_frees_the_slot_and_takes_the_settlement_later() {
+    let one_at_a_time = TWO_PLANS
+        .replace("search: {}", "search: {}\n  job: {reserve: 1h}")
+        .replace("limits: {", "limits: {one: {type: concurrency, max: 1, operations: [job]}, ");
+    let (world, fresh, stale) = two_enforcers(&one_at_a_time).await;
+    stale.lose_postgres().await;
+    change_plan(&world, &fresh).await;
+    let path = fresh.reserve(json!({"operation": "job"})).await + "/settle";
+    let settlement = json!({"items": [{"operation": "search", "quantity": 10}]});
+    let another = json!({"operation": "job", "dry_run": true});
+    assert_ne!(fresh.code(another.clone()).await, "ok");
+    assert_eq!(stale.post(&path, settlement.clone()).await.status, 503);
+    assert_eq!(fresh.code(another).await, "ok");
+
+    stale.regain_postgres().await;
+    assert_eq!(stale.post(&path, settlement).await.body["units"], 20);
+    assert_eq!(spent(&world, &fresh).await, "0.25");
 }

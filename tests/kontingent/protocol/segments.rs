@@ -202,12 +202,9 @@ async fn a_conflict_that_redis_had_admitted_is_billed_only_if_its_enforcer_dies_
         enforcer.redis.restore();
         enforcer.decides_again().await;
         enforcer.lose_postgres().await;
-        let (trap, before) = (enforcer.redis.trap("bait", Hold::Reply), writes(&world));
-        let (reply, ()) = tokio::join!(enforcer.post("/v1/check", check(3)), async {
-            sprung(&trap).await;
-            eventually("Redis ran it", async || writes(&world) != before).await;
-            trap.lose();
-        });
+        let reply =
+            enforcer.losing_reply(&world, "bait", enforcer.post("/v1/check", check(3))).await;
+
         assert_eq!(reply.status, 409);
         if dies {
             enforcer.server.kill();

@@ -84,6 +84,7 @@ fn month() -> impl Strategy<Value = Month> {
                 month: during(10, 40),
                 year_start: Time(0),
                 earlier: Vec::new(),
+                before_reset: Vec::new(),
             };
             let limit = serde_json::from_value(
                 json!({"type": "budget", "amount": amount, "period": "month"}),

@@ -29,6 +29,11 @@ impl PricesById {
         self.0.is_empty()
     }
 
+    /// Whether the operation is newer than all in this list.
+    pub fn predates(&self, operation: OperationId) -> bool {
+        self.0.last().is_none_or(|(newest, _)| *newest < operation)
+    }
+
     pub(super) fn of(&self, operation: OperationId) -> Option<&Prices> {
         self.0.binary_search_by_key(&operation, |(id, _)| *id).ok().map(|index| &self.0[index].1)
     }

@@ -20,7 +20,7 @@ pub struct Meter {
     pub is_past: bool,
     /// Sorted. Usage under any other subscription does not count.
     weights: Box<[(SubscriptionId, Arc<Weights>)]>,
-    /// Sorted. All that its period had when it was made, also those without a weight.
+    /// Sorted. All that it has heard of, also those without a weight.
     subscriptions: Arc<[SubscriptionId]>,
 }
 
@@ -96,10 +96,8 @@ impl Meter {
     ) -> Self {
         weights.sort_by_key(|(id, _)| *id);
         let charges = weights.iter().flat_map(|(_, weights)| &weights.charges);
-        let priced_operations =
-            charges.filter_map(|charge| Some(charge.listed.as_ref()?.first.len()));
-        let ids =
-            weights.iter().map(|(id, _)| id.0).chain(priced_operations.max().map(|n| n as i64));
+        let operations = charges.filter_map(|charge| Some(charge.listed.as_ref()?.first.len()));
+        let ids = weights.iter().map(|(id, _)| id.0).chain(operations.max().map(|n| n as i64));
         let ids: Vec<_> = ids.flat_map(i64::to_le_bytes).collect();
         Self {
             during: None,
@@ -111,11 +109,17 @@ impl Meter {
         }
     }
 
-    /// Whether a meter that was made later may weigh usage under this subscription, although this one does not.
-    pub fn may_predate(&self, subscription: SubscriptionId) -> bool {
-        !self.is_past
-            && self.subscriptions.binary_search(&subscription.billed()).is_err()
-            && self.weights.binary_search_by_key(&subscription, |(id, _)| *id).is_err()
+    /// Whether a meter that was made later may weigh this usage, although this one does not.
+    pub fn may_predate(&self, subscription: SubscriptionId, operation: OperationId) -> bool {
+        let lacks_price = |charge: &Weight| {
+            charge.listed.as_ref().is_some_and(|listed| listed.first.predates(operation))
+        };
+        match self.weights_of(subscription) {
+            Some(weights) => weights.charges.iter().any(lacks_price),
+            None => {
+                !self.is_past && self.subscriptions.binary_search(&subscription.billed()).is_err()
+            }
+        }
     }
 
     /// `subscription` has its mark if the usage is not billed.
@@ -125,7 +129,11 @@ impl Meter {
         operation: OperationId,
         amount: Amount,
     ) -> i64 {
+        self.weights_of(subscription).map_or(0, |weights| weights.weigh(operation, amount))
+    }
+
+    fn weights_of(&self, subscription: SubscriptionId) -> Option<&Weights> {
         let found = self.weights.binary_search_by_key(&subscription, |(id, _)| *id);
-        found.map_or(0, |index| self.weights[index].1.weigh(operation, amount))
+        found.ok().map(|index| &*self.weights[index].1)
     }
 }

@@ -28,6 +28,8 @@ pub struct MonthSoFar {
     pub year_start: Time,
     /// The subscriptions before the month's first, back to the last reset.
     pub earlier: Vec<SubscriptionId>,
+    /// Those before `earlier`, whose usage counts for nothing.
+    pub before_reset: Vec<SubscriptionId>,
 }
 
 /// Stretches whose units are numbered together, for the charges of one `period`.
@@ -80,7 +82,7 @@ impl Numbering<'_> {
     pub fn meters(
         &self,
         charge: &TieredCharge,
-        of_month: &Arc<[SubscriptionId]>,
+        known: &Arc<[SubscriptionId]>,
     ) -> impl Iterator<Item = Arc<Meter>> {
         let billed =
             self.stretches.iter().map(|own| (own.iter().map(|own| own.id).collect(), self.during));
@@ -89,7 +91,7 @@ impl Numbering<'_> {
                 during.map(|own| format!(" {} {}", own.start.0, own.end.0)).unwrap_or_default();
             let label = format!("{} from {}{time}", charge.label, ids[0].0);
             let weights = ids.into_iter().map(|id| (id, charge.count.clone())).collect();
-            let mut meter = Meter::new(&label, weights, of_month.clone());
+            let mut meter = Meter::new(&label, weights, known.clone());
             (meter.during, meter.is_past) =
                 (during, during.is_some_and(|own| own.end <= self.today));
             Arc::new(meter)

@@ -19,7 +19,7 @@ pub struct Tariff {
     pub linear: Vec<LinearTerm>,
     /// Earlier stretches first.
     pub tiered: Vec<TieredTerm>,
-    /// Those of its period, sorted.
+    /// All that its meters have heard of, sorted.
     subscriptions: Arc<[SubscriptionId]>,
 }
 
@@ -49,7 +49,8 @@ impl Tariff {
     /// exact for ticks of `other_scale`.
     pub fn real(month: &MonthSoFar, other_scale: Option<Scale>) -> Option<Self> {
         let subscriptions = &month.subscriptions;
-        let mut tariff = Self::empty(subscriptions, |rates| rates.scale, other_scale)?;
+        let past = [&month.before_reset[..], &month.earlier].concat();
+        let mut tariff = Self::empty(subscriptions, past, |rates| rates.scale, other_scale)?;
         tariff.add_linear(subscriptions, "linear", |rates| &rates.linear);
         let mut earlier = &month.earlier[..];
         for since_reset in subscriptions.chunk_by(|_, next| !next.reset_usage) {
@@ -64,14 +65,15 @@ impl Tariff {
 
     /// Each unit at its charge's highest price.
     pub fn at_highest_prices(subscriptions: &[PricedSubscription]) -> Option<Self> {
-        let mut tariff = Self::empty(subscriptions, |rates| rates.highest_scale, None)?;
+        let mut tariff = Self::empty(subscriptions, Vec::new(), |rates| rates.highest_scale, None)?;
         tariff.add_linear(subscriptions, "highest", |rates| &rates.highest);
         Some(tariff)
     }
 
-    /// In the currency of the last subscription that has one.
+    /// In the currency of the last subscription that has one. `past` are those from before the period.
     fn empty(
         subscriptions: &[PricedSubscription],
+        past: Vec<SubscriptionId>,
         scale_of: impl Fn(&Rates) -> Option<Scale>,
         other_scale: Option<Scale>,
     ) -> Option<Self> {
@@ -80,7 +82,7 @@ impl Tariff {
         let scales = all().filter(|rates| rates.currency == currency).map(scale_of);
         let scales = scales.map(|scale| scale.unwrap_or(Scale::APPROXIMATE)).chain(other_scale);
         let scale = Scale::common(scales.map(|scale| scale.0.into())).unwrap_or(Scale::APPROXIMATE);
-        let mut ids: Vec<_> = subscriptions.iter().map(|own| own.id).collect();
+        let mut ids: Vec<_> = subscriptions.iter().map(|own| own.id).chain(past).collect();
         ids.sort();
         Some(Self {
             currency,

@@ -64,11 +64,13 @@ fn weigh(filter: &UsageFilter, meter: &Meter, groups: &[LineGroup], read_at: i64
         *refundable.entry(operation).or_default().entry(subscription).or_default() +=
             group.amount();
     }
-    total.is_partial = groups.iter().any(|group| meter.may_predate(group.subscription));
+    total.is_partial =
+        groups.iter().any(|group| meter.may_predate(group.subscription, group.operation));
     refunds.sort_by_key(|refund| refund.subscription);
     let can_move =
         |refund: &&LineGroup| groups.iter().any(|other| other.subscription != refund.subscription);
-    total.replaces_at = refunds.first().filter(|first| can_move(first)).map(|_| read_at);
+    total.replaces_at =
+        refunds.first().filter(|first| !total.is_partial && can_move(first)).map(|_| read_at);
     for refund in refunds {
         let mut sources: Vec<_> =
             refundable.entry(refund.operation).or_default().iter_mut().collect();

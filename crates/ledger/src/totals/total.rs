@@ -18,8 +18,8 @@ pub struct LedgerTotal {
     /// and for a meter's `refunded` after a plan change, since a refund can move from one plan's
     /// usage to another's.
     pub replaces_at: Option<i64>,
-    /// The ledger has usage under a subscription that the meter has not heard of, so the total may
-    /// be too low. It can raise a counter, but must not free a hold.
+    /// The ledger has usage of a subscription or operation that the meter has not heard of, so the total
+    /// may be too low. It can raise a counter, but must not free a hold.
     pub is_partial: bool,
 }
 
@@ -40,4 +40,10 @@ pub struct LedgerTotals<T = LedgerTotal> {
     pub totals: Vec<T>,
     /// Reservations whose ends the totals include, but whose holds may still be in Redis.
     pub ended_reservations: Vec<(TenantId, u128)>,
+}
+
+impl LedgerTotals {
+    pub fn is_partial(&self) -> bool {
+        self.totals.iter().any(|total| total.is_partial)
+    }
 }

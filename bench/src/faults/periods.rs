@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kontingent_catalog::{
     TenantScope,
     tenants::{self, plan_changes},
@@ -32,6 +32,10 @@ impl Periods {
             plan_changes::create(store, &scope, from_value(json!({"plan": plan, "at": at}))?)
                 .await?;
         }
+        ensure!(
+            store.clock.now() < at,
+            "the machine is too busy: {tenant} was left without a plan"
+        );
         // An end of service cancels the changes that were to come after it.
         let cuts = self.0.entry(tenant.into()).or_default();
         for cancelled in cuts.extract_if(.., |other| *other > at) {

@@ -5,6 +5,7 @@ use std::{
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command},
+    time::Duration,
 };
 
 use kontingent_servers::{Hold, Scratch};
@@ -71,7 +72,9 @@ impl User {
         ]);
         let process = command.stdout(fs::File::create(&printed).unwrap()).spawn().unwrap();
         let mut dev = Dev { process, printed: String::new() };
-        eventually("dev printed its curl line", async || {
+        // Generating the demo takes 20 s of a slow core, which other tests share.
+        within(Duration::from_secs(600), "dev printed its curl line", async || {
+            assert!(dev.process.try_wait().unwrap().is_none(), "dev has exited");
             dev.printed = fs::read_to_string(&printed).unwrap();
             dev.curl().is_some()
         })

@@ -54,10 +54,15 @@ pub fn daily(max: i64) -> String {
 
 /// Waits for something that happens in the background. It asks ever less often, as some routes
 /// have a limit that a standing clock never refills.
-pub async fn eventually(what: &str, mut has_happened: impl AsyncFnMut() -> bool) {
+pub async fn eventually(what: &str, has_happened: impl AsyncFnMut() -> bool) {
+    within(Duration::from_secs(60), what, has_happened).await;
+}
+
+/// `eventually`, for what takes much work.
+pub async fn within(patience: Duration, what: &str, mut has_happened: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !has_happened().await {
-        assert!(started.elapsed() < Duration::from_secs(60), "this never happened: {what}");
+        assert!(started.elapsed() < patience, "this never happened: {what}");
         let pause = started.elapsed() / 10;
         tokio::time::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(400)))
             .await;

@@ -184,6 +184,13 @@ impl TenantRecord {
     /// Checks that the tenant's budgets can be enforced on these terms. Without prices they have
     /// nothing to count, which is wrong only for a budget that the terms themselves set.
     fn check_budgets(&self, terms: &Subscription, versions: &Versions) -> Result<(), Invalid> {
+        // The plan itself was checked when it was saved. A check reads every listed price, which is
+        // too slow to repeat for each of its tenants.
+        let has_own_terms =
+            !terms.limits.is_empty() || terms.pricing.is_some() || !terms.add_ons.is_empty();
+        if !has_own_terms && self.budget_in_force().is_none() {
+            return Ok(());
+        }
         let (version, pricing) = (versions.get(terms.plan_version_id), terms.prices(versions));
         let mut limits = terms.all_limits(version);
         limits.extend(

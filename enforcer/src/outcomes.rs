@@ -103,8 +103,8 @@ impl Enforcer {
         is_billed: bool,
         ends_without_quantity: bool,
     ) -> Result<Effect, Problem> {
-        if outcome.items.is_some() {
-            self.hear_of(reservation).await?;
+        if let Some(items) = outcome.items.as_deref().and_then(parse_items) {
+            self.hear_of(reservation, &items).await?;
         }
         let (clock, now) = (&self.store.clock, self.store.clock.now());
         let (ending, effect) = match self.served(reservation, outcome) {

@@ -105,7 +105,7 @@ impl Enforcer {
         let mut tried = HashSet::from_iter(quotas.iter().cloned());
         while self.catch_up().await {
             let newer = self.quota_counters_of(batch.iter().copied());
-            // No meter weighs that usage: its plan has no prices, or was cancelled at the last moment.
+            // Waiting would not help: that plan has no prices, has not begun, or was cancelled at the last moment.
             if newer.iter().all(|quota| tried.contains(quota)) {
                 return true;
             }

@@ -27,9 +27,16 @@ impl Enforcer {
     }
 
     /// The enforcer that made the reservation may have heard of a new plan or operation before this one. Then
-    /// this waits for the change, since it would otherwise go by the earlier costs and prices.
-    pub(crate) async fn hear_of(&self, reservation: &Reservation) -> Result<(), Problem> {
-        if self.has_heard_of(reservation) || self.catch_up().await {
+    /// this waits for the change, since it would otherwise go by the earlier costs and prices. It also
+    /// waits if `served` names an operation that it does not know.
+    pub(crate) async fn hear_of(
+        &self,
+        reservation: &Reservation,
+        served: &[(&str, i64)],
+    ) -> Result<(), Problem> {
+        let is_known =
+            |(name, _): &(&str, i64)| self.snapshot.read().globals.operation(name).is_some();
+        if self.has_heard_of(reservation) && served.iter().all(is_known) || self.catch_up().await {
             return Ok(());
         }
         self.free_slots(reservation).await;
@@ -123,7 +130,7 @@ impl Enforcer {
                 ));
             }
         }
-        self.hear_of(reservation).await?;
+        self.hear_of(reservation, &[]).await?;
         match self.record(pending(reservation.clone(), ending), Default::default()).await {
             Ok(Recorded::End(outcome)) => Ok(outcome),
             Ok(_) => Err(Code::Internal.into()),

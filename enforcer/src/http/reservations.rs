@@ -75,8 +75,9 @@ pub(super) async fn settle(
     let items = match (body.quantity, body.items) {
         (None, None) => reservation.estimate.items.clone(),
         (None, Some(items)) => {
-            enforcer.hear_of(&reservation).await?;
-            enforcer.measure_settlement(&reservation, &extract::valid_items(&items)?)?
+            let items = extract::valid_items(&items)?;
+            enforcer.hear_of(&reservation, &items).await?;
+            enforcer.measure_settlement(&reservation, &items)?
         }
         (Some(quantity), None) => enforcer.measure_quantity(&reservation, quantity.0)?,
         (Some(_), Some(_)) => {

@@ -124,7 +124,9 @@ impl Spending {
         };
         let has_unbilled = sources.bill_from > month.start;
         let make = || {
-            let up_to_first = &self.subscriptions[..=self.begun - of_month.len()];
+            let first = self.begun - of_month.len();
+            let up_to_first =
+                &self.subscriptions[if has(ChargePeriod::Year) { 0 } else { first }..=first];
             let (before_reset, since_reset) = up_to_first
                 .split_at(up_to_first.iter().rposition(|own| own.reset_usage).unwrap_or(0));
             let first_day = if has(ChargePeriod::Day) { month.start } else { today.start };

@@ -187,3 +187,27 @@ async fn an_enforcer_that_cannot_catch_up_frees_the_slot_and_takes_the_settlemen
     assert_eq!(stale.post(&path, settlement).await.body["units"], 20);
     assert_eq!(spent(&world, &fresh).await, "0.25");
 }
+
+#[tokio::test]
+async fn a_settlement_or_an_outcome_waits_for_a_new_operation_that_it_names() {
+    for is_outcome in [false, true] {
+        let (world, fresh, stale) = two_enforcers(LISTED).await;
+        let old = fresh.check(reservation(40)).await;
+        let deafness = stale.deafen(&world).await;
+        add_operation(&world, &fresh).await;
+        let (path, body) = if is_outcome {
+            (
+                "/v1/outcomes".into(),
+                json!({"receipt": old["receipt"], "status": 200, "items": "render=10"}),
+            )
+        } else {
+            (
+                format!("/v1/reservations/{}/settle", text(&old["reservation"])),
+                json!({"items": [{"operation": "render", "quantity": 10}]}),
+            )
+        };
+        stale.while_deaf(deafness, stale.post(&path, body)).await;
+        // 0.80 of it is held for the reservation of `add_operation`.
+        assert_eq!(spent(&world, &fresh).await, "1.05");
+    }
+}

@@ -26,7 +26,7 @@ pub struct MonthSoFar {
     pub days: Vec<Interval>,
     pub month: Interval,
     pub year_start: Time,
-    /// The subscriptions before the month's first, back to the last reset.
+    /// The subscriptions before the month's first, back to the last reset. Only a yearly charge needs them.
     pub earlier: Vec<SubscriptionId>,
     /// Those before `earlier`, whose usage counts for nothing.
     pub before_reset: Vec<SubscriptionId>,

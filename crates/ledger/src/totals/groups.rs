@@ -69,8 +69,7 @@ fn weigh(filter: &UsageFilter, meter: &Meter, groups: &[LineGroup], read_at: i64
     refunds.sort_by_key(|refund| refund.subscription);
     let can_move =
         |refund: &&LineGroup| groups.iter().any(|other| other.subscription != refund.subscription);
-    total.replaces_at =
-        refunds.first().filter(|first| !total.is_partial && can_move(first)).map(|_| read_at);
+    total.replaces_at = refunds.first().filter(|first| can_move(first)).map(|_| read_at);
     for refund in refunds {
         let mut sources: Vec<_> =
             refundable.entry(refund.operation).or_default().iter_mut().collect();

@@ -214,6 +214,11 @@ impl Clients {
                 by_user: violated().any(is_users),
             },
             503 => Answer::Unavailable,
+            // A cut of a period is two plan changes, and an enforcer may know only the one that ends service.
+            // An event is sent again, so a tenant that stays without a plan still fails the run.
+            403 if reply["code"] == "no_plan" => Answer::Unavailable,
+            400 if reply["field"] == "events[0].time" => Answer::Unavailable,
+
             0 => Answer::None,
             _ => panic!("{path} answered {reply}"),
         };

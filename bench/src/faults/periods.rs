@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kontingent_catalog::{
     TenantScope,
     tenants::{self, plan_changes},
@@ -14,7 +14,7 @@ use serde_json::{from_value, json};
 
 use super::parameters::plan_of;
 
-/// A cut (see `cut`) takes two plan changes, and both must be made before it is due.
+/// A cut (see `cut`) takes two plan changes, which should both be made before it is due.
 const LEAD: Duration = Duration(4000);
 
 /// When each tenant's periods were cut. It must come to have a statement for each, and for each month.
@@ -28,20 +28,18 @@ impl Periods {
             TenantScope::find(store, &Actor::command_line(), tenant).await?,
             store.clock.now() + LEAD + after,
         );
-        for plan in [None, Some(plan_of(tenant[1..].parse()?))] {
-            plan_changes::create(store, &scope, from_value(json!({"plan": plan, "at": at}))?)
-                .await?;
-        }
-        ensure!(
-            store.clock.now() < at,
-            "the machine is too busy: {tenant} was left without a plan"
-        );
+        let change = async |plan: Option<&str>| {
+            let change = from_value(json!({"plan": plan, "at": at}))?;
+            anyhow::Ok(plan_changes::create(store, &scope, change).await?.value.at)
+        };
+        let ended_at = change(None).await?;
+        change(Some(plan_of(tenant[1..].parse()?))).await?;
         // An end of service cancels the changes that were to come after it.
         let cuts = self.0.entry(tenant.into()).or_default();
-        for cancelled in cuts.extract_if(.., |other| *other > at) {
-            eprintln!("{tenant}: the cut at {at} takes the place of that at {cancelled}");
+        for cancelled in cuts.extract_if(.., |other| *other > ended_at) {
+            eprintln!("{tenant}: the cut at {ended_at} takes the place of that at {cancelled}");
         }
-        cuts.push(at);
+        cuts.push(ended_at);
         Ok(())
     }
 

@@ -218,7 +218,6 @@ impl Clients {
             // An event is sent again, so a tenant that stays without a plan still fails the run.
             403 if reply["code"] == "no_plan" => Answer::Unavailable,
             400 if reply["field"] == "events[0].time" => Answer::Unavailable,
-
             0 => Answer::None,
             _ => panic!("{path} answered {reply}"),
         };

@@ -204,7 +204,6 @@ async fn a_conflict_that_redis_had_admitted_is_billed_only_if_its_enforcer_dies_
         enforcer.lose_postgres().await;
         let reply =
             enforcer.losing_reply(&world, "bait", enforcer.post("/v1/check", check(3))).await;
-
         assert_eq!(reply.status, 409);
         if dies {
             enforcer.server.kill();
